@@ -1,0 +1,94 @@
+"""One layer of weighted, two-way links between districts, and sums across them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.errors import MarchlandError
+
+
+@dataclass(frozen=True, eq=False)
+class Borders:
+    """Links in compressed rows.
+
+    District ``d`` has the neighbors ``neighbor[start[d]:start[d + 1]]``, in rising order.
+    """
+
+    start: Array
+    neighbor: Array
+    weight: Array
+
+    @classmethod
+    def from_pairs(cls, size: int, pairs: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        """Link pairs of district numbers, shape (links, 2). A repeated pair counts once."""
+        ends = np.sort(np.asarray(pairs, dtype=np.int64).reshape(-1, 2), axis=1)
+        strength = np.ones(len(ends)) if weights is None else np.asarray(weights, dtype=float)
+        if not np.all((strength > 0) & np.isfinite(strength)):
+            raise MarchlandError("Link weights must be positive numbers. Leave out absent links.")
+        _, first = np.unique(ends[:, 0] * size + ends[:, 1], return_index=True)
+        first = first[ends[first, 0] != ends[first, 1]]
+        source, target = np.concatenate([ends[first], ends[first, ::-1]]).T
+        order = np.lexsort((target, source))
+        start = np.searchsorted(source[order], np.arange(size + 1))
+        return cls(start, target[order], np.tile(strength[first], 2)[order])
+
+    @property
+    def degree(self) -> Array:
+        """The number of neighbors of each district."""
+        return np.diff(self.start)
+
+    def links(self) -> tuple[Array, Array]:
+        """Each link once: pairs of district numbers (links, 2), and their weights."""
+        source = np.repeat(np.arange(len(self.start) - 1), self.degree)
+        once = source < self.neighbor
+        return np.column_stack([source[once], self.neighbor[once]]), self.weight[once]
+
+    def of(self, district: int) -> Array:
+        """The numbers of one district's neighbors."""
+        return self.neighbor[self.start[district] : self.start[district + 1]]
+
+    @cached_property
+    def share(self) -> Array:
+        """Each link's share of its district's total weight."""
+        source = np.repeat(np.arange(len(self.start) - 1), self.degree)
+        return self.weight / np.bincount(source, self.weight, len(self.start))[source]
+
+    def sum(self, values: Array) -> Array:
+        """Weighted sums over neighbors of values shaped (..., district, replicate)."""
+        return self._gather(values, self.weight)
+
+    def mean(self, values: Array) -> Array:
+        """Weighted means over neighbors, shaped like ``values``. An island gets zero."""
+        return self._gather(values, self.share)
+
+    def _gather(self, values: Array, weight: Array) -> Array:
+        values = np.ascontiguousarray(values, dtype=float)
+        size = len(self.start) - 1
+        if values.ndim < 2 or values.shape[-2] != size:
+            raise MarchlandError(
+                f"Values across borders need the shape (..., {size} districts, replicates), "
+                f"not {values.shape}."
+            )
+        sums = np.empty(values.shape)
+        _weighted_sums(
+            self.start, self.neighbor, weight, values.ravel(), sums.ravel(), values.shape[-1]
+        )
+        return sums
+
+
+@kernel
+def _weighted_sums(
+    start: Array, neighbor: Array, weight: Array, values: Array, sums: Array, width: int
+) -> None:
+    size = len(start) - 1
+    for plane in range(0, len(values), size * width):
+        for district in range(size):
+            for lane in range(width):
+                total = 0.0
+                for link in range(start[district], start[district + 1]):
+                    total += weight[link] * values[plane + neighbor[link] * width + lane]
+                sums[plane + district * width + lane] = total

@@ -1,0 +1,213 @@
+"""The engine: a block of replicates of one model, moving through time."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marchland.simulation.agenda import Due, Entry, bind, placed
+from marchland.simulation.arrays import Array, frozen
+from marchland.simulation.clock import Calendar
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.interventions import Intervention
+from marchland.simulation.rule import Rule
+from marchland.simulation.scheduler import Influence, Scheduler
+from marchland.simulation.state import Field, State
+from marchland.simulation.wiring import Wiring
+from marchland.simulation.world import World
+
+MAX_BLOCK_CELLS = 200_000_000
+PLAIN_STEPS = Calendar()
+
+
+class Engine:
+    """Steps rules over a world.
+
+    Parameters
+    ----------
+    world
+        The districts.
+    rules
+        A list, or a mapping from names. A rule's name keys its random streams.
+    inputs
+        Values that no rule owns, shaped (district,), or (step, district) if they change. The last
+        row stays in force after the rows run out.
+    replicates
+        How many to run, or their numbers. A replicate's result depends only on its own number.
+    interventions
+        Changes to apply; see also :meth:`fork`.
+
+    Attributes
+    ----------
+    number
+        The last step taken; 0 at the start.
+    state
+        Read-only arrays by name, shaped (district, replicate).
+    influence
+        The signals of the last step.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        rules: Iterable[Rule] | Mapping[str, Rule],
+        *,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        calendar: Calendar = PLAIN_STEPS,
+        seed: int = 0,
+        replicates: int | Iterable[int] = 1,
+        interventions: Iterable[Intervention] = (),
+    ) -> None:
+        self._world = world
+        self._inputs = {name: _input(name, rows, world) for name, rows in (inputs or {}).items()}
+        self.calendar = calendar
+        self.replicates = _replicate_numbers(replicates, len(world))
+        self.wiring = Wiring(rules, self._inputs, calendar)
+        self._scheduler = Scheduler(self.wiring, calendar, self.replicates, seed)
+        self._entries: tuple[Entry, ...] = ()
+        self._due = Due((), self.wiring, world)
+        self.number = 0
+        self.intervene(interventions)
+        self.influence = Influence({}, {})
+        starts = {name: rows[0] for name, rows in self._inputs.items()}
+        self.state = self._scheduler.start(starts, self._due)
+
+    @property
+    def world(self) -> World:
+        """The districts, with the links that were in force at the last step."""
+        return self._due.world
+
+    @property
+    def rules(self) -> Mapping[str, Rule]:
+        """The rules by name."""
+        return self.wiring.rules
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        """Every field, concept and input that can be shown or recorded."""
+        return self.wiring.visible
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The armed groups, in the order of the ``group_district`` field."""
+        return next((rule.groups for rule in self.rules.values() if rule.groups), ())
+
+    def step(self, steps: int = 1) -> None:
+        """Take one step, or several."""
+        for _ in range(steps):
+            number = self.number + 1
+            state, due = self._prepare(number)
+            self.influence = self._scheduler.influence(number, state, due)
+            self.state = self._scheduler.update(number, state, self.influence, due)
+            self.number, self._due = number, due
+
+    def fork(self, interventions: Iterable[Intervention] = ()) -> Self:
+        """An independent engine that goes on from here on the same luck, with more interventions.
+
+        It shares the read-only state, so a fork costs no copy and also serves as a bookmark.
+        """
+        twin = copy.copy(self)
+        twin.intervene(interventions)
+        return twin
+
+    def intervene(self, interventions: Iterable[Intervention]) -> None:
+        """Add interventions. One whose start has passed acts from the next step."""
+        self._entries += tuple(
+            bind(each, self.wiring, self._world, self.calendar) for each in interventions
+        )
+
+    def targeted(self, interventions: Iterable[Intervention]) -> Array:
+        """The districts that any of these has acted on so far, shape (district, replicate)."""
+        wanted = tuple(interventions)
+        area = np.zeros((len(self._world), len(self.replicates)), dtype=bool)
+        for entry in self._entries:
+            if entry.mask is not None and entry.intervention in wanted:
+                area |= entry.mask
+        return area
+
+    def set(self, name: str, value: ArrayLike, district: str | None = None) -> None:
+        """Overwrite a field now, in one district or in all. Earlier states are untouched."""
+        if name not in self.fields or name in self._inputs:
+            raise unknown("field", name, self.fields.keys() - self._inputs.keys())
+        values = self.state[name].copy()
+        if district is None:
+            values[:] = np.reshape(value, (-1, 1)) if np.ndim(value) == 1 else value
+        else:
+            values[self._world.number(district)] = value
+        self.state = self.state.replaced(name, values)
+
+    def set_parameter(self, rule: str, name: str, value: float) -> None:
+        """Change a rule's parameter from the next step on. Earlier forks keep the old value."""
+        self.wiring = copy.copy(self.wiring)
+        self.wiring.rules = {**self.rules, rule: self.rules[rule].with_parameter(name, value)}
+        self._scheduler = replace(self._scheduler, wiring=self.wiring)
+        self._due = Due(self._due.entries, self.wiring, self._world)
+
+    def _prepare(self, number: int) -> tuple[State, Due]:
+        """Phase 0: this step's inputs, and the interventions that are due."""
+        state, due = self.state, self._due
+        if self._inputs:
+            loaded = {name: rows[min(number, len(rows) - 1)] for name, rows in self._inputs.items()}
+            state = State({**state, **loaded}, state.parts)
+        if not self._entries:
+            return state, due
+        self._entries = placed(self._entries, number, self._world, state)
+        active = tuple(entry for entry in self._entries if entry.first <= number <= entry.last)
+        if active != due.entries:
+            due = Due(active, self.wiring, self._world)
+        for name in due.inputs:
+            state = state.replaced(name, due.apply("input", name, state[name]))
+        return due.held(state), due
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Setup:
+    """All that an engine is built from, in a form that can be sent to a worker.
+
+    ``changes`` are interventions that every arm shares, such as a road that opens in a given year.
+    """
+
+    world: World
+    rules: Mapping[str, Rule]
+    inputs: Mapping[str, ArrayLike] = field(default_factory=dict)
+    calendar: Calendar = PLAIN_STEPS
+    seed: int = 0
+    changes: tuple[Intervention, ...] = ()
+
+    def engine(
+        self, replicates: int | Iterable[int] = 1, interventions: Iterable[Intervention] = ()
+    ) -> Engine:
+        """An engine at step 0."""
+        return Engine(
+            self.world,
+            self.rules,
+            inputs=self.inputs,
+            calendar=self.calendar,
+            seed=self.seed,
+            replicates=replicates,
+            interventions=(*self.changes, *interventions),
+        )
+
+
+def _input(name: str, values: ArrayLike, world: World) -> Array:
+    rows = np.array(values, dtype=float, ndmin=2, order="C")
+    if rows.ndim != 2 or rows.shape[1] != len(world):
+        raise MarchlandError(
+            f"The input {name!r} has the shape {np.shape(values)}. Give one value for each of the "
+            f"{len(world)} districts, or one row of them for each step."
+        )
+    return frozen(rows[:, :, None])
+
+
+def _replicate_numbers(replicates: int | Iterable[int], districts: int) -> Array:
+    numbers = replicates if isinstance(replicates, Iterable) else range(replicates)
+    numbers = numbers if isinstance(numbers, range) else list(numbers)
+    if not 0 < len(numbers) * districts <= MAX_BLOCK_CELLS:
+        raise MarchlandError(
+            f"One engine holds from 1 to {MAX_BLOCK_CELLS // districts:,} replicates of this "
+            f"world, not {len(numbers):,}. The batch runner works through more in blocks."
+        )
+    return frozen(np.array(numbers, dtype=np.int64))

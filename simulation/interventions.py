@@ -1,0 +1,140 @@
+"""What an intervention changes, where and when."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.state import State
+from marchland.simulation.world import BORDERS, World
+
+Action = Literal["scale", "push", "hold"]
+ACTIONS: tuple[Action, ...] = ("scale", "push", "hold")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """Named districts and provinces, or the ``top`` districts ``by`` a field, or the top of those.
+
+    The top is chosen once in each replicate, when the intervention starts. Ties go to the district
+    listed first. With nothing named, the place is everywhere.
+    """
+
+    districts: Sequence[str] = ()
+    provinces: Sequence[str] = ()
+    top: int | None = None
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.top is None) != (self.by is None) or (self.top is not None and self.top < 1):
+            raise MarchlandError("Give top (1 or more) and by together, as in top=10, by='events'.")
+
+    def named(self, world: World) -> Array:
+        """Which districts the names cover, shape (district, 1)."""
+        mask = np.full(len(world), not (self.districts or self.provinces))
+        mask[[world.number(district) for district in self.districts]] = True
+        for province in self.provinces:
+            if world.provinces is None or province not in world.provinces:
+                raise unknown("province", province, world.provinces or ())
+            mask |= np.array(world.provinces) == province
+        return mask[:, None]
+
+    def mask(self, world: World, state: State) -> Array:
+        """Which districts are in the place, shape (district, replicate or 1)."""
+        named = self.named(world)
+        if self.by is None or self.top is None:
+            return named
+        order = np.argsort(np.where(named, -state[self.by], np.nan), axis=0, kind="stable")
+        return named & (np.argsort(order, axis=0) < self.top)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Intervention:
+    """One change to a run. Give exactly one action; list several interventions to combine them.
+
+    It first shows in the values recorded for step ``start``, and last acts on step ``end``. On one
+    target, scales apply first, then pushes, then holds.
+
+    Parameters
+    ----------
+    target
+        A concept, field, input, signal such as ``event_rate``, or parameter as ``rule.name``.
+    push, scale, hold
+        Add to the target, multiply it or fix it, at every step. A push on a concept is the weight
+        of an extra input held at 1. Except on a parameter, the amount may be an array of shape
+        (district,).
+    cut, add
+        Pairs of districts whose link in ``layer`` is removed, or made with ``weight``.
+    isolate
+        Cut every link that leaves ``where``.
+    start, end
+        Steps, or dates if the run has a calendar.
+    """
+
+    target: str | None = None
+    push: float | Array | None = None
+    scale: float | Array | None = None
+    hold: float | Array | None = None
+    cut: Sequence[Sequence[str]] = ()
+    add: Sequence[Sequence[str]] = ()
+    isolate: bool = False
+    layer: str = BORDERS
+    weight: float = 1.0
+    where: Place = Place()
+    start: int | str = 1
+    end: int | str | None = None
+
+    def __post_init__(self) -> None:
+        amounts = [getattr(self, name) for name in ACTIONS if getattr(self, name) is not None]
+        if len(amounts) + self.relinks != 1 or (self.target is None) != self.relinks:
+            raise MarchlandError(
+                "An intervention takes a target with exactly one of push, scale and hold, "
+                "or else cut, add or isolate with no target."
+            )
+        if not all(np.isfinite(amount).all() for amount in amounts):
+            raise MarchlandError(f"The {self.action} on {self.target!r} must be a finite number.")
+        if self.scale is not None and np.any(np.less(self.scale, 0)):
+            raise MarchlandError(f"The scale on {self.target!r} cannot be negative.")
+        if self.isolate and self.where == Place():
+            raise MarchlandError("To isolate districts, say which in where.")
+
+    @property
+    def relinks(self) -> bool:
+        """Whether this changes the network rather than a target."""
+        return bool(self.cut or self.add or self.isolate)
+
+    @property
+    def action(self) -> Action:
+        """What is done to the target."""
+        return next(name for name in ACTIONS if getattr(self, name) is not None)
+
+    @property
+    def amount(self) -> Array:
+        """The size of the action, shaped to broadcast against (district, replicate)."""
+        amount = np.asarray(getattr(self, self.action), dtype=float)
+        return amount[:, None] if amount.ndim == 1 else amount
+
+    def change(self, values: Array | float) -> Array:
+        """The values after the action, as if it applied everywhere."""
+        if self.action == "hold":
+            return self.amount
+        return values + self.amount if self.action == "push" else values * self.amount
+
+    def mask(self, world: World, state: State) -> Array:
+        """The targeted districts, shape (district, replicate or 1)."""
+        if self.where != Place() or not self.relinks:
+            return self.where.mask(world, state)
+        return np.isin(np.arange(len(world)), world.pairs([*self.cut, *self.add]))[:, None]
+
+    def relinked(self, world: World, mask: Array) -> World:
+        """The world with this intervention's links cut and added."""
+        cut = world.pairs(self.cut)
+        if self.isolate:
+            pairs, _ = world.layer(self.layer).links()
+            cut = np.concatenate([cut, pairs[mask[pairs[:, 0], 0] != mask[pairs[:, 1], 0]]])
+        return world.relinked(
+            cut=cut, add=world.pairs(self.add), weight=self.weight, layer=self.layer
+        )

@@ -1,0 +1,208 @@
+"""The contract between a rule and the engine."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.clock import Calendar, Unit
+from marchland.simulation.errors import MarchlandError
+from marchland.simulation.panel import Panel
+from marchland.simulation.state import Field, State
+from marchland.simulation.streams import Random
+from marchland.simulation.world import World
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A (district, replicate) array that rules send to one another within a step.
+
+    Signals of one name are summed, or multiplied if ``factor`` is set.
+    """
+
+    name: str
+    factor: bool = False
+
+
+EVENT_RATE = Signal("event_rate", factor=True)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Where a part of a model comes from, in words for a report."""
+
+    status: Literal["fitted", "assumed", "observed"]
+    subject: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A number that sliders and interventions may change, with its allowed range."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+    about: str
+
+
+def parameter(default: float, low: float, high: float, about: str = "") -> Any:
+    """Declare a rule's numeric setting with its allowed range, which is also its slider's."""
+    return field(default=default, metadata={"range": (low, high), "about": about})
+
+
+def fitted() -> Any:
+    """Declare an attribute that ``fit`` fills in. It is None until then, and is not a setting."""
+    return field(default=None, repr=False, compare=False, metadata={"fitted": True})
+
+
+@dataclass(slots=True)
+class Step:
+    """What a rule may know while it works out step ``number``.
+
+    Attributes
+    ----------
+    state
+        The fields as the previous step left them, and this step's inputs.
+    replicates
+        The numbers of the replicates on the last axis.
+    adjust
+        ``adjust(name, values)`` applies the interventions due on one of the rule's fields. The
+        engine does so anyway after ``update``. Call it first when other fields follow from this
+        one, as deaths follow from events.
+    """
+
+    number: int
+    state: State
+    world: World
+    calendar: Calendar
+    replicates: Array
+    seed: int
+    rule: str
+    adjust: Callable[[str, Array], Array]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of districts and replicates."""
+        return len(self.world), len(self.replicates)
+
+    @property
+    def random(self) -> Random:
+        """The only source of randomness that a rule may use."""
+        return Random(self.seed, self.rule, self.number, self.replicates, len(self.world))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """One process, in two phases. Subclasses are frozen, keyword-only dataclasses.
+
+    Set the attributes below in the class body without annotations, or as properties.
+
+    Attributes
+    ----------
+    reads
+        Names of other rules' fields and of inputs that this rule needs.
+    writes
+        The fields that it alone owns.
+    sends, receives
+        Signals shared with other rules. A received signal is absent when nobody sent it. A signal
+        from ``influence`` that is not listed in ``sends`` goes only to this rule's own ``update``.
+    unit
+        The step length that the rule was fitted to, if any. The engine refuses another.
+    groups
+        Names of the armed groups that it moves. The hidden fields ``group_district``
+        (group, replicate; -1 while dormant) and ``group_position`` (2, group, replicate;
+        latitude and longitude) then say where they are.
+    """
+
+    if TYPE_CHECKING:
+        # Properties to a type checker, so that subclasses may use constants or properties.
+        @property
+        def reads(self) -> tuple[str, ...]: ...
+        @property
+        def writes(self) -> tuple[Field, ...]: ...
+        @property
+        def sends(self) -> tuple[Signal, ...]: ...
+        @property
+        def receives(self) -> tuple[Signal, ...]: ...
+        @property
+        def groups(self) -> tuple[str, ...]: ...
+        @property
+        def unit(self) -> Unit | None: ...
+    else:
+        reads = writes = sends = receives = groups = ()
+        unit = None
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            if "range" in setting.metadata:
+                low, high = setting.metadata["range"]
+                value = getattr(self, setting.name)
+                if not low <= value <= high:
+                    raise MarchlandError(
+                        f"{setting.name} must lie between {low:g} and {high:g}, not {value!r}."
+                    )
+
+    def start(self, step: Step) -> Arrays:
+        """Values at step 0, for fields whose ``initial`` will not do.
+
+        Other rules' starting values may be read from ``step.state``.
+        """
+        return {}
+
+    def influence(self, step: Step) -> Arrays:
+        """Phase 1: look outward, across borders or at opponents, and return signals."""
+        return {}
+
+    def update(self, step: Step, signals: Arrays) -> Arrays:
+        """Phase 2: return the next values of own fields. One that is left out keeps its value."""
+        return {}
+
+    def fit(self, panel: Panel, world: World) -> Self:
+        """A new rule that starts from the end of ``panel``. Most rules have nothing to fit."""
+        return self
+
+    def replay(self, panel: Panel, world: World) -> Arrays:
+        """Past values of own fields, shape (period, district), for other rules to be fitted on.
+
+        Row t may use only periods up to t.
+        """
+        return {}
+
+    def basis(self) -> list[Basis]:
+        """What is fitted and what assumed."""
+        values = ", ".join(f"{each.name} = {each.value:g}" for each in self.parameters())
+        return [Basis("assumed", type(self).__name__, values or "Given by the user.")]
+
+    def parameters(self) -> list[Parameter]:
+        """The numeric settings. Without a declared range, one is guessed from the value."""
+        found = []
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if "range" in setting.metadata:
+                (low, high), about = setting.metadata["range"], setting.metadata["about"]
+                found.append(Parameter(setting.name, value, low, high, about))
+            elif isinstance(value, float) and "fitted" not in setting.metadata:
+                found.append(guessed_parameter(setting.name, value))
+        return found
+
+    def with_parameter(self, name: str, value: float) -> Self:
+        """The rule with one of its ``parameters`` changed."""
+        changes: dict[str, Any] = {name: value}
+        return replace(self, **changes)
+
+
+def guessed_parameter(name: str, value: float) -> Parameter:
+    """A parameter whose slider spans 0 to 1, or twice the value if that lies beyond."""
+    reach = 1.0 if abs(value) <= 1 else 2 * abs(value)
+    return Parameter(name, value, -reach if value < 0 else 0.0, reach, "")
+
+
+def fit_rules(rules: Mapping[str, Rule], panel: Panel, world: World) -> dict[str, Rule]:
+    """Fit rules to one history. Those that replay their past go first, so the rest can use it."""
+    done = {}
+    for name in sorted(rules, key=lambda name: (type(rules[name]).replay is Rule.replay, name)):
+        done[name] = rules[name].fit(panel, world)
+        panel = panel.with_series(done[name].replay(panel, world))
+    return {name: done[name] for name in rules}

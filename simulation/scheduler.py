@@ -1,0 +1,166 @@
+"""The order of a step, which is the same for every model.
+
+0. Load the date's inputs and apply the interventions that are due (see ``Engine.step``).
+1. Influence. Every rule reads one frozen state, looks outward and returns signals.
+2. Update. Every rule turns that state and its signals into the next values of its own fields.
+3. Commit all fields together.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from marchland.simulation.agenda import Due
+from marchland.simulation.arrays import Array, Arrays, frozen
+from marchland.simulation.clock import Calendar
+from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.rule import Step
+from marchland.simulation.state import Field, State
+from marchland.simulation.streams import Random
+from marchland.simulation.wiring import Wiring
+
+
+@dataclass(slots=True)
+class Influence:
+    """The result of phase 1: signals shared by name, and each rule's own, one set a variant."""
+
+    shared: dict[str, Array]
+    own: dict[str, list[Arrays]]
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """Runs the phases for one block of replicates."""
+
+    wiring: Wiring
+    calendar: Calendar
+    replicates: Array
+    seed: int
+
+    def start(self, inputs: Arrays, due: Due) -> State:
+        """The state at step 0."""
+        state = _StartingState(inputs, self, due)
+        for name, owned in self.wiring.owned.items():
+            if owned and name not in state.begun:
+                state.begin(name)
+        return State(state, self.wiring.parts)
+
+    def influence(self, number: int, state: State, due: Due) -> Influence:
+        """Phase 1."""
+        wiring = self.wiring
+        result = Influence({}, {})
+        for name, variants in due.variants.items():
+            step = self.step_for(name, number, state, due, set())
+            own = result.own[name] = [rule.influence(step) for rule, _ in variants]
+            for signal in wiring.sends[name]:
+                if signal not in own[0]:
+                    continue
+                sent = own[0][signal]
+                for (_, area), signals in zip(variants[1:], own[1:], strict=True):
+                    sent = np.where(area, signals[signal], sent)
+                if signal in result.shared:
+                    combine = np.multiply if wiring.signals[signal].factor else np.add
+                    sent = combine(result.shared[signal], sent)
+                result.shared[signal] = sent
+        for signal in due.signals:
+            factor = wiring.signals[signal].factor
+            unsent = np.array([[np.nan if signal.endswith(":hold") else float(factor)]])
+            changed = due.apply("signal", signal, result.shared.get(signal, unsent))
+            result.shared[signal] = np.maximum(changed, 0) if factor else changed
+        return result
+
+    def update(self, number: int, state: State, influence: Influence, due: Due) -> State:
+        """Phases 2 and 3."""
+        wiring = self.wiring
+        following = State(state, state.parts)
+        adjusted: set[str] = set()
+        for name, variants in due.variants.items():
+            step = self.step_for(name, number, state, due, adjusted)
+            heard = {s: v for s, v in influence.shared.items() if s in wiring.receives[name]}
+            for place, (rule, area) in enumerate(variants):
+                values = rule.update(step, {**influence.own[name][place], **heard})
+                for key, array in values.items():
+                    array = self.checked(name, key, array, step.shape)
+                    if place:
+                        array = _blend(wiring.owned[name][key], area, array, following[key])
+                    following[key] = array
+        for key in due.fields:
+            if key not in adjusted:
+                adjust = self.step_for(wiring.owner[key], number, state, due, adjusted).adjust
+                following = following.replaced(key, adjust(key, following[key]))
+        return following
+
+    def step_for(self, rule: str, number: int, state: State, due: Due, adjusted: set[str]) -> Step:
+        """One rule's view of a step. Fields that the rule adjusts are noted in ``adjusted``."""
+
+        def adjust(name: str, values: Array) -> Array:
+            if name not in due.fields:
+                return values
+            adjusted.add(name)
+            random = Random(self.seed, rule, number, self.replicates, len(due.world))
+            return due.adjusted(name, values, random)
+
+        return Step(
+            number, state, due.world, self.calendar, self.replicates, self.seed, rule, adjust
+        )
+
+    def checked(self, rule: str, name: str, values: Array, shape: tuple[int, ...]) -> Array:
+        """A field's new values, at full shape and read-only."""
+        field = self.wiring.owned[rule].get(name)
+        if field is None:
+            raise MarchlandError(
+                f"The rule {rule!r} returned {name!r}, which is not in its writes. "
+                + suggestion(name, self.wiring.owned[rule])
+            )
+        if field.hidden:
+            return frozen(np.asarray(values))
+        values = np.asarray(values, dtype=float)
+        if field.parts:
+            shape = (len(field.parts), *shape)
+        if values.shape != shape:
+            if values.ndim and values.shape != (*shape[:-1], 1):
+                raise MarchlandError(
+                    f"The rule {rule!r} returned {name!r} with the shape {values.shape}. "
+                    f"It must be {shape}, ending in district and replicate."
+                )
+            values = np.broadcast_to(values, shape).copy()
+        return frozen(values)
+
+
+def _blend(field: Field, area: Array, inside: Array, outside: Array) -> Array:
+    # A field with no district axis follows the rule's first form.
+    return frozen(np.where(area, inside, outside)) if field.per_district else outside
+
+
+class _StartingState(State):
+    """Starts each rule when its fields are first asked for, so the listing order is free."""
+
+    def __init__(self, inputs: Arrays, scheduler: Scheduler, due: Due) -> None:
+        super().__init__(inputs, scheduler.wiring.parts)
+        self.scheduler, self.due = scheduler, due
+        self.begun: set[str] = set()
+
+    def __missing__(self, name: str) -> Array:
+        owner = self.scheduler.wiring.owner.get(name)
+        if owner is None or name in self.parts:
+            return super().__missing__(name)
+        if owner in self.begun:
+            raise MarchlandError(
+                f"The starting value of {name!r} depends on itself. Give it a start of its own."
+            )
+        self.begin(owner)
+        return self[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.scheduler.wiring.owner or super().__contains__(name)
+
+    def begin(self, rule: str) -> None:
+        self.begun.add(rule)
+        wiring = self.scheduler.wiring
+        step = self.scheduler.step_for(rule, 0, self, self.due, set())
+        given = {name: np.array(values) for name, values in wiring.rules[rule].start(step).items()}
+        for name, field in wiring.owned[rule].items():
+            if name not in given:
+                given[name] = np.full(step.shape if field.hidden else (), field.initial)
+        for name, values in given.items():
+            self[name] = self.scheduler.checked(rule, name, values, step.shape)

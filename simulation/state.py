@@ -1,0 +1,75 @@
+"""Fields, and the snapshot of their values that every rule reads."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+
+from marchland.simulation.arrays import Array, Arrays, frozen
+from marchland.simulation.errors import unknown
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array that one rule owns, shaped (district, replicate) unless stated.
+
+    Parameters
+    ----------
+    name
+        Unique among all rules.
+    initial
+        The value at step 0, unless the rule's ``start`` gives one.
+    count
+        Whole numbers, which outputs sum over districts and steps. Other fields are averaged.
+    bounds
+        The range that interventions keep the field within, and that maps are drawn on.
+    parts
+        Names for the rows of a leading axis. Each then acts as a field of its own.
+    hidden
+        Bookkeeping that is not an outcome. It may have further leading axes.
+    per_district
+        False for hidden fields with no district axis, such as groups' positions.
+    """
+
+    name: str
+    _: KW_ONLY
+    initial: float = 0.0
+    count: bool = False
+    bounds: tuple[float, float] | None = None
+    parts: tuple[str, ...] = ()
+    hidden: bool = False
+    per_district: bool = True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names under which users see this field."""
+        return () if self.hidden else self.parts or (self.name,)
+
+
+class State(dict[str, Array]):
+    """Read-only arrays by name. A part of a field, such as one concept, is found by its own name.
+
+    A step makes a new state and never changes an old one, so keeping one costs no copy.
+    """
+
+    __slots__ = ("parts",)
+
+    def __init__(self, arrays: Arrays, parts: Mapping[str, tuple[str, int]]) -> None:
+        super().__init__(arrays)
+        self.parts = parts
+
+    def __missing__(self, name: str) -> Array:
+        if name not in self.parts:
+            raise unknown("field", name, (*self.parts, *self))
+        whole, row = self.parts[name]
+        return self[whole][row]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.parts or super().__contains__(name)
+
+    def replaced(self, name: str, values: Array) -> "State":
+        """A state with one field or part changed."""
+        if name in self.parts:
+            name, row = self.parts[name]
+            whole = self[name].copy()
+            whole[row] = values
+            values = whole
+        return State({**self, name: frozen(values)}, self.parts)

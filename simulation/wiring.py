@@ -1,0 +1,99 @@
+"""Who owns each field and who hears each signal, checked once when an engine is built."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from marchland.simulation.clock import Calendar
+from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.rule import Rule, Signal
+from marchland.simulation.state import Field
+
+
+class Wiring:
+    """The rules of a run and their declarations.
+
+    Attributes
+    ----------
+    rules
+        Sorted by name, so that nothing depends on how they were listed.
+    owned
+        Each rule's fields by name.
+    owner
+        The rule that owns each field or part.
+    parts
+        For each part, its field and row.
+    visible
+        The field behind each name that users see, inputs included.
+    signals
+        The signals that some rule receives.
+    """
+
+    def __init__(
+        self, rules: Iterable[Rule] | Mapping[str, Rule], inputs: Iterable[str], calendar: Calendar
+    ) -> None:
+        self.rules = dict(sorted(named_rules(rules).items()))
+        self.inputs = tuple(inputs)
+        self.owned = {
+            name: {field.name: field for field in rule.writes} for name, rule in self.rules.items()
+        }
+        self.sends = {name: {s.name for s in rule.sends} for name, rule in self.rules.items()}
+        self.receives = {name: {s.name for s in rule.receives} for name, rule in self.rules.items()}
+        self.signals: dict[str, Signal] = {
+            signal.name: signal for rule in self.rules.values() for signal in rule.receives
+        }
+        self.owner: dict[str, str] = {}
+        self.parts: dict[str, tuple[str, int]] = {}
+        self.visible: dict[str, Field] = {}
+        for name, rule in self.rules.items():
+            for field in rule.writes:
+                self._claim(name, field)
+        self.visible.update({name: Field(name) for name in self.inputs})
+        for name, rule in self.rules.items():
+            self._check(name, rule, calendar)
+
+    def _claim(self, rule: str, field: Field) -> None:
+        for name in (field.name, *field.parts):
+            if name in self.owner or name in self.inputs:
+                other = f"the rule {self.owner[name]!r}" if name in self.owner else "an input"
+                raise MarchlandError(
+                    f"Both {other} and the rule {rule!r} supply {name!r}. "
+                    "A field has one owner: rename one, or drop a rule."
+                )
+            self.owner[name] = rule
+        self.parts.update({part: (field.name, row) for row, part in enumerate(field.parts)})
+        self.visible.update(dict.fromkeys(field.names, field))
+
+    def _check(self, name: str, rule: Rule, calendar: Calendar) -> None:
+        for wanted in rule.reads:
+            if wanted not in self.owner and wanted not in self.inputs:
+                raise MarchlandError(
+                    f"The rule {name!r} reads {wanted!r}, which no rule or input supplies. "
+                    + suggestion(wanted, self.visible)
+                )
+        for signal in rule.sends:
+            if signal.name not in self.signals:
+                target, _, action = signal.name.partition(":")
+                heard = [each.partition(":") for each in self.signals]
+                raise MarchlandError(
+                    f"The rule {name!r} acts on {target!r}, to which no rule responds. "
+                    + suggestion(target, (each[0] for each in heard if each[2] in (action, "")))
+                )
+        if rule.unit not in (None, calendar.unit):
+            raise MarchlandError(
+                f"The rule {name!r} was fitted to {rule.unit}s, but the run's unit is "
+                f"{calendar.unit!r}. Run it on the calendar that it was fitted to."
+            )
+
+
+def named_rules(rules: Iterable[Rule] | Mapping[str, Rule]) -> dict[str, Rule]:
+    """Rules by name. In a list, ``EventProcess`` is named ``event_process``."""
+    if isinstance(rules, Mapping):
+        return dict(rules)
+    named = {}
+    for rule in rules:
+        spelled = getattr(rule, "__name__", type(rule).__name__)
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", spelled).lower()
+        if name in named:
+            raise MarchlandError(f"Two rules are named {name!r}. Pass a dict of names to rules.")
+        named[name] = rule
+    return named
