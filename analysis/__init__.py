@@ -1,0 +1,1 @@
+"""Questions asked of the engine, and the ways of showing their answers."""

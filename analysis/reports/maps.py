@@ -1,0 +1,124 @@
+"""District maps: shapes where there are any, and otherwise dots on the network."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import shapely
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection, LineCollection, PathCollection
+from matplotlib.colors import CenteredNorm, Normalize, PowerNorm
+from matplotlib.path import Path
+
+from marchland.analysis.reports.figures import DIVERGING, GRAY, MISSING, SEQUENTIAL
+from marchland.simulation.arrays import Array
+from marchland.simulation.world import World
+
+MAX_SPRING_LAYOUT = 500
+DETAIL = 1500  # Outlines are simplified to this fraction of the map's width.
+
+
+def layout(world: World) -> Array:
+    """An x and y for each district, shape (district, 2): its center, or a place in the network."""
+    if world.centers is not None:
+        return world.centers[:, ::-1]
+    if len(world) > MAX_SPRING_LAYOUT:
+        rows, columns = np.divmod(np.arange(len(world)), int(np.ceil(len(world) ** 0.5)))
+        return np.column_stack([columns, -rows]).astype(float)
+    import networkx as nx
+
+    graph = nx.empty_graph(len(world))
+    graph.add_edges_from(world.layer().links()[0].tolist())
+    return np.array(list(nx.kamada_kawai_layout(graph).values()))
+
+
+def outlines(shapes: Any) -> list[list[Array]]:
+    """Each shape's rings, simplified for drawing, as (points, 2) of longitude and latitude."""
+    shapes = np.asarray(shapes)
+    west, south, east, north = shapely.total_bounds(shapes)
+    simple = shapely.simplify(shapes, max(east - west, north - south) / DETAIL)
+    parts, owner = shapely.get_parts(shapely.orient_polygons(simple), return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    result: list[list[Array]] = [[] for _ in shapes]
+    for ring, district in zip(rings, owner[part], strict=True):
+        result[district].append(shapely.get_coordinates(ring))
+    return result
+
+
+class DistrictMap:
+    """Draws values by district. Build it once and use it for each map in a report.
+
+    Parameters
+    ----------
+    shapes
+        Polygons in longitude and latitude, in the world's order, or None.
+    """
+
+    def __init__(self, world: World, shapes: Any = None) -> None:
+        self.world = world
+        self.points = layout(world)
+        self.paths = None
+        if shapes is not None:
+            self.paths = [
+                Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
+                for rings in outlines(shapes)
+            ]
+
+    def backdrop(self, axes: Axes, title: str = "") -> Collection:
+        """Draw the districts in a light gray, to plot longitudes and latitudes over."""
+        districts: Collection
+        if self.paths is None:
+            pairs, _ = self.world.layer().links()
+            axes.add_collection(
+                LineCollection(list(self.points[pairs]), color=MISSING, lw=0.5, zorder=0)
+            )
+            size = float(np.clip(5000 / len(self.world), 2, 200))
+            x, y = self.points.T
+            districts = axes.scatter(x, y, s=size, edgecolors=GRAY, linewidths=0.3)
+            axes.margins(0.08)
+        else:
+            districts = PathCollection(self.paths, edgecolors="#9aa3ac", linewidths=0.15)
+            axes.add_collection(districts)
+            axes.margins(0.01)
+            axes.autoscale_view()
+        districts.set_facecolor("#f3f4f6")
+        latitude = 0.0 if self.world.centers is None else self.points[:, 1].mean()
+        axes.set_aspect(1 / np.cos(np.radians(latitude)))
+        axes.set_axis_off()
+        axes.set_title(title)
+        return districts
+
+    def draw(
+        self,
+        axes: Axes,
+        values: Array,
+        title: str = "",
+        *,
+        diverging: bool = False,
+        skewed: bool = False,
+        limit: float | None = None,
+    ) -> None:
+        """Color districts by ``values``, with a legend. Missing values are gray.
+
+        Parameters
+        ----------
+        diverging
+            Blue below zero and red above it.
+        skewed
+            A square-root scale from zero, for counts.
+        limit
+            The end of the scale, so that several maps can share one.
+        """
+        finite = np.asarray(values, dtype=float)[np.isfinite(values)]
+        reach = limit or float(np.abs(finite).max(initial=0)) or 1.0
+        districts = self.backdrop(axes, title)
+        districts.set_array(np.ma.masked_invalid(values))
+        colors = mpl.colormaps[DIVERGING if diverging else SEQUENTIAL]
+        districts.set_cmap(colors.with_extremes(bad=MISSING))
+        if diverging:
+            districts.set_norm(CenteredNorm(0, reach))
+        else:
+            districts.set_norm(PowerNorm(0.5, 0, reach) if skewed else Normalize(vmax=limit))
+        legend = axes.figure.colorbar(districts, ax=axes, location="bottom", shrink=0.8, pad=0.02)
+        legend.ax.tick_params(labelsize=8)
+        legend.ax.locator_params(nbins=4)

@@ -1,0 +1,1 @@
+"""Studies from the five papers that users run on their own data."""

@@ -1,0 +1,1 @@
+"""Batches of runs: paired effects, designs and sensitivity."""

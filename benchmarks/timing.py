@@ -1,0 +1,24 @@
+"""Timing and tables that the benchmarks share. Import it first: it pins libraries to one thread."""
+
+import os
+import time
+from pathlib import Path
+
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def best_of(repeats, work):
+    """Call ``work`` several times; give the shortest time in seconds and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def print_table(header, rows):
+    """Print a Markdown table."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,1 @@
+"""Scenarios that need no files: the fictional country, experiments and lessons."""

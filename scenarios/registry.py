@@ -1,0 +1,110 @@
+"""The rules that a scenario file may name. A file names rules and never runs code."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
+
+from pydantic import Field, create_model
+
+from marchland.scenarios.settings import Settings
+from marchland.simulation.errors import unknown
+from marchland.simulation.panel import Panel
+from marchland.simulation.rule import Rule
+from marchland.simulation.world import World
+
+if TYPE_CHECKING:
+    from marchland.scenarios.geography import Districts
+    from marchland.scenarios.tables import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What a scenario has loaded by the time that its rules are built."""
+
+    world: World
+    districts: "Districts"
+    panel: Panel | None
+    tables: Mapping[str, "Table"]
+    rules: Mapping[str, "RuleSettings"]
+
+
+class RuleSettings(Settings):
+    """The keys of a ``[rules.NAME]`` section.
+
+    Most rules need no subclass: their keys are their dataclass fields. Write one for a rule that
+    is built from files or shapes.
+    """
+
+    type: str
+    """The kind of rule."""
+
+    def build(self, context: Context) -> Rule:
+        """The rule, not yet fitted."""
+        raise NotImplementedError
+
+
+class _PlainSettings(RuleSettings):
+    """Keys that pass straight to a rule's constructor."""
+
+    make: ClassVar[Callable[..., Rule]]
+
+    def build(self, context: Context) -> Rule:
+        return type(self).make(**{key: value for key, value in self if key != "type"})
+
+
+_TYPES: dict[str, Any] = {
+    "analog": "marchland.scenarios.rules.analog:AnalogSettings",
+    "armed_groups": "marchland.simulation.rules.armed_groups.rule:ArmedGroups",
+    "cognitive_map": "marchland.scenarios.rules.cognitive_map:CognitiveMapSettings",
+    "event_process": "marchland.simulation.rules.events.process:EventProcess",
+    "link": "marchland.simulation.rules.links:Link",
+    "national_events": "marchland.scenarios.rules.national_events:NationalEventsSettings",
+    "national_level": "marchland.scenarios.rules.national_level:NationalLevelSettings",
+}
+
+
+def register(name: str, rule: type[Rule] | type[RuleSettings] | Rule) -> None:
+    """Let scenarios loaded by this program say ``type = name``.
+
+    ``rule`` is a ``Rule`` subclass or a function decorated with ``district_rule``.
+    """
+    _TYPES[name] = rule
+    settings_for.cache_clear()
+
+
+def rule_types() -> list[str]:
+    """The names that ``type`` may take."""
+    return sorted(_TYPES)
+
+
+@cache
+def settings_for(name: str) -> type[RuleSettings]:
+    """The section that describes a kind of rule."""
+    if name not in _TYPES:
+        raise unknown("rule type", name, _TYPES)
+    entry = resolve_name(_TYPES[name]) if isinstance(_TYPES[name], str) else _TYPES[name]
+    keys: dict[str, Any]
+    if isinstance(entry, Rule):
+        keys = {each.name: (float, each.value) for each in entry.parameters()}
+    elif issubclass(entry, RuleSettings):
+        return entry
+    else:
+        keys = _keys_of(entry)
+    section = create_model(name, __base__=_PlainSettings, __doc__=entry.__doc__, **keys)
+    section.make = entry
+    return section
+
+
+def _keys_of(rule: type[Rule]) -> dict[str, Any]:
+    hints = get_type_hints(rule)
+    keys = {}
+    for each in fields(rule):
+        if each.init and "fitted" not in each.metadata:
+            low, high = each.metadata.get("range", (None, None))
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            about = each.metadata.get("about") or None
+            key = Field(... if default is MISSING else default, ge=low, le=high, description=about)
+            keys[each.name] = (hints[each.name], key)
+    return keys

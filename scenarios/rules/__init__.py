@@ -1,0 +1,1 @@
+"""Scenario sections for the rules that are built from files or shapes."""

@@ -1,0 +1,103 @@
+"""The base of every scenario section, and validation errors in plain words."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from marchland.simulation.errors import MarchlandError, suggestion
+
+_folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+
+
+def _input_file(path: Path) -> Path:
+    found = (_folder.get() or Path()) / path
+    if not found.exists():
+        raise ValueError(
+            f"There is no file {str(found)!r}. Paths start from the scenario's folder."
+        )
+    return found.resolve()
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _date_as_text(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, date) else value
+
+
+Item = TypeVar("Item")
+#: A file that a scenario reads. Every path in a section has this type, so that all get hashed.
+InputFile = Annotated[Path, AfterValidator(_input_file)]
+#: A list, or a single item that stands for a list of one.
+OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
+#: A step number, or a date with or without quotes.
+When = Annotated[int | str, BeforeValidator(_date_as_text)]
+
+
+class Settings(BaseModel):
+    """A section of a scenario. The docstring under each key is its entry in the reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    hint = {"key": str(key), "hint": suggestion(key, known)}
+                    raise PydanticCustomError("unknown_key", "Unknown key. {hint}", hint)
+        return data
+
+
+Section = TypeVar("Section", bound=BaseModel)
+
+
+def validated(
+    section: type[Section], data: Any, key: str = "", folder: Path | None = None
+) -> Section:
+    """Check ``data`` against a section found at ``key``, reading paths from ``folder``."""
+    token = _folder.set(folder or _folder.get())
+    try:
+        return section.model_validate(data)
+    except ValidationError as error:
+        lines = [_explain(problem, key) for problem in error.errors()[:5]]
+        raise MarchlandError("\n".join(dict.fromkeys(lines))) from None
+    finally:
+        _folder.reset(token)
+
+
+def _explain(problem: Any, key: str) -> str:
+    # Pydantic also lists the member of a union that it tried, which is no key of the user's.
+    tried = ("int", "float", "str", "bool")
+    path = [str(part) for part in problem["loc"] if part not in tried and "[" not in str(part)]
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "unknown_key":
+        path.append(problem["ctx"]["key"])
+    elif problem["type"] == "missing":
+        message = "This key is required."
+    elif problem["type"] != "value_error":
+        message += f", not {problem['input']!r:.80}."
+    place = ".".join(filter(None, [key, *path]))
+    return f"{place}: {message}" if place else message
