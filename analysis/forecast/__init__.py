@@ -1,0 +1,1 @@
+"""District forecasts: the ensemble, its backtest, its reasons and its brief."""

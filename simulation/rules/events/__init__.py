@@ -1,0 +1,1 @@
+"""Self-exciting counts of events, and their deaths."""
