@@ -1,0 +1,146 @@
+"""The ``[sweep]`` section: which settings vary, over what values, and by which design.
+
+Only a key written in this section is swept. A list or table anywhere else is a single value.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from marchland.scenarios.settings import OneOrMore, Settings
+from marchland.simulation.arrays import Array
+
+MAX_POINTS = 1_000_000
+MAX_NESTING = 20
+Design = Literal["grid", "latin_hypercube", "morris", "sobol"]
+
+
+class Factor(Settings):
+    """What one swept key may be. A bare list stands for ``values``."""
+
+    values: list[Any] | None = Field(None, min_length=1)
+    """The values to try. Each item is one value, even if it is itself a list or a table."""
+    range: tuple[float, float] | None = None
+    """The lowest and highest value of a number."""
+    count: int | None = Field(None, ge=2, le=MAX_POINTS)
+    """Use only this many evenly spaced values of the range. A grid needs it."""
+    log: bool = False
+    """Spread the range evenly in its logarithm."""
+    integer: bool = False
+    """Use whole numbers only."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.values is None) == (self.range is None):
+            raise ValueError("Give either a list of values, or { range = [low, high] }.")
+        if self.range is None:
+            if self.count or self.log or self.integer:
+                raise ValueError("count, log and integer go with range, not with values.")
+        elif not self.range[0] < self.range[1]:
+            raise ValueError(f"The range {list(self.range)} must run from low to high.")
+        elif self.log and self.range[0] <= 0:
+            raise ValueError("A range with log = true must lie above zero.")
+        elif self.integer and not all(end.is_integer() for end in self.range):
+            raise ValueError("A range with integer = true must end in whole numbers.")
+        return self
+
+    def levels(self) -> list[Any] | None:
+        """The distinct values, or None for a range without ``count``."""
+        if self.range is None or self.count is None:
+            return self.values
+        spaced = (np.geomspace if self.log else np.linspace)(*self.range, self.count)
+        tidy = (round(value) if self.integer else float(f"{value:.12g}") for value in spaced)
+        return list(dict.fromkeys(tidy))
+
+    def at(self, shares: Array) -> list[Any]:
+        """The values that lie at ``shares``, from 0 to 1, of the way through."""
+        levels = self.levels()
+        if levels is not None:
+            places = np.minimum(shares * len(levels), len(levels) - 1).astype(int)
+            return [levels[place] for place in places]
+        assert self.range is not None
+        low, high = self.range
+        end = high + self.integer  # The highest whole number gets a full share too.
+        values = low * (end / low) ** shares if self.log else low + (end - low) * shares
+        values = np.clip(values, low, high)
+        return (np.floor(values).astype(int) if self.integer else values).tolist()
+
+
+class SweepSettings(Settings):
+    """The points of a sweep. Any dotted scenario key may stand beside the keys below."""
+
+    design: Design = "grid"
+    """How points are chosen: every combination, or one of three samples."""
+    vary: dict[str, Factor] = Field(default_factory=dict)
+    """The swept keys. They may also be written directly under ``[sweep]``."""
+    cases: list[dict[str, Any]] = Field(default_factory=list)
+    """Listed cases, each a table of dotted keys with one value each. A grid runs for each."""
+    samples: int | None = Field(None, ge=2, le=MAX_POINTS)
+    """Points of a Latin hypercube (100), Morris paths (20) or Sobol base samples (256)."""
+    levels: int = Field(4, ge=2, le=100, multiple_of=2)
+    """Levels of each key in a Morris design."""
+    second_order: bool = False
+    """Also estimate Sobol indices of pairs of keys, which nearly doubles the points."""
+    resample_experts: int | None = Field(None, ge=2, le=MAX_POINTS)
+    """Repeat with this many bootstrap draws of the experts behind each cognitive map."""
+    maximize: OneOrMore[str] = Field(default_factory=list)
+    """Outcomes of which more is better. Interventions are otherwise ranked by lowering them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_swept_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        swept = {
+            key: value
+            for key, value in data.items()
+            if key not in cls.model_fields and ("." in key or isinstance(value, Mapping))
+        }
+        own = {key: value for key, value in data.items() if key not in swept}
+        if isinstance(own.setdefault("vary", {}), Mapping):
+            own["vary"] = {key: _factor(key, value) for key, value in _dotted(own["vary"] | swept)}
+        if isinstance(cases := own.get("cases"), list):
+            own["cases"] = [dict(_dotted(c)) if isinstance(c, Mapping) else c for c in cases]
+        return own
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.vary or self.cases or self.resample_experts):
+            raise ValueError('Nothing is swept. Add a key, as in "run.steps" = [12, 24].')
+        for case in self.cases:
+            for key in case.keys() & self.vary.keys():
+                raise ValueError(f"{key!r} is both swept and set by a case. Keep one.")
+        if self.design == "grid":
+            if self.samples:
+                raise ValueError("A grid takes no samples. Choose another design, or remove it.")
+            for key, factor in self.vary.items():
+                if factor.levels() is None:
+                    raise ValueError(f"Give {key!r} a count, or choose a design that samples.")
+        elif self.cases:
+            raise ValueError(f"Listed cases go with a grid, not with design = {self.design!r}.")
+        if self.design == "sobol" and self.samples and self.samples.bit_count() != 1:
+            power = 1 << self.samples.bit_length()
+            raise ValueError(f"Sobol samples must be a power of two, such as {power}.")
+        return self
+
+
+def _factor(key: str, value: Any) -> Any:
+    if isinstance(value, Mapping | Factor):
+        return value
+    if not isinstance(value, list | tuple | range | np.ndarray):
+        raise ValueError(f"Give {key!r} a list of values, as in [{value!r}], or a range.")
+    return {"values": value.tolist() if isinstance(value, np.ndarray) else list(value)}
+
+
+def _dotted(table: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """TOML nests a dotted key that has no quotes; join it up again. A quoted key stays whole."""
+    if len(above) > MAX_NESTING:
+        raise ValueError(f"The key {'.'.join(above)!r} has more than {MAX_NESTING} parts.")
+    for key, value in table.items():
+        nested = isinstance(value, Mapping) and not {"range", "values"} & value.keys()
+        if nested and "." not in key:
+            yield from _dotted(value, (*above, key))
+        else:
+            yield ".".join((*above, key)), value
