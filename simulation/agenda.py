@@ -184,9 +184,9 @@ class Due:
     def held(self, state: State) -> State:
         """The state with holds already in place, so that rules see them in the first step too."""
         for entry in self.entries:
-            change, name = entry.intervention, entry.intervention.target
+            change, name = entry.intervention, entry.target
             # Counts say what happened in the step before, which a hold cannot undo.
-            if change.hold is not None and name in self._fields and not self._fields[name].count:
+            if entry.kind == "field" and change.hold is not None and not self._fields[name].count:
                 assert entry.mask is not None
                 state = state.replaced(name, np.where(entry.mask, change.amount, state[name]))
         return state

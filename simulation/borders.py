@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, frozen, kernel
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.lanes import WIDTH, aligned, load, multiply_add, splat, store
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,11 @@ class Borders:
     def degree(self) -> Array:
         """The number of neighbors of each district."""
         return np.diff(self.start)
+
+    @cached_property
+    def islands(self) -> Array:
+        """The numbers of the districts with no link."""
+        return np.flatnonzero(self.degree == 0)
 
     def links(self) -> tuple[Array, Array]:
         """Each link once: pairs of district numbers (links, 2), and their weights."""
@@ -73,22 +79,31 @@ class Borders:
                 f"Values across borders need the shape (..., {size} districts, replicates), "
                 f"not {values.shape}."
             )
-        sums = np.empty(values.shape)
-        _weighted_sums(
-            self.start, self.neighbor, weight, values.ravel(), sums.ravel(), values.shape[-1]
-        )
-        return sums
+        flat = frozen(values.ravel())
+        sums = _weighted_sums(self.start, self.neighbor, weight, flat, values.shape[-1])
+        return sums.reshape(values.shape)
 
 
 @kernel
 def _weighted_sums(
-    start: Array, neighbor: Array, weight: Array, values: Array, sums: Array, width: int
-) -> None:
+    start: Array, neighbor: Array, weight: Array, values: Array, width: int
+) -> Array:
     size = len(start) - 1
+    sums = aligned(len(values))
     for plane in range(0, len(values), size * width):
         for district in range(size):
-            for lane in range(width):
+            links = range(np.uint64(start[district]), np.uint64(start[district + 1]))
+            if width == 1:
                 total = 0.0
-                for link in range(start[district], start[district + 1]):
-                    total += weight[link] * values[plane + neighbor[link] * width + lane]
-                sums[plane + district * width + lane] = total
+                for link in links:
+                    value = values[np.uint64(plane + neighbor[link])]
+                    total = multiply_add(weight[link], value, total)
+                sums[plane + district] = total
+                continue
+            for lane in range(0, width, WIDTH):
+                totals = splat(0.0)
+                for link in links:
+                    nearby = load(values, plane + neighbor[link] * width + lane, width - lane)
+                    totals = multiply_add(weight[link], nearby, totals)
+                store(sums, plane + district * width + lane, width - lane, totals)
+    return sums

@@ -94,7 +94,39 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class Tunable:
+    """Settings that are checked at once, and that sliders and interventions can find."""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            if "range" in setting.metadata:
+                low, high = setting.metadata["range"]
+                value = getattr(self, setting.name)
+                if not low <= value <= high:
+                    raise MarchlandError(
+                        f"{setting.name} must lie between {low:g} and {high:g}, not {value!r}."
+                    )
+
+    def parameters(self) -> list[Parameter]:
+        """The numeric settings. Without a declared range, one is guessed from the value."""
+        found = []
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if "range" in setting.metadata:
+                (low, high), about = setting.metadata["range"], setting.metadata["about"]
+                found.append(Parameter(setting.name, value, low, high, about))
+            elif isinstance(value, float) and not setting.metadata:
+                found.append(guessed_parameter(setting.name, value))
+        return found
+
+    def with_parameter(self, name: str, value: float) -> Self:
+        """A copy with one of its ``parameters`` changed."""
+        changes: dict[str, Any] = {name: value}
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule(Tunable):
     """One process, in two phases. Subclasses are frozen, keyword-only dataclasses.
 
     Set the attributes below in the class body without annotations, or as properties.
@@ -134,16 +166,6 @@ class Rule:
         reads = writes = sends = receives = groups = ()
         unit = None
 
-    def __post_init__(self) -> None:
-        for setting in fields(self):
-            if "range" in setting.metadata:
-                low, high = setting.metadata["range"]
-                value = getattr(self, setting.name)
-                if not low <= value <= high:
-                    raise MarchlandError(
-                        f"{setting.name} must lie between {low:g} and {high:g}, not {value!r}."
-                    )
-
     def start(self, step: Step) -> Arrays:
         """Values at step 0, for fields whose ``initial`` will not do.
 
@@ -174,23 +196,6 @@ class Rule:
         """What is fitted and what assumed."""
         values = ", ".join(f"{each.name} = {each.value:g}" for each in self.parameters())
         return [Basis("assumed", type(self).__name__, values or "Given by the user.")]
-
-    def parameters(self) -> list[Parameter]:
-        """The numeric settings. Without a declared range, one is guessed from the value."""
-        found = []
-        for setting in fields(self):
-            value = getattr(self, setting.name)
-            if "range" in setting.metadata:
-                (low, high), about = setting.metadata["range"], setting.metadata["about"]
-                found.append(Parameter(setting.name, value, low, high, about))
-            elif isinstance(value, float) and "fitted" not in setting.metadata:
-                found.append(guessed_parameter(setting.name, value))
-        return found
-
-    def with_parameter(self, name: str, value: float) -> Self:
-        """The rule with one of its ``parameters`` changed."""
-        changes: dict[str, Any] = {name: value}
-        return replace(self, **changes)
 
 
 def guessed_parameter(name: str, value: float) -> Parameter:

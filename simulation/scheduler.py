@@ -114,7 +114,7 @@ class Scheduler:
             )
         if field.hidden:
             return frozen(np.asarray(values))
-        values = np.asarray(values, dtype=float)
+        values = np.asarray(values, dtype=float, order="C")
         if field.parts:
             shape = (len(field.parts), *shape)
         if values.shape != shape:
@@ -158,7 +158,11 @@ class _StartingState(State):
         self.begun.add(rule)
         wiring = self.scheduler.wiring
         step = self.scheduler.step_for(rule, 0, self, self.due, set())
-        given = {name: np.array(values) for name, values in wiring.rules[rule].start(step).items()}
+        # What a rule has not frozen may be its caller's array, which must stay the caller's.
+        given = {
+            name: np.array(values, order="C", copy=np.asarray(values).flags.writeable or None)
+            for name, values in wiring.rules[rule].start(step).items()
+        }
         for name, field in wiring.owned[rule].items():
             if name not in given:
                 given[name] = np.full(step.shape if field.hidden else (), field.initial)

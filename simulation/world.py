@@ -137,7 +137,7 @@ class World:
     @property
     def islands(self) -> tuple[str, ...]:
         """The ids of districts with no border."""
-        return tuple(self.ids[number] for number in np.flatnonzero(self.layer().degree == 0))
+        return tuple(self.ids[number] for number in self.layer().islands)
 
     def neighbor_sum(self, values: Array, layer: str = BORDERS) -> Array:
         """Weighted sums over neighbors of values shaped (..., district, replicate)."""

@@ -1,0 +1,1 @@
+"""Networked fuzzy cognitive maps, after Giabbanelli (2014)."""

@@ -1,0 +1,140 @@
+"""How a concept next door moves a concept at home: the paper's first phase.
+
+Below, e is a district's own value of ``target`` and ē its neighbors' mean of ``source``.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.rule import Step, Tunable, parameter
+from marchland.simulation.world import BORDERS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coupling(Tunable):
+    """An increment to ``target`` that follows from the neighbors' ``source``.
+
+    Parameters
+    ----------
+    layer
+        The network that it acts across.
+    neighbors
+        Whether ē is a mean or a sum. Both use the links' weights.
+    """
+
+    source: str
+    target: str
+    layer: str = BORDERS
+    neighbors: Literal["mean", "sum"] = "mean"
+
+    def increment(self, step: Step) -> Array:
+        """The change in ``target``, shape (district, replicate). An island gets none."""
+        borders = step.world.layer(self.layer)
+        gather = borders.mean if self.neighbors == "mean" else borders.sum
+        change = self.change(step.state[self.target], gather(step.state[self.source]), step)
+        if len(borders.islands):
+            change = np.where(borders.degree[:, None] > 0, change, 0.0)
+        return change
+
+    def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        """The increment, given e and ē."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdImpact(Coupling):
+    """If ē differs from e by at least ``threshold`` times e, move by ``impact`` times e."""
+
+    threshold: float = parameter(0.05, 0, 1, "Gap that is noticed, as a share of the own value.")
+    impact: float = parameter(0.05, -1, 1, "Move toward the neighbors, as a share of it.")
+
+    def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        if own.shape != nearby.shape:
+            own, nearby = map(np.array, np.broadcast_arrays(own, nearby))
+        return _threshold_impact(own, nearby, float(self.threshold), float(self.impact))
+
+
+@kernel
+def _threshold_impact(own: Array, nearby: Array, threshold: float, impact: float) -> Array:
+    values, others = own.ravel(), nearby.ravel()
+    change = np.empty(own.size)
+    for cell in range(own.size):
+        gap, size = others[cell] - values[cell], abs(values[cell])
+        move = impact * size if abs(gap) >= threshold * size and gap != 0 else 0.0
+        change[cell] = move if gap > 0 else -move
+    return change.reshape(own.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate(Coupling):
+    """Add ``rate`` times ē."""
+
+    rate: float = parameter(0.1, -1, 1, "Share of the neighbors' value that is added.")
+
+    def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        return self.rate * nearby
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecayingImpact(Coupling):
+    """Add ``impact`` times exp(-``decay`` t) times ē, where t is the number of steps taken.
+
+    The paper names this coupling and the votes without defining them.
+    """
+
+    impact: float = parameter(0.05, -1, 1, "Share of the neighbors' value added at first.")
+    decay: float = parameter(0.1, 0, 5, "How fast the impact fades, per step.")
+
+    def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        return self.impact * np.exp(-self.decay * max(step.number - 1, 0)) * nearby
+
+
+@dataclass(frozen=True, kw_only=True)
+class MajorityVote(Coupling):
+    """Move by ``impact`` toward the side of one half that ē and most neighbors are on."""
+
+    impact: float = parameter(0.05, -1, 1, "Size of the move.")
+
+    def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        borders, source = step.world.layer(self.layer), step.state[self.source]
+        side = np.sign(borders.mean(source) - 0.5)
+        share = np.where(side > 0, borders.mean(source > 0.5), borders.mean(source < 0.5))
+        # Rounding keeps three of six neighbors at exactly one half.
+        return self.impact * side * self.carried(share.round(12))
+
+    def carried(self, share: Array) -> Array:
+        """Whether that share of the neighbors wins the vote."""
+        return share > 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class FractionalVote(MajorityVote):
+    """Move by ``impact`` toward ē's side of one half, if at least ``share`` of neighbors agree."""
+
+    share: float = parameter(0.5, 0, 1, "Share of the neighbors that must agree.")
+
+    def carried(self, share: Array) -> Array:
+        return share >= round(self.share, 12)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionCoupling(Coupling):
+    """A user's ``function(own, nearby)`` of the arrays e and ē that returns the increment."""
+
+    function: Callable[[Array, Array], Array]
+
+    def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        return np.broadcast_to(self.function(own, nearby), step.shape)
+
+
+COUPLINGS: dict[str, type[Coupling]] = {
+    "threshold_impact": ThresholdImpact,
+    "rate": Rate,
+    "decaying_impact": DecayingImpact,
+    "fractional_vote": FractionalVote,
+    "majority_vote": MajorityVote,
+}

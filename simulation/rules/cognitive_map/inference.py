@@ -1,0 +1,149 @@
+"""The local update of a map, the paper's second phase, as one kernel.
+
+Every inference rule is C_i <- f(b_i + sum_j w_ji C_j) for some weights w and offsets b:
+
+==========  ================================================
+modified    f(m C_i + g sum_j S_ji C_j); the paper's Eq. 1 at m = g = 1
+kosko       the same with m = 0
+rescaled    the modified rule on 2 C - 1 in place of C
+==========  ================================================
+"""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.lanes import (
+    WIDTH,
+    aligned,
+    any_less,
+    clip,
+    if_less,
+    load,
+    multiply_add,
+    splat,
+    store,
+    tanh,
+)
+
+Inference = Literal["modified", "kosko", "rescaled"]
+Transfer = Literal[
+    "rectified_tanh", "tanh", "sigmoid", "tanh_outside", "bivalent", "trivalent", "linear"
+]
+TRANSFERS: tuple[Transfer, ...] = get_args(Transfer)
+SIGNED: tuple[Transfer, ...] = ("tanh", "tanh_outside", "trivalent")
+RECTIFIED_TANH, TANH, SIGMOID, TANH_OUTSIDE, BIVALENT, TRIVALENT, LINEAR = range(len(TRANSFERS))
+# The rows of the table that says where in ``outside`` a concept's values are, or -1.
+COUPLED, PUSHED, HELD = range(3)
+
+
+def linear_terms(
+    weights: Array, driven: int, inference: Inference, memory: float, gain: float
+) -> tuple[Array, Array, Array, Array]:
+    """The w and b of the first ``driven`` concepts, as compressed rows by target.
+
+    Returns where each target's terms start, their sources, their weights, and the offsets.
+    """
+    terms = gain * weights.T[:driven]
+    if inference != "kosko":
+        terms = terms + memory * np.eye(*terms.shape)
+    offset = np.zeros(driven)
+    if inference == "rescaled":
+        terms, offset = 2 * terms, -terms.sum(axis=1)
+    target, source = np.nonzero(terms)
+    start = np.searchsorted(target, np.arange(driven + 1))
+    return start.astype(np.uint64), source * WIDTH, terms[target, source], offset
+
+
+@kernel
+def _transferred(total: Any, transfer: int, steepness: float) -> Any:
+    if transfer == BIVALENT:
+        return if_less(0.0, total, 1.0, 0.0)
+    if transfer == TRIVALENT:
+        return if_less(0.0, total, 1.0, if_less(total, 0.0, -1.0, 0.0))
+    if transfer == LINEAR:
+        return clip(total * steepness, 0.0, 1.0)
+    squashed = tanh(total * (0.5 * steepness if transfer == SIGMOID else steepness))
+    if transfer == RECTIFIED_TANH:
+        return clip(squashed, 0.0, 1.0)
+    if transfer == SIGMOID:
+        return clip(multiply_add(squashed, 0.5, 0.5), 0.0, 1.0)
+    squashed = clip(squashed, -1.0, 1.0)
+    if transfer == TANH:
+        return squashed
+    return if_less(total, 0.0, squashed, if_less(1.0, total, squashed, total))
+
+
+@kernel
+def advance(
+    driven: Array,
+    drivers: Array,
+    outside: Array,
+    rows: Array,
+    start: Array,
+    source: Array,
+    weight: Array,
+    offset: Array,
+    watched: Array,
+    settings: tuple[int, float, float, float, float, int, int],
+) -> tuple[Array, Array]:
+    """Apply the neighbors' increments, then iterate every district's map.
+
+    ``driven``, ``drivers`` and ``outside`` have the shape (row, district, replicate). Districts
+    and replicates are alike here, so both run together through the lanes. Each stops for itself
+    once its watched concepts have moved by at most the tolerance ``patience`` times in a row.
+
+    Returns the driven concepts and, when settling, the iterations taken, negated where the map
+    did not settle.
+    """
+    transfer, steepness, low, gain, tolerance, patience, limit = settings
+    concepts, cells = len(driven), driven.shape[1] * driven.shape[2]
+    result, taken = aligned(driven.size), aligned(cells if patience else 0)
+    now, ones = aligned((concepts + len(drivers)) * WIDTH), np.ones(WIDTH)
+    for at in range(0, cells, WIDTH):
+        count = cells - at
+        for concept in range(concepts):
+            value = load(driven, concept * cells + at, count)
+            if rows[COUPLED, concept] >= 0:
+                increment = load(outside, rows[COUPLED, concept] * cells + at, count)
+                value = clip(value + increment, low, 1.0)
+            if rows[HELD, concept] >= 0:
+                held = load(outside, rows[HELD, concept] * cells + at, count)
+                value = if_less(held, np.inf, held, value)
+            store(now, concept * WIDTH, WIDTH, value)
+        for driver in range(len(drivers)):
+            store(
+                now, (concepts + driver) * WIDTH, WIDTH, load(drivers, driver * cells + at, count)
+            )
+        waiting, iterations = load(ones, 0, count) * patience, splat(0.0)
+        for _ in range(limit):
+            change = splat(0.0)
+            for concept in range(concepts):
+                total = splat(offset[concept])
+                for term in range(start[concept], start[concept + 1]):
+                    total = multiply_add(weight[term], load(now, source[term], WIDTH), total)
+                if rows[PUSHED, concept] >= 0:
+                    push = load(outside, rows[PUSHED, concept] * cells + at, count)
+                    total = multiply_add(gain, push, total)
+                value = _transferred(total, transfer, steepness)
+                if rows[HELD, concept] >= 0:
+                    held = load(outside, rows[HELD, concept] * cells + at, count)
+                    value = if_less(held, np.inf, held, value)
+                if patience:
+                    before = load(now, concept * WIDTH, WIDTH)
+                    value = if_less(0.0, waiting, value, before)
+                    if watched[concept]:
+                        moved = if_less(value, before, before - value, value - before)
+                        change = if_less(change, moved, moved, change)
+                store(result, concept * cells + at, count, value)
+            if not patience:
+                break
+            iterations = iterations + if_less(0.0, waiting, 1.0, 0.0)
+            waiting = if_less(tolerance, change, patience, waiting - 1.0)
+            store(taken, at, count, if_less(0.0, waiting, 0.0 - iterations, iterations))
+            if not any_less(0.0, waiting):
+                break
+            for concept in range(concepts):
+                store(now, concept * WIDTH, WIDTH, load(result, concept * cells + at, count))
+    return result.reshape(driven.shape), taken

@@ -1,0 +1,269 @@
+"""One cognitive map in every district, coupled across borders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, Arrays, frozen
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.rule import Basis, Parameter, Rule, Signal, Step, parameter
+from marchland.simulation.rules.cognitive_map import inference
+from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+from marchland.simulation.rules.cognitive_map.couplings import Coupling
+from marchland.simulation.rules.cognitive_map.inference import Inference, Transfer
+from marchland.simulation.rules.cognitive_map.starts import Start, start_values
+from marchland.simulation.state import Field, State
+
+SETTLING_STEPS = 100
+NOT_DISPLACED = frozen(np.full((1, 1, 1), np.nan))
+_SETTLED_SIGMOID = {"transfer": "sigmoid", "settle": True, "patience": 1}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {"settle": True},
+    "fcmpy": {**_SETTLED_SIGMOID, "max_iterations": 50},
+    "mental_modeler": {
+        **_SETTLED_SIGMOID,
+        "inference": "kosko",
+        "tolerance": 1e-5,
+        "max_iterations": 1000,
+        "hold_drivers": False,
+        "signed": True,
+        "default_initial": 1.0,
+    },
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CognitiveMap(Rule):
+    """Giabbanelli's (2014) networked map: couplings across borders, then the local update.
+
+    Two defaults depart from the paper. Its tanh leaves [0, 1], so ours is rectified. Drivers, the
+    concepts with no incoming link, would fade away under its Eq. 1, so ours keep their values. An
+    intervention displaces a driver only while it lasts.
+
+    Parameters
+    ----------
+    initial, default_initial
+        Starting values by concept, and for the concepts not named.
+    settle
+        Iterate the local map within each step, until the concepts in ``watch`` (by default all)
+        have moved by at most ``tolerance`` for ``patience`` iterations in a row.
+    settle_first
+        Take 100 coupled steps before step 0.
+    signed
+        Let concepts range from -1 even though the transfer function stays above 0.
+    """
+
+    map: ConceptMap
+    couplings: Sequence[Coupling] = ()
+    initial: Mapping[str, Start] = field(default_factory=dict)
+    default_initial: Start = 0.5
+    memory: float = parameter(1.0, 0, 1, "Weight of a concept's own last value (m).")
+    gain: float = parameter(1.0, 0, 5, "Multiplies every link and push (g).")
+    steepness: float = parameter(1.0, 0, 20, "Slope of the transfer function.")
+    inference: Inference = "modified"
+    transfer: Transfer = "rectified_tanh"
+    hold_drivers: bool = True
+    signed: bool = False
+    settle: bool = False
+    watch: Sequence[str] = ()
+    tolerance: float = field(default=0.001, metadata={"fixed": True})
+    patience: int = 2
+    max_iterations: int = 100
+    settle_first: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transfer not in inference.TRANSFERS:
+            raise unknown("transfer", self.transfer, inference.TRANSFERS)
+        if self.inference not in get_args(Inference):
+            raise unknown("inference", self.inference, get_args(Inference))
+        if min(self.patience, self.max_iterations) < 1:
+            raise MarchlandError("patience and max_iterations must be at least 1.")
+        for concept in (*self.initial, *self.watch, *(each.target for each in self.couplings)):
+            self.map.number(concept)
+
+    @cached_property
+    def drivers(self) -> tuple[str, ...]:
+        """The concepts that the local update leaves alone."""
+        return self.map.drivers if self.hold_drivers else ()
+
+    @cached_property
+    def driven(self) -> tuple[str, ...]:
+        """The other concepts."""
+        return tuple(name for name in self.map.concepts if name not in self.drivers)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The range of every concept."""
+        return (-1.0 if self.signed or self.transfer in inference.SIGNED else 0.0, 1.0)
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """The names of this rule's arrays, which differ from those of any other map in the run."""
+        kinds = ("driven", "drivers", "resting", "iterations", "unsettled")
+        return {kind: f"{kind} in the map of {self.map.concepts[0]}" for kind in kinds}
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(each.source for each in self.couplings if each.source not in self.map.concepts)
+
+    @cached_property
+    def writes(self) -> tuple[Field, ...]:
+        keys = self.keys
+        concepts = [
+            Field(keys[kind], parts=parts, bounds=self.bounds, hidden=not parts)
+            for kind, parts in (("driven", self.driven), ("drivers", self.drivers))
+        ]
+        settling = [Field(keys["iterations"], hidden=True), Field(keys["unsettled"], count=True)]
+        return (*concepts, Field(keys["resting"], hidden=True), *(settling if self.settle else ()))
+
+    @cached_property
+    def receives(self) -> tuple[Signal, ...]:
+        return (
+            *(Signal(f"{name}:{act}") for name in self.map.concepts for act in ("push", "hold")),
+            *(Signal(f"{name}:scale", factor=True) for name in self.drivers),
+        )
+
+    def start(self, step: Step) -> Arrays:
+        order = (*self.driven, *self.drivers)
+        values = np.empty((len(order), *step.shape))
+        done: dict[str, bool] = {}
+
+        def concept(name: str) -> Array:
+            if name not in order:
+                return step.state[name]
+            if name not in done:
+                done[name] = False
+                start = self.initial.get(name, self.default_initial)
+                drawn = start_values(start, step, name, concept)
+                np.clip(drawn, *self.bounds, out=values[order.index(name)])
+                done[name] = True
+            elif not done[name]:
+                raise MarchlandError(f"The start of {name!r} depends on itself. Give it a value.")
+            return values[order.index(name)]
+
+        for name in order:
+            concept(name)
+        arrays = {
+            self.keys["driven"]: frozen(values[: len(self.driven)]),
+            self.keys["drivers"]: frozen(values[len(self.driven) :]),
+            self.keys["resting"]: NOT_DISPLACED,
+        }
+        others = {name: step.state[name] for name in self.reads}
+        for _ in range(SETTLING_STEPS if self.settle_first else 0):
+            early = replace(step, state=State({**others, **arrays}, step.state.parts))
+            following = self.update(early, self.influence(early))
+            arrays.update({name: frozen(array) for name, array in following.items()})
+        return arrays
+
+    def influence(self, step: Step) -> Arrays:
+        increments: dict[str, Array] = {}
+        for coupling in self.couplings:
+            name, change = f"{coupling.target}:neighbors", coupling.increment(step)
+            increments[name] = increments[name] + change if name in increments else change
+        return increments
+
+    def update(self, step: Step, signals: Arrays) -> Arrays:
+        keys, state = self.keys, step.state
+        rows = np.full((3, len(self.driven)), -1)
+        heard = [name for name in signals if name in self._cells]
+        outside = np.empty((len(heard), *step.shape))
+        for row, name in enumerate(heard):
+            rows[self._cells[name]], outside[row] = row, signals[name]
+        following = {}
+        drivers = state[keys["drivers"]]
+        if len(heard) < len(signals) or state[keys["resting"]].size > 1:
+            drivers, following[keys["resting"]] = self._displaced(state, signals)
+            following[keys["drivers"]] = frozen(drivers)
+        following[keys["driven"]], taken = inference.advance(
+            state[keys["driven"]], drivers, outside, rows, *self._program
+        )
+        if self.settle:
+            following[keys["iterations"]] = np.abs(taken).reshape(step.shape)
+            following[keys["unsettled"]] = (taken < 0).reshape(step.shape)
+        return following
+
+    def _displaced(self, state: State, signals: Arrays) -> tuple[Array, Array]:
+        """The drivers under this step's signals, and what displaced ones will return to."""
+        saved = state[self.keys["resting"]]
+        resting = np.where(np.isnan(saved), state[self.keys["drivers"]], saved)
+        shown = resting.copy()
+        for row, name in enumerate(self.drivers):
+            moved, scale, push, hold = (
+                signals.get(f"{name}:{kind}") for kind in ("neighbors", "scale", "push", "hold")
+            )
+            if moved is not None:
+                shown[row] = resting[row] = np.clip(resting[row] + moved, *self.bounds)
+            if scale is not None:
+                shown[row] = np.clip(shown[row] * scale, *self.bounds)
+            if push is not None:
+                shown[row] = np.clip(shown[row] + self.gain * push, *self.bounds)
+            if hold is not None:
+                shown[row] = np.where(np.isnan(hold), shown[row], hold)
+        acted_on = any(not name.endswith(":neighbors") for name in signals.keys() - self._cells)
+        return shown, np.where(shown == resting, np.nan, resting) if acted_on else NOT_DISPLACED
+
+    @cached_property
+    def _cells(self) -> dict[str, tuple[int, int]]:
+        kinds = {"neighbors": inference.COUPLED, "push": inference.PUSHED, "hold": inference.HELD}
+        return {
+            f"{name}:{kind}": (row, column)
+            for kind, row in kinds.items()
+            for column, name in enumerate(self.driven)
+        }
+
+    @cached_property
+    def _program(self) -> tuple:
+        order = [self.map.number(name) for name in (*self.driven, *self.drivers)]
+        weights = self.map.weights[np.ix_(order, order)]
+        terms = inference.linear_terms(
+            weights, len(self.driven), self.inference, self.memory, self.gain
+        )
+        watched = np.array(
+            [name in (self.watch or self.driven) for name in self.driven], dtype=bool
+        )
+        numbers = map(float, (self.steepness, self.bounds[0], self.gain, self.tolerance))
+        patience = self.patience if self.settle else 0
+        transfer = inference.TRANSFERS.index(self.transfer)
+        return *terms, watched, (transfer, *numbers, patience, self.max_iterations)
+
+    def parameters(self) -> list[Parameter]:
+        couplings = [
+            replace(each, name=f"couplings.{place}.{each.name}")
+            for place, coupling in enumerate(self.couplings)
+            for each in coupling.parameters()
+        ]
+        weights = [
+            Parameter(f"weights.{source}.{target}", weight, -1, 1, f"Link: {source} to {target}.")
+            for source, target, weight in self.map.links()
+        ]
+        return [*super().parameters(), *couplings, *weights]
+
+    def with_parameter(self, name: str, value: float) -> Self:
+        if name.startswith("couplings."):
+            _, place, setting = name.split(".")
+            couplings = list(self.couplings)
+            couplings[int(place)] = couplings[int(place)].with_parameter(setting, value)
+            return replace(self, couplings=tuple(couplings))
+        for source, target, _ in self.map.links():
+            if name == f"weights.{source}.{target}":
+                return replace(self, map=self.map.with_weight(source, target, value))
+        return super().with_parameter(name, value)
+
+    def basis(self) -> list[Basis]:
+        across = "; ".join(f"neighbors' {c.source} moves {c.target}" for c in self.couplings)
+        unnamed = len(self.map.concepts) - len(self.initial)
+        return [
+            Basis(
+                "assumed",
+                "Cognitive map",
+                f"{len(self.map.concepts)} concepts and {len(self.map.links())} weighted links, as "
+                f"given in the map, with memory {self.memory:g} and gain {self.gain:g}. "
+                + (f"Across borders, {across}. " if across else "")
+                + (f"{unnamed} concepts take the default start. " if unnamed else "")
+                + ("The run starts from the map's resting state." if self.settle_first else ""),
+            )
+        ]
