@@ -63,7 +63,7 @@ class Engine:
     ) -> None:
         self._world = world
         self._inputs = {name: _input(name, rows, world) for name, rows in (inputs or {}).items()}
-        self.calendar = calendar
+        self.calendar, self.seed = calendar, seed
         self.replicates = _replicate_numbers(replicates, len(world))
         self.wiring = Wiring(rules, self._inputs, calendar)
         self._scheduler = Scheduler(self.wiring, calendar, self.replicates, seed)

@@ -56,7 +56,7 @@ class ConceptMap:
     def from_links(
         cls, links: Iterable[tuple[str, str, float]], concepts: Iterable[str] = ()
     ) -> Self:
-        """Build a map from (source, target, weight). ``concepts`` sets the order and adds others."""
+        """Build a map from (source, target, weight). ``concepts`` sets an order or adds more."""
         links = list(links)
         names = dict.fromkeys([*concepts, *(name for link in links for name in link[:2])])
         _check_size(len(names))

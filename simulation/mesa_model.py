@@ -1,0 +1,195 @@
+"""The engine as a Mesa model. Agents are views on the engine's arrays, and hold no state."""
+
+import inspect
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import mesa
+import networkx as nx
+import numpy as np
+from mesa.discrete_space import CellAgent, FixedAgent, Network
+
+from marchland.simulation.engine import Engine
+from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.rule import Rule
+from marchland.simulation.world import World
+
+
+class District(FixedAgent):
+    """A district. Its fields are attributes, or items: ``district["Food aid"]``.
+
+    Assigning to a field changes the running model.
+    """
+
+    def __init__(self, model: "ConflictModel", number: int) -> None:
+        super().__init__(model)
+        world = model.engine.world
+        province = world.provinces and world.provinces[number]
+        own = {"number": number, "id": world.ids[number], "name": world.names[number]}
+        vars(self).update(own, province=province)
+        self.cell = model.grid[self.id]
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.model.engine.state[name][self.number, 0])
+
+    def __setitem__(self, name: str, value: float) -> None:
+        self.model.engine.set(name, value, self.id)
+
+    def __getattr__(self, name: str) -> Any:
+        fields = self.model.engine.fields if "model" in vars(self) else {}
+        if name not in fields:
+            raise AttributeError(f"A district has no {name!r}. {suggestion(name, fields)}")
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "id" in vars(self) and name in self.model.engine.fields:
+            self[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def neighbors(self) -> list["District"]:
+        """The districts across its borders."""
+        world = self.model.engine.world
+        return [self.model.district(world.ids[other]) for other in world.layer().of(self.number)]
+
+    @property
+    def groups(self) -> list["ArmedGroup"]:
+        """The armed groups that are here now."""
+        return [agent for agent in self.cell.agents if isinstance(agent, ArmedGroup)]
+
+    def __repr__(self) -> str:
+        return f"District({self.id!r})"
+
+
+class ArmedGroup(CellAgent):
+    """An armed group, in the cell of the district where it is projected. Dormant, it has none."""
+
+    def __init__(self, model: "ConflictModel", number: int) -> None:
+        super().__init__(model)
+        self.number = number
+        self.name = model.engine.groups[number]
+
+    @property
+    def active(self) -> bool:
+        """Whether the group is on the map."""
+        return self.cell is not None
+
+    @property
+    def district(self) -> str | None:
+        """The id of its district."""
+        return self.cell.coordinate if self.active else None
+
+    @property
+    def location(self) -> tuple[float, ...]:
+        """Its projected latitude and longitude."""
+        return tuple(self.model.engine.state["group_position"][:, self.number, 0].tolist())
+
+    def __repr__(self) -> str:
+        return f"ArmedGroup({self.name!r})"
+
+
+class ConflictModel(mesa.Model):
+    """One replicate of a model, as Mesa agents on a network.
+
+    Parameters
+    ----------
+    world
+        The districts, or an engine of one replicate to go on from.
+    rules, options
+        As for :class:`Engine`: ``inputs``, ``calendar``, ``seed`` and ``interventions``.
+    replicate
+        Which replicate this is. It equals the same one in any batch run.
+
+    Attributes
+    ----------
+    districts, groups
+        Mesa ``AgentSet`` objects.
+    datacollector
+        Set it to a Mesa ``DataCollector``, and each step ends by collecting.
+    """
+
+    def __init__(
+        self,
+        world: World | Engine,
+        rules: Iterable[Rule] | Mapping[str, Rule] = (),
+        *,
+        replicate: int = 0,
+        **options: Any,
+    ) -> None:
+        if isinstance(world, World):
+            world = Engine(world, rules, replicates=[replicate], **options)
+        if len(world.replicates) != 1:
+            raise MarchlandError("A ConflictModel holds one replicate. Use run() for a batch.")
+        super().__init__(rng=np.random.default_rng([abs(world.seed), int(world.replicates[0])]))
+        self.engine = world
+        self.datacollector: Any = None
+        self._numbers = itertools.count(1)
+        self._linked = self.engine.world
+        self.grid = _network(self._linked, self.random)
+        self._districts = [District(self, number) for number in range(len(self._linked))]
+        self._groups = [ArmedGroup(self, number) for number in range(len(self.engine.groups))]
+        self.districts = mesa.agent.AgentSet(self._districts, self.random)
+        self.groups = mesa.agent.AgentSet(self._groups, self.random)
+        self._follow_engine()
+
+    def register_agent(self, agent: Any) -> None:
+        super().register_agent(agent)
+        # Mesa 3.3 numbers agents in a class-wide table that would keep every model alive.
+        getattr(mesa.Agent, "_ids", {}).pop(self, None)
+        agent.unique_id = next(self._numbers)
+
+    @property
+    def date(self) -> str:
+        """The current step's date, or its number."""
+        return self.engine.calendar.label(self.engine.number)
+
+    def district(self, district: str) -> District:
+        """A district by id, or by a name that only it has."""
+        return self._districts[self._linked.number(district)]
+
+    def step(self) -> None:
+        """Neighbor influence, then the local update, then the groups' moves."""
+        self.engine.step()
+        self._follow_engine()
+        if self.datacollector is not None:
+            self.datacollector.collect(self)
+
+    def _follow_engine(self) -> None:
+        world = self.engine.world
+        if world is not self._linked:
+            before, after = set(self._linked.edges()), set(world.edges())
+            for source, target in sorted(before - after):
+                self.grid.remove_connection(self.grid[source], self.grid[target])
+            for source, target in sorted(after - before):
+                self.grid.add_connection(self.grid[source], self.grid[target])
+            self._linked = world
+        if self._groups:
+            places = self.engine.state["group_district"][:, 0].astype(int).tolist()
+            for group, place in zip(self._groups, places, strict=True):
+                cell = None if place < 0 else self.grid[world.ids[place]]
+                if cell is not group.cell:
+                    group.cell = cell
+
+    def __reduce__(self) -> tuple:
+        # Cells point at one another too deeply to be copied, so the views are built anew.
+        kept = {name: vars(self)[name] for name in ("steps", "time") if name in vars(self)}
+        kept.update(datacollector=self.datacollector, running=self.running)
+        return _rebuilt, (type(self), self.engine.fork()), kept
+
+
+def _rebuilt(kind: type[ConflictModel], engine: Engine) -> ConflictModel:
+    model = kind.__new__(kind)
+    ConflictModel.__init__(model, engine)
+    return model
+
+
+def _network(world: World, random: Any) -> Any:
+    graph = nx.empty_graph(world.ids)
+    graph.add_edges_from(world.edges())
+    if "layout" not in inspect.signature(Network).parameters:
+        return Network(graph, random=random)
+    # From Mesa 3.5 a network is laid out, slowly, unless it is given places.
+    places = np.arange(2.0 * len(world)).reshape(-1, 2) if world.centers is None else world.centers
+    return Network(graph, random=random, layout=dict(zip(world.ids, places[:, ::-1], strict=True)))
