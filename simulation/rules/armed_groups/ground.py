@@ -1,0 +1,122 @@
+"""The ground that groups move over: where events can happen, and how near a group is."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.rules.armed_groups.fit import unit_vectors
+
+PRESENCE_RADIUS_KM = 50.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Ground:
+    """Districts' centers and past sites.
+
+    Attributes
+    ----------
+    centers
+        Unit vectors, shape (3, district).
+    sites
+        One row a past event, in order of district: latitude, longitude and the unit vector. A
+        district with no past has its center.
+    first_site
+        Where each district's rows begin, shape (district + 1,).
+    marks, mark_district
+        Distinct sites and centers as unit vectors (mark, 3), from south to north, and their
+        districts.
+    """
+
+    centers: Array
+    sites: Array
+    first_site: Array
+    marks: Array
+    mark_district: Array
+
+    @classmethod
+    def survey(cls, centers: Array, points: Array, district: Array) -> Self:
+        """From centers (2, district), and past events' points (2, event) and districts."""
+        numbers = np.arange(centers.shape[1])
+        owner = np.concatenate([district, numbers])
+        points = np.concatenate([points, centers], axis=1)
+        rows = np.concatenate([points, unit_vectors(points)]).T
+        usable = np.concatenate([np.ones(len(district), bool), ~np.isin(numbers, district)])
+        order = np.flatnonzero(usable)[np.argsort(owner[usable], kind="stable")]
+        _, distinct = np.unique(points[0] + 1j * points[1], return_index=True)
+        return cls(
+            centers=unit_vectors(centers),
+            sites=rows[order],
+            first_site=np.searchsorted(owner[order], np.arange(len(numbers) + 1)),
+            marks=np.ascontiguousarray(rows[distinct, 2:]),
+            mark_district=owner[distinct],
+        )
+
+    def districts(self, vectors: Array) -> Array:
+        """The district of the site or center nearest to each of (3, ...) vectors; -1 for NaN."""
+        found = _nearest(self.marks, self.mark_district, vectors.reshape(3, -1))
+        return found.reshape(vectors.shape[1:])
+
+    def presence(self, vectors: Array, activity: Array, reach_km: Array) -> Array:
+        """Groups' presence from 0 to 1, shape (district, column).
+
+        It is x / (1 + x), where x is their expected encounters a month within about 50 km.
+        ``vectors`` has the shape (3, group, column), and the others broadcast to (group, column).
+        """
+        peak = np.where(np.isnan(vectors[0]), 0.0, activity * (PRESENCE_RADIUS_KM / reach_km) ** 2)
+        return _presence(self.centers, vectors, peak, tightness(reach_km) + np.zeros(peak.shape))
+
+
+def tightness(reach_km: Array) -> Array:
+    """The factor that turns one minus the cosine of an arc into (distance / reach) squared."""
+    return 2 * (EARTH_RADIUS_KM / reach_km) ** 2
+
+
+@kernel
+def closeness(cosine: float, tight: float) -> float:
+    """1 / (1 + (distance / reach)^2)^2. As a density, half of it lies within the reach."""
+    spread = 1 + tight * (1 - cosine)
+    return 1 / (spread * spread)
+
+
+@kernel
+def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Array:
+    out = np.empty((centers.shape[1], peak.shape[1]))
+    total = np.empty(centers.shape[1])
+    xs, ys, zs = centers[0], centers[1], centers[2]
+    for column in range(peak.shape[1]):
+        total[:] = 0.0
+        for group in range(peak.shape[0]):
+            height, width = peak[group, column], tight[group, column]
+            if height > 0:
+                x, y = vectors[0, group, column], vectors[1, group, column]
+                z = vectors[2, group, column]
+                for place in range(len(total)):
+                    cosine = x * xs[place] + y * ys[place] + z * zs[place]
+                    total[place] += height * closeness(cosine, width)
+        for place in range(len(total)):
+            out[place, column] = total[place] / (1 + total[place])
+    return out
+
+
+@kernel
+def _nearest(marks: Array, district: Array, vectors: Array) -> Array:
+    out = np.full(vectors.shape[1], -1, dtype=np.int32)
+    middles = np.searchsorted(marks[:, 2], vectors[2])
+    for point in range(len(out)):
+        x, y, z = vectors[0, point], vectors[1, point], vectors[2, point]
+        if np.isnan(x):
+            continue
+        best = np.inf
+        # Walk north and then south, until the gap in that direction alone is too wide.
+        for first, stop, stride in ((middles[point], len(marks), 1), (middles[point] - 1, -1, -1)):
+            for mark in range(first, stop, stride):
+                gap = (marks[mark, 2] - z) ** 2
+                if gap >= best:
+                    break
+                gap += (marks[mark, 0] - x) ** 2 + (marks[mark, 1] - y) ** 2
+                if gap < best:
+                    best, out[point] = gap, district[mark]
+    return out

@@ -1,0 +1,101 @@
+"""Recency-weighted sums over actors' histories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.rules.armed_groups.projection import recency_weights
+
+STRIDE = 1 << 21  # Times lie within a million days of 1970, so three of them pack into one key.
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Entries sorted by actor, then by the time from which they count for that actor.
+
+    Parameters
+    ----------
+    key
+        The actor and that time, packed for searching, shape (entry,).
+    time
+        When the events took place.
+    sums
+        Their number and the sums of their latitudes and longitudes, shape (entry, 3).
+    """
+
+    key: Array
+    time: Array
+    sums: Array
+
+    @classmethod
+    def merged(cls, actor: Array, known: Array, time: Array, points: Array) -> Self:
+        """Histories in which events that always weigh the same share one entry."""
+        keys, entry = np.unique(packed(packed(actor, known), time), return_inverse=True)
+        sums = [np.bincount(entry, values, len(keys)) for values in (None, *points)]
+        return cls(keys // STRIDE, keys % STRIDE - STRIDE // 2, np.stack(sums, axis=1, dtype=float))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The histories of successive actors, as one."""
+        none = np.empty(0, dtype=np.int64)
+        return cls(
+            np.concatenate([none, *(part.key for part in parts)]),
+            np.concatenate([none, *(part.time for part in parts)]),
+            np.concatenate([np.empty((0, 3)), *(part.sums for part in parts)]),
+        )
+
+
+def packed(first: Array, time: Array) -> Array:
+    """One integer that sorts by ``first`` and then by time."""
+    return first.astype(np.int64) * STRIDE + (time + STRIDE // 2)
+
+
+class Reading:
+    """What given actors know before given cutoffs. ``count`` is each query's number of events."""
+
+    def __init__(
+        self, histories: Histories, actor: Array, time: Array, cutoff: Array, days_per_tick: float
+    ) -> None:
+        self._histories, self._time, self._days_per_tick = histories, time, days_per_tick
+        self._start = np.searchsorted(histories.key, actor.astype(np.int64) * STRIDE)
+        self._stop = np.searchsorted(histories.key, packed(actor, cutoff))
+        running = np.concatenate([[0.0], np.cumsum(histories.sums[:, 0])])
+        self.count = running[self._stop] - running[self._start]
+        empty = not (len(time) and len(histories.time))
+        self._oldest = 0 if empty else max(int(time.max() - histories.time.min()), 0)
+
+    def sums(self, decay: float, later: int = 0) -> Array:
+        """Sums of w, w * latitude and w * longitude, and their slopes in log decay: (2, 3, query).
+
+        ``later`` ages every event by that many ticks.
+        """
+        age_days = np.maximum(np.arange(self._oldest + 1) + later, 1) * self._days_per_tick
+        weights = recency_weights(age_days, decay)
+        slopes = -decay * np.log(age_days) * weights * (weights * age_days**decay)
+        table = np.column_stack([weights, slopes])
+        histories = self._histories
+        return _weigh(histories.time, histories.sums, self._start, self._stop, self._time, table)
+
+
+@kernel
+def _weigh(time: Array, sums: Array, start: Array, stop: Array, now: Array, table: Array) -> Array:
+    out = np.empty((2, 3, len(now)))
+    for query in range(len(now)):
+        total = north = east = total_slope = north_slope = east_slope = 0.0
+        for entry in range(start[query], stop[query]):
+            age = np.uint64(now[query] - time[entry])
+            weight, slope = table[age, 0], table[age, 1]
+            count, latitude, longitude = sums[entry, 0], sums[entry, 1], sums[entry, 2]
+            total += weight * count
+            north += weight * latitude
+            east += weight * longitude
+            total_slope += slope * count
+            north_slope += slope * latitude
+            east_slope += slope * longitude
+        out[0, 0, query], out[0, 1, query], out[0, 2, query] = total, north, east
+        out[1, 0, query], out[1, 1, query] = total_slope, north_slope
+        out[1, 2, query] = east_slope
+    return out

@@ -1,0 +1,88 @@
+"""The equations of projected actor locations (Kim, Liu and Desmarais, 2023, section 1).
+
+An actor's location is a blend of two recency-weighted means: that of its own events, and that of
+all events of its past opponents. The rule and the study both project through this module.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError
+
+# The article prints this offset in the exponent. Its authors' code adds it to the denominator.
+OFFSET = 0.01
+MAX_DECAY = 20.0  # By then only the latest day counts.
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The four parameters. Given ``alpha`` alone, this is the one-parameter model.
+
+    Parameters
+    ----------
+    alpha, beta
+        How fast the weight of the actor's own events, and of its opponents', falls with age.
+    gamma
+        The log odds of the opponents' share.
+    eta
+        How that share changes as the actor's own history lengthens.
+    """
+
+    alpha: float
+    beta: float = 1.0
+    gamma: float = -np.inf
+    eta: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, decay in (("alpha", self.alpha), ("beta", self.beta)):
+            if not 0 <= decay <= MAX_DECAY:
+                raise MarchlandError(f"{name} must lie between 0 and {MAX_DECAY:g}, not {decay}.")
+
+    @property
+    def uses_opponents(self) -> bool:
+        """False for the one-parameter model."""
+        return self.gamma > -np.inf
+
+    def opponent_share(self, balance: Array) -> Array:
+        """The paper's pi. It is zero where ``balance`` is NaN, for want of an opponent."""
+        share = 0.5 + 0.5 * np.tanh((self.gamma + self.eta * balance) / 2)
+        return np.where(np.isnan(balance), 0.0, share)
+
+
+def recency_weights(age_days: Array, decay: float) -> Array:
+    """The paper's w(e), where ``decay`` is alpha or beta. None underflows up to ``MAX_DECAY``."""
+    return 1 / (age_days**decay + OFFSET)
+
+
+def history_balance(own_count: Array, opponent_count: Array) -> Array:
+    """The paper's v, from the two histories' numbers of events. NaN with no opponent."""
+    count = np.where(opponent_count > 0, opponent_count, np.nan)
+    return (own_count / count) ** (1 / np.sqrt(count))
+
+
+def mean_point(sums: Array) -> Array:
+    """Latitude and longitude (2, ...) from sums (3, ...) of w, w * latitude and w * longitude.
+
+    An empty history gives NaN, never the point (0, 0).
+    """
+    return sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
+
+
+def blend(own: Array, opponents: Array, share: Array) -> Array:
+    """The projected location, from the two mean points (2, ...) and the opponents' share."""
+    return np.where(share > 0, own + share * (opponents - own), own)
+
+
+def unwrapped(longitude: Array) -> Array:
+    """Longitudes that can be averaged: if they span over 180 degrees, about their circular mean."""
+    if not longitude.size or np.ptp(longitude) <= 180:
+        return longitude
+    middle = np.angle(np.exp(1j * np.radians(longitude)).sum(), deg=True)
+    return longitude - 360 * np.round((longitude - middle) / 360)
+
+
+def wrapped(points: Array) -> Array:
+    """Points (2, ...) with their longitudes back between -180 and 180."""
+    return np.stack([points[0], points[1] - 360 * np.round(points[1] / 360)])
