@@ -1,0 +1,285 @@
+"""Finding the nearest library rows, exactly and with ties, for many districts and replicates.
+
+Similar rows share a tile, and a tile is opened only if the box around it is near enough. Columns
+that all replicates share are measured once a district, and equal replicates are searched once.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.lanes import WIDTH, aligned, any_less, if_less, load, multiply_add, store
+from marchland.simulation.rules.analog.library import Library, Pool
+from marchland.simulation.rules.analog.tiles import (
+    BATCH,
+    RANKS,
+    TIED,
+    batched,
+    measure,
+    tie_rank,
+    tiled,
+)
+
+SAMPLED_ROWS = 64
+TINY = 1e-300
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Queries:
+    """Districts that look for an analog.
+
+    Parameters
+    ----------
+    vectors
+        Tau, shape (query, column).
+    districts
+        Whose it is, shape (query,).
+    varying, values
+        The columns that differ between replicates, and their values, shaped (varying, query,
+        replicate). They take the place of those in ``vectors``.
+    uniform
+        Picks among the nearest rows, shape (query, replicate).
+    """
+
+    vectors: Array
+    districts: Array
+    varying: Array
+    values: Array
+    uniform: Array
+
+
+class Matches(NamedTuple):
+    """Arrays shaped (query, replicate): the next count, a matched row, and how many rows vied."""
+
+    predicted: Array
+    row: Array
+    rivals: Array
+
+
+class Matcher:
+    """Predicts one outcome under one set of weights, given for each column."""
+
+    def __init__(self, library: Library, outcome: str, weights: Array, match_zeros: bool) -> None:
+        self.library = library
+        self.live = library.scale > 0
+        self.scale = (library.scale * weights)[self.live]
+        self.pools = library.pools(outcome, match_zeros)
+        self._trees: dict[Pool, tuple[Array, ...]] = {}
+
+    def match(self, queries: Queries, counts: Array, nearest: int = 1) -> Matches:
+        """Apply Eqs. 7 and 8 to the present ``counts``, shaped (query, replicate).
+
+        With ``nearest`` above 1, one of that many rows is drawn instead of averaging the best.
+        """
+        kept = self.live[queries.varying]
+        varying = (np.cumsum(self.live) - 1)[queries.varying[kept]]
+        shared = np.setdiff1d(np.arange(len(self.scale)), varying)
+        vectors = queries.vectors[:, self.live] * self.scale
+        values = queries.values[kept] * self.scale[varying, None, None]
+        # Equal replicates end up side by side when sorted by any function of their values.
+        order = np.argsort(np.einsum("c,cqr->qr", np.sqrt(2.0 + varying), values), axis=1)
+        result = Matches(*(np.zeros(counts.shape, kind) for kind in (float, np.int64, np.int64)))
+        for active, pool in self.pools.items():
+            wanted = (counts > 0) == active
+            asking = np.flatnonzero(wanted.any(axis=1))
+            if not len(asking):
+                continue
+            _search(
+                *self._tree(pool),
+                (pool.rows, pool.values, pool.labels),
+                (asking, batched(vectors[asking]), self.library.places(queries.districts[asking])),
+                (shared, varying, values, order, wanted, np.array(queries.uniform, order="C")),
+                min(nearest, len(pool.rows)),
+                nearest > 1,
+                *result,
+            )
+            np.multiply(result.predicted, pool.base(counts), out=result.predicted, where=wanted)
+        return result
+
+    def _tree(self, pool: Pool) -> tuple[Array, ...]:
+        if pool not in self._trees:
+            vectors = self.library.vectors[np.ix_(pool.rows, self.live)] * self.scale
+            order = _similar_together(vectors)
+            tiles = tiled(vectors[order])
+            last = vectors[order[(len(tiles) - 1) * WIDTH :]]
+            low, high = tiles.min(axis=2), tiles.max(axis=2)
+            high[-1] = last.max(axis=0)
+            self._trees[pool] = (tiles, tiled(low), tiled(high), order)
+        return self._trees[pool]
+
+
+def _similar_together(vectors: Array) -> Array:
+    """An order of the rows from splitting them, again and again, on their most spread column."""
+    order = np.arange(len(vectors))
+    spans = [(0, len(vectors))] if vectors.shape[1] else []
+    while spans:
+        start, stop = spans.pop()
+        if stop - start > WIDTH:
+            rows = order[start:stop]
+            sample = vectors[rows[:: 1 + len(rows) // SAMPLED_ROWS]]
+            values = vectors[rows, np.square(sample - sample.sum(0) / len(sample)).sum(0).argmax()]
+            # Most counts are zero, so the mean parts unlike rows where the median would not.
+            below = np.count_nonzero(values < values.sum() / len(values)) or len(rows) // 2
+            cut = WIDTH * min(max(round(below / WIDTH), 1), (len(rows) - 1) // WIDTH)
+            order[start:stop] = rows[np.argpartition(values, cut)]
+            spans += [(start, start + cut), (start + cut, stop)]
+    return order
+
+
+@kernel
+def _search(
+    tiles: Array,
+    low: Array,
+    high: Array,
+    order: Array,
+    pool: tuple,
+    districts: tuple,
+    replicates: tuple,
+    nearest: int,
+    draw: bool,
+    change: Array,
+    matched: Array,
+    rivals: Array,
+) -> None:
+    rows, changes, labels = pool
+    asking, vectors, places = districts
+    shared, varying, values, sequence, wanted, uniform = replicates
+    floor, bound = np.empty(len(low) * WIDTH), np.empty(len(low) * WIDTH)
+    measured = aligned(BATCH * len(tiles) * WIDTH).reshape(BATCH, len(tiles) * WIDTH)
+    measured_for = np.full(len(tiles), -1)
+    found, distances = np.empty(len(rows), np.int64), np.empty(len(rows))
+    best, lanes, point = np.empty(nearest), np.empty(WIDTH), np.empty(tiles.shape[1])
+    for ask in range(len(asking)):
+        query, slot = asking[ask], ask % BATCH
+        floor[:] = 0.0
+        _add_box_distances(low, high, shared, vectors[ask], floor, floor)
+        count = 0
+        for replicate in sequence[query]:
+            if not wanted[query, replicate]:
+                continue
+            repeats = count > 0
+            for place, column in enumerate(varying):
+                repeats &= point[column] == values[place, query, replicate]
+                point[column] = values[place, query, replicate]
+            if not repeats:
+                tile = _add_box_distances(low, high, varying, point, floor, bound) % len(tiles)
+                best[:] = np.inf
+                count, limit, left = 0, np.inf, len(tiles)
+                while left > 0:
+                    if measured_for[tile] != ask - slot:
+                        measure(tiles, tile, shared, vectors, ask - slot, measured, tile * WIDTH)
+                        measured_for[tile] = ask - slot
+                    total = load(measured, (slot * len(tiles) + tile) * WIDTH, WIDTH)
+                    for column in varying:
+                        gap = load(tiles, (tile * len(point) + column) * WIDTH, WIDTH)
+                        total = multiply_add(gap - point[column], gap - point[column], total)
+                    if any_less(total, limit):
+                        store(lanes, 0, WIDTH, total)
+                        for lane in range(min(WIDTH, len(rows) - tile * WIDTH)):
+                            if lanes[lane] < limit:
+                                found[count] = order[tile * WIDTH + lane]
+                                distances[count] = lanes[lane]
+                                count += 1
+                                limit = _keep_smallest(best, lanes[lane]) * TIED**2 + TINY
+                    tile, left = _next_tile(bound, len(tiles), tile, left, limit)
+                count = _break_ties(found, distances, count, best, labels, places[ask])
+            pick = min(int(uniform[query, replicate] * count), count - 1) if draw else count - 1
+            first = pick if draw else 0
+            summed = 0.0
+            for place in range(first, pick + 1):
+                summed += changes[found[place]]
+            change[query, replicate] = summed / (pick + 1 - first)
+            matched[query, replicate], rivals[query, replicate] = rows[found[pick]], count
+
+
+@kernel
+def _add_box_distances(
+    low: Array, high: Array, columns: Array, point: Array, start: Array, out: Array
+) -> int:
+    """Add squared distances from a point to each tile's box, and give the nearest tile."""
+    nearest, least = 0, np.inf
+    for group in range(len(low)):
+        total = load(start, group * WIDTH, WIDTH)
+        for column in columns:
+            at = (group * low.shape[1] + column) * WIDTH
+            under = load(low, at, WIDTH) - point[column]
+            over = point[column] - load(high, at, WIDTH)
+            gap = if_less(0.0, under, under, if_less(0.0, over, over, 0.0))
+            total = multiply_add(gap, gap, total)
+        store(out, group * WIDTH, WIDTH, total)
+        if any_less(total, least):
+            for tile in range(group * WIDTH, (group + 1) * WIDTH):
+                if out[tile] < least:
+                    nearest, least = tile, out[tile]
+    return nearest
+
+
+@kernel
+def _next_tile(bound: Array, tiles: int, tile: int, left: int, limit: float) -> tuple[int, int]:
+    """The next tile, going round in a circle, that may hold a row within the limit."""
+    while True:
+        tile, left = (tile + 1 if tile + 1 < tiles else 0), left - 1
+        if left <= 0 or bound[tile] < limit:
+            return tile, left
+        if tile + WIDTH <= tiles and not any_less(load(bound, tile, WIDTH), limit):
+            tile, left = tile + WIDTH - 1, left - WIDTH + 1
+
+
+@kernel
+def _keep_smallest(best: Array, distance: float) -> float:
+    """Insert a distance into a sorted list of fixed length, and give the list's last."""
+    place = len(best) - 1
+    if distance < best[place]:
+        while place and best[place - 1] > distance:
+            best[place] = best[place - 1]
+            place -= 1
+        best[place] = distance
+    return best[-1]
+
+
+@kernel
+def _break_ties(
+    found: Array, distances: Array, count: int, best: Array, labels: Array, place: Array
+) -> int:
+    """Move the chosen rows, sorted, to the front of ``found``, and give their number.
+
+    Rows tied for the last place enter by rank, a whole rank at a time, until there are enough.
+    """
+    edge = best[-1]
+    ranked = np.zeros(RANKS + 1, np.int64)
+    for each in range(count):
+        rank = -1
+        if distances[each] * TIED < edge:
+            rank = RANKS
+        elif distances[each] <= edge * TIED:
+            rank = tie_rank(labels, found[each], place[0], place[1])
+        if rank >= 0:
+            ranked[rank] += 1
+        distances[each] = rank
+    lowest, enough = RANKS, ranked[RANKS]
+    while enough < len(best) and lowest > 0:
+        lowest -= 1
+        enough += ranked[lowest]
+    chosen = 0
+    for each in range(count):
+        if distances[each] >= lowest:
+            found[chosen] = found[each]
+            chosen += 1
+    _shell_sort(found, chosen)
+    return chosen
+
+
+@kernel
+def _shell_sort(values: Array, count: int) -> None:
+    # Numba's own sort takes seconds to compile and allocates on every call.
+    gap = count
+    while gap > 1:
+        gap = (gap + 1) // 3
+        for start in range(gap, count):
+            value, place = values[start], start
+            while place >= gap and values[place - gap] > value:
+                values[place] = values[place - gap]
+                place -= gap
+            values[place] = value

@@ -1,0 +1,244 @@
+"""The rule ``analog``."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.clock import Unit
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.panel import Panel
+from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Signal, Step, fitted, parameter
+from marchland.simulation.rules.analog.layout import TIME, Layout, Weights
+from marchland.simulation.rules.analog.memory import Memory, half_up, remember, validation_split
+from marchland.simulation.rules.analog.nearest import Queries
+from marchland.simulation.rules.analog.search import search_weights
+from marchland.simulation.state import Field
+from marchland.simulation.world import World
+
+#: Hidden fields, shaped (outcome, district, replicate): the matched library row, or -1 at the
+#: start, and the number of rows that it was averaged with or drawn from.
+MATCH, RIVALS = "analog_match", "analog_rivals"
+#: A hidden field with the inputs of the step before, shape (column, district, replicate or 1).
+INPUTS = "analog_inputs"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analog(Rule):
+    """Each district changes as did the past district-month that was most like it.
+
+    The state of one month predicts the next, so a change to an input first shows a step later.
+    Each context group is also a signal: an intervention or a link that scales ``aid`` scales
+    every column of the group of that name.
+
+    Parameters
+    ----------
+    outcomes
+        The counts that the rule owns and predicts, each from its own analog.
+    columns
+        Named groups of further columns that describe a district, such as aid and population.
+    own_only
+        Columns that are not summed over neighbors.
+    simulated
+        Columns that are other rules' fields, not inputs.
+    weights
+        ``"search"`` tries every setting on the last ``validation`` periods, ``"standardized"``
+        sets all to 1, and a mapping gives them for each outcome.
+    window
+        The number of latest periods in the library; by default all.
+    match_zeros
+        Match districts at zero only with rows at zero, and others with others. The paper does not.
+    """
+
+    outcomes: tuple[str, ...] = ("events", "deaths")
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    own_only: tuple[str, ...] = ()
+    simulated: tuple[str, ...] = ()
+    weights: Literal["search", "standardized"] | Mapping[str, Weights] = "search"
+    validation: int = 12
+    window: int | None = None
+    match_zeros: bool = True
+    nearest: int = parameter(
+        1, 1, 500, "1 follows the best analog; more draws at random among that many."
+    )
+    ceiling: float = parameter(
+        2.0, 1, 100, "The most that a count can reach, as a multiple of the largest observed."
+    )
+    memory: Memory | None = fitted()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        layout = self.layout
+        if self.validation < 1 or (self.window is not None and self.window < 1):
+            raise MarchlandError("validation and window must each be 1 period or more.")
+        if isinstance(self.weights, str):
+            if self.weights not in ("search", "standardized"):
+                raise unknown("kind of weights", self.weights, ("search", "standardized"))
+        elif set(self.weights) != set(self.outcomes):
+            raise MarchlandError(f"Give weights for each of {', '.join(self.outcomes)}, no more.")
+        else:
+            for weights in self.weights.values():
+                layout.completed(weights)
+
+    @property
+    def layout(self) -> Layout:
+        """The columns of the state vector."""
+        return Layout(outcomes=self.outcomes, context=self.columns, own_only=self.own_only)
+
+    @property
+    def learned(self) -> Memory:
+        """What ``fit`` stored."""
+        if self.memory is None:
+            raise MarchlandError("The analog rule needs a past. Add a [history], or call fit.")
+        return self.memory
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.layout.context_columns
+
+    @property
+    def writes(self) -> tuple[Field, ...]:
+        counts = (Field(name, count=True) for name in self.outcomes)
+        return (*counts, *(Field(name, hidden=True) for name in (MATCH, RIVALS, INPUTS)))
+
+    @property
+    def receives(self) -> tuple[Signal, ...]:
+        return (EVENT_RATE, *(Signal(group, factor=True) for group in self.columns))
+
+    @property
+    def unit(self) -> Unit | None:
+        return self.memory and self.memory.calendar.unit
+
+    def fit(self, panel: Panel, world: World) -> Self:
+        layout, searches = self.layout, {}
+        if self.weights == "search":
+            library, trial = validation_split(layout, panel, world, self.validation, self.window)
+            searches = {
+                name: search_weights(layout, library, trial, name, self.match_zeros)
+                for name in self.outcomes
+            }
+            weights = {name: search.best for name, search in searches.items()}
+        elif isinstance(self.weights, str):
+            weights = dict.fromkeys(self.outcomes, layout.completed({TIME: 1.0}))
+        else:
+            weights = {name: layout.completed(self.weights[name]) for name in self.outcomes}
+        memory = remember(layout, panel, world, weights, searches, self.match_zeros, self.window)
+        return replace(self, memory=memory)
+
+    def start(self, step: Step) -> Arrays:
+        last = self.learned.last
+        if len(last[self.outcomes[0]]) != len(step.world):
+            raise MarchlandError("The analog rule was fitted to other districts. Fit it again.")
+        for name in self.outcomes:
+            _require(name, last[name][:, None], step, 0)
+        unmatched = np.full((len(self.outcomes), *step.shape), -1)
+        counts = {name: half_up(last[name][:, None]) for name in self.outcomes}
+        return {**counts, MATCH: unmatched, RIVALS: unmatched, INPUTS: self._context(step, {})}
+
+    def influence(self, step: Step) -> Arrays:
+        """Describe each district as the last step left it, with its neighbors' sums."""
+        layout = self.learned.layout
+        held = zip(layout.context_columns, step.state[INPUTS], strict=True)
+        own = [
+            step.state[name] * values if name in self.simulated else values for name, values in held
+        ]
+        own += [step.state[name] for name in self.outcomes]
+        shared = np.array([values[:, :1] for values in own])
+        for place in np.flatnonzero(~np.isfinite(shared).all(axis=(1, 2))):
+            _require(layout.own[place], shared[place], step, step.number - 1)
+        differs = np.array([v.shape[1] > 1 and bool((v != v[:, :1]).any()) for v in own])
+        values = np.array([own[place] for place in np.flatnonzero(differs)])
+        values = values.reshape(-1, *step.shape)
+        across = step.world.neighbor_sum(shared)
+        return {
+            "vectors": layout.vectors(step.calendar, [step.number - 1], shared, across)[0],
+            "varying": np.flatnonzero(np.r_[False, False, differs, differs[layout.summed]]),
+            "values": np.r_[values, step.world.neighbor_sum(values[layout.summed[differs]])],
+        }
+
+    def update(self, step: Step, signals: Arrays) -> Arrays:
+        """Apply the change that followed each analog, and then any links and interventions."""
+        memory = self.learned
+        queries = Queries(
+            vectors=signals["vectors"],
+            districts=np.arange(len(step.world)),
+            varying=signals["varying"],
+            values=signals["values"],
+            # Rows are drawn in order of their change, so one number keeps the outcomes in step.
+            uniform=step.random.uniform("analog") if self.nearest > 1 else np.zeros(step.shape),
+        )
+        matches = {
+            name: memory.matchers[name].match(queries, step.state[name], int(self.nearest))
+            for name in self.outcomes
+        }
+        counts = {}
+        for name, match in matches.items():
+            counts[name] = half_up(np.minimum(match.predicted, self.ceiling * memory.peak[name]))
+            if EVENT_RATE.name in signals:
+                counts[name] = _rounded_at_random(counts[name] * signals[EVENT_RATE.name], step)
+        return {
+            **self._following_events(counts, step),
+            MATCH: np.array([match.row for match in matches.values()]),
+            RIVALS: np.array([match.rivals for match in matches.values()]),
+            INPUTS: self._context(step, signals),
+        }
+
+    def _context(self, step: Step, signals: Arrays) -> Array:
+        """This step's inputs, scaled by group. A simulated column keeps only its factor."""
+        one = np.ones((len(step.world), 1))
+        values = [
+            (one if name in self.simulated else step.state[name]) * signals.get(group, 1.0)
+            for group, names in self.columns.items()
+            for name in names
+        ]
+        return np.array(np.broadcast_arrays(one, *values))[1:]
+
+    def _following_events(self, counts: Arrays, step: Step) -> Arrays:
+        """The counts after interventions on events, which carry the other outcomes with them."""
+        before = counts.get("events")
+        if before is None or (after := step.adjust("events", before)) is before:
+            return counts
+        spared = np.minimum(step.adjust("events", np.ones(step.shape)), 1)
+        share = np.where(before > 0, after / np.maximum(before, 1), spared)
+        added = np.where(before > 0, 0, after)
+        others = {
+            name: _rounded_at_random(values * share + added * self.learned.per_event(name), step)
+            for name, values in counts.items()
+        }
+        return {**others, "events": after}
+
+    def explain(self, state: Arrays, world: World, district: str, replicate: int = 0) -> list[str]:
+        """Which past district-month each outcome followed at the last step, in words."""
+        at = (slice(None), world.number(district), replicate)
+        rows = zip(self.outcomes, state[MATCH][at], state[RIVALS][at], strict=True)
+        return [
+            self.learned.describe(name, row, rivals, world, drawn=self.nearest > 1)
+            for name, row, rivals in rows
+            if row >= 0
+        ]
+
+    def basis(self) -> list[Basis]:
+        assumed = (
+            "A district changes as its analog did. A difference that follows a change to an "
+            "input shows which past months are matched, and is no estimate of an effect. "
+            f"No count passes {self.ceiling:g} times the largest observed."
+        )
+        return [*self.learned.basis(), Basis("assumed", "Analog rule", assumed)]
+
+
+def _rounded_at_random(values: Array, step: Step) -> Array:
+    """Whole numbers with the right mean, so that a small factor is not rounded away."""
+    whole = np.floor(values)
+    return whole + (step.random.uniform("round") < values - whole)
+
+
+def _require(name: str, values: Array, step: Step, number: int) -> None:
+    missing = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    if len(missing):
+        raise MarchlandError(
+            f"The analog rule needs {name!r} for {step.calendar.label(number)}, but it is missing "
+            f"in {len(missing)} districts, first {step.world.names[missing[0]]!r}. Fill in the "
+            "table, end the history or the run earlier, or leave the column out."
+        )
