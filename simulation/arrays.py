@@ -20,6 +20,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def inlined(function: Function) -> Function:
+    """Compile a small function into each kernel that calls it, so that loops can vectorize."""
+    return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
+
+
 def frozen(values: Array) -> Array:
     """Mark an array read-only, so that forks and recordings can share it."""
     values.setflags(write=False)

@@ -16,11 +16,14 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 
 WIDTH = 32
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
+_UNIT = float(np.log(2) / 2)
+# Adding this rounds to a whole k and leaves the exponent bits of 2^(k - 1) in the lowest places.
+_ROUNDER = 1.5 * 2**52 + 1022
 
 
 class _Lanes(types.Type):
@@ -63,43 +66,73 @@ def _emitter(kinds: tuple, emit: Callable[..., Any], result: Any = _LANES) -> tu
     return result(*kinds), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    array, at, count = arguments[:3]
-    data = context.make_array(signature.args[0])(context, builder, array).data
-    pointer = builder.bitcast(builder.gep(data, [at]), _VECTOR.as_pointer())
+def _pointer(builder: Any, address: Any, count: Any) -> tuple[Any, Any]:
+    """A vector's address as a pointer, and the mask of its first ``count`` lanes."""
     count = builder.trunc(_call(builder, "smin.i64", count.type, count, count.type(WIDTH)), _INDEX)
     places = ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH)))
-    return pointer, builder.icmp_signed("<", places, _repeat(builder, count))
-
-
-def _is_floats(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.dtype == types.float64 and array.layout == "C"
+    mask = builder.icmp_signed("<", places, _repeat(builder, count))
+    return builder.inttoptr(address, _VECTOR.as_pointer()), mask
 
 
 @intrinsic
-def load(_: Any, array: Any, at: Any, count: Any) -> Any:
-    """``array[at:at + min(count, WIDTH)]``, with zeros in the lanes that are left over."""
+def address(_: Any, array: Any, at: Any) -> Any:
+    """Where ``array[at]`` lies in memory. The caller keeps the array alive."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, mask = _address(context, builder, signature, arguments)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.ptrtoint(builder.gep(data, [arguments[1]]), ir.IntType(64))
+
+    floats = isinstance(array, types.Array) and array.dtype == types.float64 and array.layout == "C"
+    return (types.int64(array, types.int64), generate) if floats else None
+
+
+@intrinsic
+def load_from(_: Any, place: Any, count: Any) -> Any:
+    """:func:`load` from an :func:`address`, so that one loop can read several arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, mask = _pointer(builder, *arguments)
         name = f"masked.load.v{WIDTH}f64.p0"
         return _call(builder, name, _VECTOR, pointer, _INDEX(8), mask, _VECTOR(None))
 
-    return (_LANES(array, types.int64, types.int64), generate) if _is_floats(array) else None
+    return _LANES(types.int64, types.int64), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, at: Any, count: Any, value: Any) -> Any:
-    """Write the first ``min(count, WIDTH)`` lanes to ``array[at:]``."""
-
+def _store_to(_: Any, place: Any, count: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, mask = _address(context, builder, signature, arguments)
+        pointer, mask = _pointer(builder, *arguments[:2])
         name = f"masked.store.v{WIDTH}f64.p0"
-        _call(builder, name, ir.VoidType(), arguments[3], pointer, _INDEX(8), mask)
+        _call(builder, name, ir.VoidType(), arguments[2], pointer, _INDEX(8), mask)
         return context.get_dummy_value()
 
-    signature = types.none(array, types.int64, types.int64, _LANES)
-    return (signature, generate) if _is_floats(array) and array.mutable else None
+    return types.none(types.int64, types.int64, _LANES), generate
+
+
+@inlined
+def load(array: Array, at: int, count: int) -> Any:
+    """``array[at:at + min(count, WIDTH)]``, with zeros in the lanes that are left over."""
+    return load_from(address(array, at), count)
+
+
+@inlined
+def store(array: Array, at: int, count: int, value: Any) -> None:
+    """Write the first ``min(count, WIDTH)`` lanes to ``array[at:]``."""
+    _store_to(address(array, at), count, value)
+
+
+@intrinsic
+def prefetch(_: Any, place: Any) -> Any:
+    """Start moving the vector at an :func:`address` into cache. A wrong address is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for line in range(0, 8 * WIDTH, 64):
+            first = builder.add(arguments[0], arguments[0].type(line))
+            pointer = builder.inttoptr(first, ir.IntType(8).as_pointer())
+            _call(builder, "prefetch.p0", ir.VoidType(), pointer, _INDEX(0), _INDEX(3), _INDEX(1))
+        return context.get_dummy_value()
+
+    return types.none(types.int64), generate
 
 
 @intrinsic
@@ -161,29 +194,40 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
-@kernel
+@inlined
 def clip(value: Any, low: float, high: float) -> Any:
     """Each lane, kept between two numbers."""
     value = if_less(value, low, low, value)
     return if_less(high, value, high, value)
 
 
-@kernel
-def tanh(value: Any) -> Any:
-    """The hyperbolic tangent, to within 5e-15, with one division and no branch.
+@intrinsic
+def _as_exponent(_: Any, value: Any) -> Any:
+    """The power of two whose exponent bits are the lowest bits of ``value``."""
 
-    Lambert's continued fraction gives tanh(x/4) as a ratio, and two uses of
-    tanh(2y) = 2 tanh(y) / (1 + tanh(y)^2) bring it to x.
+    def emit(builder: Any, vector: Any) -> Any:
+        bits = builder.bitcast(vector, ir.VectorType(ir.IntType(64), WIDTH))
+        return builder.bitcast(builder.shl(bits, bits.type(52)), _VECTOR)
+
+    return _emitter((value,), emit)
+
+
+@inlined
+def tanh(value: Any, slope: float, floor: float) -> Any:
+    """The hyperbolic tangent of ``slope * value``, to within 1e-15, with no branch.
+
+    Arguments below ``floor``, which is at least -20, count as ``floor``. Write x = (k + f) u with
+    k whole and u = ln(2) / 2. Lambert's continued fraction gives tanh(f u) = p / q, and then
+    tanh(x) = (h (p + q) + p) / (h (p + q) + q), with h = (2^k - 1) / 2.
     """
-    quarter = clip(value, -19.0, 19.0) * 0.25
-    square = quarter * quarter
-    above = multiply_add(multiply_add(square, 36.0, 6930.0), square, 270270.0)
-    above = multiply_add(above, square, 2027025.0) * quarter
-    below = multiply_add(multiply_add(square + 630.0, square, 51975.0), square, 945945.0)
-    below = multiply_add(below, square, 2027025.0)
-    for _ in range(2):
-        above, below = (above + above) * below, multiply_add(above, above, below * below)
-    return above / below
+    units = clip(value * (slope / _UNIT), floor / _UNIT, 20 / _UNIT)
+    rounded = units + _ROUNDER
+    rest = units - (rounded - _ROUNDER)
+    square = rest * rest
+    above = multiply_add(square + 105 / _UNIT**2, square, 945 / _UNIT**4) * rest
+    below = multiply_add(multiply_add(square, 15 / _UNIT, 420 / _UNIT**3), square, 945 / _UNIT**5)
+    half, both = _as_exponent(rounded) - 0.5, above + below
+    return multiply_add(half, both, above) / multiply_add(half, both, below)
 
 
 @kernel

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
 
 
-@kernel
+@inlined
 def philox(key: Any, first: Any, second: Any, third: Any, fourth: Any) -> tuple[Any, Any, Any, Any]:
     """Scramble a counter of four 32-bit words under a 64-bit key."""
     a, b = np.uint64(first) & _LOW, np.uint64(second) & _LOW
@@ -33,7 +33,7 @@ def philox(key: Any, first: Any, second: Any, third: Any, fourth: Any) -> tuple[
     return a, b, c, d
 
 
-@kernel
+@inlined
 def uniform_at(key: int, step: int, replicate: int, unit: int, index: int) -> float:
     """One number strictly between 0 and 1, for kernels that draw as they go.
 
@@ -46,11 +46,16 @@ def uniform_at(key: int, step: int, replicate: int, unit: int, index: int) -> fl
 
 @kernel
 def _fill(key: int, step: int, replicates: Array, out: Array) -> None:
-    for index in range(out.shape[0]):
-        for unit in range(out.shape[1]):
-            row = out[index, unit]
-            for lane in range(len(replicates)):
-                row[lane] = uniform_at(key, step, replicates[lane], unit, index)
+    draws, units, width = out.shape
+    for index in range(draws):
+        if width == 1:  # The innermost loop is the one that vectorizes.
+            cells, replicate = out[index].ravel(), replicates[0]
+            for unit in range(units):
+                cells[unit] = uniform_at(key, step, replicate, unit, index)
+            continue
+        for unit in range(units):
+            for lane in range(width):
+                out[index, unit, lane] = uniform_at(key, step, replicates[lane], unit, index)
 
 
 @lru_cache(maxsize=1024)

@@ -13,15 +13,18 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 from marchland.simulation.lanes import (
     WIDTH,
+    address,
     aligned,
     any_less,
     clip,
     if_less,
     load,
+    load_from,
     multiply_add,
+    prefetch,
     splat,
     store,
     tanh,
@@ -53,23 +56,24 @@ def linear_terms(
         terms, offset = 2 * terms, -terms.sum(axis=1)
     target, source = np.nonzero(terms)
     start = np.searchsorted(target, np.arange(driven + 1))
-    return start.astype(np.uint64), source * WIDTH, terms[target, source], offset
+    return start.astype(np.uint64), source.astype(np.uint64), terms[target, source], offset
 
 
-@kernel
+@inlined
 def _transferred(total: Any, transfer: int, steepness: float) -> Any:
+    if transfer == RECTIFIED_TANH:
+        return tanh(total, steepness, 0.0)
     if transfer == BIVALENT:
         return if_less(0.0, total, 1.0, 0.0)
     if transfer == TRIVALENT:
         return if_less(0.0, total, 1.0, if_less(total, 0.0, -1.0, 0.0))
     if transfer == LINEAR:
         return clip(total * steepness, 0.0, 1.0)
-    squashed = tanh(total * (0.5 * steepness if transfer == SIGMOID else steepness))
-    if transfer == RECTIFIED_TANH:
-        return clip(squashed, 0.0, 1.0)
+    squashed = clip(
+        tanh(total, steepness / 2 if transfer == SIGMOID else steepness, -20.0), -1.0, 1.0
+    )
     if transfer == SIGMOID:
-        return clip(multiply_add(squashed, 0.5, 0.5), 0.0, 1.0)
-    squashed = clip(squashed, -1.0, 1.0)
+        return multiply_add(squashed, 0.5, 0.5)
     if transfer == TANH:
         return squashed
     return if_less(total, 0.0, squashed, if_less(1.0, total, squashed, total))
@@ -100,29 +104,42 @@ def advance(
     transfer, steepness, low, gain, tolerance, patience, limit = settings
     concepts, cells = len(driven), driven.shape[1] * driven.shape[2]
     result, taken = aligned(driven.size), aligned(cells if patience else 0)
-    now, ones = aligned((concepts + len(drivers)) * WIDTH), np.ones(WIDTH)
+    ones, now = np.ones(WIDTH), aligned((concepts + len(drivers)) * WIDTH)
+    # Concepts are read where they lie. Those that change first, or that end short of a whole
+    # vector, are copied to now.
+    places = np.empty(concepts + len(drivers), dtype=np.int64)
     for at in range(0, cells, WIDTH):
         count = cells - at
         for concept in range(concepts):
-            value = load(driven, concept * cells + at, count)
-            if rows[COUPLED, concept] >= 0:
-                increment = load(outside, rows[COUPLED, concept] * cells + at, count)
-                value = clip(value + increment, low, 1.0)
-            if rows[HELD, concept] >= 0:
-                held = load(outside, rows[HELD, concept] * cells + at, count)
-                value = if_less(held, np.inf, held, value)
-            store(now, concept * WIDTH, WIDTH, value)
+            places[concept] = address(driven, concept * cells + at)
+            if patience or count < WIDTH or max(rows[COUPLED, concept], rows[HELD, concept]) >= 0:
+                value = load_from(places[concept], count)
+                if rows[COUPLED, concept] >= 0:
+                    increment = load(outside, rows[COUPLED, concept] * cells + at, count)
+                    value = clip(value + increment, low, 1.0)
+                if rows[HELD, concept] >= 0:
+                    held = load(outside, rows[HELD, concept] * cells + at, count)
+                    value = if_less(held, np.inf, held, value)
+                store(now, concept * WIDTH, WIDTH, value)
+                places[concept] = address(now, concept * WIDTH)
         for driver in range(len(drivers)):
-            store(
-                now, (concepts + driver) * WIDTH, WIDTH, load(drivers, driver * cells + at, count)
-            )
+            row = concepts + driver
+            places[row] = address(drivers, driver * cells + at)
+            if count < WIDTH:
+                store(now, row * WIDTH, WIDTH, load_from(places[row], count))
+                places[row] = address(now, row * WIDTH)
         waiting, iterations = load(ones, 0, count) * patience, splat(0.0)
         for _ in range(limit):
-            change = splat(0.0)
             for concept in range(concepts):
+                prefetch(address(driven, concept * cells + at + WIDTH))
+                prefetch(address(result, concept * cells + at + WIDTH))
+                if concept < len(drivers):
+                    prefetch(address(drivers, concept * cells + at + WIDTH))
                 total = splat(offset[concept])
                 for term in range(start[concept], start[concept + 1]):
-                    total = multiply_add(weight[term], load(now, source[term], WIDTH), total)
+                    total = multiply_add(
+                        weight[term], load_from(places[source[term]], WIDTH), total
+                    )
                 if rows[PUSHED, concept] >= 0:
                     push = load(outside, rows[PUSHED, concept] * cells + at, count)
                     total = multiply_add(gain, push, total)
@@ -130,20 +147,21 @@ def advance(
                 if rows[HELD, concept] >= 0:
                     held = load(outside, rows[HELD, concept] * cells + at, count)
                     value = if_less(held, np.inf, held, value)
-                if patience:
-                    before = load(now, concept * WIDTH, WIDTH)
-                    value = if_less(0.0, waiting, value, before)
-                    if watched[concept]:
-                        moved = if_less(value, before, before - value, value - before)
-                        change = if_less(change, moved, moved, change)
                 store(result, concept * cells + at, count, value)
             if not patience:
                 break
+            change = splat(0.0)
+            for concept in range(concepts):
+                before = load(now, concept * WIDTH, WIDTH)
+                value = if_less(0.0, waiting, load(result, concept * cells + at, count), before)
+                if watched[concept]:
+                    moved = if_less(value, before, before - value, value - before)
+                    change = if_less(change, moved, moved, change)
+                store(now, concept * WIDTH, WIDTH, value)
+                store(result, concept * cells + at, count, value)
             iterations = iterations + if_less(0.0, waiting, 1.0, 0.0)
             waiting = if_less(tolerance, change, patience, waiting - 1.0)
             store(taken, at, count, if_less(0.0, waiting, 0.0 - iterations, iterations))
             if not any_less(0.0, waiting):
                 break
-            for concept in range(concepts):
-                store(now, concept * WIDTH, WIDTH, load(result, concept * cells + at, count))
     return result.reshape(driven.shape), taken
