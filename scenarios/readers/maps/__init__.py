@@ -1,0 +1,1 @@
+"""Cognitive maps in and out: Mental Modeler, matrices, edge lists and experts' ratings."""

@@ -1,0 +1,101 @@
+"""What a map file holds, before its answers are turned into weights."""
+
+import re
+from dataclasses import dataclass, field
+
+from marchland.simulation.errors import MarchlandError
+from marchland.simulation.rules.cognitive_map.concept_map import MAX_CONCEPTS
+
+Link = tuple[str, str]
+
+
+def same_name(name: str) -> str:
+    """What two spellings of one name share. R, for one, writes spaces in a header as dots."""
+    return re.sub(r"[\s._]+", " ", name.casefold()).strip()
+
+
+@dataclass
+class Annotations:
+    """What Mental Modeler keeps beside the weights, carried along when a map is converted.
+
+    The author is left out, since that may be a participant's name.
+
+    Attributes
+    ----------
+    concepts, links
+        Notes, units, screen positions and the like, under Mental Modeler's own keys.
+    scenarios
+        For each saved scenario, the value at which each concept is held.
+    """
+
+    title: str = ""
+    concepts: dict[str, dict[str, str]] = field(default_factory=dict)
+    links: dict[Link, dict[str, str]] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    scenarios: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
+@dataclass
+class Expert:
+    """One person's map or ratings.
+
+    Attributes
+    ----------
+    answers
+        For each link, a number or a rating, as text.
+    """
+
+    concepts: set[str] = field(default_factory=set)
+    answers: dict[Link, str] = field(default_factory=dict)
+
+
+@dataclass
+class Contents:
+    """The answers in one or more files, gathered by a reader.
+
+    Attributes
+    ----------
+    layout
+        The kind of file, in words.
+    places
+        Where each distinct answer was first seen.
+    zero_links
+        Whether a weight of 0 still draws a link, as it does in a list but not in a matrix.
+    """
+
+    layout: str = ""
+    experts: dict[str, Expert] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    zero_links: bool = False
+    annotations: Annotations = field(default_factory=Annotations)
+    _spellings: dict[str, str] = field(default_factory=dict)
+    _names: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def concepts(self) -> tuple[str, ...]:
+        """Every concept, in order of first appearance and as first spelled."""
+        return tuple(self._names.values())
+
+    def concept(self, expert: str, text: str) -> str:
+        """Note that an expert's map has a concept, and give the name that it goes by."""
+        if text not in self._spellings:
+            # An apostrophe keeps a spreadsheet from running a name as a formula.
+            name = " ".join(re.sub(r"^'(?=[-+=@])", "", text).split())
+            self._spellings[text] = self._names.setdefault(same_name(name), name)
+            if len(self._names) > MAX_CONCEPTS:
+                raise MarchlandError(f"A map has at most {MAX_CONCEPTS:,} concepts.")
+        if expert not in self.experts:
+            self.experts[expert] = Expert()
+        self.experts[expert].concepts.add(self._spellings[text])
+        return self._spellings[text]
+
+    def add(self, expert: str, source: str, target: str, answer: str, place: str) -> None:
+        """Note what an expert said of a link."""
+        link = self.concept(expert, source), self.concept(expert, target)
+        earlier = self.experts[expert].answers.setdefault(link, answer)
+        if earlier != answer:
+            raise MarchlandError(
+                f"{place}: the link from {link[0]!r} to {link[1]!r} is given twice, as {earlier} "
+                f"and {answer}. Keep one, or add a column named expert that says who gave each."
+            )
+        self.places.setdefault(answer, place)
