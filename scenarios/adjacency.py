@@ -1,0 +1,110 @@
+"""Which shapes share a border, and which points are near each other."""
+
+import numpy as np
+import shapely
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.errors import MarchlandError
+
+KM_PER_DEGREE = np.radians(EARTH_RADIUS_KM)
+MAX_TOLERANCE_KM = 0.5
+#: The default tolerance as a share of the median district's width.
+TOLERANCE_SHARE = 0.02
+#: Shapes that meet at a corner stay within the tolerance of each other for about twice its length.
+CORNER_LENGTHS = 4
+MAX_LINKS = 10_000_000
+
+
+def in_km(shapes: Array, latitude: float) -> Array:
+    """Shapes on a flat map in kilometers, true at one latitude."""
+    scale = KM_PER_DEGREE * np.array([np.cos(np.radians(latitude)), 1])
+    return shapely.transform(shapes, lambda degrees: degrees * scale)
+
+
+def middle_latitude(shapes: Array) -> float:
+    """The latitude halfway up the map."""
+    return float(shapely.total_bounds(shapes)[1::2].mean())
+
+
+def default_tolerance_km(shapes: Array) -> float:
+    """Wide enough for the gaps that simplifying leaves, and narrow beside a district."""
+    area = np.median(shapely.area(shapes)) * np.cos(np.radians(middle_latitude(shapes)))
+    return min(MAX_TOLERANCE_KM, float(f"{TOLERANCE_SHARE * KM_PER_DEGREE * np.sqrt(area):.1g}"))
+
+
+def shared_borders(shapes: Array, tolerance_km: float) -> Array:
+    """The pairs of polygons that share an edge, shape (links, 2). A corner is not a border.
+
+    An edge is shared if both outlines hold the very same line, or if they overlap or run within
+    the tolerance of each other for several times its length.
+    """
+    exact = _sharing_a_segment(shapes)
+    flat = in_km(shapes, middle_latitude(shapes))
+    boxes = shapely.bounds(flat) + tolerance_km * np.array([-1, -1, 1, 1])
+    pairs = shapely.STRtree(flat).query(shapely.box(*boxes.T)).T
+    code = np.array([len(shapes), 1])
+    pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & ~np.isin(pairs @ code, exact @ code)]
+    shapely.prepare(flat)
+    pairs = pairs[shapely.dwithin(flat[pairs[:, 0]], flat[pairs[:, 1]], tolerance_km)]
+    linked = _run_together(flat, pairs, tolerance_km)
+    short = pairs[~linked]
+    along = shapely.relate_pattern(shapes[short[:, 0]], shapes[short[:, 1]], "F***1****")
+    return np.concatenate([exact, pairs[linked], short[along]])
+
+
+def _sharing_a_segment(shapes: Array) -> Array:
+    """The quick case: outlines with the same two vertices in a row."""
+    parts, owner = shapely.get_parts(shapes, return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    vertices, ring = shapely.get_coordinates(rings, return_index=True)
+    points = vertices[:, 0] + 1j * vertices[:, 1]
+    real = (ring[1:] == ring[:-1]) & (points[1:] != points[:-1])
+    ends = np.sort(np.column_stack([points[:-1], points[1:]])[real], axis=1)
+    order = np.argsort(ends[:, 0].real + np.pi * ends[:, 1].imag + np.e * ends[:, 1].real)
+    ends, district = ends[order], owner[part[ring[1:][real]]][order]
+    # Copies of a segment that this order keeps apart are found by the slower tests.
+    same = (ends[1:] == ends[:-1]).all(axis=1) & (district[1:] != district[:-1])
+    pairs = np.sort(np.column_stack([district[:-1], district[1:]])[same], axis=1)
+    return np.column_stack(np.divmod(np.unique(pairs @ [len(shapes), 1]), len(shapes)))
+
+
+def _run_together(flat: Array, pairs: Array, tolerance_km: float) -> Array:
+    """Whether each pair is within half the tolerance of the same long strip of ground."""
+    used = np.unique(pairs)
+    grown = np.empty(len(flat), dtype=object)
+    simple = shapely.simplify(flat[used], tolerance_km / 20)
+    grown[used] = shapely.buffer(simple, tolerance_km / 2, quad_segs=2)
+    common = shapely.intersection(grown[pairs[:, 0]], grown[pairs[:, 1]])
+    west, south, east, north = shapely.bounds(common).T
+    extent = np.hypot(east - west, north - south)
+    return (extent > CORNER_LENGTHS * tolerance_km) & (shapely.area(common) > 0)
+
+
+def on_sphere(latitude: Array, longitude: Array) -> Array:
+    """Points in kilometers from the Earth's center, where nearness is that along the surface."""
+    north, east = np.radians(latitude), np.radians(longitude)
+    axes = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    return EARTH_RADIUS_KM * np.column_stack(axes)
+
+
+def chord_km(distance_km: float) -> float:
+    """The straight line through the Earth under a distance along its surface."""
+    return 2 * EARTH_RADIUS_KM * np.sin(min(distance_km / (2 * EARTH_RADIUS_KM), np.pi / 2))
+
+
+def nearby(centers: Array, nearest: int | None, within_km: float | None) -> Array:
+    """Pairs of points: each with its ``nearest`` few, those ``within_km``, or the few within."""
+    from scipy.spatial import KDTree
+
+    points = on_sphere(*centers.T)
+    tree, reach = KDTree(points), np.full(len(points), chord_km(within_km or np.inf))
+    if nearest is not None:
+        # Places tied with the last of the nearest are linked too, so file order cannot matter.
+        last = tree.query(points, [min(nearest + 1, len(points))])[0][:, 0]
+        reach = np.minimum(reach, last + 1e-6)
+    sizes = tree.query_ball_point(points, reach, return_length=True)
+    if sizes.sum() > MAX_LINKS:
+        raise MarchlandError(f"That nearness makes {sizes.sum():,} links. Give a smaller one.")
+    found = np.concatenate(tree.query_ball_point(points, reach))
+    return np.column_stack([np.repeat(np.arange(len(points)), sizes), found])

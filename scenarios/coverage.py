@@ -1,0 +1,142 @@
+"""The time that event files speak for. Silence inside it is zero, and outside it is missing."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.clock import Calendar
+from marchland.simulation.errors import MarchlandError
+
+Day = np.datetime64
+
+#: This many quiet days at the edge of a file are never surprising.
+QUIET_DAYS = 3
+#: How many dates at the edge of a file show its usual rhythm, at the least and at the most.
+FEW_DATES, EDGE_DATES = 10, 50
+
+
+def month_start(day: Day) -> Day:
+    """The first day of a day's month."""
+    return day.astype("datetime64[M]").astype("datetime64[D]")
+
+
+def month_end(day: Day) -> Day:
+    """The last day of a day's month."""
+    return (day.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Span:
+    """The time that one file covers.
+
+    Parameters
+    ----------
+    days
+        The distinct days that its rows speak of, in order.
+    countries
+        The countries that it covers, or None for all.
+    exact
+        Whether its rows are weeks or months, so that its edges are known.
+    whole_months
+        Whether its source publishes nothing shorter than a month.
+    unfinished
+        Whether its source publishes the newest month before that month is over.
+    """
+
+    days: Array
+    countries: frozenset[str] | None = None
+    exact: bool = False
+    whole_months: bool = False
+    unfinished: bool = False
+
+    def start(self) -> Day:
+        """Its first day: the first of the month, unless its rhythm shows that it began later."""
+        return self._edge(self.days[:EDGE_DATES], self.days[0], month_start(self.days[0]))
+
+    def end(self, followed: bool) -> Day:
+        """Its last day. Only a file that another follows is taken to finish its month."""
+        if self.unfinished:
+            return month_start(self.days[-1]) - 1
+        if not followed:
+            return self.days[-1]
+        return self._edge(self.days[-EDGE_DATES:], self.days[-1], month_end(self.days[-1]))
+
+    def _edge(self, near: Array, seen: Day, bound: Day) -> Day:
+        if self.exact:
+            return seen
+        if self.whole_months or len(near) < FEW_DATES:
+            return bound
+        usual = max(QUIET_DAYS, 2 * np.diff(near).max().astype(int))
+        return bound if abs(bound - seen).astype(int) <= usual else seen
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Coverage:
+    """The spans of several files, cut to the dates asked for.
+
+    Parameters
+    ----------
+    begins
+        The day before which a country was not watched, where the source adds countries over time.
+    until
+        The last day asked for. It also declares that the files cover the time up to it.
+    """
+
+    spans: Sequence[Span]
+    begins: Mapping[str, Day] = field(default_factory=dict)
+    since: Day | None = None
+    until: Day | None = None
+
+    def days(self, countries: Collection[str]) -> Array:
+        """The days that are covered for any of these countries, in order."""
+        spans = self._spans(countries)
+        if not spans:
+            return np.array([], dtype="datetime64[D]")
+        last = max(span.days[-1] for span in spans)
+        ranges = [(span.start(), span.end(followed=span.days[-1] < last)) for span in spans]
+        if self.until is not None:
+            quiet, longest = self._silences(spans)
+            if quiet <= longest:
+                latest = max(span.start() for span in spans)
+                ranges.append((latest, self.until))
+        days = np.unique(np.concatenate([np.arange(start, end + 1) for start, end in ranges]))
+        if self.begins:
+            days = days[days >= min(self.begins[country] for country in countries)]
+        days = days if self.since is None else days[days >= self.since]
+        return days if self.until is None else days[days <= self.until]
+
+    def complete(self, calendar: Calendar, countries: Collection[str]) -> Array:
+        """The steps of a calendar that are covered on every day."""
+        steps, days = np.unique(calendar.steps_of(self.days(countries)), return_counts=True)
+        return steps[
+            days == (calendar.first_day(steps + 1) - calendar.first_day(steps)).astype(int)
+        ]
+
+    def check_declared(self, countries: Collection[str]) -> None:
+        """Refuse an ``until`` that would make a longer silence than any in the data."""
+        if self.until is None or self.until in self.days(countries):
+            return
+        quiet, longest = self._silences(self._spans(countries))
+        raise MarchlandError(
+            f"The events end on {self.until - quiet}, {quiet:,} days before {self.until}, but "
+            f"their longest silence is {longest:,} days. That time looks unobserved, not peaceful. "
+            "Give an earlier --origin or until, or add a file that covers it."
+        )
+
+    def _spans(self, countries: Collection[str]) -> list[Span]:
+        return [
+            span
+            for span in self.spans
+            if (span.countries is None or not span.countries.isdisjoint(countries))
+            and (self.until is None or span.days[0] <= self.until)
+        ]
+
+    def _silences(self, spans: Sequence[Span]) -> tuple[int, int]:
+        """The days from the last row to ``until``, and the most days between rows of a file."""
+        assert self.until is not None
+        seen = [span.days[span.days <= self.until] for span in spans]
+        least = 0 if spans[0].exact else QUIET_DAYS
+        longest = max(int(np.diff(days).astype(int).max(initial=0)) - 1 for days in seen)
+        return int((self.until - max(days[-1] for days in seen)).astype(int)), max(least, longest)

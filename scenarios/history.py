@@ -1,0 +1,167 @@
+"""The observed past of a scenario: events and deaths by period and district."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios.geography import Districts, DistrictSettings, read_districts
+from marchland.scenarios.names import NOT_FOUND
+from marchland.scenarios.periods import count_panel
+from marchland.scenarios.placement import UNMATCHED, PlacementSettings, needs_provinces
+from marchland.scenarios.readers.event_types import VIOLENCE
+from marchland.scenarios.readers.events import Events, EventSettings, EventSources
+from marchland.scenarios.receipt import Receipt, counted
+from marchland.scenarios.settings import InputFile, OneOrMore, validated
+from marchland.simulation.errors import MarchlandError
+from marchland.simulation.panel import EventLog, Panel
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """A panel, the account of the files behind it, and the rows and districts that it counts."""
+
+    panel: Panel
+    receipt: Receipt
+    events: Events
+    districts: Districts
+
+
+class HistorySettings(PlacementSettings, EventSettings):
+    """The events or counts that rules are fitted to."""
+
+    files: OneOrMore[InputFile] = []  # noqa: RUF012
+    """ACLED or UCDP files, or any tables of dates and places. They are merged by event id."""
+    types: OneOrMore[str] = [VIOLENCE]  # noqa: RUF012
+    """The event types, sub-types or classes to keep, or ``"all"``."""
+    step: Literal["month", "week"] = "month"
+    """The length of a period. Weeks start on Saturday, or on the day that weekly totals do."""
+
+    def load(self, districts: Districts) -> History:
+        """Read the files and count their rows by period and district."""
+        return self.count(self.place(self.read(self.files), districts), districts)
+
+    def count(self, events: Events, districts: Districts, *, by_type: bool = False) -> History:
+        """Count events that :meth:`place` has given their districts."""
+        countries = _countries(events, len(districts.world))
+        panel = count_panel(events, events.frame["position"], countries, self.step, by_type)
+        first, after = panel.calendar.first_day([0, len(panel)])
+        day = events.frame["date"].to_numpy()
+        reach = np.timedelta64(6 if events.resolution == "week" else 0, "D")
+        partial = {
+            f"in a {self.step} that is only partly covered": (day + reach < first) | (day >= after)
+        }
+        events = events.without(partial, "Declare the coverage with --origin or until.")
+        if any(map(np.any, partial.values())):
+            span = f"{panel.calendar.label(0)} to {panel.calendar.label(len(panel) - 1)}"
+            events = events.noting(f"A partly covered {self.step} is left out, leaving {span}.")
+        if events.totals and UNMATCHED in events.set_aside:
+            # The rows that found no district may be those of the districts that have none.
+            silent = np.bincount(events.frame["position"], minlength=len(countries)) == 0
+            panel = panel.with_series(
+                {name: np.where(silent, np.nan, values) for name, values in panel.series.items()}
+            )
+            if silent.any():
+                unknown = counted(silent.sum(), districts.level)
+                events = events.noting(f"Counts are unknown, not zero, in {unknown} with no rows.")
+        log = None if events.totals else event_log(events)
+        panel = Panel(calendar=panel.calendar, series=panel.series, log=log)
+        return History(panel, events.receipt, events, districts)
+
+
+def read_placed(
+    events: EventSources, districts: Any, **keys: Any
+) -> tuple[Events, Districts, HistorySettings]:
+    """Read events and districts, and give each row its district. See :func:`read_history`."""
+    own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
+    settings = validated(HistorySettings, keys)
+    rows = settings.read(events)
+    if not isinstance(districts, Districts):
+        source, districts = districts, read_districts(districts, **own)
+        if needs_provinces(rows) and districts.level != "province" and "level" not in own:
+            merged = districts.world.provinces is not None
+            districts = read_districts(source, **own, level="province") if merged else districts
+    return settings.place(rows, districts), districts, settings
+
+
+def read_history(
+    events: EventSources, districts: Any, *, by_type: bool = False, **keys: Any
+) -> History:
+    """Count political violence by month and district.
+
+    Districts are merged into provinces if the events name nothing finer.
+
+    Parameters
+    ----------
+    events
+        Paths or data frames.
+    districts
+        A path, a GeoDataFrame, or the result of :func:`read_districts`.
+    by_type
+        Also give a series ``events:TYPE`` for each of the finest event types.
+    **keys
+        Those of a scenario's ``[history]`` and ``[districts]``, such as ``until`` or ``id``.
+    """
+    rows, found, settings = read_placed(events, districts, **keys)
+    return settings.count(rows, found, by_type=by_type)
+
+
+def country_panel(
+    events: Events, step: Literal["month", "week"] = "week", *, by_type: bool = True
+) -> tuple[list[str], Panel]:
+    """The countries in alphabetical order, and a panel with them in place of districts."""
+    countries = events.countries
+    position = events.frame["country"].cat.set_categories(countries).cat.codes
+    return countries, count_panel(events, position, countries, step, by_type)
+
+
+def event_log(events: Events) -> EventLog:
+    """Single events in date order. Those not yet placed have the district -1."""
+    if events.totals:
+        raise MarchlandError(
+            f"{events.parts[0]} holds totals, which name no actors or places. This needs single "
+            "events, such as UCDP's."
+        )
+    frame = events.frame
+    if "position" not in frame:
+        frame = frame.assign(position=NOT_FOUND)
+    day = frame["date"].to_numpy().astype("datetime64[D]")
+    content = frame[["position", "latitude", "longitude", "deaths", "actor1", "actor2"]]
+    # Within a day the order follows the content, so that the order of the rows never matters.
+    scrambled = pd.util.hash_pandas_object(content, index=False).to_numpy() >> np.uint64(24)
+    order = np.argsort((day.astype(np.int64) << 40) + scrambled.astype(np.int64))
+    names, sides = _both_sides(frame, "", order)
+    kinds, kind = _both_sides(frame, "_kind", order)
+    named = np.flatnonzero(np.array([name != "" for name in names])[sides])
+    numbers, actors = pd.factorize(sides[named])
+    firsts = named[np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0]
+    sides = np.full(len(sides), -1)
+    sides[named] = numbers
+    return EventLog(
+        day=day[order],
+        district=frame["position"].to_numpy()[order],
+        latitude=frame["latitude"].to_numpy()[order],
+        longitude=frame["longitude"].to_numpy()[order],
+        deaths=frame["deaths"].to_numpy()[order],
+        sides=sides.reshape(-1, 2),
+        actors=tuple(names[code] for code in actors),
+        actor_kinds=tuple(kinds[code] for code in kind[firsts]),
+    )
+
+
+def _both_sides(frame: pd.DataFrame, ending: str, order: Any) -> tuple[list[Any], Any]:
+    """The labels of a pair of columns, and their codes, side by side and flattened."""
+    pair = [frame[f"actor{side}{ending}"].cat for side in "12"]
+    labels = sorted({*pair[0].categories, *pair[1].categories})
+    codes = [side.set_categories(labels).cat.codes.to_numpy()[order] for side in pair]
+    return labels, np.column_stack(codes).ravel()
+
+
+def _countries(events: Events, size: int) -> Sequence[str]:
+    """The country whose coverage each district has: that of most of its rows, or of most rows."""
+    frame, names = events.frame, events.frame["country"].cat.categories
+    cells = frame["position"].to_numpy() * len(names) + frame["country"].cat.codes.to_numpy()
+    votes = np.bincount(cells, minlength=size * len(names)).reshape(size, -1)
+    return list(names[(votes + votes.sum(axis=0) / (len(frame) + 1)).argmax(axis=1)])

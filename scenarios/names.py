@@ -1,0 +1,104 @@
+"""Comparing names as people write them, and finding districts by id or name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+from marchland.scenarios.files import FORMULA_STARTS
+from marchland.simulation.errors import MarchlandError
+from marchland.simulation.world import World
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NOT_FOUND = -1
+_UNIT_WORD = re.compile(
+    r"\s+(district|province|state|region|lga|county|governorate|department|municipality)$",
+    re.IGNORECASE,
+)
+
+
+def fold(name: str) -> str:
+    """A name without its case, accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
+
+
+def tidy(name: str) -> str:
+    """A name with composed accents and single, plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def whole(code: str) -> str:
+    """An id without the ``.0`` that it gains when saved as a float."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", code)
+
+
+def bare(name: str) -> str:
+    """A folded name without a closing word such as "state" or "district"."""
+    return fold(_UNIT_WORD.sub("", name))
+
+
+class Gazetteer:
+    """Finds the one district that a label means. A label that fits several finds none.
+
+    Parameters
+    ----------
+    match
+        The user's corrections: a label, and the id or name of the district that it means.
+    """
+
+    def __init__(self, world: World, match: Mapping[str, str] | None = None) -> None:
+        self.world = world
+        self.match = {fold(label): world.number(to) for label, to in (match or {}).items()}
+        self.provinces = set(map(bare, set(world.provinces or ())))
+        self.known: dict[tuple[int, str], list[int]] = defaultdict(list)
+        for number, (code, name) in enumerate(zip(world.ids, world.names, strict=True)):
+            for key in enumerate((code.casefold(), name, fold(name), bare(name))):
+                self.known[key].append(number)
+
+    def candidates(self, label: str, province: str = "") -> list[int]:
+        """The districts that fit a label: by id, or else by name, within a province if given."""
+        label = whole(tidy(label))
+        if label.startswith("'") and label[1:].startswith(FORMULA_STARTS):
+            label = label[1:]
+        if label in self.world.numbers:
+            return [self.world.numbers[label]]
+        for key in filter(None, (fold(f"{province}/{label}"), fold(label))):
+            if key in self.match:
+                return [self.match[key]]
+        keys = enumerate((label.casefold(), label, fold(label), bare(label)))
+        found = next((self.known[key] for key in keys if key[1] and key in self.known), [])
+        if province and self.world.provinces is not None:
+            inside = [at for at in found if bare(self.world.provinces[at]) == bare(province)]
+            # A namesake in another known province is another district.
+            if inside or bare(province) in self.provinces:
+                return inside
+        return found
+
+    def find(self, label: str, province: str = "") -> int:
+        """The position of the district, or ``NOT_FOUND``."""
+        found = self.candidates(label, province)
+        return found[0] if len(found) == 1 else NOT_FOUND
+
+    def find_all(self, cells: "pd.Series") -> list[int]:
+        """The position of each cell's district, or an error that names the first bad row."""
+        found = {label: self.find(label) for label in cells.unique()}
+        for row, label in cells.items() if NOT_FOUND in found.values() else ():
+            if found[label] == NOT_FOUND:
+                raise MarchlandError(
+                    f"{cells.attrs['source']}, row {row}: no one district is {self.why_not(label)}."
+                    " Write its id."
+                )
+        return [found[label] for label in cells]
+
+    def why_not(self, label: str, province: str = "") -> str:
+        """A label that was not found, with the districts that it may mean."""
+        found = self.candidates(label, province)
+        if found:
+            return f"{label!r} (several districts: {', '.join(self.world.ids[n] for n in found)})"
+        close = get_close_matches(label, (*self.world.names, *self.world.ids), n=1)
+        where = f" in {province}" if province else ""
+        return f"{label!r}{where}" + (f" (did you mean {close[0]!r}?)" if close else "")

@@ -1,0 +1,205 @@
+"""Giving each event or count its district, and noticing when the files do not belong together."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import shapely
+from pydantic import Field
+
+from marchland.scenarios import spatial
+from marchland.scenarios.adjacency import KM_PER_DEGREE
+from marchland.scenarios.geography import Districts
+from marchland.scenarios.names import NOT_FOUND, Gazetteer
+from marchland.scenarios.readers.event_rows import PRECISE, PROVINCE, swap_remedy
+from marchland.scenarios.readers.events import Events
+from marchland.scenarios.readers.labels import distinct, per_label
+from marchland.scenarios.receipt import counted, listed
+from marchland.scenarios.settings import Settings
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError
+
+SNAP_KM, POINT_SNAP_KM = 5.0, 50.0
+#: The shares of a country's events on the map at which it is surely, or hardly, that country's.
+MOSTLY, HARDLY = 0.8, 0.1
+UNMATCHED = "no district has that name or code"
+
+
+class PlacementSettings(Settings):
+    """How rows are given their districts."""
+
+    snap_km: float | None = Field(None, ge=0)
+    """How far a row may lie from its nearest district. By default 5 km, or 50 km from points."""
+    vague: Literal["set_aside", "keep"] = "set_aside"
+    """``"keep"`` puts rows located only to a province or country at their stand-in coordinates."""
+    match: dict[str, str] = {}  # noqa: RUF012
+    """Names in the data that the districts lack, each with the id or name of its district."""
+
+    def reach_km(self, districts: Districts) -> float:
+        """``snap_km``, or its default for these districts."""
+        default = POINT_SNAP_KM if districts.shapes is None else SNAP_KM
+        return default if self.snap_km is None else self.snap_km
+
+    def too_vague(self, precision: Array, districts: Districts) -> Array:
+        """Which rows are located too loosely to belong to one of these districts."""
+        fine = PROVINCE if districts.level == "province" else PRECISE
+        return (precision > fine) & (self.vague == "set_aside")
+
+    def place(self, events: Events, districts: Districts) -> Events:
+        """The events that have a district, with its ``position`` in their frame."""
+        frame = events.frame
+        if needs_provinces(events) and districts.level != "province":
+            raise MarchlandError(
+                f"{listed(events.parts)} gives only provinces, and {districts.source or 'the map'} "
+                "has districts. Give province boundaries, or merge the districts with --level "
+                'province (in a scenario, level = "province" under [districts]).'
+            )
+        labels = _labels(frame, districts)
+        vague = self.too_vague(frame["precision"].to_numpy(), districts)
+        # The coordinates beside a province's totals are only its center.
+        by_point = frame["latitude"].notna().to_numpy() & (districts.world.centers is not None)
+        by_point &= not (events.totals and bool(labels))
+        by_name = ~by_point & ~vague
+        position, notes = np.full(len(frame), NOT_FOUND), []
+        unnamed = by_name.copy()
+        if by_point.any():
+            position[by_point], notes = self._by_point(events, districts, by_point)
+        if by_name.any() and labels:
+            named = [cells[by_name] for cells in labels]
+            unnamed[by_name] = per_label(lambda *row: not any(row[1:]), *named)
+            position[by_name], note = self._by_name(frame[by_name], named, districts)
+            notes += note
+        lost = position == NOT_FOUND
+        reasons = {
+            "located only to a province or country": vague,
+            f"over {self.reach_km(districts):g} km from any district": lost & by_point,
+            "no coordinates or district": unnamed,
+            UNMATCHED: lost,
+        }
+        abroad = lost & by_point & ~_at_home(frame["country"], position)
+        reasons = {"in another country than the districts": abroad, **reasons}
+        remedy = (
+            f"{' '.join(notes)} Are these the wrong country's boundaries? Otherwise name the "
+            "columns with --column latitude=NAME --column longitude=NAME, or --column district=NAME."
+        )
+        placed = replace(events, frame=frame.assign(position=position))
+        return placed.without(reasons, remedy.strip()).noting(*notes)
+
+    def _by_point(
+        self, events: Events, districts: Districts, rows: Array
+    ) -> tuple[Array, list[str]]:
+        frame, reach = events.frame, self.reach_km(districts)
+        latitude, longitude = (frame[name].to_numpy()[rows] for name in ("latitude", "longitude"))
+        country = frame["country"][rows]
+
+        def locate(latitude: Array, longitude: Array) -> Array:
+            if districts.shapes is None:
+                return spatial.nearest(districts, latitude, longitude, reach)
+            return spatial.containing(districts, latitude, longitude)
+
+        position = locate(latitude, longitude)
+        # With one country's districts, another country's events just over the line stay out.
+        stray = (position == NOT_FOUND) & (districts.shapes is not None)
+        stray &= _at_home(country, position)
+        inside = _best_share(country, position)
+        if inside < 0.95:
+            swapped = _best_share(country, locate(longitude, latitude))
+            if swapped >= MOSTLY and swapped > inside + 0.05:
+                raise MarchlandError(
+                    f"Latitude and longitude look swapped in {listed(events.parts)}: {inside:.0%} "
+                    f"of the events lie in the districts, but {swapped:.0%} would the other way "
+                    f"round. {swap_remedy(events.columns['latitude'], events.columns['longitude'])}"
+                )
+        position[stray] = spatial.nearest(districts, latitude[stray], longitude[stray], reach)
+        found = position != NOT_FOUND
+        if _best_share(country, position) < HARDLY and not _inland(
+            districts, latitude[found], longitude[found]
+        ):
+            raise _elsewhere(events, districts, int(found.sum()))
+        moved = (stray & found).sum()
+        note = f"outside every shape went to the nearest district within {reach:g} km."
+        return position, [f"{counted(moved, 'event')} {note}"] * bool(moved)
+
+    def _by_name(
+        self, rows: pd.DataFrame, labels: list[pd.Series], districts: Districts
+    ) -> tuple[Array, list[str]]:
+        gazetteer = Gazetteer(districts.world, self.match)
+        codes, names = distinct(*labels)
+
+        def find(province: str, *own: str) -> int:
+            found = (gazetteer.find(label, province) for label in own if label)
+            return next((number for number in found if number != NOT_FOUND), NOT_FOUND)
+
+        found = np.array([find(*each) for each in names])
+        # Namesakes abroad, such as another country's "Centre", are not these districts.
+        pairs = pd.DataFrame({"country": rows["country"].array, "name": codes}).drop_duplicates()
+        home = _at_home(pairs["country"], found[pairs["name"]], by_number=False)
+        at_home = rows["country"].isin(pairs["country"][home]).to_numpy()
+        position = np.where(at_home, found[codes], NOT_FOUND)
+        missed = sorted(names[code] for code in np.unique(codes[at_home & (position < 0)]))
+        missed = [(next(filter(None, own[::-1])), above) for above, *own in missed if any(own)]
+        if not missed:
+            return position, []
+        shown = ", ".join(gazetteer.why_not(*each) for each in missed[:10])
+        more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
+        remedy = "Pair them with --match NAME=ID (in a scenario, match)."
+        return position, [f"No district found for {shown}{more}. {remedy}"]
+
+
+def needs_provinces(events: Events) -> bool:
+    """Whether the rows name nothing finer than a province."""
+    finer = {"district", "district_code", "location"} | (set() if events.totals else {"latitude"})
+    named = events.columns.keys()
+    return bool(named & {"province", "province_code"}) and not named & finer
+
+
+def _labels(frame: pd.DataFrame, districts: Districts) -> list[pd.Series]:
+    """The column that tells namesakes apart, then those that may name a unit, best first."""
+    roles = ["district_code", "location", "district"] if districts.shapes is None else []
+    roles = roles or ["district_code", "district"]
+    given = [role for role in frame.select_dtypes("category") if frame[role].cat.categories.any()]
+    if districts.level == "province" and {"province_code", "province"} & {*given}:
+        roles = ["province_code", "province"]
+    own = [frame[role] for role in roles if role in given]
+    own = own or [frame[role] for role in ["location"] if role in given]
+    return [frame["province"], *own] if own else []
+
+
+def _at_home(country: pd.Series, position: Array, by_number: bool = True) -> Array:
+    """Whether each row is of the country most found on the map, or of one mostly found on it."""
+    code = country.cat.codes.to_numpy()
+    found = np.bincount(code, position != NOT_FOUND)
+    share = found / np.maximum(np.bincount(code), 1)
+    best = found if by_number else found * share
+    return ((share > (0.5 if by_number else 2 / 3)) | (best == best.max()))[code]
+
+
+def _best_share(country: pd.Series, position: Array) -> float:
+    """The share of a country's rows that have a district, for the country with most such rows."""
+    code = country.cat.codes.to_numpy()
+    found = np.bincount(code, position != NOT_FOUND)
+    share = found / np.maximum(np.bincount(code), 1)
+    return float(share[(found * share).argmax()])
+
+
+def _inland(districts: Districts, latitude: Array, longitude: Array) -> bool:
+    """Whether many points lie well within the map, unlike a neighbor's events along its edge."""
+    if districts.shapes is None or not len(latitude):
+        return bool(len(latitude))
+    depth = min(SNAP_KM / KM_PER_DEGREE, np.sqrt(shapely.area(districts.shapes).sum()) / 20)
+    land = shapely.union_all(shapely.buffer(shapely.simplify(districts.shapes, depth / 4), depth))
+    return shapely.intersects_xy(land.buffer(-2 * depth), longitude, latitude).mean() > 0.25
+
+
+def _elsewhere(events: Events, districts: Districts, found: int) -> MarchlandError:
+    assert districts.world.centers is not None
+    frame, center = events.frame, np.median(districts.world.centers, axis=0)
+    countries = listed(list(filter(None, events.countries)))
+    return MarchlandError(
+        f"These look like the wrong country's boundaries: {len(frame) - found:,} of {len(frame):,} "
+        f"events lie outside {districts.source or 'the districts'}. The events are "
+        f"{f'in {countries}, ' * bool(countries)}around latitude {frame['latitude'].median():.1f}, "
+        f"longitude {frame['longitude'].median():.1f}, and the districts around {center[0]:.1f}, "
+        f"{center[1]:.1f}. Give the boundaries that belong to these events."
+    )

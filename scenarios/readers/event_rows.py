@@ -1,0 +1,241 @@
+"""One table of events or counts, in the columns that all sources share."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios.names import fold, tidy, whole
+from marchland.scenarios.readers.actors import actor_code, actor_kind, lasting_name
+from marchland.scenarios.readers.columns import Provider, provider, roles
+from marchland.scenarios.readers.dates import DateOrder, dates, month_text
+from marchland.scenarios.readers.event_types import modern
+from marchland.scenarios.readers.labels import per_label, relabeled
+from marchland.scenarios.readers.numbers import BLANKS, numbers
+from marchland.scenarios.receipt import counted
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError
+
+Resolution = Literal["day", "week", "month"]
+
+#: How well a row is located: to a district or better, only to a province, or worse.
+PRECISE, PROVINCE, COUNTRY = 0, 1, 2
+PLACES = ("country", "province", "province_code", "district", "district_code", "location")
+MAX_COUNT = 10**7
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Part:
+    """What one file or sheet holds.
+
+    Parameters
+    ----------
+    problems
+        For each reason, which rows of ``frame`` cannot be used.
+    columns
+        The column that was found for each role.
+    totals
+        Whether a row is a count of events rather than one event.
+    provisional
+        Whether this is one of UCDP's monthly Candidate files.
+    """
+
+    name: str
+    file: str
+    frame: pd.DataFrame
+    problems: dict[str, Array]
+    columns: dict[str, str]
+    provider: Provider
+    resolution: Resolution
+    totals: bool
+    provisional: bool
+    notes: list[str]
+
+
+def is_dated(table: pd.DataFrame, named: Mapping[str, str]) -> bool:
+    """Whether a table has a column of dates."""
+    return bool({"date", "month", "revised"} & roles(table, named).keys())
+
+
+def read_part(table: pd.DataFrame, named: Mapping[str, str], order: DateOrder | None) -> Part:
+    """Interpret a table of :func:`read_tables`."""
+    name, found, whose = table.attrs["source"], roles(table, named), provider(table)
+    if "revised" in found and not {"date", "month"} & found.keys():
+        found["date"] = found.pop("revised") if whose == "other" else None
+    if found.get("date", found.get("month")) is None:
+        raise MarchlandError(
+            f"{name} has no column of dates. Name it with --column date=NAME (in a scenario, "
+            f"columns = {{ date = ... }}). Its columns are {', '.join(table.attrs['header'][:40])}."
+        )
+    # An ACLED or UCDP row with a column called "count" is still one event.
+    totals = "events" in found and (whose == "other" or "actor1" not in found)
+    notes: list[str] = []
+    day, problems = _days(found, order, notes)
+    columns = {
+        "row": table.index.to_numpy(),
+        "id": "" if totals or "id" not in found else _ids(found["id"]),
+        "date": day.astype("datetime64[s]"),
+        **_counts(found, len(table), totals, problems, notes),
+        **_coordinates(found, len(table), name, notes),
+        **_labels(found, len(table), whose, name),
+        "revised": _number(found, "revised", len(table)),
+    }
+    if "error" in found and totals:
+        problems["marked as an error by its source"] = ~found["error"].isin(BLANKS).to_numpy()
+    resolution = _resolution(found, day, totals)
+    return Part(
+        name=name,
+        file=re.sub(r" \(sheet .*\)$", "", name),
+        frame=pd.DataFrame(columns, copy=False),
+        problems=problems,
+        columns={role: str(cells.name) for role, cells in found.items()},
+        provider=whose,
+        resolution=resolution,
+        totals=totals,
+        provisional=whose == "ucdp" and _provisional(found, name),
+        notes=[f"{name}: {note}" for note in notes],
+    )
+
+
+def _number(found: Mapping[str, pd.Series], role: str, size: int, kind: Any = "count") -> Array:
+    return numbers(found[role], kind=kind, strict=False) if role in found else np.full(size, np.nan)
+
+
+def _days(
+    found: Mapping[str, pd.Series], order: DateOrder | None, notes: list[str]
+) -> tuple[Array, dict[str, Array]]:
+    cells = found.get("date", found.get("month"))
+    assert cells is not None
+    if {"month", "year"} <= found.keys() and ("date" not in found or fold(cells.name) == "day"):
+        months = month_text(found["month"], found["year"])
+        cells = months if "date" not in found else months + "-" + cells.map(whole)
+    day = dates(cells, order=order, strict=False)
+    if np.isnat(day).all():
+        raise MarchlandError(
+            f"{cells.attrs.get('source', 'The table')}, column {cells.name!r} holds no dates: it "
+            f"starts with {cells.iloc[0][:40]!r}. Name another with --column date=NAME."
+        )
+    stated = _number(found, "year", len(day))
+    apart = day.astype("datetime64[Y]").astype(int) + 1970 - stated
+    if short := int((cells.str.startswith("00").to_numpy() & (apart == 0)).sum()):
+        notes.append(
+            f"{counted(short, 'date')} in a year such as 0016 mended from the year column."
+        )
+    vague = (_number(found, "date_prec", len(day)) >= 5).sum()
+    if vague:
+        notes.append(f"{counted(vague, 'event')} dated to over a month, counted on the first day.")
+    unread = np.isnat(day)
+    return day, {"unreadable date": unread, "date far from its year": ~unread & (abs(apart) > 1)}
+
+
+def _ids(cells: pd.Series) -> Any:
+    if cells.str.endswith("0").any() and cells.str.contains(".", regex=False).any():
+        cells = cells.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    blank = cells.isin(BLANKS)
+    return (cells.mask(blank, "") if blank.any() else cells).array
+
+
+def _counts(
+    found: Mapping[str, pd.Series],
+    size: int,
+    totals: bool,
+    problems: dict[str, Array],
+    notes: list[str],
+) -> dict[str, Array]:
+    def sound(values: Array) -> Array:
+        return (values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values))
+
+    events = _number(found, "events", size) if totals else np.ones(size)
+    deaths = _number(found, "deaths", size)
+    problems["unreadable count of events"] = ~sound(events)
+    if "deaths" in found:
+        blank = found["deaths"].isin(BLANKS).to_numpy()
+        problems["unreadable count of deaths"] = ~sound(deaths) & ~blank
+        if blank.any():
+            notes.append(f"{counted(blank.sum(), 'row')} without deaths: unknown, not zero.")
+    else:
+        notes.append("no column of deaths, so they are unknown. Name it with --column deaths=NAME.")
+    outside = (deaths < _number(found, "low", size)) | (deaths > _number(found, "high", size))
+    if outside.any():
+        notes.append(f"{counted(outside.sum(), 'row')} with a best estimate outside low to high.")
+    return {"events": events, "deaths": deaths}
+
+
+def _coordinates(
+    found: Mapping[str, pd.Series], size: int, name: str, notes: list[str]
+) -> dict[str, Array]:
+    latitude, longitude = (
+        _number(found, role, size, "degrees") for role in ("latitude", "longitude")
+    )
+    given = ~np.isnan(latitude + longitude)
+    real = (abs(latitude) <= 90) & (abs(longitude) <= 180)
+    turned = ~real & (abs(longitude) <= 90) & (abs(latitude) <= 180)
+    # One such row among others is a slip of the hand.
+    if turned.sum() > max(0.05 * given.sum(), 1) or (turned.any() and not real.any()):
+        raise MarchlandError(
+            f"{name}: latitudes reach {abs(latitude[turned]).max():g}, so latitude and longitude "
+            f"look swapped. {swap_remedy(found['latitude'].name, found['longitude'].name)}"
+        )
+    # Spreadsheets and geocoders put 0, 0 where they have no place.
+    real &= (latitude != 0) | (longitude != 0)
+    if "latitude" in found and not real.all():
+        notes.append(f"{counted((~real).sum(), 'row')} without usable latitude and longitude.")
+    where, geo = (_number(found, role, size) for role in ("where_prec", "geo_precision"))
+    return {
+        "latitude": np.where(real, latitude, np.nan),
+        "longitude": np.where(real, longitude, np.nan),
+        "precision": ((where >= 4) | (geo >= 3)).astype(np.int8) + (where >= 5),
+    }
+
+
+def swap_remedy(latitude: Any, longitude: Any) -> str:
+    """How to read two columns the other way round."""
+    return f"Swap them, or give --column latitude={longitude} --column longitude={latitude}."
+
+
+def _labels(
+    found: Mapping[str, pd.Series], size: int, whose: Provider, name: str
+) -> dict[str, pd.Categorical]:
+    empty = pd.Categorical.from_codes(np.zeros(size, dtype=np.int8), [""])
+
+    def text(role: str, blanks: tuple[str, ...] = BLANKS) -> pd.Categorical:
+        if role not in found:
+            return empty
+        return relabeled(lambda cell: "" if cell in blanks else tidy(cell), found[role])
+
+    # NA may be a place's name or code.
+    labels = {role: text(role, ()) for role in PLACES}
+    codes = {side: per_label(actor_code, text(f"actor{side}_code")) for side in "12"}
+    for side, code in codes.items():
+        actor = labels[f"actor{side}"] = relabeled(lasting_name, text(f"actor{side}"))
+        labels[f"actor{side}_kind"] = relabeled(actor_kind, actor, code)
+        labels[f"actor{side}_id"] = relabeled(whole, text(f"actor{side}_id"))
+    # HDX gives the type of a workbook's counts only in the file's name.
+    titled = re.search("politicalviolence|civiliantargeting|demonstration", fold(name))
+    untyped = titled[0] if titled and whose == "acled" and "type" not in found else ""
+    row = (relabeled(lambda kind: kind or untyped, text("type")), text("subtype"), codes["1"])
+    labels["type"] = relabeled(lambda *cells: modern(*cells, ucdp=whose == "ucdp")[0], *row)
+    labels["subtype"] = relabeled(lambda *cells: modern(*cells, ucdp=whose == "ucdp")[1], *row)
+    return labels
+
+
+def _resolution(found: Mapping[str, pd.Series], day: Array, totals: bool) -> Resolution:
+    if "date" not in found or fold(found["date"].name) == "referenceperiodstart":
+        return "month"
+    days = pd.unique(day[~np.isnat(day)].astype(int)).astype("datetime64[D]")
+    weekly = len(set(days.astype(int) % 7)) == 1
+    if weekly and (fold(found["date"].name) == "week" or (totals and len(days) > 2)):
+        return "week"
+    monthly = np.all(days == days.astype("datetime64[M]"))
+    undivided = re.fullmatch(r"\d{4}[-/]\d\d?", found["date"].iloc[0])
+    return "month" if monthly and (undivided or (totals and len(days) > 1)) else "day"
+
+
+def _provisional(found: Mapping[str, pd.Series], name: str) -> bool:
+    if re.search(r"candidate|\d\d[._]01?[._]\d", name, re.IGNORECASE):
+        return True
+    statuses = found["status"].unique() if "status" in found else ()
+    return any(fold(status) not in ("", "clear", "na") for status in statuses)

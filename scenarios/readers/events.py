@@ -1,0 +1,331 @@
+"""Event files and files of counts, from any source, as one table with its receipt."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from marchland.scenarios.coverage import Coverage, Span, month_end, month_start
+from marchland.scenarios.names import fold
+from marchland.scenarios.readers import event_types, revisions
+from marchland.scenarios.readers.columns import Provider, wanted
+from marchland.scenarios.readers.dates import DateOrder
+from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is_dated, read_part
+from marchland.scenarios.readers.labels import per_label, relabeled
+from marchland.scenarios.readers.table import Tabular, read_tables
+from marchland.scenarios.receipt import Receipt, SetAside, describe
+from marchland.scenarios.settings import OneOrMore, Settings, When, validated
+from marchland.simulation.arrays import Array
+from marchland.simulation.clock import Calendar, parse_day
+from marchland.simulation.errors import MarchlandError, unknown
+
+EventSources = Tabular | Sequence[Tabular]
+
+#: A Candidate file with this share of its rows in its last month covers only that month.
+ONE_MONTH_SHARE = 0.8
+_INTERNAL = ["revised", "actor1_id", "actor2_id"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Events:
+    """Rows of events or counts, and the account of those left out.
+
+    Parameters
+    ----------
+    frame
+        One row an event or a count, in the files' order: ``part`` (its place in ``parts``),
+        ``row``, ``id``, ``date``, ``events``, ``deaths``, ``latitude``, ``longitude``,
+        ``precision`` (1 if located only to a province, 2 if worse), ``country``, ``province``,
+        ``district`` and ``location`` as written, ``type``, ``subtype`` (the finest type known),
+        ``actor1``, ``actor2`` and their kinds. Unknown text is ``""`` and unknown numbers NaN.
+        Once placed, ``position`` is the row's place on the district axis.
+    parts
+        The names of the files or sheets.
+    totals
+        Whether rows are counts of events rather than single events.
+    resolution
+        The length of time that starts at a row's date.
+    columns
+        The column that was read for each role.
+    """
+
+    frame: pd.DataFrame = field(repr=False)
+    parts: tuple[str, ...]
+    provider: Provider
+    totals: bool
+    resolution: Resolution
+    columns: Mapping[str, str]
+    coverage: Coverage = field(default=Coverage(spans=()), repr=False)
+    set_aside: SetAside = field(default_factory=dict, repr=False)
+    selection: str = ""
+    vague_share: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def countries(self) -> list[str]:
+        """The countries of the rows, in alphabetical order."""
+        return sorted(self.frame["country"].unique())
+
+    @property
+    def receipt(self) -> Receipt:
+        """What was read, kept and set aside."""
+        months = self.coverage.complete(Calendar("month", "1970-01"), self.countries)
+        period = {"day": "daily", "week": "weekly", "month": "monthly"}[self.resolution]
+        deaths, days = self.frame["deaths"], self.frame["date"]
+        return Receipt(
+            files=self.parts,
+            provider=self.provider,
+            content=f"{period} totals" if self.totals else "single events",
+            selection=self.selection,
+            rows_kept=len(self.frame),
+            rows=self.set_aside,
+            events=int(self.frame["events"].sum()),
+            deaths=int(deaths.sum()) if deaths.count() else None,
+            first_date=f"{days.min():%Y-%m-%d}",
+            last_date=f"{days.max():%Y-%m-%d}",
+            months=months.astype("datetime64[M]"),
+            vague_share=self.vague_share,
+            notes=self.notes,
+        )
+
+    def noting(self, *notes: str) -> Self:
+        """The same events with more notes on the receipt."""
+        return replace(self, notes=(*self.notes, *notes))
+
+    def without(self, reasons: Mapping[str, Array], remedy: str = "") -> Self:
+        """Set rows aside, each under the first reason that marks it. None left is an error."""
+        aside, gone = dict(self.set_aside), np.zeros(len(self.frame), dtype=bool)
+        for reason, mask in reasons.items():
+            if (new := mask & ~gone).any():
+                rows = self.frame["row"][new].groupby(self.frame["part"][new])
+                aside[reason] = {self.parts[part]: each.to_numpy() for part, each in rows}
+                gone |= new
+        if gone.all():
+            account = " ".join(f"{label}: {rows}." for label, rows in describe(aside).items())
+            raise MarchlandError(f"No events are left. {account} {remedy}".strip())
+        frame = self.frame[~gone].reset_index(drop=True) if gone.any() else self.frame
+        return replace(self, frame=frame, set_aside=aside)
+
+
+class EventSettings(Settings):
+    """How to read event files, and which rows to keep."""
+
+    columns: dict[str, str] = {}  # noqa: RUF012
+    """Columns that cannot be told by their names, as in ``{ date = "When", deaths = "Toll" }``."""
+    date_order: DateOrder | None = None
+    """How to read ``05/03/2024`` where no date in a file settles it."""
+    countries: OneOrMore[str] = []  # noqa: RUF012
+    """Keep only these countries."""
+    types: OneOrMore[str] = [event_types.ALL]  # noqa: RUF012
+    """Keep only these event types, sub-types or classes, or ``"all"``."""
+    since: When | None = None
+    """The first month or day to use."""
+    until: When | None = None
+    """The last month or day to use. It declares that the files cover the time up to it."""
+
+    def read(self, sources: EventSources) -> Events:
+        """The selected rows of some files or data frames."""
+        parts = _read_parts(sources, self)
+        events = _merged(parts)
+        events = replace(events, coverage=_coverage(events, parts, *self._window()))
+        events = self._selected(events)
+        frame = _with_lasting_names(events.frame).drop(columns=_INTERNAL)
+        told = {"where_prec", "geo_precision"} & events.columns.keys()
+        share = float((frame["precision"] > PRECISE).mean()) if told else None
+        return replace(events, frame=frame, vague_share=share)
+
+    def _window(self) -> tuple[np.datetime64 | None, np.datetime64 | None]:
+        since, until = (
+            None if at is None else parse_day(str(at)) for at in (self.since, self.until)
+        )
+        if until is not None and len(str(self.until)) == len("YYYY-MM"):
+            until = month_end(until)
+        return since, until
+
+    def _selected(self, events: Events) -> Events:
+        frame, (since, until) = events.frame, self._window()
+        event_types.check_names(self.types, {*frame["type"].unique(), *frame["subtype"].unique()})
+        reasons = {}
+        if self.countries:
+            chosen = [name for asked in self.countries for name in _named(asked, events.countries)]
+            reasons["another country"] = ~frame["country"].isin(chosen).to_numpy()
+        if since is not None:
+            reasons[f"before {self.since}"] = frame["date"].to_numpy() < since
+        if until is not None:
+            reasons[f"after {self.until}"] = frame["date"].to_numpy() > until
+        kinds = "every type" if event_types.ALL in map(fold, self.types) else ", ".join(self.types)
+        reasons["another type of event"] = ~per_label(
+            lambda *kind: event_types.selects(self.types, *kind), frame["type"], frame["subtype"]
+        )
+        remedy = (
+            f"The files run from {frame['date'].min():%Y-%m-%d} to {frame['date'].max():%Y-%m-%d} "
+            f"and the selection is {kinds}. Widen the dates, or choose types with --type, such as "
+            '--type all (in a scenario, types = "all").'
+        )
+        events = events.without(reasons, remedy)
+        if events.totals:
+            twice = revisions.counted_twice(events.frame)
+            events = events.without({"already counted as political violence": twice})
+        limits = [f"{key} {getattr(self, key)}" for key in ("since", "until") if getattr(self, key)]
+        return replace(events, selection="; ".join([kinds, *self.countries, *limits]))
+
+
+def read_events(sources: EventSources, **keys: Any) -> Events:
+    """Read ACLED, UCDP or any table of dated events or counts, merging several files by event id.
+
+    Parameters
+    ----------
+    sources
+        Paths or data frames.
+    **keys
+        ``columns``, ``date_order``, ``countries``, ``types``, ``since`` and ``until``, as in a
+        scenario's ``[history]``, except that every type is kept by default.
+    """
+    return validated(EventSettings, keys).read(sources)
+
+
+def _read_parts(sources: EventSources, settings: EventSettings) -> list[Part]:
+    parts: list[Part] = []
+    named = settings.columns
+    for source in sources if isinstance(sources, list | tuple) else [sources]:
+        tables = read_tables(source, wanted(named))
+        if len(tables) > 1:  # Workbooks and archives also hold terms of use and notes.
+            dated = {"date": named["date"]} if "date" in named else {}
+            tables = [table for table in tables if is_dated(table, dated)] or tables
+        for table in tables:
+            if any(part.name == table.attrs["source"] for part in parts):
+                table.attrs["source"] += f" [{len(parts) + 1}]"
+            parts.append(read_part(table, named, settings.date_order))
+    if not parts:
+        raise MarchlandError("Give at least one file of events.")
+    for part in parts[1:]:
+        if _layout(part) != _layout(parts[0]):
+            raise MarchlandError(
+                f"{parts[0].name} holds {_layout(parts[0])} and {part.name} holds {_layout(part)}. "
+                "They count violence in different ways and cannot be added. Use one kind at a time."
+            )
+    return parts
+
+
+def _layout(part: Part) -> str:
+    whose = "" if part.provider == "other" else f"{part.provider.upper()} "
+    return f"{whose}{'totals' if part.totals else 'events'} by {part.resolution}"
+
+
+def _merged(parts: list[Part]) -> Events:
+    frames = [part.frame.assign(part=number) for number, part in enumerate(parts)]
+    frame = frames[0]
+    if len(frames) > 1:
+        labels = frame.select_dtypes("category").columns
+        frame = pd.concat([each.drop(columns=labels) for each in frames], ignore_index=True)
+        for name in labels:
+            frame[name] = union_categoricals([each[name] for each in frames], sort_categories=True)
+    notes = [note for part in parts for note in part.notes]
+    if parts[0].totals:
+        notes.append(
+            "Totals name no actors, places within a district or single days, so they cannot "
+            "support armed groups' movement or the density of events within districts."
+        )
+    events = Events(
+        frame=frame,
+        parts=tuple(part.name for part in parts),
+        provider=parts[0].provider,
+        totals=parts[0].totals,
+        resolution=parts[0].resolution,
+        columns={role: name for part in parts for role, name in part.columns.items()},
+        notes=tuple(notes),
+    )
+    problems = {
+        reason: np.concatenate(
+            [p.problems.get(reason, np.zeros(len(p.frame), bool)) for p in parts]
+        )
+        for reason in dict.fromkeys(reason for part in parts for reason in part.problems)
+    }
+    events = events.without(problems, "Check the columns, or name them with --column ROLE=NAME.")
+    events = events.without(revisions.superseded(events.frame, parts))
+    older, newer = revisions.older_revisions(events.frame, parts)
+    if len(older) and "actor2" not in events.columns:
+        events = _with_opponents(events, older, newer)
+    repeated = np.zeros(len(events.frame), dtype=bool)
+    repeated[older] = True
+    return events.without({"duplicate or earlier revision": repeated})
+
+
+def _with_opponents(events: Events, older: Array, newer: Array) -> Events:
+    """ACLED's monadic export has a row for each actor, so an event's other row is its opponent."""
+    frame = events.frame.copy()
+    actors, part = frame["actor1"].cat.codes.to_numpy(), frame["part"].to_numpy()
+    paired = (actors[older] != actors[newer]) & (part[older] == part[newer])
+    for ending in ("", "_kind"):
+        other = frame[f"actor2{ending}"].to_numpy(dtype=object)
+        other[newer[paired]] = frame[f"actor1{ending}"].to_numpy(dtype=object)[older[paired]]
+        frame[f"actor2{ending}"] = relabeled(str, other)
+    return replace(events, frame=frame)
+
+
+def _coverage(
+    events: Events, parts: list[Part], since: np.datetime64 | None, until: np.datetime64 | None
+) -> Coverage:
+    spans = []
+    for part in parts:
+        dated = part.frame[["date", "country"]][~np.any(list(part.problems.values()), axis=0)]
+        if len(dated):
+            spans.append(_span(part, dated))
+    begins = {}
+    if events.provider == "acled":
+        first = events.frame.groupby("country", observed=True)["date"].min()
+        days = first.to_numpy().astype("datetime64[D]")
+        begins = dict(zip(first.index, map(month_start, days), strict=True))
+    return Coverage(spans=spans, begins=begins, since=since, until=until)
+
+
+def _span(part: Part, rows: pd.DataFrame) -> Span:
+    days = np.sort(rows["date"].unique().to_numpy().astype("datetime64[D]"))
+    if part.provisional:
+        # A monthly file also holds a few late reports of months that it does not cover.
+        first = month_start(days[-1])
+        if (rows["date"].to_numpy() >= first).mean() >= ONE_MONTH_SHARE:
+            days = days[days >= first]
+    if part.resolution != "day":
+        ends = days + 6 if part.resolution == "week" else month_end(days)
+        days = np.unique(np.concatenate(list(map(np.arange, days, ends + 1))))
+    countries = frozenset(rows["country"].unique())
+    worldwide = part.provider == "ucdp" and len(countries) > 1
+    return Span(
+        days=days,
+        countries=None if worldwide or countries == {""} else countries,
+        exact=part.resolution != "day",
+        whole_months=part.provider == "ucdp",
+        unfinished=part.provider == "acled" and part.resolution == "month",
+    )
+
+
+def _named(asked: str, countries: Sequence[str]) -> list[str]:
+    """The countries that a name means: ``Russia`` finds ``Russia (Soviet Union)``."""
+    found = [
+        name for name in countries if fold(asked) in map(fold, (name, *re.split(r"[()]", name)))
+    ]
+    if not fold(asked) or not found:
+        raise unknown("country", asked, filter(None, countries))
+    return found
+
+
+def _with_lasting_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """Call each of UCDP's numbered actors by its earliest name, which later releases may change."""
+    if not any(frame[f"actor{side}_id"].cat.categories.any() for side in "12"):
+        return frame
+    firsts = [
+        frame.groupby([f"actor{side}_id", f"actor{side}"], observed=True)["date"].min()
+        for side in "12"
+    ]
+    seen = sorted(((day, *pair) for first in firsts for pair, day in first.items()), reverse=True)
+    names = {number: name for _, number, name in seen if number}
+    sides = {
+        f"actor{side}": relabeled(names.get, frame[f"actor{side}_id"], frame[f"actor{side}"])
+        for side in "12"
+    }
+    return frame.assign(**sides)

@@ -1,0 +1,91 @@
+"""Which rows of overlapping files are older copies of other rows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios.readers.event_rows import Part
+from marchland.scenarios.readers.event_types import CIVILIAN_TARGETING
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError
+
+YEARLY_DAYS = 300
+_CONTENT = ["date", "deaths", "latitude", "longitude", "district", "subtype", "actor1", "actor2"]
+
+
+def release_order(parts: Sequence[Part]) -> Array:
+    """Each part's rank from the oldest release to the newest.
+
+    A yearly UCDP release outranks a Candidate file. Then version numbers in UCDP's file names
+    decide, then the last date, and then the order in which the files were given.
+    """
+
+    def age(number: int) -> tuple:
+        part = parts[number]
+        return not part.provisional, versions[number], part.frame["date"].max(), number
+
+    named = [re.search(r"v(\d\d)[._](\d+)(?:[._](\d+))?(?:[._](\d+))?", p.name) for p in parts]
+    versions = [(int(m[1]), int(m[m.lastindex or 1])) if m and all(named) else () for m in named]
+    return np.argsort(sorted(range(len(parts)), key=age))
+
+
+def older_revisions(frame: pd.DataFrame, parts: Sequence[Part]) -> tuple[Array, Array]:
+    """The positions of rows whose id comes again in a later revision, and of those revisions."""
+    codes, ids = pd.factorize(frame["id"])
+    repeated = (np.bincount(codes) > 1) & np.asarray(ids != "")
+    at = np.flatnonzero(repeated[codes])
+    rows = frame.iloc[at]
+    rank = release_order(parts)[rows["part"]]
+    # Equal revisions are ordered by content, so that the order of rows never matters.
+    content = pd.util.hash_pandas_object(rows[_CONTENT], index=False)
+    stamp = rows["revised"].groupby(codes[at]).transform("count") == np.bincount(codes)[codes[at]]
+    at = at[np.lexsort((content, rank, rows["revised"].where(stamp, 0), codes[at]))]
+    latest = np.flatnonzero(np.diff(codes[at], append=-1) != 0)
+    winner = at[np.repeat(latest, np.diff(latest, prepend=-1))]
+    older, newer = at[at != winner], winner[at != winner]
+    moved = frame["date"].to_numpy()[older] != frame["date"].to_numpy()[newer]
+    if parts[0].provider == "other" and moved.sum() > max(2, len(moved) / 2):
+        first = frame.iloc[older[moved.argmax()]]
+        part = parts[first["part"]]
+        raise MarchlandError(
+            f"{part.name}, row {first['row']}: the id {first['id']!r} is also on a row of another "
+            f"date, as are {moved.sum() - 1:,} more, so column {part.columns['id']!r} does not "
+            "identify events. Name the right one with --column id=NAME, or none with --column id=."
+        )
+    return older, newer
+
+
+def superseded(frame: pd.DataFrame, parts: Sequence[Part]) -> dict[str, Array]:
+    """For each reason, the rows whose dates and country a better file also covers."""
+    part, day = frame["part"].to_numpy(), frame["date"].to_numpy()
+    gone = np.zeros(len(frame), dtype=bool)
+    if parts[0].provider == "ucdp":
+        provisional = np.array([each.provisional for each in parts])[part]
+        for number in np.unique(part[~provisional]) if provisional.any() else ():
+            days, countries = day[part == number], frame["country"][part == number].unique()
+            if np.ptp(days) >= np.timedelta64(YEARLY_DAYS, "D"):
+                years = day.astype("datetime64[Y]")
+                # UCDP's yearly releases end with a year, but a user's own merged file may not.
+                whole_years = days.max().astype("datetime64[M]").astype(int) % 12 == 11
+                end = years[part == number].max() + 1 if whole_years else days.max()
+                inside = (years >= days.min().astype("datetime64[Y]")) & (day < end)
+                gone |= provisional & inside & frame["country"].isin(countries).to_numpy()
+        return {"replaced by UCDP's yearly release": gone}
+    if not (parts[0].totals and parts[0].provider == "acled"):
+        return {}
+    # ACLED's totals have no ids, and each download repeats the one before.
+    files = pd.factorize(np.array([each.file for each in parts]))[0][part]
+    rank = pd.Series(release_order(parts)[part]).groupby(files).transform("max")
+    keys = [frame[name].array for name in ("country", "date")]
+    if parts[0].resolution == "month":
+        keys.append(frame["type"].array)
+    gone = (rank < rank.groupby(keys, observed=True).transform("max")).to_numpy()
+    return {"replaced by a later download": gone}
+
+
+def counted_twice(frame: pd.DataFrame) -> Array:
+    """HDX's totals of civilian targeting, where its totals of political violence include them."""
+    kind = frame["type"]
+    return (kind == CIVILIAN_TARGETING).to_numpy() & (kind == "Political violence").any()

@@ -1,0 +1,167 @@
+"""Files as rows of text cells: archives opened, text decoded, separators found."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
+
+from marchland.scenarios.files import PathLike
+from marchland.simulation.errors import MarchlandError
+
+Grid = list[list[str]]
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", *WORKBOOKS)
+SEPARATORS = ",;\t|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp1256", "gb18030", "latin_1"]
+HEAD_ROWS = 200
+MAX_BYTES = 2**31
+MAX_CELL = 2**24
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, or a member of an archive, that can be opened more than once."""
+
+    name: str
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def suffix(self) -> str:
+        """The extension in lower case, ignoring ``.gz``."""
+        return Path(self.name.lower().removesuffix(".gz")).suffix
+
+    def read(self) -> bytes:
+        """All the bytes."""
+        with self.open() as stream:
+            data = b"".join(islice(iter(partial(stream.read, 2**24), b""), MAX_BYTES // 2**24 + 1))
+        if len(data) > MAX_BYTES:
+            raise MarchlandError(f"{self.name} holds over 2 GB. Save it as CSV in UTF-8.")
+        return data
+
+    def text(self) -> str:
+        """All the text."""
+        from charset_normalizer import from_bytes
+
+        text = str(from_bytes(self.read(), cp_isolation=ENCODINGS, threshold=1.0).best() or "")
+        return text.removeprefix("\N{BYTE ORDER MARK}")
+
+
+def sources(path: PathLike) -> list[Source]:
+    """The file itself, or the tables inside it if it is a zip archive or a folder."""
+    file = Path(path)
+    if not file.exists():
+        raise MarchlandError(f"There is no file {str(path)!r}.")
+    if file.is_dir():
+        inner = [each for each in sorted(file.rglob("*")) if _is_table(each.name)]
+        found = [source for each in inner for source in sources(each)]
+    elif not file.stat().st_size:
+        raise MarchlandError(f"{file.name} is empty. Export or download it again.")
+    elif file.suffix.lower() == ".zip":
+        with intact(file.name), ZipFile(file) as archive:
+            members = sorted(name for name in archive.namelist() if _is_table(Path(name).name))
+        found = [Source(f"{file.name}/{name}", partial(_member, file, name)) for name in members]
+    else:
+        opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
+        found = [Source(file.name, partial(opener, file, "rb"))]
+    if not found:
+        raise MarchlandError(f"{file.name} holds no table. Give a CSV, xlsx, JSON or Parquet file.")
+    return found
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().endswith(TABLES) and not name.startswith((".", "~$"))
+
+
+def _member(archive: Path, name: str) -> IO[bytes]:
+    with ZipFile(archive) as opened:
+        try:
+            return opened.open(name)
+        except RuntimeError as error:  # A password, or a rare kind of compression.
+            raise MarchlandError(f"{archive.name}: {error}. Unpack it yourself first.") from None
+
+
+@contextmanager
+def intact(name: str, *also: type[BaseException]) -> Iterator[None]:
+    """Turn the errors of a broken file into a message."""
+    broken = (EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, csv.Error, *also)
+    try:
+        yield
+    except MarchlandError:
+        raise
+    except broken as error:
+        raise MarchlandError(
+            f"{name} is truncated or damaged ({str(error)[:120]}). Export or download it again."
+        ) from None
+
+
+def split(text: str, separator: str) -> Any:
+    """A reader of the rows of delimited text."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def find_separator(text: str) -> str:
+    """The separator that cuts most of the first rows into the same number of cells."""
+
+    def agreement(separator: str) -> tuple[int, int]:
+        widths = Counter(map(len, islice(split(text[: 2**18], separator), HEAD_ROWS)))
+        return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+
+    return max(SEPARATORS, key=agreement)
+
+
+def cell_text(cell: Any) -> str:
+    """A typed cell as a CSV file would hold it."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)
+
+
+def sheets(source: Source) -> dict[str, Grid]:
+    """The cells of each sheet of a workbook."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    with intact(source.name, CalamineError):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
+        return {
+            name: [
+                list(map(cell_text, row))
+                for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            ]
+            for name in book.sheet_names
+        }
+
+
+def read_grids(path: PathLike) -> dict[str, Grid]:
+    """Each sheet of a workbook, or a delimited file under its name, as rows of trimmed text.
+
+    No row is taken as a header and none is dropped, so row ``i`` is the spreadsheet's ``i + 1``.
+    Rows are padded to one width.
+    """
+    grids: dict[str, Grid] = {}
+    for source in sources(path):
+        with intact(source.name):
+            if source.suffix in WORKBOOKS:
+                grids |= sheets(source)
+            else:
+                text = source.text()
+                grids[source.name] = list(split(text, find_separator(text)))
+    for grid in grids.values():
+        width = max(map(len, grid), default=0)
+        grid[:] = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in grid]
+    return grids

@@ -1,0 +1,298 @@
+"""Any table, however it was saved, as a data frame of text."""
+
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.names import fold
+from marchland.scenarios.readers.numbers import decimal_mark
+from marchland.scenarios.readers.sources import (
+    HEAD_ROWS,
+    WORKBOOKS,
+    Grid,
+    Source,
+    cell_text,
+    find_separator,
+    intact,
+    sheets,
+    sources,
+    split,
+)
+from marchland.simulation.errors import MarchlandError, suggestion, unknown
+
+Tabular = PathLike | pd.DataFrame
+
+HEAD_BYTES = 2**18
+MAX_TITLE_ROWS = 30
+MAX_ROWS = 30_000_000
+_HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a reader knows of a table's columns beforehand.
+
+    Parameters
+    ----------
+    names
+        Folded names that mark the header row.
+    only
+        Whether to skip all other columns.
+    headerless
+        The columns of a layout that is sometimes published without its header.
+    """
+
+    names: Collection[str] = ()
+    only: bool = False
+    headerless: Sequence[str] = ()
+
+    def kept(self, header: Sequence[str]) -> list[int]:
+        """The positions of the columns to read."""
+        known = [place for place, name in enumerate(header) if fold(name) in self.names]
+        return known if self.only and known else list(range(len(header)))
+
+    def header(self, head: Grid) -> tuple[int, list[str]]:
+        """How many rows come before the data, and the names of the columns."""
+        top = head[:MAX_TITLE_ROWS]
+        known = [len({fold(cell[:80]) for cell in row} & {*self.names}) for row in top]
+        if max(known) < 2 and len(top[0]) == len(self.headerless):
+            return 0, list(self.headerless)
+        filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+        usual = median_low([count for count in filled if count > 1] or [1])
+        # The corner above row labels is often blank.
+        full = [
+            count >= usual or (count == usual - 1 > 1 and not row[0].strip())
+            for count, row in zip(filled, top, strict=False)
+        ]
+        row = max(range(len(top)), key=lambda i: (known[i] > 1 and known[i], full[i] and known[i]))
+        if not known[row]:
+            row = full.index(True) if any(full) else 0
+        return row + 1, head[row]
+
+
+def read_table(
+    source: Tabular, *, sheet: str | None = None, expect: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Read CSV, a workbook, JSON or Parquet, plain or in gzip or zip, as trimmed text.
+
+    Titles above the header, a hashtag row and empty rows are dropped. An empty cell is ``""`` and
+    ``NA`` stays text. The index holds the row numbers that a spreadsheet shows, and
+    ``attrs["source"]`` the file's name.
+
+    Parameters
+    ----------
+    sheet
+        The sheet or archive member to read. By default, the first with most of ``expect``.
+    expect
+        Column names that the table may have, which help to find its header and sheet.
+    """
+    names = {fold(name) for name in expect}
+    tables = read_tables(source, Wanted(names))
+    if sheet is None:
+        return max(tables, key=lambda t: (len({*map(fold, t)} & names), t.shape[1] > 1))
+    parts = {table.attrs["part"]: table for table in tables}
+    if sheet not in parts:
+        raise unknown("sheet", sheet, parts)
+    return parts[sheet]
+
+
+def read_tables(source: Tabular, wanted: Wanted) -> list[pd.DataFrame]:
+    """Every sheet or archive member that has rows, each as :func:`read_table` gives it."""
+    if isinstance(source, pd.DataFrame):
+        name = "the data frame"
+        flat = source.reset_index() if any(source.index.names) else source
+        columns = [flat.iloc[:, place] for place in range(flat.shape[1])]
+        tables = [_from_columns(name, list(map(str, flat.columns)), columns, wanted)]
+    else:
+        tables = []
+        for each in sources(source):
+            name = each.name
+            with intact(name, pa.ArrowException, json.JSONDecodeError, RecursionError):
+                tables += _tables_in(each, wanted)
+    if all(table.empty for table in tables):
+        raise MarchlandError(f"{name} is empty: it has no rows of data. Export it again.")
+    return [table for table in tables if not table.empty]
+
+
+def find_column(table: pd.DataFrame, *aliases: str) -> str | None:
+    """The column with the first of these names, whatever its case, spaces and punctuation."""
+    folded = {fold(name): name for name in reversed(table.columns)}
+    names = (alias if alias in table else folded.get(fold(alias)) for alias in aliases)
+    return next(filter(None, names), None)
+
+
+def column(table: pd.DataFrame, *aliases: str) -> pd.Series:
+    """The cells of :func:`find_column`, or an error that lists the columns there are."""
+    name = find_column(table, *aliases)
+    if name is None:
+        hint = suggestion(aliases[0], table.attrs.get("header", table.columns))
+        source = table.attrs.get("source", "The table")
+        raise MarchlandError(f"{source} has no column {aliases[0]!r}. {hint}")
+    return table[name]
+
+
+def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
+    if source.suffix in WORKBOOKS:
+        for sheet, grid in sheets(source).items():
+            table = _from_rows(f"{source.name} (sheet {sheet})", iter(grid), wanted)
+            table.attrs["part"] = sheet
+            yield table
+    elif source.suffix == ".parquet":
+        from pyarrow.parquet import ParquetFile
+
+        file = ParquetFile(io.BytesIO(source.read()))
+        names = [file.schema_arrow.names[place] for place in wanted.kept(file.schema_arrow.names)]
+        yield _from_columns(source.name, names, file.read(names).columns, wanted)
+    elif source.suffix in (".json", ".jsonl"):
+        records = _records(source)
+        names = list(dict.fromkeys(chain.from_iterable(records)))
+        names = [names[place] for place in wanted.kept(names)]
+        cells = [[record.get(name) for record in records] for name in names]
+        yield _from_columns(source.name, names, cells, wanted)
+    else:
+        try:
+            yield _from_regular_text(source, wanted)
+        except pa.ArrowInvalid:
+            yield _from_any_text(source, wanted)
+
+
+def _records(source: Source) -> list[dict[str, Any]]:
+    text = source.text()
+    if source.suffix == ".jsonl":
+        text = f"[{','.join(filter(str.strip, text.split(chr(10))))}]"
+    found = json.loads(text)
+    if isinstance(found, dict):
+        found = found.get("data", found.get("Result"))
+    if not isinstance(found, list) or not all(isinstance(row, dict) for row in found):
+        raise MarchlandError(
+            f"{source.name} is not a table. JSON must be a list of records, bare or under 'data'."
+        )
+    return found
+
+
+def _from_regular_text(source: Source, wanted: Wanted) -> pd.DataFrame:
+    """Stream UTF-8 with rows of one width, keeping only the wanted columns in memory."""
+    with source.open() as stream:
+        start = stream.read(HEAD_BYTES).decode("utf-8-sig", "replace")
+    separator = find_separator(start)
+    head = list(islice(split(start, separator), HEAD_ROWS))
+    if not head or "\0" in start or f'{separator} "' in start:
+        raise pa.ArrowInvalid("not regular")
+    skipped, header = wanted.header(head)
+    if re.search("[\r\n\N{REPLACEMENT CHARACTER}]", "".join(chain(*head[:skipped]))):
+        raise pa.ArrowInvalid("not regular")
+    kept = [str(place) for place in wanted.kept(header)]
+    names = [str(place) for place in range(len(header))]
+    with source.open() as stream:
+        reader = arrow_csv.open_csv(
+            stream,
+            arrow_csv.ReadOptions(
+                column_names=names, skip_rows=skipped, block_size=2**22, use_threads=False
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                include_columns=kept, column_types=dict.fromkeys(kept, pa.large_string())
+            ),
+        )
+        batches, rows = [], 0
+        for batch in reader:
+            rows += len(batch)
+            if rows > MAX_ROWS:
+                raise MarchlandError(f"{source.name} has over {MAX_ROWS:,} rows. Split it.")
+            batches.append([pc.utf8_trim_whitespace(cells) for cells in batch.columns])
+    columns = [pa.chunked_array(parts) for parts in zip(*batches, strict=True)]
+    return _frame(source.name, header, wanted, columns, skipped + 1, separator)
+
+
+def _from_any_text(source: Source, wanted: Wanted) -> pd.DataFrame:
+    text = source.text()
+    if text[:HEAD_BYTES].count("\0") > 0.02 * len(text[:HEAD_BYTES]):
+        raise MarchlandError(
+            f"{source.name} is not text. Give a CSV, xlsx, JSON or Parquet file with its extension."
+        )
+    separator = find_separator(text)
+    rows = split(text.replace("\0", ""), separator)
+    return _from_rows(source.name, rows, wanted, separator, ended=text.endswith(("\n", "\r")))
+
+
+def _from_rows(
+    name: str, rows: Iterator[list[str]], wanted: Wanted, separator: str = "", ended: bool = True
+) -> pd.DataFrame:
+    head = list(islice(rows, HEAD_ROWS)) or [[]]
+    skipped, header = wanted.header(head)
+    kept, width = wanted.kept(header), len(header)
+    cells, number, row = [], 0, header
+    for number, row in enumerate(chain(head[skipped:], rows), skipped + 1):
+        if "".join(row[width:]).strip():
+            raise MarchlandError(
+                f"{name}, row {number} has {len(row)} cells, but the header has {width}. "
+                f"Put quotes around text that holds {separator!r}, or name every column."
+            )
+        cells.append([row[place] if place < len(row) else "" for place in kept])
+    if not ended and "".join(row).strip() and "".join(header[len(row) :]).strip():
+        raise MarchlandError(
+            f"{name} looks truncated: it ends in the middle of row {number}, after {len(row)} of "
+            f"{width} cells. Export or download it again, or remove that row."
+        )
+    columns = list(map(_as_text, zip(*cells, strict=True)))
+    return _frame(name, header, wanted, columns, skipped + 1, separator)
+
+
+def _from_columns(name: str, header: list[str], columns: list, wanted: Wanted) -> pd.DataFrame:
+    return _frame(name, header, wanted, [_as_text(columns[at]) for at in wanted.kept(header)], 1)
+
+
+def _as_text(cells: Any) -> Any:
+    try:
+        typed = cells if isinstance(cells, pa.ChunkedArray) else pa.array(cells, from_pandas=True)
+        if isinstance(typed.type, pa.ExtensionType):
+            raise TypeError(typed.type)
+        text = typed.cast(pa.large_string()).fill_null("")
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
+        plain = ("" if cell is pd.NA else cell_text(cell) for cell in cells)
+        text = pa.array([cell.encode(errors="replace") for cell in plain], pa.large_string())
+    return pc.utf8_trim_whitespace(text)
+
+
+def _frame(
+    name: str, header: list[str], wanted: Wanted, columns: list, first_row: int, separator: str = ""
+) -> pd.DataFrame:
+    names = [" ".join(header[place].split()) for place in wanted.kept(header)]
+    seen: Counter[str] = Counter()
+    named, filled = {}, np.zeros(len(columns[0]) if columns else 0, dtype=bool)
+    for place, (label, cells) in enumerate(zip(names, columns, strict=False), 1):
+        present = np.asarray(pc.binary_length(cells)) > 0
+        if label or present.any():
+            seen[label] += 1
+            repeat = f" ({seen[label]})" if seen[label] > 1 else ""
+            named[label + repeat if label else f"column {place}"] = cells
+            filled |= present
+    table = pa.table(named).to_pandas()
+    table.index = pd.RangeIndex(first_row, first_row + len(table))
+    head = table.head(HEAD_ROWS).to_numpy()
+    if filled[:HEAD_ROWS].any():
+        first = int(filled.argmax())
+        filled[first] = not all(_HASHTAG.fullmatch(cell) for cell in head[first] if cell)
+    table = table if filled.all() else table[filled]
+    table.attrs = {
+        "source": name,
+        "part": name.rpartition("/")[2],
+        "header": tuple(filter(None, map(str.strip, header))),
+        "decimal": decimal_mark(head.ravel()) or ("" if separator in (";", "\t") else "."),
+    }
+    return table

@@ -1,0 +1,204 @@
+"""District tables: population and other attributes, fixed or dated, and aid."""
+
+import re
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios import spatial
+from marchland.scenarios.coverage import month_end
+from marchland.scenarios.geography import Districts
+from marchland.scenarios.names import NOT_FOUND, Gazetteer, fold, tidy
+from marchland.scenarios.placement import UNMATCHED, PlacementSettings
+from marchland.scenarios.readers import aiddata
+from marchland.scenarios.readers.columns import ALIASES
+from marchland.scenarios.readers.dates import DateOrder, dates, month_text
+from marchland.scenarios.readers.labels import per_label
+from marchland.scenarios.readers.numbers import place_of
+from marchland.scenarios.readers.table import Wanted, column, find_column, read_table, read_tables
+from marchland.scenarios.receipt import counted
+from marchland.scenarios.settings import InputFile, validated
+from marchland.scenarios.table_values import Table
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError
+
+__all__ = ["Table", "TableSettings", "read_district_table"]
+
+_IDS = (*ALIASES["district_code"], "id", *ALIASES["district"], "name", *ALIASES["location"])
+_DATES = r"\w*date|\w*month|week|period|year"
+_NUMBER = r"[^A-Za-z0-9]*\d[^A-Za-z]*([eE][-+]?\d+)?"
+_AMOUNTS = r"\w*(amount|usd|commitment|disbursement|spending|budget|projects)\w*|aid"
+
+
+class TableSettings(PlacementSettings):
+    """Numbers by district, such as population or aid."""
+
+    file: InputFile | None = None
+    """A table with a row for each district, or district and date; or an AidData release."""
+    sheet: str | None = None
+    """The sheet to read."""
+    id: str | None = None
+    """The column of districts' ids or names. By default, the one that finds most districts."""
+    province: str | None = None
+    """The column of provinces, which tells districts of one name apart."""
+    date: str | None = None
+    """The column of days, months or years. Found by its name if left out; ``""`` for none."""
+    date_order: DateOrder | None = None
+    """How to read ``05/03/2024`` where no date in the file settles it."""
+    sector: str | None = None
+    """The column that splits each amount into further columns, named as ``amount:Health``."""
+    kind: Literal["level", "flow"] | None = None
+    """A level holds until the district's next row. A flow is summed, and is zero without a row.
+
+    By default, dated tables with sectors or with amounts of money are flows.
+    """
+    fill: float | None = None
+    """The value for districts that have none. Without it, using such a column is an error."""
+
+    def load(self, districts: Districts, frame: pd.DataFrame | None = None) -> Table:
+        """Read the table and join it to the districts. A data frame may stand in for ``file``."""
+        source = self.file if frame is None else frame
+        if source is None:
+            raise MarchlandError("A table needs the key file.")
+        expect = [*_IDS, *filter(None, (self.id, self.date, districts.columns.get("id")))]
+        tables = read_tables(source, Wanted({*map(fold, expect), "projectid"}))
+        if (release := aiddata.find_release(tables)) is not None and self.id is None:
+            return self._aid(release, districts)
+        table = tables[0]
+        if len(tables) > 1 or self.sheet:
+            table = read_table(source, sheet=self.sheet, expect=expect)
+        return self._joined(table, districts)
+
+    def _joined(self, table: pd.DataFrame, districts: Districts) -> Table:
+        position, key, notes = self._positions(table, districts)
+        found = position != NOT_FOUND
+        aside = {UNMATCHED: {table.attrs["source"]: table.index[~found].to_numpy()}}
+        table = table[found]
+        rows, used = self._dated(table)
+        rows["position"] = position[found]
+        sector = column(table, self.sector).name if self.sector else find_column(table, "sector")
+        rows["sector"] = table[sector].map(tidy) if sector else ""
+        cells = table.drop(columns=[name for name in (key, sector, *used) if name])
+        money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in cells)
+        flow = self.kind == "flow" if self.kind else bool(sector) or (bool(used) and money)
+        return Table(
+            source=table.attrs["source"],
+            world=districts.world,
+            rows=rows,
+            cells={name: cells[name] for name in cells if cells[name].str.fullmatch(_NUMBER).any()},
+            flow=flow,
+            fill=self.fill,
+            set_aside={} if found.all() else aside,
+            notes=tuple(notes),
+        )
+
+    def _positions(self, table: pd.DataFrame, districts: Districts) -> tuple[Array, str, list[str]]:
+        """Each row's district, the column that named it, and a note on the names not found."""
+        gazetteer = Gazetteer(districts.world, self.match)
+        above = find_column(table, districts.columns.get("province", ""), *ALIASES["province"])
+        above = column(table, self.province).name if self.province else above
+        known = {find_column(table, name) for name in (*districts.columns.values(), *_IDS)}
+        # A column of counts can pass for numbered districts, so only text is tried unasked.
+        texts = [name for name in table if table[name].str.contains(r"^\D", regex=True).all()]
+        tried = [name for name in table if name in known or name in texts] or [table.columns[0]]
+
+        def joined(name: str) -> Array:
+            province = table[above] if above and above != name else np.full(len(table), "")
+            return per_label(gazetteer.find, table[name], province)
+
+        found = {
+            name: joined(name) for name in ([column(table, self.id).name] if self.id else tried)
+        }
+        key = max(found, key=lambda name: (len({*found[name]} - {NOT_FOUND}), name in known))
+        lost = table[found[key] == NOT_FOUND]
+        within = lost[above] if above and above != key else {}
+        labels = [
+            f"{gazetteer.why_not(label, within.get(row, ''))} in row {row}"
+            for row, label in lost[key].drop_duplicates().head(10).items()
+        ]
+        note = f"No district found for {', '.join(labels)}. Pair names and ids with the key match."
+        if len(lost) == len(table):
+            raise MarchlandError(
+                f"{table.attrs['source']}, column {key!r} names none of the districts, whose ids "
+                f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
+            )
+        return found[key], key, [note] * bool(labels)
+
+    def _dated(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """The first and last day that each row speaks of, if dated, and the columns that say so."""
+        named = (
+            name for each in _DATES.split("|") for name in table if re.fullmatch(each, fold(name))
+        )
+        name = column(table, self.date).name if self.date else next(named, None)
+        if name is None or self.date == "":
+            return pd.DataFrame(index=table.index), []
+        year = find_column(table, "year")
+        cells = month_text(table[name], table[year]) if year and year != name else table[name]
+        cells = cells if "month" in fold(name) else table[name]
+        first = dates(cells, order=self.date_order)
+        if np.isnat(first).any():
+            raise MarchlandError(f"{place_of(cells, int(np.isnat(first).argmax()))} needs a date.")
+        last = first
+        if cells.str.fullmatch(r"\d{4}(\.0)?").all():
+            last = (first.astype("datetime64[Y]") + 1).astype("datetime64[D]") - 1
+        elif fold(name) == "week":
+            last = first + 6
+        elif np.all(first == first.astype("datetime64[M]")):
+            last = month_end(first)
+        return pd.DataFrame({"first": first, "last": last}, index=table.index), [
+            *{name, year or name}
+        ]
+
+    def _aid(self, release: pd.DataFrame, districts: Districts) -> Table:
+        rows, name = aiddata.aid_rows(release, self.date_order), release.attrs["source"]
+        if districts.world.centers is None:
+            raise MarchlandError(f"{name} gives coordinates, so it needs districts from a map.")
+        latitude, longitude = rows["latitude"].to_numpy(), rows["longitude"].to_numpy()
+        position, reach = (
+            spatial.containing(districts, latitude, longitude),
+            self.reach_km(districts),
+        )
+        stray = (position == NOT_FOUND) & ~np.isnan(latitude + longitude)
+        position[stray] = spatial.nearest(districts, latitude[stray], longitude[stray], reach)
+        reasons = {
+            "located only to a province or country": self.too_vague(rows["precision"], districts),
+            "no coordinates": np.isnan(latitude + longitude),
+            f"over {reach:g} km from any district": position == NOT_FOUND,
+            "no dates": rows["first"].isna(),
+        }
+        reason = np.select(list(reasons.values()), list(reasons), "")
+        aside = {
+            why: {name: rows.index[reason == why].to_numpy()} for why in reasons if why in reason
+        }
+        rows = rows.assign(position=position)[reason == ""]
+        if rows.empty:
+            raise MarchlandError(f"No project in {name} has a district. Is it another country's?")
+        amounts = [amount for amount in aiddata.AMOUNTS if amount in rows]
+        notes = [
+            "A project's money is split evenly over its places, sectors and days, by assumption."
+        ]
+        notes += [
+            f"The {amount} of {counted(rows[amount].isna().sum(), 'row')} are unknown and left out."
+            for amount in amounts
+            if rows[amount].isna().any()
+        ]
+        sectors = rows["sector"].str.split("|")
+        shares = rows[amounts].fillna(0).assign(projects=1.0).div(sectors.str.len(), axis=0)
+        rows = rows.assign(sector=sectors, **shares).explode("sector")
+        return Table(
+            source=name,
+            world=districts.world,
+            rows=rows[["position", "first", "last"]].assign(sector=rows["sector"].str.strip()),
+            cells={amount: rows[amount] for amount in shares},
+            flow=True,
+            at_start=("projects",),
+            fill=self.fill,
+            set_aside=aside,
+            notes=(*notes, f"Credit: {aiddata.CREDIT}."),
+        )
+
+
+def read_district_table(source: Any, districts: Districts, **keys: Any) -> Table:
+    """Join a file or data frame to districts, with the keys of a scenario's ``[tables.NAME]``."""
+    return validated(TableSettings, keys).load(districts, source)
