@@ -1,0 +1,1 @@
+"""Where to put supplies, and where to spend a budget."""

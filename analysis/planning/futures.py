@@ -1,0 +1,191 @@
+"""The futures that a plan must serve: need by district, from a forecast or a run."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from marchland.analysis.records import read_record
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.readers.sources import intact
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.recording import BASELINE
+from marchland.simulation.world import World
+
+Weight = Literal["events", "deaths", "people"]
+PAST_PERIODS = 24
+BATCH_ROWS = 500_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Futures:
+    """Need, summed over the horizon.
+
+    Attributes
+    ----------
+    draws
+        Shape (district, draw).
+    past
+        Recent observed stretches as long as the horizon, shape (district, stretch).
+    periods, past_periods
+        The labels of the periods that each covers.
+    """
+
+    world: World
+    shapes: Array | None
+    draws: Array
+    past: Array
+    periods: list[str]
+    past_periods: list[str]
+    inputs: tuple[Path, ...] = ()
+
+
+def read_futures(folder: PathLike, weight: Weight, population: Any = None) -> Futures:
+    """Read the folder of ``marchland forecast``, or the baseline of ``marchland run``."""
+    import geopandas as gpd
+    from pyogrio.errors import DataSourceError
+
+    folder = Path(folder)
+    command = read_record(folder).get("command")
+    if command not in ("forecast", "run", "demo"):
+        raise MarchlandError(f"{folder} holds a {command}. Give the folder of a forecast or a run.")
+    names = ("draws.parquet", "forecast.geojson")
+    if command != "forecast":
+        names = ("results.parquet", "districts.geojson")
+    paths = [folder / name for name in (*names, "history.parquet")]
+    for path in paths[:2]:
+        if not path.exists():
+            raise MarchlandError(f"{path} is missing. Write it again with marchland {command}.")
+    with intact(str(folder), pa.ArrowException, DataSourceError):
+        history = pd.read_parquet(paths[2]) if paths[2].exists() else None
+        districts = gpd.read_file(paths[1])
+        draws = _batches(paths[0], _measure(weight))
+        inputs = tuple(path for path in paths if path.exists())
+        return futures_from(draws, districts, history, weight, population, inputs)
+
+
+def futures_from(
+    draws: Iterable[pd.DataFrame],
+    districts: pd.DataFrame,
+    history: pd.DataFrame | None,
+    weight: Weight,
+    population: Any = None,
+    inputs: tuple[Path, ...] = (),
+) -> Futures:
+    """Sum tables laid out like a forecast's files. ``population(world)`` overrides the column."""
+    measure = _measure(weight)
+    world = _world(districts)
+    people = None
+    if weight == "people":
+        given = districts.get("population", np.full(len(world), np.nan))
+        people = np.asarray(given if population is None else population(world), dtype=float)
+        if np.isnan(people).any():
+            name = world.names[int(np.isnan(people).argmax())]
+            raise MarchlandError(
+                f"The population of {np.isnan(people).sum()} districts, such as {name!r}, is "
+                "unknown. Give a table with --population, or weigh by events or deaths."
+            )
+    totals: dict[Any, Array] = {}
+    periods: set[Any] = set()
+    for rows in draws:
+        _require(rows, "The draws", "district", "month", "draw", measure)
+        if rows[measure].isna().any() or (rows[measure] < 0).any():
+            raise MarchlandError(f"Some draws of {measure} are missing. Choose another --weight.")
+        periods.update(rows["month"].unique())
+        for draw, need in zip(*_summed(rows, "draw", measure, world, people), strict=True):
+            totals[draw] = totals.get(draw, 0) + need
+    if not totals:
+        raise MarchlandError("There are no draws to plan for. Make a forecast first.")
+    past, past_periods = _past(history, measure, world, people, len(periods))
+    shapes = np.asarray(districts["geometry"]) if "geometry" in districts else None
+    drawn = shapes is not None and all(s is not None and s.area > 0 for s in shapes)
+    return Futures(
+        world=world,
+        shapes=shapes if drawn else None,
+        draws=np.column_stack([totals[draw] for draw in sorted(totals)]),
+        past=past,
+        periods=list(map(str, sorted(periods))),
+        past_periods=past_periods,
+        inputs=inputs,
+    )
+
+
+def _measure(weight: str) -> str:
+    if weight not in get_args(Weight):
+        raise unknown("weight", weight, get_args(Weight))
+    return "deaths" if weight == "deaths" else "events"
+
+
+def _require(table: pd.DataFrame, what: str, *columns: str) -> None:
+    if missing := [name for name in columns if name not in table]:
+        raise MarchlandError(f"{what} lack the column {missing[0]!r}. They need {columns}.")
+
+
+def _world(districts: pd.DataFrame) -> World:
+    _require(districts, "The districts", "district")
+    known = districts.dropna(axis="columns")
+    located = {"latitude", "longitude"} <= set(known)
+    return World.from_edges(
+        [],
+        ids=districts["district"],
+        names=known.get("name", districts["district"]).astype(str),
+        provinces=known["province"].astype(str) if "province" in known else None,
+        centers=known[["latitude", "longitude"]] if located else None,
+    )
+
+
+def _batches(path: Path, measure: str) -> Iterator[pd.DataFrame]:
+    with pq.ParquetFile(path, read_dictionary=["district"]) as file:
+        columns = file.schema_arrow.names
+        if measure not in columns:
+            raise MarchlandError(f"{path} has no {measure}. Add it to the run's outcomes.")
+        if "draw" in columns:
+            for batch in file.iter_batches(
+                BATCH_ROWS, columns=["district", "month", "draw", measure]
+            ):
+                yield batch.to_pandas()
+            return
+        period = "date" if "date" in columns else "step"
+        steps: set[int] = set()
+        wanted = list({"arm", "replicate", "step", period, "district", measure})
+        for batch in file.iter_batches(BATCH_ROWS, columns=wanted):
+            rows = batch.to_pandas()
+            rows = rows[(rows["arm"] == BASELINE) & (rows["step"] > 0)]
+            steps.update(rows["step"].unique())
+            yield rows.rename(columns={"replicate": "draw", period: "month"})
+    if len(steps) != max(steps, default=0):
+        raise MarchlandError(f'{path} leaves steps out. Run again with --set run.record="all".')
+
+
+def _summed(
+    rows: pd.DataFrame, by: str, measure: str, world: World, people: Array | None
+) -> tuple[Any, Array]:
+    """The values of the column ``by``, and the need under each, shape (value, district)."""
+    codes, ids = pd.factorize(rows["district"], use_na_sentinel=False)
+    district = np.array([world.number(str(each)) for each in ids], dtype=int)[codes]
+    group, labels = pd.factorize(rows[by], sort=True)
+    need = rows[measure].to_numpy(dtype=float)
+    if people is not None:
+        need = np.minimum(need, 1) * people[district]
+    sums = np.bincount(group * len(world) + district, need, len(labels) * len(world))
+    return labels, sums.reshape(len(labels), len(world))
+
+
+def _past(
+    history: pd.DataFrame | None, measure: str, world: World, people: Array | None, horizon: int
+) -> tuple[Array, list[str]]:
+    """The latest stretches of history, leaving out any that has an unobserved value."""
+    if history is None or measure not in history:
+        return np.zeros((len(world), 0)), []
+    _require(history, "The history's rows", "district", "month")
+    months, need = _summed(history, "month", measure, world, people)
+    count = min(len(months) // horizon, max(PAST_PERIODS // horizon, 1))
+    rows = np.arange(len(months) - count * horizon, len(months)).reshape(count, horizon)
+    rows = rows[~np.isnan(need[rows]).any(axis=(1, 2))]
+    return need[rows].sum(axis=1).T, [str(months[row]) for row in rows.ravel()]

@@ -1,0 +1,193 @@
+"""The user's own places: candidate and current sites, no-go districts, people and travel times."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.sparse import csgraph, csr_array
+
+from marchland.scenarios.names import NOT_FOUND, Gazetteer, bare, fold
+from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
+from marchland.simulation.arrays import Array
+from marchland.simulation.distance import haversine_km
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.world import World
+
+#: A table, or a list of tables and of districts' ids or names.
+Places = Tabular | Sequence[Tabular]
+
+DISTRICT = ("district", "district_id", "id", "pcode", "district_name")
+NAME = ("site", "site_name", "name", "depot")
+LATITUDE, LONGITUDE = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
+FROM, TO = ("from", "origin", "source"), ("to", "destination", "target")
+TIME = ("hours", "minutes", "km", "time", "travel_time", "duration", "distance")
+KNOWN = (*DISTRICT, *NAME, *LATITUDE, *LONGITUDE, "province", "capacity")
+FARTHEST_KM = 300
+MAX_PAIRS = 100_000_000
+
+
+def listed(places: Places | None) -> list[Tabular]:
+    """Each table or name, with the names of existing files turned into paths."""
+    single = isinstance(places, str | PathLike | pd.DataFrame)
+    items: list = [] if places is None else [places] if single else list(places)  # type: ignore[arg-type]
+    return [Path(i) if isinstance(i, str) and Path(i[:250]).is_file() else i for i in items]
+
+
+def sites_in(world: World, districts: Array) -> pd.DataFrame:
+    """A site of unstated capacity at the center of each of these districts, given by position."""
+    centers = np.full((len(world), 2), np.nan) if world.centers is None else world.centers
+    return pd.DataFrame(
+        {
+            "site": np.array(world.names)[districts],
+            "position": districts,
+            "latitude": centers[districts, 0],
+            "longitude": centers[districts, 1],
+            "capacity": np.nan,
+        }
+    )
+
+
+def read_sites(places: Places | None, world: World, shapes: Array | None) -> pd.DataFrame:
+    """Sites as :func:`sites_in` lays them out. A row names a district, or gives coordinates."""
+    gazetteer = Gazetteer(world)
+    parts = [sites_in(world, np.zeros(0, dtype=int))]
+    for item in listed(places):
+        if not isinstance(item, str):
+            parts.append(_from_table(read_table(item, expect=KNOWN), gazetteer, shapes))
+        elif gazetteer.find(item) == NOT_FOUND:
+            raise MarchlandError(f"{gazetteer.why_not(item)} is neither a file nor one district.")
+        else:
+            parts.append(sites_in(world, np.array([gazetteer.find(item)])))
+    return pd.concat(parts, ignore_index=True)
+
+
+def in_provinces(world: World, provinces: Sequence[str]) -> Array:
+    """The positions of the districts in these provinces."""
+    known = [bare(name) for name in world.provinces or ()]
+    for name in provinces:
+        if bare(name) not in known:
+            raise unknown("province", name, world.provinces or ())
+    return np.flatnonzero(np.isin(known, [bare(name) for name in provinces]))
+
+
+def read_population(source: Tabular, world: World) -> Array:
+    """People by district, and NaN for a district that the table leaves out."""
+    table = read_table(source, expect=(*KNOWN, "population"))
+    labels = column(table, *DISTRICT, "name")
+    positions = _districts(table, labels, Gazetteer(world))
+    if (repeated := pd.Index(positions).duplicated()).any():
+        raise MarchlandError(f"{place_of(labels, repeated.argmax())} repeats a district. Keep one.")
+    people = np.full(len(world), np.nan)
+    people[positions] = _amounts(column(table, "population", "people", "pop"), "count")
+    return people
+
+
+def straight_lines(sites: pd.DataFrame, world: World) -> Array:
+    """Kilometers from each site to each district's center, shape (site, district)."""
+    if world.centers is None:
+        raise MarchlandError("These districts have no coordinates. Give a table with --travel.")
+    _check_size(len(sites), len(world))
+    km = np.empty((len(sites), len(world)))
+    for row, place in enumerate(sites[["latitude", "longitude"]].to_numpy()):
+        km[row] = haversine_km(*place, *world.centers.T)
+    return km
+
+
+def read_travel(source: Tabular, sites: pd.DataFrame, world: World) -> tuple[Array, str]:
+    """Travel times shaped (site, district), and their unit. No route gives infinity.
+
+    A pair that is not listed takes the quickest chain of listed links, in either direction.
+    """
+    table = read_table(source, expect=(*FROM, *TO, *TIME))
+    times = column(table, *TIME)
+    gazetteer = Gazetteer(world)
+    # A site that the table names has a node of its own; any other stands in its district.
+    own = {fold(name) for name in sites["site"] if not gazetteer.candidates(name)}
+    nodes = {name: len(world) + place for place, name in enumerate(sorted(own))}
+    start, end = (_districts(None, column(table, *names), gazetteer, nodes) for names in (FROM, TO))
+    size = len(world) + len(nodes)
+    _check_size(len(sites), size)
+    links = pd.Series(_amounts(times, None), [start, end]).dropna().groupby(level=[0, 1]).min()
+    start, end = (links.index.get_level_values(level).to_numpy() for level in (0, 1))
+    graph = csr_array((links.to_numpy(), (start, end)), (size, size))
+    named = np.array([nodes.get(fold(name), NOT_FOUND) for name in sites["site"]])
+    origins = np.where(np.isin(named, np.append(start, end)), named, sites["position"])
+    cost = csgraph.dijkstra(graph, directed=False, indices=origins)
+    for given, one_way in ((graph.T.tocsr(), end), (graph, start)):
+        for row in np.flatnonzero(np.isin(origins, one_way)):
+            span = slice(*given.indptr[origins[row] : origins[row] + 2])
+            cost[row, given.indices[span]] = given.data[span]
+    unit = fold(str(times.name))
+    return cost[:, : len(world)], unit if unit in TIME[:3] else "units of the travel table"
+
+
+def _check_size(sites: int, districts: int) -> None:
+    if sites * districts > MAX_PAIRS:
+        raise MarchlandError(
+            f"{sites:,} sites by {districts:,} districts is too many. "
+            f"List at most {MAX_PAIRS // districts:,} sites with --candidates."
+        )
+
+
+def _from_table(table: pd.DataFrame, gazetteer: Gazetteer, shapes: Array | None) -> pd.DataFrame:
+    world = gazetteer.world
+    places = np.full((len(table), 2), np.nan)
+    if world.centers is not None and find_column(table, *LATITUDE, *LONGITUDE):
+        for axis, names in enumerate((LATITUDE, LONGITUDE)):
+            places[:, axis] = numbers(column(table, *names), kind="degrees")
+    located = ~np.isnan(places).any(axis=1)
+    positions = np.zeros(len(table), dtype=int)
+    if not located.all():
+        rest = table[~located]
+        positions[~located] = _districts(rest, column(rest, *DISTRICT, *NAME), gazetteer)
+    for row in np.flatnonzero(located):
+        assert world.centers is not None
+        km = haversine_km(*places[row], *world.centers.T)
+        outside = km
+        if shapes is not None:
+            outside = 111 * shapely.distance(shapes, shapely.Point(places[row, ::-1]))
+        if outside.min() > FARTHEST_KM:
+            raise MarchlandError(
+                f"{place_of(column(table, *LATITUDE), row)}: this site lies {km.min():,.0f} km "
+                "from any district. Check that latitude and longitude are not swapped."
+            )
+        positions[row] = outside.argmin()
+    sites = sites_in(world, positions)
+    sites.loc[located, ["latitude", "longitude"]] = places[located]
+    if name := find_column(table, *NAME):
+        sites["site"] = np.where(table[name] == "", sites["site"], table[name])
+    # "Capacity (kits)" must not pass for a site with no limit.
+    if limit := next((name for name in table if "capacity" in fold(name)), None):
+        sites["capacity"] = _amounts(table[limit], "count")
+    return sites
+
+
+def _districts(
+    table: pd.DataFrame | None,
+    labels: pd.Series,
+    gazetteer: Gazetteer,
+    others: dict[str, int] | None = None,
+) -> Array:
+    within = None if table is None else find_column(table, "province")
+    provinces = [""] * len(labels) if table is None or within is None else table[within]
+    codes, pairs = pd.MultiIndex.from_arrays([labels, provinces]).factorize()
+    found = np.array([(others or {}).get(fold(p[0]), gazetteer.find(*p)) for p in pairs])[codes]
+    if (found == NOT_FOUND).any():
+        row = int((found == NOT_FOUND).argmax())
+        raise MarchlandError(
+            f"{place_of(labels, row)}: {gazetteer.why_not(*pairs[codes[row]])} is not one "
+            "district. Correct the name, or use the district's id."
+        )
+    return found
+
+
+def _amounts(cells: pd.Series, kind: Literal["count"] | None) -> Array:
+    values = numbers(cells, kind=kind)
+    if (values < 0).any():
+        raise MarchlandError(f"{place_of(cells, int((values < 0).argmax()))} cannot be negative.")
+    return values

@@ -1,0 +1,231 @@
+"""Choosing K sites so that need travels least: the p-median problem, with capacities.
+
+One integer program over every pair of site and district is too slow for a country. So a Lagrangian
+relaxation (Cornuejols, Fisher and Nemhauser, 1977) first bounds the best plan that includes each
+site, and ``milp`` then decides among the sites that this leaves in the running. The lesser of the
+two bounds holds for every plan, which makes the stated gap a proof.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from marchland.simulation.arrays import Array, kernel
+
+ROUNDS = 600
+PATIENCE = 15  # Rounds without a better bound before the step is halved.
+SHORTLIST = 25  # Sites handed to milp beyond the K of the best plan so far.
+PAIRS = 4000  # Pairs of site and district that milp gets beyond those it surely needs.
+TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Open sites, and each one's share of each district's need, shape (open site, district)."""
+
+    sites: Array
+    shares: Array
+    mean_cost: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SitingProblem:
+    """Sites to choose from, and the need that they serve.
+
+    Parameters
+    ----------
+    cost
+        Finite distances or travel times, shape (site, district).
+    need
+        Each district's share of all need.
+    capacity
+        The share of all need that each site can serve. Some ``count`` sites must hold it all.
+    required
+        Which sites stay open whatever they cost.
+    """
+
+    cost: Array
+    need: Array
+    capacity: Array
+    required: Array
+    count: int
+
+    def solve(self, seconds: float = 60.0) -> tuple[Layout, float]:
+        """The best layout found, and the share by which its cost may exceed the optimum."""
+        best, floors, prices = self._relax(self._relocated(self.assign(self._spread_out())))
+        open_floors = np.where(np.isin(np.arange(len(floors)), best.sites), -np.inf, floors)
+        ranked = np.argsort(open_floors, kind="stable")
+        running = int((open_floors < best.mean_cost * (1 - TOLERANCE)).sum())
+        listed = min(running, self.count + max(SHORTLIST, self.count))
+        reach = np.maximum(prices, (self.cost[best.sites] * (best.shares > 0)).max(axis=0))
+        sites, _, bound = self._program(np.sort(ranked[:listed]), reach, seconds)
+        if len(sites):
+            best = min(best, self.assign(sites), key=lambda layout: layout.mean_cost)
+        bound = max(floors.min(), min(bound, floors[ranked[listed:]].min(initial=np.inf)))
+        gap = 1 - bound / best.mean_cost if best.mean_cost > 0 else 0.0
+        return best, float(gap) if gap > 10 * TOLERANCE else 0.0
+
+    def assign(self, sites: Array) -> Layout:
+        """Serve each district from the nearest of these sites that has room."""
+        cost = self.cost[sites]
+        shares = (np.arange(len(sites))[:, None] == cost.argmin(axis=0)).astype(float)
+        if np.any(shares @ self.need > self.capacity[sites] + TOLERANCE):
+            split = self._program(sites, None, np.inf)[1]
+            shares = np.where(self.need > 0, split, shares)
+        return Layout(sites, shares, float((shares * cost).sum(axis=0) @ self.need))
+
+    def _spread_out(self) -> Array:
+        """A first plan: add the site that helps most, of those that leave enough room in reach."""
+        sites = list(np.flatnonzero(self.required))
+        nearest = self.cost[sites].min(axis=0, initial=self.cost.max())
+        room = np.minimum(self.capacity, 1)
+        while len(sites) < self.count:
+            free = np.delete(np.arange(len(room)), sites)
+            later = np.sort(room[free])[::-1][: self.count - len(sites) - 1].sum()
+            fit = free[room[free] >= 1 - room[sites].sum() - later - TOLERANCE]
+            values = _site_values(self.cost, self.need, nearest, self.capacity, fit)
+            sites.append(fit[values.argmin()])
+            nearest = np.minimum(nearest, self.cost[sites[-1]])
+        return np.sort(sites)
+
+    def _relocated(self, layout: Layout) -> Layout:
+        """Move each site to the middle of the need that it serves, for as long as that helps."""
+        while True:
+            served = layout.shares * self.need
+            sites = layout.sites.copy()
+            for place, (costs, load) in enumerate(
+                zip(served @ self.cost.T, served.sum(axis=1), strict=True)
+            ):
+                if not self.required[sites[place]]:
+                    costs[self.capacity < load - TOLERANCE / self.count] = np.inf
+                    costs[np.delete(sites, place)] = np.inf
+                    if costs.min() < costs[sites[place]] < np.inf:
+                        sites[place] = costs.argmin()
+            moved = self.assign(np.sort(sites))
+            if moved.mean_cost >= layout.mean_cost * (1 - TOLERANCE):
+                return layout
+            layout = moved
+
+    def _relax(self, best: Layout) -> tuple[Layout, Array, Array]:
+        """Price each district's need, and let sites serve whatever pays them.
+
+        Returns the best layout seen, a floor under the cost of every plan that includes each site,
+        and the prices that gave the highest bound.
+        """
+        prices = kept = (best.shares * self.cost[best.sites]).sum(axis=0)
+        floors = np.zeros(len(self.cost))
+        alive = np.arange(len(self.cost))
+        bound, pace, stale = -np.inf, 1.0, 0
+        for _ in range(ROUNDS):
+            values = _site_values(self.cost, self.need, prices, self.capacity, alive)
+            order = np.lexsort((values, ~self.required[alive]))[: self.count]
+            relaxed = prices @ self.need + values[order].sum()
+            swap = np.where(self.required[alive], 0, np.maximum(values - values[order[-1]], 0))
+            floors[alive] = np.maximum(floors[alive], relaxed + swap)
+            sites = np.sort(alive[order])
+            stale += 1
+            if relaxed > bound:
+                bound, kept, stale = relaxed, prices, 0
+            if stale == PATIENCE:
+                pace, stale = pace / 2, 0
+                if self.capacity[sites].sum() >= 1:
+                    other = self._relocated(self.assign(sites))
+                    best = min(best, other, key=lambda layout: layout.mean_cost)
+            unserved = 1 - sum(
+                _served(self.cost[site], self.need, prices, self.capacity[site]) for site in sites
+            )
+            slope = self.need @ unserved**2
+            if not slope or pace < 1e-3 or bound >= best.mean_cost * (1 - TOLERANCE):
+                break
+            prices = prices + pace * (best.mean_cost - relaxed) / slope * unserved
+            alive = np.union1d(alive[floors[alive] < best.mean_cost], best.sites)
+        return best, floors, kept
+
+    def _program(
+        self, sites: Array, reach: Array | None, seconds: float
+    ) -> tuple[Array, Array, float]:
+        """Solve for the best of these sites. Gives those chosen, all shares and a lower bound.
+
+        To keep the program small, sites well beyond a district's ``reach`` are pooled at the cost
+        of the nearest of them. That can only lower the bound.
+        """
+        cost = self.cost[sites]
+        count, districts = cost.shape
+        depth = np.full(districts, count)
+        if reach is not None:
+            depth = (cost <= reach).sum(axis=0) + max(2, PAIRS // districts)
+        order = np.argsort(cost, axis=0, kind="stable")
+        rank, district = np.nonzero((np.arange(count)[:, None] <= depth) & (self.need > 0))
+        site, pooled = order[rank, district], rank == depth[district]
+        pairs, real = np.arange(len(site)), np.flatnonzero(~pooled)
+        capacity = np.minimum(self.capacity[sites], 1)
+
+        # The variables are each pair's share, then whether each site is open.
+        of_site = sparse.csr_array((np.ones(len(real)), (site[real], real)), (count, len(site)))
+        of_district = sparse.csr_array(
+            (np.ones(len(site)), (district, pairs)), cost.T.shape[:1] + pairs.shape
+        )
+        limited = np.flatnonzero(capacity < 1)
+        loads = of_site @ sparse.diags_array(self.need[district])
+        rows = [
+            ([of_district[np.unique(district)], None], 1, 1),
+            (
+                [sparse.eye_array(len(site), format="csr")[real], -of_site.T.tocsr()[real]],
+                -np.inf,
+                0,
+            ),
+            ([loads[limited], -sparse.diags_array(capacity, format="csr")[limited]], -np.inf, 0),
+            ([None, capacity[None]], 1, np.inf),
+            ([None, np.ones((1, count))], self.count, self.count),
+        ]
+        heights = [next(b for b in blocks if b is not None).shape[0] for blocks, _, _ in rows]
+        blocks, low, high = zip(*rows, strict=True)
+        # The solver's tolerances are absolute, so give it costs near one.
+        scale = districts / (cost.min(axis=0) @ self.need or 1.0)
+        result = milp(
+            np.append(cost[site, district] * self.need[district] * scale, np.zeros(count)),
+            integrality=np.append(np.zeros(len(site)), np.ones(count)),
+            bounds=Bounds(np.append(np.zeros(len(site)), self.required[sites]), 1),
+            constraints=LinearConstraint(
+                sparse.block_array(blocks), np.repeat(low, heights), np.repeat(high, heights)
+            ),
+            options={"mip_rel_gap": TOLERANCE, "time_limit": seconds},
+        )
+        shares = np.zeros(cost.shape)
+        if result.x is None:
+            return sites[:0], shares, 0.0
+        shares[site, district] = result.x[: len(site)].round(9)
+        return sites[result.x[len(site) :] > 0.5], shares, result.mip_dual_bound / scale
+
+
+@kernel
+def _served(cost: Array, need: Array, prices: Array, capacity: float) -> Array:
+    """The share of each district that a site serves: those that pay best, until it is full."""
+    shares = np.zeros(len(cost))
+    load = 0.0
+    for district in range(len(cost)):
+        shares[district] = cost[district] < prices[district]
+        load += shares[district] * need[district]
+    if load > capacity:
+        paying = np.nonzero(shares)[0]
+        for place in np.argsort(cost[paying] - prices[paying]):
+            district = paying[place]
+            if need[district] > capacity:
+                shares[district] = capacity / need[district]
+            capacity = max(capacity - need[district], 0.0)
+    return shares
+
+
+@kernel
+def _site_values(cost: Array, need: Array, prices: Array, capacity: Array, sites: Array) -> Array:
+    """Each site's costs less its takings, if it serves what pays."""
+    values = np.zeros(len(sites))
+    for place, site in enumerate(sites):
+        shares = _served(cost[site], need, prices, capacity[site])
+        value = 0.0
+        for district in range(len(need)):
+            value += shares[district] * need[district] * (cost[site, district] - prices[district])
+        values[place] = value
+    return values

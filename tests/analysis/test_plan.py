@@ -1,0 +1,184 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from marchland.analysis.planning.plan import plan
+from marchland.analysis.records import run_record, write_json
+from marchland.simulation.errors import MarchlandError
+
+DEGREE_KM = 111.195
+# Five invented districts along the equator, one degree apart.
+DISTRICTS = pd.DataFrame(
+    {
+        "district": ["007", "7", "c", "d", "e"],
+        "name": ["Ash", "Birch", "Cedar", "NA", "<b>Elm"],
+        "province": ["West", "West", "Middle", "East", "East"],
+        "latitude": 0.0,
+        "longitude": np.arange(5.0),
+    }
+)
+
+
+def table(events, key="draw"):
+    """Long rows from events shaped (district, draw), or (district, month) for a history."""
+    events = np.asarray(events, dtype=float)
+    district, other = np.indices(events.shape).reshape(2, -1)
+    rows = {"district": DISTRICTS["district"].to_numpy()[district], "events": events.ravel()}
+    if key == "draw":
+        return pd.DataFrame(rows | {"month": "2021-01", "draw": other, "deaths": 0.0})
+    return pd.DataFrame(rows | {"month": [f"2020-{month + 1:02}" for month in other]})
+
+
+def steady(*events):
+    return table(np.repeat(np.array(events)[:, None], 40, axis=1))
+
+
+def planned(draws, sites=1, **choices):
+    return plan(draws, sites, districts=DISTRICTS, **choices)
+
+
+def test_one_depot_goes_to_the_median_and_not_to_the_worst_district():
+    result = planned(steady(4, 0, 2, 0, 3), current=["Birch"], per_unit=10)
+
+    assert result.sites[["district", "stock"]].to_numpy().tolist() == [["c", 90]]
+    assert result.gap == 0
+    distance = result.scores.set_index("option")["mean_distance"] / DEGREE_KM
+    expected = {"plan": 14 / 9, "top districts": 16 / 9, "current sites": 15 / 9}
+    assert distance.to_dict() == pytest.approx(expected, rel=1e-4)
+
+
+def test_stock_comes_from_summed_draws_and_not_from_summed_bounds():
+    either = np.arange(80) // 2 % 2
+    events = np.zeros((5, 80))
+    events[0], events[1] = 10 * either, 10 * (1 - either)
+
+    assert planned(table(events)).sites["stock"].tolist() == [10]
+
+
+def test_five_draws_cannot_give_a_95_percent_stock():
+    with pytest.raises(MarchlandError, match="needs 40 draws"):
+        planned(table(np.ones((5, 5))))
+
+
+def test_the_draws_that_score_a_plan_do_not_choose_it():
+    events = np.zeros((5, 40))
+    events[0, ::2], events[4, 1::2] = 1, 100
+
+    result = planned(table(events))
+
+    assert result.sites[["site", "stock", "chance_enough"]].iloc[0].tolist() == ["Ash", 1, 0]
+    assert result.scores["mean_distance"][0] == pytest.approx(4 * DEGREE_KM, rel=1e-4)
+
+
+def test_an_unobserved_month_is_left_out_of_the_past():
+    history = np.zeros((5, 3))
+    history[1], history[:, 1] = [1, 0, 3], np.nan
+
+    scores = planned(steady(2, 0, 0, 0, 0), history=table(history, "month")).scores
+
+    past = scores[scores["tested_on"] == "real past"].iloc[0]
+    assert (past["need_met"], past["no_shortage"]) == (0.75, 0.5)
+
+
+def test_no_go_districts_are_served_but_host_nothing():
+    draws = steady(9, 1, 0, 0, 0)
+
+    assert planned(draws, no_go=["007"]).sites["district"].tolist() == ["7"]
+    result = planned(draws, no_go_provinces=["west"])
+    assert result.sites[["site", "stock"]].iloc[0].tolist() == ["Cedar", 10]
+
+
+def test_a_site_given_by_coordinates_respects_its_no_go_district():
+    sites = pd.DataFrame({"Site": ["Port", "Mill"], "Lat": 0.1, "Lon": [0.2, 2.9]})
+
+    result = planned(steady(9, 0, 0, 0, 0), candidates=sites, no_go="Ash")
+
+    assert result.sites[["site", "district"]].iloc[0].tolist() == ["Mill", "d"]
+
+
+def test_a_full_depot_passes_need_to_the_next():
+    result = planned(steady(10, 0, 0, 0, 2), 2, capacity=6, candidates=["Ash", "Birch", "e"])
+
+    assert result.sites["stock"].tolist() == [6, 6]
+    assert set(result.sites["site"]) == {"Ash", "Birch"}
+
+
+def test_too_little_capacity_shows_as_unmet_need():
+    sites = pd.DataFrame({"district": ["Ash", "Cedar"], "Capacity (kits)": [2, 5]})
+
+    result = planned(steady(10, 0, 0, 0, 0), candidates=sites)
+
+    assert result.sites[["site", "stock"]].iloc[0].tolist() == ["Cedar", 5]
+    assert result.scores["need_met"][0] == 0.5
+
+
+def test_kept_sites_stay_open():
+    result = planned(steady(9, 0, 0, 0, 8), 2, current="Cedar", keep=True)
+
+    assert set(result.sites["site"]) == {"Ash", "Cedar"}
+
+
+def test_people_count_where_there_is_an_event():
+    people = pd.DataFrame({"district": DISTRICTS["district"], "population": [10, 1, 1, 1, 500]})
+
+    result = planned(steady(50, 0, 0, 0, 2), weight="people", population=people)
+
+    assert result.sites[["district", "stock"]].iloc[0].tolist() == ["e", 510]
+    with pytest.raises(MarchlandError, match="population of 1 districts, such as 'Ash'"):
+        planned(steady(50, 0, 0, 0, 2), weight="people", population=people[1:])
+
+
+def test_travel_times_replace_straight_lines():
+    links = [("Ash", "Cedar", 30), ("Ash", "e", 1), ("e", "Cedar", 2), ("Birch", "e", 0)]
+    roads = pd.DataFrame(links, columns=["From", "To", "Hours"])
+
+    result = planned(steady(1, 1, 1, 0, 0), travel=roads, candidates="Ash")
+
+    # A listed pair keeps its own time; Birch is reached by way of Elm.
+    assert result.unit == "hours"
+    assert result.sites["mean_distance"][0] == pytest.approx((0 + 1 + 30) / 3)
+    with pytest.raises(MarchlandError, match=r"no route .* such as 'NA'"):
+        planned(steady(1, 1, 1, 1, 0), travel=roads)
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"sites": 6}, "only 5 candidates"),
+        ({"no_go": "Cedr"}, "did you mean 'Cedar'"),
+        ({"weight": "deaths"}, "hold no deaths"),
+        ({"levle": 0.9}, "Did you mean 'level'"),
+        ({"keep": True}, "needs --current"),
+        ({"keep": True, "current": "Ash", "no_go": "Ash"}, "both kept and no-go"),
+        ({"candidates": pd.DataFrame({"lat": [40], "lon": [0]})}, "swapped"),
+    ],
+)
+def test_bad_requests_are_explained(choices, message):
+    with pytest.raises(MarchlandError, match=message):
+        planned(steady(1, 1, 1, 1, 1), **choices)
+
+
+def test_the_command_reads_a_forecast_folder(command, tmp_path):
+    import geopandas as gpd
+    import shapely
+
+    folder = tmp_path / "forecast"
+    folder.mkdir()
+    boxes = [shapely.box(x - 0.5, -0.5, x + 0.5, 0.5) for x in DISTRICTS["longitude"]]
+    gpd.GeoDataFrame(DISTRICTS, geometry=boxes, crs=4326).to_file(folder / "forecast.geojson")
+    steady(3, 0, 0, 0, 4).to_parquet(folder / "draws.parquet")
+    table(np.ones((5, 3)), "month").to_parquet(folder / "history.parquet")
+    write_json(run_record("forecast", {}, [], 0), folder / "run.json")
+
+    result = command("plan", folder, "--sites", 2, "--current", "Cedar", "--json")
+
+    assert [site["district"] for site in json.loads(result.stdout)["sites"]] == ["e", "007"]
+    assert len(pd.read_csv("plan-results/sites.csv")) == 2
+    report = (tmp_path / "plan-results/report.html").read_text(encoding="utf-8")
+    assert "straight lines" in report
+    assert "&lt;b&gt;Elm" in report
+    assert "overwrite" in command("plan", folder, "--sites", 1, "--out", folder).stderr
+    (folder / "draws.parquet").write_bytes(b"PAR1")
+    assert command("plan", folder, "--sites", 2).exit_code == 1
