@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from marchland.simulation.rules.analog.search import grid, search_weights
 
 MONTHS = Calendar("month", "2007-01")
 COLUMNS = {"aid": ("health", "roads"), "people": ("population",)}
+SECTORS = {"aid": tuple(f"sector {n}" for n in range(20))}
 
 
 def country(seed=0, districts=9, months=30):
@@ -23,10 +25,11 @@ def country(seed=0, districts=9, months=30):
     random = np.random.default_rng(seed)
     ids = [f"d{n}" for n in range(districts)]
     provinces = [f"p{n // 3}" for n in range(districts)]
-    world = World.from_edges(zip(ids[:-2], ids[1:-1], strict=True), ids=ids, provinces=provinces)
+    world = World.from_edges(pairwise(ids[:-1]), ids=ids, provinces=provinces)
     shape = (months, districts)
     names = ("events", "wounded", "hijacked", "health", "roads")
     series = {name: random.poisson(0.3, shape) * 1.0 for name in names}
+    series |= {name: random.poisson(0.02, shape) * 1.0 for name in SECTORS["aid"]}
     series["events"] *= 2
     series["deaths"] = random.poisson(series["events"]) * 1.0
     series["population"] = np.tile(100.0 * (np.arange(districts) % 2), (months, 1))
@@ -81,7 +84,7 @@ def worked_example(holy_rows=(), districts=(0, 1, 2, 0, 0)):
 def test_the_worked_example_scales_columns_and_drops_the_constant_one():
     matcher = worked_example()
     assert_allclose(1 / matcher.library.scale[:2], [6.324555, 1.959592], atol=1e-6)
-    gaps = (matcher.library.vectors - [10, 3, 5])[:, matcher.live] * matcher.scale
+    gaps = (matcher.library.vectors - [10, 3, 5]) * matcher.scale
     assert_allclose(np.linalg.norm(gaps, axis=1), [0.459279] * 3 + [1.516060] * 2, atol=1e-6)
 
 
@@ -166,7 +169,7 @@ def test_the_weight_search_equals_brute_force(outcomes, columns, seed, match_zer
     assert len(np.unique(search.errors)) > 1
 
 
-@pytest.mark.parametrize("columns", [{}, COLUMNS])
+@pytest.mark.parametrize("columns", [{}, COLUMNS, SECTORS])
 @pytest.mark.parametrize("match_zeros", [True, False])
 def test_one_step_forecasts_equal_brute_force(columns, match_zeros):
     world, panel = country(4, districts=45, months=30)
@@ -200,9 +203,10 @@ def test_the_rule_keeps_the_contract(nearest):
     check_rule(rule, world=world, calendar=panel.future)
 
 
-def test_the_ensemble_draws_only_from_the_nearest_rows_in_every_replicate():
+@pytest.mark.parametrize("columns", [COLUMNS, SECTORS])
+def test_the_ensemble_draws_only_from_the_nearest_rows_in_every_replicate(columns):
     world, panel = country(districts=40)
-    rule = Analog(outcomes=("events",), columns=COLUMNS, nearest=5, match_zeros=False)
+    rule = Analog(outcomes=("events",), columns=columns, nearest=5, match_zeros=False)
     rule = rule.fit(panel, world)
     library, layout = rule.learned.library, rule.layout
     scale = library.scale * layout.block_weights(rule.learned.weights["events"])[layout.blocks]

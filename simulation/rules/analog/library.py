@@ -16,6 +16,10 @@ from marchland.simulation.world import World
 
 RAMADAN, DHU_AL_HIJJAH = 9, 12
 MAX_CELLS = 400_000_000
+TOO_SHORT = (
+    "The analog rule needs two periods in a row in which every column was observed, and the "
+    "history has none. Give a longer history, or tables that cover it."
+)
 
 
 def holy(calendar: Calendar, steps: Array) -> Array:
@@ -98,6 +102,8 @@ class Library:
     ) -> Self:
         """The usable rows of a panel, or of its last ``window`` periods with a successor."""
         periods = np.arange(len(panel) - 1)[-(window or len(panel)) :]
+        if not len(periods):
+            raise MarchlandError(TOO_SHORT)
         vectors = observed_vectors(layout, panel, world, periods)
         usable = np.isfinite(vectors).all(axis=-1)
         for name in layout.outcomes:
@@ -108,10 +114,7 @@ class Library:
         place, district = np.nonzero(usable)
         period = periods[place]
         if not len(period):
-            raise MarchlandError(
-                "The analog rule needs two periods in a row in which every column was observed, "
-                "and the history has none. Give a longer history, or tables that cover it."
-            )
+            raise MarchlandError(TOO_SHORT)
         return cls(
             vectors=vectors[usable],
             before={name: panel.series[name][period, district] for name in layout.outcomes},

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from marchland.simulation.arrays import Array, kernel
-from marchland.simulation.lanes import WIDTH, aligned, any_less, if_less, load, multiply_add, store
+from marchland.simulation.lanes import WIDTH, aligned, any_less, load, multiply_add, store
+from marchland.simulation.rules.analog import bounds
 from marchland.simulation.rules.analog.library import Library, Pool
 from marchland.simulation.rules.analog.tiles import (
     BATCH,
@@ -63,8 +64,7 @@ class Matcher:
 
     def __init__(self, library: Library, outcome: str, weights: Array, match_zeros: bool) -> None:
         self.library = library
-        self.live = library.scale > 0
-        self.scale = (library.scale * weights)[self.live]
+        self.scale = library.scale * weights
         self.pools = library.pools(outcome, match_zeros)
         self._trees: dict[Pool, tuple[Array, ...]] = {}
 
@@ -73,11 +73,12 @@ class Matcher:
 
         With ``nearest`` above 1, one of that many rows is drawn instead of averaging the best.
         """
-        kept = self.live[queries.varying]
-        varying = (np.cumsum(self.live) - 1)[queries.varying[kept]]
-        shared = np.setdiff1d(np.arange(len(self.scale)), varying)
-        vectors = queries.vectors[:, self.live] * self.scale
-        values = queries.values[kept] * self.scale[varying, None, None]
+        live = self.scale > 0
+        kept = live[queries.varying]
+        varying = (np.cumsum(live) - 1)[queries.varying[kept]]
+        shared = np.setdiff1d(np.arange(live.sum()), varying)
+        vectors = (queries.vectors * self.scale)[:, live]
+        values = (queries.values * self.scale[queries.varying, None, None])[kept]
         # Equal replicates end up side by side when sorted by any function of their values.
         order = np.argsort(np.einsum("c,cqr->qr", np.sqrt(2.0 + varying), values), axis=1)
         result = Matches(*(np.zeros(counts.shape, kind) for kind in (float, np.int64, np.int64)))
@@ -100,26 +101,25 @@ class Matcher:
 
     def _tree(self, pool: Pool) -> tuple[Array, ...]:
         if pool not in self._trees:
-            vectors = self.library.vectors[np.ix_(pool.rows, self.live)] * self.scale
-            order = _similar_together(vectors)
-            tiles = tiled(vectors[order])
-            last = vectors[order[(len(tiles) - 1) * WIDTH :]]
-            low, high = tiles.min(axis=2), tiles.max(axis=2)
-            high[-1] = last.max(axis=0)
-            self._trees[pool] = (tiles, tiled(low), tiled(high), order)
+            order = _similar_together(self.library.vectors, pool.rows, self.scale)
+            tiles = tiled(self.library.vectors, pool.rows[order], self.scale)
+            every, unscaled = np.arange(len(tiles)), np.ones(tiles.shape[1])
+            low, high = (tiled(end(tiles, axis=2), every, unscaled) for end in (np.min, np.max))
+            self._trees[pool] = (tiles, low, high, order)
         return self._trees[pool]
 
 
-def _similar_together(vectors: Array) -> Array:
-    """An order of the rows from splitting them, again and again, on their most spread column."""
-    order = np.arange(len(vectors))
-    spans = [(0, len(vectors))] if vectors.shape[1] else []
+def _similar_together(vectors: Array, pool: Array, scale: Array) -> Array:
+    """An order of a pool's rows from splitting them, again and again, on the widest column."""
+    order = np.arange(len(pool))
+    spans = [(0, len(pool))]
     while spans:
         start, stop = spans.pop()
         if stop - start > WIDTH:
             rows = order[start:stop]
-            sample = vectors[rows[:: 1 + len(rows) // SAMPLED_ROWS]]
-            values = vectors[rows, np.square(sample - sample.sum(0) / len(sample)).sum(0).argmax()]
+            sample = vectors[pool[rows[:: 1 + len(rows) // SAMPLED_ROWS]]] * scale
+            spread = np.square(sample - sample.sum(axis=0) / len(sample)).sum(axis=0)
+            values = vectors[pool[rows], spread.argmax()]
             # Most counts are zero, so the mean parts unlike rows where the median would not.
             below = np.count_nonzero(values < values.sum() / len(values)) or len(rows) // 2
             cut = WIDTH * min(max(round(below / WIDTH), 1), (len(rows) - 1) // WIDTH)
@@ -146,15 +146,19 @@ def _search(
     rows, changes, labels = pool
     asking, vectors, places = districts
     shared, varying, values, sequence, wanted, uniform = replicates
-    floor, bound = np.empty(len(low) * WIDTH), np.empty(len(low) * WIDTH)
+    # The wider a tile, the more queries should use it while it is in the cache.
+    chunk = 1 + len(shared)
+    floors, bound = np.empty((chunk, len(low) * WIDTH)), np.empty(len(low) * WIDTH)
     measured = aligned(BATCH * len(tiles) * WIDTH).reshape(BATCH, len(tiles) * WIDTH)
     measured_for = np.full(len(tiles), -1)
     found, distances = np.empty(len(rows), np.int64), np.empty(len(rows))
     best, lanes, point = np.empty(nearest), np.empty(WIDTH), np.empty(tiles.shape[1])
+    norms = bounds.squared_norms(tiles, shared)
     for ask in range(len(asking)):
         query, slot = asking[ask], ask % BATCH
-        floor[:] = 0.0
-        _add_box_distances(low, high, shared, vectors[ask], floor, floor)
+        if ask % chunk == 0:
+            bounds.floors(tiles, low, high, norms, shared, vectors[ask : ask + chunk], floors)
+        floor = floors[ask % chunk]
         count = 0
         for replicate in sequence[query]:
             if not wanted[query, replicate]:
@@ -164,7 +168,7 @@ def _search(
                 repeats &= point[column] == values[place, query, replicate]
                 point[column] = values[place, query, replicate]
             if not repeats:
-                tile = _add_box_distances(low, high, varying, point, floor, bound) % len(tiles)
+                tile = bounds.add_boxes(low, high, varying, point, floor, bound)
                 best[:] = np.inf
                 count, limit, left = 0, np.inf, len(tiles)
                 while left > 0:
@@ -183,7 +187,7 @@ def _search(
                                 distances[count] = lanes[lane]
                                 count += 1
                                 limit = _keep_smallest(best, lanes[lane]) * TIED**2 + TINY
-                    tile, left = _next_tile(bound, len(tiles), tile, left, limit)
+                    tile, left = bounds.next_tile(bound, len(tiles), tile, left, limit)
                 count = _break_ties(found, distances, count, best, labels, places[ask])
             pick = min(int(uniform[query, replicate] * count), count - 1) if draw else count - 1
             first = pick if draw else 0
@@ -192,39 +196,6 @@ def _search(
                 summed += changes[found[place]]
             change[query, replicate] = summed / (pick + 1 - first)
             matched[query, replicate], rivals[query, replicate] = rows[found[pick]], count
-
-
-@kernel
-def _add_box_distances(
-    low: Array, high: Array, columns: Array, point: Array, start: Array, out: Array
-) -> int:
-    """Add squared distances from a point to each tile's box, and give the nearest tile."""
-    nearest, least = 0, np.inf
-    for group in range(len(low)):
-        total = load(start, group * WIDTH, WIDTH)
-        for column in columns:
-            at = (group * low.shape[1] + column) * WIDTH
-            under = load(low, at, WIDTH) - point[column]
-            over = point[column] - load(high, at, WIDTH)
-            gap = if_less(0.0, under, under, if_less(0.0, over, over, 0.0))
-            total = multiply_add(gap, gap, total)
-        store(out, group * WIDTH, WIDTH, total)
-        if any_less(total, least):
-            for tile in range(group * WIDTH, (group + 1) * WIDTH):
-                if out[tile] < least:
-                    nearest, least = tile, out[tile]
-    return nearest
-
-
-@kernel
-def _next_tile(bound: Array, tiles: int, tile: int, left: int, limit: float) -> tuple[int, int]:
-    """The next tile, going round in a circle, that may hold a row within the limit."""
-    while True:
-        tile, left = (tile + 1 if tile + 1 < tiles else 0), left - 1
-        if left <= 0 or bound[tile] < limit:
-            return tile, left
-        if tile + WIDTH <= tiles and not any_less(load(bound, tile, WIDTH), limit):
-            tile, left = tile + WIDTH - 1, left - WIDTH + 1
 
 
 @kernel

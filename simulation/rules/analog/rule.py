@@ -186,7 +186,7 @@ class Analog(Rule):
         }
 
     def _context(self, step: Step, signals: Arrays) -> Array:
-        """This step's inputs, scaled by group. A simulated column keeps only its factor."""
+        """The step's inputs, scaled by group. A simulated column keeps only its factor."""
         one = np.ones((len(step.world), 1))
         values = [
             (one if name in self.simulated else step.state[name]) * signals.get(group, 1.0)

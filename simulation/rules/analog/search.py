@@ -59,7 +59,9 @@ def grid(layout: Layout) -> dict[str, Array]:
             f"{len(layout.groups)}. Merge some groups, or give the weights."
         )
     # The first axes are split first, and the widest groups decide most.
-    axes = {key: LEVELS for key in sorted(layout.context, key=lambda g: -len(layout.context[g]))}
+    axes: dict[str, tuple[float, ...]] = dict.fromkeys(
+        sorted(layout.context, key=lambda g: -len(layout.context[g])), LEVELS
+    )
     axes |= {CONTEXT_DIVISOR: DIVISORS} if layout.context else {}
     axes |= {**dict.fromkeys(layout.outcomes, LEVELS), OUTCOME_DIVISOR: DIVISORS}
     values = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
@@ -74,7 +76,6 @@ def search_weights(
     settings = grid(layout)
     squares = np.ascontiguousarray(layout.block_weights(settings) ** 2)
     live = np.flatnonzero(library.scale)
-    scale = library.scale[live]
     blocks = np.searchsorted(layout.blocks[live], np.arange(len(squares) + 1))
     boxes = _boxes(squares)
     errors = np.zeros(squares.shape[1])
@@ -83,12 +84,12 @@ def search_weights(
         asking = np.flatnonzero((counts > 0) == active)
         if not len(asking):
             continue
-        states, members, starts = _distinct(library.vectors[np.ix_(pool.rows, live)])
+        members, starts = _distinct(library.vectors[pool.rows])
         _score(
-            tiled(states * scale),
+            tiled(library.vectors, pool.rows[members[starts[:-1]]], library.scale),
             blocks,
             (starts, pool.values[members], pool.labels[members]),
-            batched(trial.vectors[np.ix_(asking, live)] * scale),
+            batched((trial.vectors[asking] * library.scale)[:, live]),
             library.places(trial.district[asking]),
             pool.base(counts[asking]),
             trial.after[outcome][asking].astype(float),
@@ -99,13 +100,12 @@ def search_weights(
     return Search(settings=settings, errors=errors / len(trial))
 
 
-def _distinct(vectors: Array) -> tuple[Array, Array, Array]:
-    """The distinct rows, all rows sorted by which they equal, and where each one's run starts."""
-    keys = np.ascontiguousarray(np.pad(vectors, ((0, 0), (0, 1))))
-    keys = keys.view(np.dtype((np.void, keys.strides[0]))).ravel()
+def _distinct(vectors: Array) -> tuple[Array, Array]:
+    """An order that puts equal rows together, and where each run of them starts."""
+    keys = vectors.view(np.dtype((np.void, vectors.strides[0]))).ravel()
     members = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(np.r_[True, keys[members[1:]] != keys[members[:-1]], True])
-    return vectors[members[starts[:-1]]], members, starts
+    return members, starts
 
 
 def _boxes(squares: Array) -> tuple[Array, Array, Array]:

@@ -14,15 +14,25 @@ BATCH = 8
 RANKS = 8
 
 
-def tiled(vectors: Array) -> Array:
-    """Rows in tiles of shape (tile, column, WIDTH). Infinitely far rows fill the last tile."""
-    whole, rest = divmod(len(vectors), WIDTH)
-    shape = (whole + bool(rest), vectors.shape[1], WIDTH)
-    tiles = aligned(int(np.prod(shape))).reshape(shape)
-    tiles[:whole] = vectors[: whole * WIDTH].reshape(whole, WIDTH, shape[1]).transpose(0, 2, 1)
-    tiles[whole:] = np.inf
-    tiles[whole:, :, :rest] = vectors[whole * WIDTH :].T
+def tiled(vectors: Array, rows: Array, scale: Array) -> Array:
+    """Some rows, scaled, in tiles of shape (tile, column, WIDTH).
+
+    Columns whose scale is zero are left out. Copies of the last row fill the last tile.
+    """
+    columns = np.flatnonzero(scale)
+    shape = (-(-len(rows) // WIDTH), len(columns), WIDTH)
+    tiles = aligned.py_func(int(np.prod(shape))).reshape(shape)  # type: ignore[attr-defined]
+    _gather(vectors, rows, columns, scale, tiles)
     return tiles
+
+
+@kernel
+def _gather(vectors: Array, rows: Array, columns: Array, scale: Array, tiles: Array) -> None:
+    for tile in range(len(tiles)):
+        for lane in range(WIDTH):
+            row = rows[min(tile * WIDTH + lane, len(rows) - 1)]
+            for place, column in enumerate(columns):
+                tiles[tile, place, lane] = vectors[row, column] * scale[column]
 
 
 def batched(queries: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Space-time events: a national count, placed by a density of past events."""

@@ -1,0 +1,190 @@
+"""The density of events over land: a mean of Matérn kernels, and its exact sampler."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.rules.national_events.land import Land, Plane
+from marchland.simulation.streams import Random
+
+Kernel = Literal["matern_1/2", "matern_3/2", "matern_5/2", "gaussian"]
+#: A Matérn kernel is (1 + a s + b s^2) exp(-s) / (2 pi l^2), with s = c r / l. These are a, b and
+#: c. The Gaussian, marked by c = 0, has s = r^2 / (2 l^2).
+SHAPES: dict[str, tuple[float, float, float]] = {
+    "matern_1/2": (0.0, 0.0, 1.0),
+    "matern_3/2": (1.0, 0.0, 3**0.5),
+    "matern_5/2": (1.0, 1 / 3, 5**0.5),
+    "gaussian": (0.0, 0.0, 0.0),
+}
+MIN_LENGTH_KM, MAX_LENGTH_KM = 0.1, 2000.0
+MAX_HELD_OUT = 1000
+MAX_SAMPLES = 10_000_000
+MAX_ROUNDS = 100
+NEGLIGIBLE = 45.0  # A term this many factors of e below the nearest site's cannot change the sum.
+NO_LAND = (
+    "Almost none of the events' density lies on land. Check that the events and the districts "
+    "are of one country, and that the water file holds only water."
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Density:
+    """Events per square kilometer, as a share of all events, before the land mask.
+
+    Attributes
+    ----------
+    sites
+        The distinct places of past events, in kilometers on ``plane``, shape (2, site).
+    shares
+        Each site's share of the events.
+    land
+        Where samples may fall; anywhere if None.
+    """
+
+    plane: Plane
+    sites: Array
+    shares: Array
+    kernel: Kernel
+    length_km: float
+    land: Land | None
+
+    @cached_property
+    def terms(self) -> tuple[Array, Array, tuple[float, float, float], float]:
+        """The density in the form that :func:`log_density_at` takes."""
+        return self.sites, self.shares, SHAPES[self.kernel], float(self.length_km)
+
+    def at(self, places: ArrayLike) -> Array:
+        """The density at each (latitude, longitude), which is zero off the land."""
+        places = np.asarray(places, dtype=float)
+        values, dry = np.zeros(len(places)), self.on_land(places)
+        points = self.plane.flatten(places[dry])
+        values[dry] = np.exp(_log_densities(self.terms, points, np.full(len(points), -1)))
+        return values
+
+    def on_land(self, places: Array) -> Array:
+        """Which (latitude, longitude) pairs an event may fall on."""
+        return np.full(len(places), True) if self.land is None else self.land.locate(places) >= 0
+
+    def propose(self, count: int, seed: int, round: int = 0) -> Array:
+        """Exact draws that ignore the land: a past event, a direction and a distance.
+
+        In the plane, s follows a mixture of gamma distributions of shapes 2, 3 and 4.
+        """
+        random = Random(seed, "density", round, np.arange(count), 7)
+        pick, turn, mixture, *waits = random.uniform("exact")
+        site = np.searchsorted(np.cumsum(self.shares)[:-1], pick)
+        linear, square, rate = SHAPES[self.kernel]
+        if rate:
+            weights = np.cumsum([1, 2 * linear, 6 * square])
+            shape = 2 + np.searchsorted(weights, mixture * weights[-1])
+            radius = -np.sum(np.log(waits), axis=0, where=np.arange(4)[:, None] < shape) / rate
+        else:
+            radius = np.sqrt(-2 * np.log(waits[0]))
+        offsets = self.length_km * radius * [np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)]
+        return self.plane.restore((self.sites[:, site] + offsets).T)
+
+    def sample(self, count: int, seed: int = 0) -> Array:
+        """Independent places on land, as (latitude, longitude). One that misses is redrawn."""
+        if not 0 < count <= MAX_SAMPLES:
+            raise MarchlandError(f"Ask for 1 to {MAX_SAMPLES:,} places, not {count:,}.")
+        kept = []
+        for round in range(MAX_ROUNDS):
+            places = self.propose(max(count, 100), seed, round)
+            kept.append(places[self.on_land(places)])
+            if sum(map(len, kept)) >= count:
+                return np.concatenate(kept)[:count]
+        raise MarchlandError(NO_LAND)
+
+    def held_out_score(self) -> float:
+        """The mean log density at events whose whole location was left out."""
+        held = np.arange(0, len(self.shares), -(-len(self.shares) // MAX_HELD_OUT))
+        values = _log_densities(self.terms, np.ascontiguousarray(self.sites.T[held]), held)
+        return float(np.average(values - np.log1p(-self.shares[held]), weights=self.shares[held]))
+
+
+def fit_density(
+    places: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    land: Land | None = None,
+    kernel: Kernel = "matern_3/2",
+    length_km: float | None = None,
+) -> Density:
+    """Smooth the (latitude, longitude) of past events.
+
+    Unless given, the length maximizes the likelihood of whole locations left out in turn. Leaving
+    out single events would drive it to zero, since events repeat at the same coordinates.
+    """
+    check_kernel(kernel, length_km)
+    places = np.asarray(places, dtype=float).reshape(-1, 2)
+    if not len(places) or not np.all(np.abs(places) <= (90, 360)):
+        raise MarchlandError("A density needs events, each with a latitude and a longitude.")
+    distinct, site = np.unique(places, axis=0, return_inverse=True)
+    totals = np.bincount(site, None if weights is None else np.asarray(weights, dtype=float))
+    plane = Plane.around(distinct)
+    density = Density(
+        plane=plane,
+        sites=np.ascontiguousarray(plane.flatten(distinct).T),
+        shares=totals / totals.sum(),
+        kernel=kernel,
+        length_km=length_km or MAX_LENGTH_KM,
+        land=land,
+    )
+    if length_km is not None:
+        return density
+    if len(distinct) < 2:
+        raise MarchlandError("All events lie at one place, so give length_km: it cannot be fitted.")
+    from scipy.optimize import minimize_scalar
+
+    best = minimize_scalar(
+        lambda log_length: -replace(density, length_km=np.exp(log_length)).held_out_score(),
+        bounds=np.log([MIN_LENGTH_KM, MAX_LENGTH_KM]),
+        options={"xatol": 1e-3},
+    )
+    return replace(density, length_km=float(np.exp(best.x)))
+
+
+def check_kernel(name: str, length_km: float | None) -> None:
+    """Refuse an unknown kernel or a length outside its range."""
+    if name not in SHAPES:
+        raise unknown("kernel", name, SHAPES)
+    if length_km is not None and not MIN_LENGTH_KM <= length_km <= MAX_LENGTH_KM:
+        raise MarchlandError(
+            f"length_km must lie between {MIN_LENGTH_KM:g} and {MAX_LENGTH_KM:g}, not {length_km}."
+        )
+
+
+@kernel
+def log_density_at(terms: tuple, x: float, y: float, left_out: int, squares: Array) -> float:
+    """The log density at one point, without one site (or -1). ``squares`` is scratch space."""
+    sites, shares, (linear, square, rate), length = terms
+    for site in range(len(shares)):
+        squares[site] = ((sites[0, site] - x) ** 2 + (sites[1, site] - y) ** 2) * (1 / length**2)
+    if left_out >= 0:
+        squares[left_out] = np.inf
+    least = np.inf
+    for each in squares:
+        least = min(least, each)
+    # Terms are taken relative to the nearest site's, so that far from all sites none underflows.
+    nearest = rate * np.sqrt(least) if rate else least / 2
+    reach = ((nearest + NEGLIGIBLE) / rate) ** 2 if rate else 2 * (nearest + NEGLIGIBLE)
+    total = 0.0
+    for site in range(len(shares)):
+        if squares[site] <= reach:
+            s = rate * np.sqrt(squares[site]) if rate else squares[site] / 2
+            total += shares[site] * (1 + s * (linear + s * square)) * np.exp(nearest - s)
+    return np.log(total / (2 * np.pi * length**2)) - nearest
+
+
+@kernel
+def _log_densities(terms: tuple, points: Array, left_out: Array) -> Array:
+    values, scratch = np.empty(len(points)), np.empty(len(terms[1]))
+    for each in range(len(points)):
+        x, y = points[each, 0], points[each, 1]
+        values[each] = log_density_at(terms, x, y, left_out[each], scratch)
+    return values
