@@ -10,18 +10,21 @@ from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlo
 from marchland.simulation.rules.armed_groups.histories import Reading, packed
 from marchland.simulation.rules.armed_groups.projection import (
     MAX_DECAY,
+    MIN_DECAY,
     Projection,
     blend,
     mean_point,
 )
 
 # The search is over log alpha, log beta, gamma and eta.
-LOG_DECAY_BOUNDS = (np.log(0.01), np.log(MAX_DECAY))
+LOG_DECAY_BOUNDS = (np.log(MIN_DECAY), np.log(MAX_DECAY))
 BOUNDS = (LOG_DECAY_BOUNDS, LOG_DECAY_BOUNDS, (-20.0, 20.0), (-20.0, 20.0))
 ALPHA_STARTS = (0.3, 1.0, 4.0)
 OPPONENT_STARTS = ((1.0, -2.0, 0.0), (0.3, 0.0, -3.0), (3.0, -4.0, 2.0))  # beta, gamma, eta
 NO_OPPONENTS = (0.0, -20.0, -20.0)
 NEGLIGIBLE_SHARE = 0.001
+MIN_EVENTS = 10
+PAPER_PROJECTION = Projection(alpha=0.9)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Fit:
     mean_km: float
     events: int
     opponent_share: float
+
+    @property
+    def assumed(self) -> bool:
+        """Whether there were too few events for a fit, so that the paper's alpha stands in."""
+        return self.events < MIN_EVENTS
 
     @property
     def identified(self) -> bool:
@@ -84,19 +92,19 @@ class Objective:
         sides = np.where(known, sides, sides[:, ::-1])[self.scored].T.ravel()
         time, cutoff = np.tile(time[self.scored], 2), np.tile(cutoff[self.scored], 2)
         _, first, query = np.unique(packed(sides, time), return_index=True, return_inverse=True)
-        self._outlook = Outlook(encounters, sides[first], time[first], cutoff[first])
+        self.outlook = Outlook(encounters, sides[first], time[first], cutoff[first])
         # Events that share their queries share a prediction.
         pairs, self._pair = np.unique([len(first), 1] @ query.reshape(2, -1), return_inverse=True)
         self._queries = np.stack(np.divmod(pairs, max(len(first), 1)))
         self._observed = unit_vectors(encounters.points[:, self.scored])
 
-    def predictions(self, projection: Projection) -> Array:
-        """The predicted points of the scored events, shape (2, scored)."""
-        return self._outlook.unwrapped(projection)[:, self._queries].mean(axis=1)[:, self._pair]
+    def predictions(self, located: Array) -> Array:
+        """The scored events' points (2, scored), from a point for each query of ``outlook``."""
+        return located[:, self._queries].mean(axis=1)[:, self._pair]
 
     def loss(self, searched: Array) -> tuple[float, Array]:
         """The mean error in km and its gradient, at one or all four of the searched values."""
-        projection, outlook = _projection(searched), self._outlook
+        projection, outlook = _projection(searched), self.outlook
         own, own_slope = _mean_and_slope(outlook.own, projection.alpha)
         if not projection.uses_opponents:
             error, pull = _error(own, self._queries, self._pair, self._observed)
@@ -124,16 +132,22 @@ class Objective:
         found = minimize(self.loss, start, jac=True, bounds=bounds, options=options)
         projection, share = _projection(found.x), 0.0
         if projection.uses_opponents:
-            shares = projection.opponent_share(self._outlook.balance)
+            shares = projection.opponent_share(self.outlook.balance)
             share = float(shares[self._queries[:, self._pair]].mean())
         return Fit(projection, float(found.fun), len(self.scored), share)
 
     def fit_one(self) -> Fit:
         """The one-parameter model, from several starts."""
+        count = len(self.scored)
+        if count < MIN_EVENTS:
+            error = self.loss(np.log([PAPER_PROJECTION.alpha]))[0] if count else np.nan
+            return Fit(PAPER_PROJECTION, error, count, 0.0)
         return _best([self.descend(np.log([alpha])) for alpha in ALPHA_STARTS])
 
     def fit_four(self, one: Fit) -> Fit:
         """The four-parameter model. One start is ``one`` itself, so the result is no worse."""
+        if one.assumed:
+            return one
         log_alpha = np.log(one.projection.alpha)
         starts = [NO_OPPONENTS, *((np.log(beta), *rest) for beta, *rest in OPPONENT_STARTS)]
         return _best([self.descend(np.array([log_alpha, *start])) for start in starts])
@@ -151,7 +165,7 @@ def _best(fits: list[Fit]) -> Fit:
 
 
 def _projection(searched: Array) -> Projection:
-    decays = np.minimum(np.exp(searched[:2]), MAX_DECAY)
+    decays = np.clip(np.exp(searched[:2]), MIN_DECAY, MAX_DECAY)
     return Projection(*decays.tolist(), *searched[2:].tolist())
 
 

@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from marchland.simulation.arrays import Array, kernel
-from marchland.simulation.rules.armed_groups.projection import recency_weights
+from marchland.simulation.rules.armed_groups.modes import Modes, weigh_by_modes
+from marchland.simulation.rules.armed_groups.projection import MIN_DECAY, recency_weights
 
 STRIDE = 1 << 21  # Times lie within a million days of 1970, so three of them pack into one key.
+DIRECT_TERMS = 5_000_000  # Beyond this many terms, sums go by the recursion of ``modes``.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +68,25 @@ class Reading:
         self.count = running[self._stop] - running[self._start]
         empty = not (len(time) and len(histories.time))
         self._oldest = 0 if empty else max(int(time.max() - histories.time.min()), 0)
+        long = (self._stop - self._start).sum() > DIRECT_TERMS + 10 * len(histories.time)
+        self._modes = Modes(self._oldest, days_per_tick) if long else None
+
+    def latest(self) -> Array:
+        """The sums (3, query) over each actor's latest day. No history may be empty."""
+        return self._histories.sums[self._stop - 1].T
 
     def sums(self, decay: float, later: int = 0) -> Array:
         """Sums of w, w * latitude and w * longitude, and their slopes in log decay: (2, 3, query).
 
         ``later`` ages every event by that many ticks.
         """
+        entries = (self._histories.time, self._histories.sums, self._start, self._stop, self._time)
+        if self._modes and decay >= MIN_DECAY and not later:
+            return weigh_by_modes(*entries, self._modes.fading, self._modes.amplitudes(decay))
         age_days = np.maximum(np.arange(self._oldest + 1) + later, 1) * self._days_per_tick
         weights = recency_weights(age_days, decay)
         slopes = -decay * np.log(age_days) * weights * (weights * age_days**decay)
-        table = np.column_stack([weights, slopes])
-        histories = self._histories
-        return _weigh(histories.time, histories.sums, self._start, self._stop, self._time, table)
+        return _weigh(*entries, np.column_stack([weights, slopes]))
 
 
 @kernel

@@ -12,12 +12,9 @@ from marchland.simulation.rules.armed_groups.claims import Rivalries
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
 from marchland.simulation.rules.armed_groups.fit import Fit, Objective, unit_vectors
 from marchland.simulation.rules.armed_groups.ground import Ground
-from marchland.simulation.rules.armed_groups.projection import Projection, unwrapped
+from marchland.simulation.rules.armed_groups.projection import unwrapped
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH, Tracks
 from marchland.simulation.world import World
-
-MIN_EVENTS = 10
-PAPER_PROJECTION = Projection(alpha=0.9)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,16 +23,13 @@ class Past:
 
     Attributes
     ----------
-    fit
-        None if too few events could be predicted. The paper's alpha then stands in.
     active
         The rows of ``tracks`` that are on the map in the last period or the next.
     outlook
         Those groups' histories, as seen from the first period after the data.
     """
 
-    fit: Fit | None
-    projection: Projection
+    fit: Fit
     days_per_step: float
     ground: Ground
     tracks: Tracks
@@ -74,17 +68,19 @@ class Past:
             claims += f" Groups range {roaming:g} times as far as they did."
         return [
             Basis("observed", "Armed groups", census),
-            Basis("fitted" if self.fit else "assumed", "Groups' locations", self._locations()),
+            Basis(
+                "assumed" if self.fit.assumed else "fitted", "Groups' locations", self._locations()
+            ),
             Basis("assumed", "Groups' part in simulated events", claims),
         ]
 
     def _locations(self) -> str:
-        fit, projection = self.fit, self.projection
+        fit, projection = self.fit, self.fit.projection
         text = (
             "A group's location is the mean of its past events, with recent ones weighing more "
             f"(alpha = {projection.alpha:.3g})"
         )
-        if fit is None:
+        if fit.assumed:
             return f"{text}. Too few events repeat for a fit, so alpha is the paper's."
         if fit.identified:
             text += (
@@ -133,16 +129,15 @@ def study_past(
     objective = Objective(
         encounters, sides=np.where(moving[encounters.sides], encounters.sides, -1)
     )
-    fit = objective.fit_one() if len(objective.scored) >= MIN_EVENTS else None
-    if fit and four:
+    fit = objective.fit_one()
+    if four:
         fit = objective.fit_four(fit)
-    projection = fit.projection if fit else PAPER_PROJECTION
 
     actors = np.intersect1d(np.flatnonzero(moving), encounters.sides)
     tracks = Tracks.follow(
         encounters,
         actors,
-        projection,
+        fit.projection,
         ground=ground,
         calendar=panel.calendar,
         observed=np.isfinite(panel.series["events"]).any(axis=1),
@@ -151,7 +146,6 @@ def study_past(
     active = np.flatnonzero((tracks.district[:, -2:] >= 0).any(axis=1))
     return Past(
         fit=fit,
-        projection=projection,
         days_per_step=days,
         ground=ground,
         tracks=tracks,

@@ -13,7 +13,7 @@ from marchland.simulation.errors import MarchlandError
 
 # The article prints this offset in the exponent. Its authors' code adds it to the denominator.
 OFFSET = 0.01
-MAX_DECAY = 20.0  # By then only the latest day counts.
+MIN_DECAY, MAX_DECAY = 0.01, 20.0  # A fit's range: from all days alike to only the latest.
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,7 @@ class ArmedGroups(Rule):
     def _project(self, simulated: int, latest: Array, memory: Array) -> tuple[Array, Array]:
         """The memory of ``simulated`` steps' encounters, newest first, and the new positions."""
         past = self._past
-        projection, outlook = past.projection, past.outlook
+        projection, outlook = past.fit.projection, past.outlook
         ages = np.arange(1, simulated + 1) * past.days_per_step
         weights = np.stack(
             [recency_weights(ages, projection.alpha), recency_weights(ages, projection.beta)]
