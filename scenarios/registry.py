@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 from pydantic import Field, create_model
 
 from marchland.scenarios.settings import Settings
+from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Rule
@@ -24,6 +25,7 @@ class Context:
     """What a scenario has loaded by the time that its rules are built."""
 
     world: World
+    calendar: Calendar
     districts: "Districts"
     panel: Panel | None
     tables: Mapping[str, "Table"]
@@ -85,11 +87,17 @@ def settings_for(name: str) -> type[RuleSettings]:
     if name not in _TYPES:
         raise unknown("rule type", name, _TYPES)
     entry = resolve_name(_TYPES[name]) if isinstance(_TYPES[name], str) else _TYPES[name]
+    if isinstance(entry, type) and issubclass(entry, RuleSettings):
+        return entry
+    return typed_section(name, entry)
+
+
+def typed_section(name: str, entry: Any) -> type[RuleSettings]:
+    """A section with a ``type`` and the keys that a dataclass or a function rule is made from."""
     keys: dict[str, Any]
     if isinstance(entry, Rule):
-        keys = {each.name: (float, each.value) for each in entry.parameters()}
-    elif issubclass(entry, RuleSettings):
-        return entry
+        keys = {key: (Any, value) for key, value in getattr(entry, "settings", {}).items()}
+        keys.update({each.name: (int | float, each.value) for each in entry.parameters()})
     else:
         keys = _keys_of(entry)
     section = create_model(name, __base__=_PlainSettings, __doc__=entry.__doc__, **keys)
@@ -97,7 +105,7 @@ def settings_for(name: str) -> type[RuleSettings]:
     return section
 
 
-def _keys_of(rule: type[Rule]) -> dict[str, Any]:
+def _keys_of(rule: Any) -> dict[str, Any]:
     hints = get_type_hints(rule)
     keys = {}
     for each in fields(rule):

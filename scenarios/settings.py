@@ -1,6 +1,7 @@
 """The base of every scenario section, and validation errors in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date
 from pathlib import Path
@@ -71,6 +72,24 @@ class Settings(BaseModel):
         return data
 
 
+class KeyedError(MarchlandError):
+    """An error whose message begins with the dotted key that it is about."""
+
+
+@contextmanager
+def located(key: str, separator: str | None = None) -> Iterator[None]:
+    """Put a scenario key, or with a ``separator`` a file's name, before errors raised within."""
+    try:
+        yield
+    except MarchlandError as error:
+        if not key:
+            raise
+        if isinstance(error, KeyedError):
+            lines = [f"{key}{separator or '.'}{line}" for line in str(error).splitlines()]
+            raise KeyedError("\n".join(lines)) from None
+        raise KeyedError(f"{key}: {' '.join(str(error).splitlines())}") from None
+
+
 Section = TypeVar("Section", bound=BaseModel)
 
 
@@ -82,13 +101,15 @@ def validated(
     try:
         return section.model_validate(data)
     except ValidationError as error:
-        lines = [_explain(problem, key) for problem in error.errors()[:5]]
-        raise MarchlandError("\n".join(dict.fromkeys(lines))) from None
+        problems = dict(_explain(problem, key) for problem in error.errors()[4::-1])
+        if "" in problems:
+            raise MarchlandError(problems[""]) from None
+        raise KeyedError("\n".join(map(": ".join, reversed(problems.items())))) from None
     finally:
         _folder.reset(token)
 
 
-def _explain(problem: Any, key: str) -> str:
+def _explain(problem: Any, key: str) -> tuple[str, str]:
     # Pydantic also lists the member of a union that it tried, which is no key of the user's.
     tried = ("int", "float", "str", "bool")
     path = [str(part) for part in problem["loc"] if part not in tried and "[" not in str(part)]
@@ -99,5 +120,4 @@ def _explain(problem: Any, key: str) -> str:
         message = "This key is required."
     elif problem["type"] != "value_error":
         message += f", not {problem['input']!r:.80}."
-    place = ".".join(filter(None, [key, *path]))
-    return f"{place}: {message}" if place else message
+    return ".".join(filter(None, [key, *path])), message

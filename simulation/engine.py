@@ -93,7 +93,7 @@ class Engine:
     @property
     def groups(self) -> tuple[str, ...]:
         """The armed groups, in the order of the ``group_district`` field."""
-        return next((rule.groups for rule in self.rules.values() if rule.groups), ())
+        return _groups(self.rules)
 
     def step(self, steps: int = 1) -> None:
         """Take one step, or several."""
@@ -177,6 +177,11 @@ class Setup:
     seed: int = 0
     changes: tuple[Intervention, ...] = ()
 
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The armed groups."""
+        return _groups(self.rules)
+
     def engine(
         self, replicates: int | Iterable[int] = 1, interventions: Iterable[Intervention] = ()
     ) -> Engine:
@@ -190,6 +195,10 @@ class Setup:
             replicates=replicates,
             interventions=(*self.changes, *interventions),
         )
+
+
+def _groups(rules: Mapping[str, Rule]) -> tuple[str, ...]:
+    return next((rule.groups for rule in rules.values() if rule.groups), ())
 
 
 def _input(name: str, values: ArrayLike, world: World) -> Array:

@@ -25,6 +25,9 @@ class Field:
         Names for the rows of a leading axis. Each then acts as a field of its own.
     hidden
         Bookkeeping that is not an outcome. It may have further leading axes.
+    alarm
+        Makes the field a count of trouble, such as maps that did not settle. Runs record it, and
+        their reports give this sentence if it is ever above zero.
     per_district
         False for hidden fields with no district axis, such as groups' positions.
     """
@@ -36,6 +39,7 @@ class Field:
     bounds: tuple[float, float] | None = None
     parts: tuple[str, ...] = ()
     hidden: bool = False
+    alarm: str = ""
     per_district: bool = True
 
     @property

@@ -1,4 +1,4 @@
-"""JAX with all steps in one compiled loop, on blocks of replicates, with the sparse map unrolled."""
+"""JAX with all steps in one compiled loop, on blocks, with the map dense or unrolled."""
 
 import jax
 import jax.numpy as jnp

@@ -83,6 +83,14 @@ def country_folder() -> Path:
     return Path(_scratch().name)
 
 
+def copy_country(folder: PathLike) -> None:
+    """Put the invented country's files in a folder, keeping any that the user has there."""
+    with staged(folder) as scratch:
+        for file in country_folder().iterdir():
+            if not (Path(folder) / file.name).exists():
+                shutil.copyfile(file, scratch / file.name)
+
+
 @cache
 def demo_scenario() -> "Scenario":
     """The invented country with its interventions, loaded and fitted."""

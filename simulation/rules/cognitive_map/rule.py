@@ -117,7 +117,14 @@ class CognitiveMap(Rule):
             Field(keys[kind], parts=parts, bounds=self.bounds, hidden=not parts)
             for kind, parts in (("driven", self.driven), ("drivers", self.drivers))
         ]
-        settling = [Field(keys["iterations"], hidden=True), Field(keys["unsettled"], count=True)]
+        alarm = (
+            f"the cognitive map had not settled after {self.max_iterations} iterations, so its "
+            "values there are arbitrary. It may cycle: lower the gain, or raise max_iterations."
+        )
+        settling = [
+            Field(keys["iterations"], hidden=True),
+            Field(keys["unsettled"], count=True, alarm=alarm),
+        ]
         return (*concepts, Field(keys["resting"], hidden=True), *(settling if self.settle else ()))
 
     @cached_property

@@ -1,0 +1,254 @@
+"""A scenario file, checked, loaded and fitted: ready to run."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
+
+from marchland.scenarios.arms import build_arms, check_arms
+from marchland.scenarios.document import Document, read_document, with_changes
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.inputs import table_inputs, table_series
+from marchland.scenarios.layers import add_layers
+from marchland.scenarios.registry import Context, RuleSettings, settings_for
+from marchland.scenarios.schema import ScenarioSettings
+from marchland.scenarios.settings import located, validated
+from marchland.simulation.arrays import Array
+from marchland.simulation.clock import Calendar
+from marchland.simulation.engine import Engine, Setup
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.recording import BASELINE
+from marchland.simulation.rule import Basis, Rule, fit_rules
+from marchland.simulation.wiring import Wiring
+
+if TYPE_CHECKING:
+    from marchland.simulation.mesa_model import ConflictModel
+
+REMEMBERED = 64
+Value = TypeVar("Value")
+
+
+class Scenario:
+    """A model with its data and interventions. Every fault in it is raised when it is built.
+
+    Parameters
+    ----------
+    document
+        The contents of a scenario file, as nested dicts.
+    folder
+        Where its paths start.
+    name
+        What to call it in messages.
+
+    Attributes
+    ----------
+    settings, rule_settings
+        The validated keys.
+    districts, history, tables
+        The data that it names. ``history`` may be None.
+    setup
+        What engines are built from, with the rules fitted.
+    arms
+        The interventions of each arm, with the baseline first.
+    outcomes
+        What a run records.
+    alarms
+        Fields that count trouble, with the sentence that a report gives for each.
+    """
+
+    def __init__(self, document: Document, folder: PathLike = ".", name: str = "") -> None:
+        self.folder, self.name = Path(folder).resolve(), name
+        self._memory: OrderedDict[Hashable, Any] = OrderedDict()
+        self._load(document)
+
+    def with_settings(self, changes: Mapping[str, Any]) -> "Scenario":
+        """The scenario with dotted keys changed. Reads and fits that they leave alone are reused."""
+        twin = Scenario.__new__(Scenario)
+        twin.folder, twin.name, twin._memory = self.folder, self.name, self._memory
+        twin._load(with_changes(self.document, changes))
+        return twin
+
+    def engine(self, arm: str = BASELINE, replicates: int | Iterable[int] = 1) -> Engine:
+        """An engine at step 0 of one arm."""
+        if arm not in self.arms:
+            raise unknown("arm", arm, self.arms)
+        return self.setup.engine(replicates, self.arms[arm])
+
+    def model(self, arm: str = BASELINE, replicate: int = 0) -> "ConflictModel":
+        """One replicate of one arm as a Mesa model."""
+        from marchland.simulation.mesa_model import ConflictModel
+
+        return ConflictModel(self.engine(arm, [replicate]))
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The input files that it names."""
+        return tuple(dict.fromkeys(_paths([self.settings, self.rule_settings])))
+
+    @property
+    def population(self) -> Array | None:
+        """People by district, if a fixed table has a column named ``population``."""
+        tables = [each for each in self.tables.values() if "population" in each.columns]
+        return next((each.values("population") for each in tables if not each.dated), None)
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting with its defaults filled in, and paths as the file would give them."""
+        return _plain({**dict(self.settings), "rules": self.rule_settings}, self.folder)
+
+    def basis(self) -> list[Basis]:
+        """What is fitted and what assumed, rule by rule."""
+        return [each for rule in self.setup.rules.values() for each in rule.basis()]
+
+    def _load(self, document: Document) -> None:
+        with located(self.name, separator=": "):
+            self.document = document
+            self.settings = settings = validated(ScenarioSettings, document, folder=self.folder)
+            self.rule_settings = {name: self._rule_section(name) for name in settings.rules}
+            self._load_data()
+            calendar = self._calendar()
+            world, changes = self._once(
+                ("districts", "layers"),
+                lambda: add_layers(self.districts.world, settings.layers, calendar),
+                calendar,
+            )
+            panel = self.history.panel if self.history else None
+            context = Context(
+                world=world,
+                calendar=calendar,
+                districts=self.districts,
+                panel=panel,
+                tables=self.tables,
+                rules=self.rule_settings,
+            )
+            self.arms = build_arms(settings.interventions)
+            rules = self._rules(context)
+            inputs = table_inputs(
+                self.tables, rules, self._mentioned(), calendar, settings.run.steps
+            )
+            wiring = Wiring(rules, inputs, calendar)
+            check_arms(self.arms, wiring, world, calendar, settings.run.steps)
+            self.outcomes = _outcomes(settings.run.outcomes, wiring)
+            self.alarms = {name: f.alarm for name, f in wiring.visible.items() if f.alarm}
+            self.setup = Setup(
+                world=world,
+                rules=rules,
+                inputs=inputs,
+                calendar=calendar,
+                seed=settings.run.seed,
+                changes=changes,
+            )
+
+    def _rule_section(self, name: str) -> RuleSettings:
+        keys = self.settings.rules[name]
+        with located(f"rules.{name}"):
+            if not isinstance(keys, Mapping) or "type" not in keys:
+                raise MarchlandError('A rule is a table with a type, as in type = "event_process".')
+            if "." in name:
+                raise MarchlandError("A rule's name cannot hold a period.")
+            section = settings_for(str(keys["type"]))
+            return self._once((), lambda: validated(section, keys, folder=self.folder), repr(keys))
+
+    def _load_data(self) -> None:
+        settings = self.settings
+        with located("districts"):
+            self.districts = districts = self._once(("districts",), settings.districts.load)
+        self.history = None
+        if (history := settings.history) is not None:
+            with located("history"):
+                self.history = self._once(("districts", "history"), lambda: history.load(districts))
+
+        def load_tables() -> dict[str, Any]:
+            tables = {}
+            for name, table in settings.tables.items():
+                with located(f"tables.{name}"):
+                    tables[name] = table.load(districts)
+            return tables
+
+        self.tables = self._once(("districts", "tables"), load_tables)
+
+    def _calendar(self) -> Calendar:
+        run = self.settings.run
+        with located("run"):
+            origin = None if run.origin is None else str(run.origin)
+            if self.history is None:
+                return Calendar(run.unit or ("month" if origin else "step"), origin)
+            calendar = self.history.panel.future
+            if run.unit not in (None, calendar.unit) or origin is not None:
+                raise MarchlandError(
+                    f"The history sets the calendar, which has {calendar.unit}s from "
+                    f"{calendar.origin}. Remove unit and origin, or change them in [history]."
+                )
+            return calendar
+
+    def _rules(self, context: Context) -> dict[str, Rule]:
+        rules = {}
+        for name, section in self.rule_settings.items():
+            with located(f"rules.{name}"):
+                rules[name] = section.build(context)
+        unfitted = {name: rule for name, rule in rules.items() if type(rule).fit is not Rule.fit}
+        if not unfitted:
+            return rules
+        panel = context.panel
+        if panel is None:
+            raise MarchlandError(
+                f"rules.{next(iter(unfitted))}: This rule is fitted to past events. "
+                'Add a [history] section with files = ["events.csv"].'
+            )
+
+        def fit() -> dict[str, Rule]:
+            past = panel.with_series(table_series(self.tables, unfitted.values(), panel))
+            return fit_rules(unfitted, past, context.world)
+
+        keys = repr({name: self.settings.rules[name] for name in unfitted})
+        return {**rules, **self._once(("districts", "layers", "history", "tables"), fit, keys)}
+
+    def _mentioned(self) -> set[str]:
+        changes = [change for arm in self.arms.values() for change in arm]
+        named = {name for change in changes for name in (change.target, change.where.by) if name}
+        return named | set(self.settings.run.outcomes)
+
+    def _once(self, sections: tuple[str, ...], make: Callable[[], Value], *more: Hashable) -> Value:
+        """``make()``, remembered for as long as those sections of the file stay the same."""
+        key = (sections, *(repr(self.document.get(section)) for section in sections), *more)
+        if key not in self._memory:
+            self._memory[key] = make()
+        self._memory.move_to_end(key)
+        while len(self._memory) > REMEMBERED:
+            self._memory.popitem(last=False)
+        return self._memory[key]
+
+
+def load_scenario(
+    scenario: PathLike | Scenario, settings: Mapping[str, Any] | None = None
+) -> Scenario:
+    """Read a scenario file, with ``settings`` changing its dotted keys. A loaded one is taken too."""
+    if isinstance(scenario, Scenario):
+        return scenario.with_settings(settings) if settings else scenario
+    path = Path(scenario)
+    return Scenario(with_changes(read_document(path), settings or {}), path.parent, path.name)
+
+
+def _outcomes(chosen: list[str], wiring: Wiring) -> tuple[str, ...]:
+    for outcome in chosen:
+        if outcome not in wiring.visible:
+            raise MarchlandError(f"run.outcomes: {unknown('outcome', outcome, wiring.visible)}")
+    counts = [name for name in ("events", "deaths") if name in wiring.owner]
+    return tuple(dict.fromkeys(chosen or counts or list(wiring.visible)[:4]))
+
+
+def _paths(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, BaseModel | dict | list | tuple):
+        for item in value if isinstance(value, list | tuple) else dict(value).values():
+            yield from _paths(item)
+
+
+def _plain(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return value.relative_to(folder).as_posix() if value.is_relative_to(folder) else value.name
+    if isinstance(value, BaseModel | dict):
+        return {key: _plain(item, folder) for key, item in dict(value).items() if item is not None}
+    return [_plain(item, folder) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,131 @@
+"""The keys of a scenario file. Data sections and rules declare their own, beside their code."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from marchland.scenarios.geography import DistrictSettings
+from marchland.scenarios.history import HistorySettings
+from marchland.scenarios.layers import LayerSettings
+from marchland.scenarios.settings import OneOrMore, Settings, When
+from marchland.scenarios.tables import TableSettings
+from marchland.simulation.clock import Unit
+from marchland.simulation.interventions import Intervention, Place
+from marchland.simulation.world import BORDERS
+
+FORMAT_VERSION = 1
+MAX_STEPS = 100_000
+MAX_REPLICATES = 1_000_000
+
+
+class RunSettings(Settings):
+    """How long and how often the model runs, and what is kept."""
+
+    steps: int = Field(12, ge=1, le=MAX_STEPS)
+    """Steps to take after step 0."""
+    replicates: int = Field(100, ge=1, le=MAX_REPLICATES)
+    """Runs of each arm."""
+    seed: int = Field(0, ge=0)
+    """Seed of the random streams."""
+    outcomes: OneOrMore[str] = Field([])
+    """Fields and concepts to record. By default events and deaths, or else the first four."""
+    record: Literal["all", "final"] | Annotated[int, Field(ge=1)] = "all"
+    """Which steps to keep: all, the last, or every so many with the first and the last."""
+    unit: Unit | None = None
+    """The length of a step. A history sets it; without one, steps are plain."""
+    origin: When | None = None
+    """The date of step 0, for months or weeks without a history."""
+
+
+class PlaceSettings(Settings):
+    """Districts and provinces together, or the top districts among them, or among all."""
+
+    district: OneOrMore[str] = Field([], min_length=1)
+    """Ids, or names that only one district has."""
+    province: OneOrMore[str] = Field([], min_length=1)
+    """Names of provinces."""
+    top: int | None = Field(None, ge=1)
+    """How many districts to take, chosen in each replicate when the intervention starts."""
+    by: str | None = None
+    """The field, concept or table column whose highest values are taken."""
+
+    def build(self) -> Place:
+        """The place."""
+        names = {"districts": tuple(self.district), "provinces": tuple(self.province)}
+        return Place(**names, top=self.top, by=self.by)
+
+
+class InterventionSettings(Settings):
+    """One arm beside the baseline: one action, or a combination of other interventions."""
+
+    target: str | None = None
+    """A concept, field, table column, `event_rate`, or a parameter written `rule.name`."""
+    push: float | None = None
+    """Add this at every step. On a concept it is the weight of an extra input held at 1."""
+    scale: float | None = Field(None, ge=0)
+    """Multiply by this at every step."""
+    hold: float | None = None
+    """Fix the target at this value."""
+    cut: list[tuple[str, str]] = Field([])
+    """Pairs of districts whose link is removed."""
+    add: list[tuple[str, str]] = Field([])
+    """Pairs of districts to link."""
+    isolate: bool = False
+    """Cut every link that leaves `where`."""
+    layer: str = BORDERS
+    """The network that `cut`, `add` and `isolate` change."""
+    weight: float = Field(1.0, gt=0)
+    """The weight of added links."""
+    where: PlaceSettings | None = None
+    """The place. By default everywhere."""
+    start: When = 1
+    """The first step or date whose recorded values it changes."""
+    end: When | None = None
+    """The last step or date on which it acts. By default it never ends."""
+    combine: list[str] = Field([])
+    """Names of other interventions, to apply together. It stands alone."""
+
+    @model_validator(mode="after")
+    def _combine_stands_alone(self) -> Self:
+        if self.combine and self.model_fields_set != {"combine"}:
+            raise ValueError("combine takes no other keys. Put them in the interventions it names.")
+        return self
+
+    def build(self) -> Intervention:
+        """The intervention, unless this is a combination."""
+        keys = {key: value for key, value in self if key not in ("where", "combine")}
+        return Intervention(**keys, where=self.where.build() if self.where else Place())
+
+
+class ScenarioSettings(Settings):
+    """A whole scenario file. Paths start from its folder."""
+
+    format_version: int = FORMAT_VERSION
+    """The version of this file format."""
+    title: str = "Scenario"
+    """The heading of reports."""
+    note: str = ""
+    """A caution shown at the top of reports, such as that the data are invented."""
+    districts: DistrictSettings
+    """The districts and their borders."""
+    layers: dict[str, LayerSettings] = Field({})
+    """Further networks, such as roads or kinship."""
+    history: HistorySettings | None = None
+    """The events or counts that rules are fitted to."""
+    tables: dict[str, TableSettings] = Field({})
+    """Values by district, fixed or dated."""
+    run: RunSettings = Field({}, validate_default=True)
+    """Steps, replicates and outcomes."""
+    rules: dict[str, Any] = Field(min_length=1)
+    """The rules by name. Each has a `type` and that type's keys."""
+    interventions: dict[str, InterventionSettings] = Field({})
+    """The arms beside the baseline, by name."""
+    sweep: dict[str, Any] = Field({})
+    """The design that `marchland sweep` runs."""
+
+    @field_validator("format_version")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version > FORMAT_VERSION:
+            raise ValueError(f"This file has the newer format {version}. Upgrade marchland.")
+        return version
