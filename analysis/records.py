@@ -46,7 +46,7 @@ def run_record(
 
 def to_json(value: Any) -> str:
     """Strict JSON of plain values, arrays and tables. A missing number becomes null."""
-    return json.dumps(_plain(value), indent=2, allow_nan=False, default=str)
+    return json.dumps(plain(value), indent=2, allow_nan=False, default=str)
 
 
 def write_json(value: Any, path: PathLike) -> None:
@@ -76,14 +76,15 @@ def write_parquet(table: pd.DataFrame | pa.Table, path: PathLike) -> None:
     pq.write_table(table.replace_schema_metadata({**(table.schema.metadata or {}), **STAMP}), path)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Arrays and tables as lists and dicts, with None for what is missing."""
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")
     elif isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     missing = value is pd.NA or value is pd.NaT
     return None if missing or (isinstance(value, float) and not np.isfinite(value)) else value

@@ -7,10 +7,11 @@ import numpy as np
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import Collection, LineCollection, PathCollection
-from matplotlib.colors import CenteredNorm, Normalize, PowerNorm
+from matplotlib.colors import CenteredNorm, FuncNorm, Normalize, PowerNorm
 from matplotlib.path import Path
 
 from marchland.analysis.reports.figures import DIVERGING, GRAY, MISSING, SEQUENTIAL
+from marchland.analysis.reports.page import number
 from marchland.simulation.arrays import Array
 from marchland.simulation.world import World
 
@@ -115,10 +116,30 @@ class DistrictMap:
         districts.set_array(np.ma.masked_invalid(values))
         colors = mpl.colormaps[DIVERGING if diverging else SEQUENTIAL]
         districts.set_cmap(colors.with_extremes(bad=MISSING))
-        if diverging:
+        if diverging and skewed:
+            districts.set_norm(FuncNorm((_signed_root, _signed_square), -reach, reach))
+        elif diverging:
             districts.set_norm(CenteredNorm(0, reach))
         else:
             districts.set_norm(PowerNorm(0.5, 0, reach) if skewed else Normalize(vmax=limit))
         legend = axes.figure.colorbar(districts, ax=axes, location="bottom", shrink=0.8, pad=0.02)
         legend.ax.tick_params(labelsize=8)
         legend.ax.locator_params(nbins=4)
+        if skewed:
+            shares = (-1, -0.25, 0, 0.25, 1) if diverging else (0, 0.1, 0.4, 1)
+            ticks = [_rounded_down(share * reach) for share in shares]
+            legend.set_ticks(ticks, labels=[number(tick) for tick in ticks])
+
+
+def _signed_root(values: Array) -> Array:
+    return np.sign(values) * np.sqrt(np.abs(values))
+
+
+def _signed_square(values: Array) -> Array:
+    return values * np.abs(values)
+
+
+def _rounded_down(value: float) -> float:
+    """Toward zero, to one significant digit."""
+    unit = 10 ** np.floor(np.log10(abs(value) or 1))
+    return float(np.trunc(value / unit) * unit)

@@ -1,0 +1,83 @@
+"""Recordings as long tables, streamed to Parquet a block at a time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from marchland.analysis.records import STAMP
+from marchland.simulation.arrays import Array
+from marchland.simulation.engine import Setup
+from marchland.simulation.recording import Recording
+
+KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")
+
+
+def results_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
+    """One row a replicate, recorded step and district."""
+    columns = _keys(arm, replicates, recording, setup, "district", setup.world.ids)
+    for outcome, values in recording.values.items():
+        kind = np.int64 if outcome in recording.counts else np.float64
+        columns[outcome] = _by_replicate(values, kind)
+    return pa.table(columns)
+
+
+def groups_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
+    """One row a replicate, recorded step and group. A dormant group's district is null."""
+    columns = _keys(arm, replicates, recording, setup, "group", setup.groups)
+    columns["district"] = _labels(_by_replicate(recording.groups, np.int32), setup.world.ids)
+    return pa.table(columns)
+
+
+def _by_replicate(values: Array, kind: type) -> Array:
+    return np.moveaxis(values, -1, 0).astype(kind, order="C").ravel()
+
+
+def _labels(numbers: Array, names: Sequence[str]) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(numbers, pa.array(names, pa.string()), mask=numbers < 0)
+
+
+def _keys(
+    arm: str, replicates: range, recording: Recording, setup: Setup, unit: str, names: Sequence[str]
+) -> dict[str, Array | pa.Array]:
+    steps = recording.steps.astype(np.int32)
+    shape = (len(replicates), len(steps), len(names))
+    replicate, row, number = np.indices(shape, dtype=np.int32).reshape(3, -1)
+    columns = {
+        "arm": _labels(np.zeros(len(row), dtype=np.int32), [arm]),
+        "replicate": replicate + replicates.start,
+        "step": steps[row],
+    }
+    if setup.calendar.dated:
+        columns["date"] = _labels(row, [setup.calendar.label(step) for step in steps.tolist()])
+    return {**columns, unit: _labels(number, names)}
+
+
+class TableStream:
+    """A Parquet file that grows table by table: on disk, or in memory if there is no path."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.sink = pa.BufferOutputStream() if path is None else path
+        self._writer: pq.ParquetWriter | None = None
+
+    def write(self, table: pa.Table) -> None:
+        """Append rows."""
+        if self._writer is None:
+            whole = [each.name for each in table.schema if not pa.types.is_floating(each.type)]
+            # Without Arrow's own schema, the dictionary-coded labels read back as plain text.
+            self._writer = pq.ParquetWriter(
+                self.sink,
+                table.schema,
+                store_schema=False,
+                use_dictionary=whole,
+                write_statistics=["arm", "replicate"],
+            )
+            self._writer.add_key_value_metadata(STAMP)
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        """Finish the file."""
+        if self._writer is not None:
+            self._writer.close()
