@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import Calendar, parse_day
 from marchland.simulation.errors import MarchlandError
 
 Day = np.datetime64
@@ -27,6 +27,16 @@ def month_end(day: Day) -> Day:
     return (day.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
 
 
+def window(since: int | str | None, until: int | str | None) -> tuple[Day | None, Day | None]:
+    """The first and last day meant by two months or days."""
+    first, last = (None if at is None else parse_day(str(at)) for at in (since, until))
+    if last is not None and len(str(until)) == len("YYYY-MM"):
+        last = month_end(last)
+    if first is not None and last is not None and first > last:
+        raise MarchlandError(f"since ({since}) comes after until ({until}). Swap them.")
+    return first, last
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Span:
     """The time that one file covers.
@@ -43,6 +53,8 @@ class Span:
         Whether its source publishes nothing shorter than a month.
     unfinished
         Whether its source publishes the newest month before that month is over.
+    limit
+        The last day that the account which downloaded it was allowed to see.
     """
 
     days: Array
@@ -50,6 +62,7 @@ class Span:
     exact: bool = False
     whole_months: bool = False
     unfinished: bool = False
+    limit: Day | None = None
 
     def start(self) -> Day:
         """Its first day: the first of the month, unless its rhythm shows that it began later."""
@@ -61,7 +74,13 @@ class Span:
             return month_start(self.days[-1]) - 1
         if not followed:
             return self.days[-1]
-        return self._edge(self.days[-EDGE_DATES:], self.days[-1], month_end(self.days[-1]))
+        return self.capped(
+            self._edge(self.days[-EDGE_DATES:], self.days[-1], month_end(self.days[-1]))
+        )
+
+    def capped(self, day: Day) -> Day:
+        """The day, or the account's limit if that comes first."""
+        return day if self.limit is None else min(day, self.limit)
 
     def _edge(self, near: Array, seen: Day, bound: Day) -> Day:
         if self.exact:
@@ -99,8 +118,8 @@ class Coverage:
         if self.until is not None:
             quiet, longest = self._silences(spans)
             if quiet <= longest:
-                latest = max(span.start() for span in spans)
-                ranges.append((latest, self.until))
+                latest = max(spans, key=lambda span: span.days[-1])
+                ranges.append((latest.start(), latest.capped(self.until)))
         days = np.unique(np.concatenate([np.arange(start, end + 1) for start, end in ranges]))
         if self.begins:
             days = days[days >= min(self.begins[country] for country in countries)]
@@ -118,7 +137,13 @@ class Coverage:
         """Refuse an ``until`` that would make a longer silence than any in the data."""
         if self.until is None or self.until in self.days(countries):
             return
-        quiet, longest = self._silences(self._spans(countries))
+        quiet, longest = self._silences(spans := self._spans(countries))
+        limit = max(spans, key=lambda span: span.days[-1]).capped(self.until)
+        if limit < self.until:
+            raise MarchlandError(
+                f"The account that downloaded these events could see only those up to {limit}. "
+                "Later days are unobserved, not peaceful. Give an earlier --origin or until."
+            )
         raise MarchlandError(
             f"The events end on {self.until - quiet}, {quiet:,} days before {self.until}, but "
             f"their longest silence is {longest:,} days. That time looks unobserved, not peaceful. "

@@ -81,7 +81,7 @@ class PlacementSettings(Settings):
         reasons = {"in another country than the districts": abroad, **reasons}
         remedy = (
             f"{' '.join(notes)} Are these the wrong country's boundaries? Otherwise name the "
-            "columns with --column latitude=NAME --column longitude=NAME, or --column district=NAME."
+            "columns with --column latitude=NAME and longitude=NAME, or district=NAME."
         )
         placed = replace(events, frame=frame.assign(position=position))
         return placed.without(reasons, remedy.strip()).noting(*notes)

@@ -14,7 +14,7 @@ import shapely
 from marchland.scenarios.names import fold, tidy, whole
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.numbers import numbers
-from marchland.scenarios.readers.sources import WORKBOOKS, cell_text, intact
+from marchland.scenarios.readers.sources import WORKBOOKS, cell_text, intact, sources
 from marchland.scenarios.readers.table import column, find_column, read_table
 from marchland.scenarios.receipt import counted, listed
 from marchland.simulation.arrays import Array
@@ -105,6 +105,27 @@ def _level(names: Iterable[str]) -> int | None:
     told = [level for level in range(6) if _first(list(names), _at(_CODES + _NAMES[:-1], [level]))]
     own = _first(list(names), ["shapeid", "shapename", *_PLAIN_NAMES[1:3]])
     return None if not told or (own and max(told) < DISTRICT_LEVEL) else max(told)
+
+
+def is_spatial(path: Path) -> bool:
+    """Whether a file, archive or folder is one for GDAL rather than a plain table."""
+    name = path.name.lower().removesuffix(".gz")
+    if name.endswith((".parquet", ".geoparquet")):
+        from pyarrow import ArrowException, parquet
+
+        with intact(path.name, ArrowException):
+            return b"geo" in (parquet.read_schema(path).metadata or {})
+    with intact(path.name):
+        if name.endswith(".json"):
+            with sources(path)[0].open() as stream:
+                return bool(
+                    re.search(rb'"(FeatureCollection|Topology|features)"', stream.read(4096))
+                )
+        if name.endswith(".zip") or path.is_dir():
+            members = [each.lower() for each in _datasets(path)]
+            plain = [each for each in members if each.endswith(".json") and "adm" not in each]
+            return any(each.endswith(_SPATIAL) and each not in plain for each in members)
+    return name.endswith((*_SPATIAL, ".kmz", ".sqlite"))
 
 
 def read_features(source: Any, layer: str | None = None, crs: str | None = None) -> Features:

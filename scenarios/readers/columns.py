@@ -47,6 +47,7 @@ _ALIASES = {
     "revised": "timestamp",
     "status": "code_status",
     "error": "error",
+    "access_until": "access_until",
 }
 #: The roles that a column can play, each with its names in order of preference.
 ALIASES = {role: tuple(names.split()) for role, names in _ALIASES.items()}

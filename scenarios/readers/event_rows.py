@@ -41,6 +41,8 @@ class Part:
         Whether a row is a count of events rather than one event.
     provisional
         Whether this is one of UCDP's monthly Candidate files.
+    access_until
+        The limit of the account that downloaded it, as ``marchland fetch`` records it.
     """
 
     name: str
@@ -52,6 +54,7 @@ class Part:
     resolution: Resolution
     totals: bool
     provisional: bool
+    access_until: np.datetime64 | None
     notes: list[str]
 
 
@@ -85,7 +88,10 @@ def read_part(table: pd.DataFrame, named: Mapping[str, str], order: DateOrder | 
     }
     if "error" in found and totals:
         problems["marked as an error by its source"] = ~found["error"].isin(BLANKS).to_numpy()
-    resolution = _resolution(found, day, totals)
+    limit = None
+    if "access_until" in found:
+        limits = dates(found["access_until"], order=order or "day-first", strict=False)
+        limit = None if np.isnat(limits).any() else limits.max()
     return Part(
         name=name,
         file=re.sub(r" \(sheet .*\)$", "", name),
@@ -93,9 +99,10 @@ def read_part(table: pd.DataFrame, named: Mapping[str, str], order: DateOrder | 
         problems=problems,
         columns={role: str(cells.name) for role, cells in found.items()},
         provider=whose,
-        resolution=resolution,
+        resolution=_resolution(found, day, totals),
         totals=totals,
         provisional=whose == "ucdp" and _provisional(found, name),
+        access_until=limit,
         notes=[f"{name}: {note}" for note in notes],
     )
 

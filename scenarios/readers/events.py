@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from marchland.scenarios.coverage import Coverage, Span, month_end, month_start
+from marchland.scenarios.coverage import Coverage, Span, month_end, month_start, window
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers import event_types, revisions
 from marchland.scenarios.readers.columns import Provider, wanted
@@ -20,7 +20,7 @@ from marchland.scenarios.readers.table import Tabular, read_tables
 from marchland.scenarios.receipt import Receipt, SetAside, describe
 from marchland.scenarios.settings import OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar, parse_day
+from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 
 EventSources = Tabular | Sequence[Tabular]
@@ -28,6 +28,10 @@ EventSources = Tabular | Sequence[Tabular]
 #: A Candidate file with this share of its rows in its last month covers only that month.
 ONE_MONTH_SHARE = 0.8
 _INTERNAL = ["revised", "actor1_id", "actor2_id"]
+
+
+class MixedSourcesError(MarchlandError):
+    """Files that count violence in different ways were given together."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -131,23 +135,15 @@ class EventSettings(Settings):
         """The selected rows of some files or data frames."""
         parts = _read_parts(sources, self)
         events = _merged(parts)
-        events = replace(events, coverage=_coverage(events, parts, *self._window()))
+        events = replace(events, coverage=_coverage(events, parts, *window(self.since, self.until)))
         events = self._selected(events)
         frame = _with_lasting_names(events.frame).drop(columns=_INTERNAL)
         told = {"where_prec", "geo_precision"} & events.columns.keys()
         share = float((frame["precision"] > PRECISE).mean()) if told else None
         return replace(events, frame=frame, vague_share=share)
 
-    def _window(self) -> tuple[np.datetime64 | None, np.datetime64 | None]:
-        since, until = (
-            None if at is None else parse_day(str(at)) for at in (self.since, self.until)
-        )
-        if until is not None and len(str(self.until)) == len("YYYY-MM"):
-            until = month_end(until)
-        return since, until
-
     def _selected(self, events: Events) -> Events:
-        frame, (since, until) = events.frame, self._window()
+        frame, (since, until) = events.frame, window(self.since, self.until)
         event_types.check_names(self.types, {*frame["type"].unique(), *frame["subtype"].unique()})
         reasons = {}
         if self.countries:
@@ -204,7 +200,7 @@ def _read_parts(sources: EventSources, settings: EventSettings) -> list[Part]:
         raise MarchlandError("Give at least one file of events.")
     for part in parts[1:]:
         if _layout(part) != _layout(parts[0]):
-            raise MarchlandError(
+            raise MixedSourcesError(
                 f"{parts[0].name} holds {_layout(parts[0])} and {part.name} holds {_layout(part)}. "
                 "They count violence in different ways and cannot be added. Use one kind at a time."
             )
@@ -274,7 +270,7 @@ def _coverage(
     for part in parts:
         dated = part.frame[["date", "country"]][~np.any(list(part.problems.values()), axis=0)]
         if len(dated):
-            spans.append(_span(part, dated))
+            spans.append(_span(part, dated, alone=len(parts) == 1))
     begins = {}
     if events.provider == "acled":
         first = events.frame.groupby("country", observed=True)["date"].min()
@@ -283,9 +279,9 @@ def _coverage(
     return Coverage(spans=spans, begins=begins, since=since, until=until)
 
 
-def _span(part: Part, rows: pd.DataFrame) -> Span:
+def _span(part: Part, rows: pd.DataFrame, alone: bool) -> Span:
     days = np.sort(rows["date"].unique().to_numpy().astype("datetime64[D]"))
-    if part.provisional:
+    if part.provisional or (part.provider == "ucdp" and not alone):
         # A monthly file also holds a few late reports of months that it does not cover.
         first = month_start(days[-1])
         if (rows["date"].to_numpy() >= first).mean() >= ONE_MONTH_SHARE:
@@ -300,6 +296,7 @@ def _span(part: Part, rows: pd.DataFrame) -> Span:
         countries=None if worldwide or countries == {""} else countries,
         exact=part.resolution != "day",
         whole_months=part.provider == "ucdp",
+        limit=part.access_until,
         unfinished=part.provider == "acled" and part.resolution == "month",
     )
 

@@ -112,7 +112,7 @@ def read_table(
 def read_tables(source: Tabular, wanted: Wanted) -> list[pd.DataFrame]:
     """Every sheet or archive member that has rows, each as :func:`read_table` gives it."""
     if isinstance(source, pd.DataFrame):
-        name = "the data frame"
+        name = source.attrs.get("source", "the data frame")
         flat = source.reset_index() if any(source.index.names) else source
         columns = [flat.iloc[:, place] for place in range(flat.shape[1])]
         tables = [_from_columns(name, list(map(str, flat.columns)), columns, wanted)]

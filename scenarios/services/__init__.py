@@ -1,0 +1,1 @@
+"""Downloads from UCDP and ACLED. Nothing else in marchland uses the network."""

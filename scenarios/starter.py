@@ -1,0 +1,174 @@
+"""A first, commented scenario for a user's own files."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from marchland.scenarios.files import PathLike, replacing
+from marchland.scenarios.geography import DistrictSettings
+from marchland.scenarios.history import History, read_history
+from marchland.scenarios.readers.event_types import VIOLENCE
+from marchland.scenarios.receipt import counted
+from marchland.scenarios.schema import FORMAT_VERSION
+from marchland.simulation.errors import MarchlandError
+
+TARGETED = 10
+
+_TEMPLATE = """\
+format_version = {version}
+{title}
+# Run this file with `marchland run`. Paths start from its folder.
+
+# {district_summary}
+[districts]
+{districts}{islands}
+# {history_summary}
+# Other choices for types: "all", "demonstrations", or a list of event types.
+[history]
+{history}{until}
+[run]
+steps = 12        # months
+replicates = 200  # runs of each arm
+seed = 1
+outcomes = {outcomes}
+
+# Fitted to the history: events follow recent events, in each district and next door.
+[rules.violence]
+type = "event_process"
+
+{groups}
+# Each intervention is an arm beside the baseline. This one is a what-if: it assumes that something
+# cuts the rate of events by 30% in the {top} most violent districts, and shows what would follow.
+[interventions.protection]
+target = "event_rate"
+scale = 0.7
+where = {{ top = {top}, by = "events" }}
+# where = {{ {place} }}
+# start = "{start}"
+
+# Read by `marchland sweep` only.
+[sweep]
+"interventions.protection.scale" = [0.5, 0.7, 0.9]
+"""
+_GROUPS = """\
+# Fitted to the history: armed groups move with their own and their opponents' recent events.
+[rules.groups]
+type = "armed_groups"
+"""
+_NO_GROUPS = "# The files name no armed groups, so their movement is not simulated.\n"
+
+
+@dataclass(frozen=True, eq=False)
+class NewScenario:
+    """A scenario's text, the history that it reads, and its file if one was written."""
+
+    text: str
+    history: History
+    path: Path | None
+
+
+def new_scenario(
+    events: PathLike | Sequence[PathLike],
+    districts: PathLike,
+    *,
+    out: PathLike | None = None,
+    force: bool = False,
+    **keys: Any,
+) -> NewScenario:
+    """Write a scenario that fits violence to these files and tries one example intervention.
+
+    Parameters
+    ----------
+    out
+        A ``.toml`` file, or a folder to put ``scenario.toml`` in.
+    force
+        Whether to replace a file that is there already.
+    **keys
+        Those of a scenario's ``[history]`` and ``[districts]``.
+    """
+    paths = [events] if isinstance(events, str | os.PathLike) else list(events)
+    path = Path(out or ".")
+    path = path if path.suffix.lower() == ".toml" else path / "scenario.toml"
+    history = read_history(paths, districts, **keys)
+    folder = path.resolve().parent
+    if "edges" in keys:
+        keys["edges"] = _relative(keys["edges"], folder)
+    own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
+    level = {"level": "province"} if history.districts.level == "province" else {}
+    files = [_relative(each, folder) for each in paths]
+    text = _text(
+        history,
+        {"file": _relative(districts, folder), **history.districts.columns, **level, **own},
+        {"files": files, "types": VIOLENCE, **keys},
+    )
+    if out is None:
+        return NewScenario(text, history, None)
+    if path.exists() and not force and path.read_bytes() != text.encode():
+        raise MarchlandError(
+            f"{path} exists, and may hold your edits. Choose another --out, or give --force."
+        )
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode())
+    return NewScenario(text, history, path)
+
+
+def _relative(path: PathLike, folder: Path) -> str:
+    """A path from the scenario's folder, unless the two share too little to move together."""
+    target = Path(path).resolve()
+    if folder.anchor != target.anchor or len(Path(os.path.commonpath([folder, target])).parts) < 2:
+        return target.as_posix()
+    return Path(os.path.relpath(target, folder)).as_posix()
+
+
+def _value(value: Any) -> str:
+    """TOML on one line."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_value(k)} = {_value(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").rstrip("\n")
+
+
+def _lines(keys: dict[str, Any]) -> str:
+    return "".join(f"{key} = {_value(value)}\n" for key, value in keys.items() if value is not None)
+
+
+def _text(history: History, districts: dict[str, Any], files: dict[str, Any]) -> str:
+    panel, world, receipt = history.panel, history.districts.world, history.receipt
+    country = history.events.frame["country"].mode()[0]
+    busiest = int(np.nansum(panel.series["events"][-12:], axis=0).argmax())
+    place = {"district": [world.ids[busiest]]}
+    if world.provinces is not None:
+        place = {"province": [world.provinces[busiest]]}
+    islands = ""
+    if world.islands and len(world) > 1:
+        pair = [world.islands[0], next(each for each in world.ids if each != world.islands[0])]
+        islands = (
+            f"# Districts with no neighbor: {len(world.islands)}. Link them by hand, as in\n"
+            f"# add = {_value([pair])}\n"
+        )
+    until = f'# until = "{panel.future.origin}"  # the last month to fit to\n'
+    return _TEMPLATE.format(
+        version=FORMAT_VERSION,
+        title=_lines({"title": f"{country or 'Violence'}: the next twelve months"}),
+        district_summary=f"{counted(len(world), history.districts.level)} and "
+        f"{counted(len(world.edges()), 'link')}.",
+        districts=_lines(districts),
+        islands=islands,
+        history_summary=f"{counted(receipt.events, 'event')} from {panel.calendar.origin} to "
+        f"{panel.future.origin}. `marchland inspect` shows the rows that were set aside.",
+        history=_lines(files),
+        until="" if "until" in files else until,
+        outcomes=_value(["events"] if receipt.deaths is None else ["events", "deaths"]),
+        groups=_GROUPS
+        if panel.log is not None and "group" in panel.log.actor_kinds
+        else _NO_GROUPS,
+        top=min(TARGETED, max(1, len(world) // 3)),
+        place=_lines(place).strip(),
+        start=panel.future.label(3),
+    )
