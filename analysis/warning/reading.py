@@ -1,0 +1,106 @@
+"""Events, weekly totals or a ready weekly table, as the series that the network reads."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.warning.series import Weekly
+from marchland.scenarios.history import country_panel, read_history
+from marchland.scenarios.readers.dates import dates
+from marchland.scenarios.readers.events import EventSettings, EventSources, read_events
+from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
+from marchland.scenarios.receipt import listed
+from marchland.scenarios.settings import validated
+from marchland.simulation.clock import Calendar
+from marchland.simulation.errors import MarchlandError
+
+PLACE = ("district", "country")
+WEEK = ("week", "date")
+DEATHS = ("deaths", "fatalities")
+MAX_CELLS = 200_000_000
+
+
+def read_weekly(
+    events: EventSources, districts: Any = None, **keys: Any
+) -> tuple[Weekly, dict[str, str]]:
+    """Events by their finest type and deaths, by week and country or district, with a receipt."""
+    names = {}
+    if districts is None:
+        rows = read_events(events, **keys)
+        places, panel = country_panel(rows)
+        places = [name or "Unnamed country" for name in places]
+    else:
+        history = read_history(
+            events, districts, by_type=True, **{"types": "all", **keys, "step": "week"}
+        )
+        rows, panel, world = history.events, history.panel, history.districts.world
+        places, names = list(world.ids), dict(zip(world.ids, world.names, strict=True))
+    kinds = {key.partition(":")[2]: key for key in sorted(panel.series) if ":" in key}
+    features = {name or "events": key for name, key in kinds.items()} or {"events": "events"}
+    series = Weekly(
+        places=tuple(places),
+        features=(*features, "deaths"),
+        calendar=panel.calendar,
+        values=np.stack([panel.series[key].T for key in (*features.values(), "deaths")], axis=-1),
+        source=rows.provider,
+        level="country" if districts is None else "district",
+        names=names,
+    )
+    return series, rows.receipt.facts()
+
+
+def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
+    """A table with one row a place and week, in which every other numeric column is a feature.
+
+    A week without a row is missing, as is an empty cell.
+    """
+    if extra := keys.keys() - {"since", "until", "date_order"}:
+        raise MarchlandError(f"{listed(sorted(extra))} cannot be used with a panel. Leave it out.")
+    settings = validated(EventSettings, keys)
+    table = read_table(source, expect=(*PLACE, *WEEK, *DEATHS))
+    place, week, deaths = (column(table, *names) for names in (PLACE, WEEK, DEATHS))
+    days, toll = dates(week, order=settings.date_order), numbers(deaths, kind="count")
+    for cells, wrong, remedy in (
+        (place, place == "", "Name the place."),
+        (week, np.isnat(days), "Give the week's first day."),
+        (week, (days - days[0]).astype(int) % 7 != 0, "Start every week on the same weekday."),
+        (week, pd.MultiIndex.from_arrays([place, days]).duplicated(), "Give a place's week once."),
+        (deaths, (toll < 0) | (toll % 1 > 0), "Deaths are whole and not negative."),
+    ):
+        for row in np.flatnonzero(wrong)[:1]:
+            raise MarchlandError(f"{place_of(cells, row)} has {cells.iloc[row]!r}. {remedy}")
+    others = table.columns.drop([place.name, week.name, deaths.name])
+    numeric = [name for name in others if np.isfinite(numbers(table[name], strict=False)).any()]
+    features = {name: numbers(table[name]) for name in sorted(numeric)} | {"deaths": toll}
+
+    since, until = settings._window()
+    kept = (days >= (since or days.min())) & (days + 6 <= (until or days.max() + 6))
+    if not kept.any():
+        raise MarchlandError(f"The weeks run from {days.min()} to {days.max()}. Widen the dates.")
+    calendar = Calendar("week", str(days[kept].min()))
+    (rows, places), weeks = pd.factorize(place[kept], sort=True), calendar.steps_of(days[kept])
+    shape = (len(places), int(weeks.max()) + 1, len(features))
+    if np.prod(shape) > MAX_CELLS:
+        raise MarchlandError(
+            f"{shape[0]:,} places by {shape[1]:,} weeks by {shape[2]:,} features is over "
+            f"{MAX_CELLS:,} values. Check the dates, or use fewer."
+        )
+    values = np.full(shape, np.nan)
+    values[rows, weeks] = np.column_stack(list(features.values()))[kept]
+    facts = {
+        "File": f"{table.attrs['source']} (a weekly panel)",
+        "Rows": f"{len(table):,} read, {kept.sum():,} within the dates",
+        "Features": ", ".join(features),
+        "Columns not used": ", ".join(others.drop(numeric)) or "none",
+        "Missing": f"{np.isnan(values).any(axis=-1).sum():,} of {shape[0] * shape[1]:,} weeks",
+    }
+    series = Weekly(
+        places=tuple(places),
+        features=tuple(features),
+        calendar=calendar,
+        values=values,
+        level="district" if find_column(table, "district") else "country",
+    )
+    return series, facts

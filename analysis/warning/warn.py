@@ -1,0 +1,296 @@
+"""From event files to weekly warnings with their reasons."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from importlib.util import find_spec
+from os import PathLike as OsPath
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from marchland.analysis.forecast.scores import draws_needed
+from marchland.analysis.records import run_record, write_json, write_parquet
+from marchland.analysis.warning.backtest import (
+    SKIP,
+    TRANSFORMER,
+    last_origins,
+    score_origins,
+    summarize,
+)
+from marchland.analysis.warning.draws import Escalation
+from marchland.analysis.warning.explanations import Attributions, Explanation
+from marchland.analysis.warning.outlook import BAND, Outlook
+from marchland.analysis.warning.presets import design_of
+from marchland.analysis.warning.reading import read_panel, read_weekly
+from marchland.analysis.warning.series import TooShortError, Weekly
+from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.readers.events import EventSources
+from marchland.scenarios.receipt import listed
+from marchland.simulation.errors import MarchlandError
+
+if TYPE_CHECKING:
+    from marchland.analysis.warning.model import WarningModel
+
+EXTRA = ("jax", "equinox", "optax")
+MAX_DRAWN = 100_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Warnings:
+    """The weeks ahead in every place, the reasons, and how such forecasts did before.
+
+    Attributes
+    ----------
+    ranking
+        One row a place, by its ``probability`` of escalation.
+    forecast
+        One row a place and week, with the ``median`` and the band from ``low`` to ``high``.
+    backtest
+        One row a past origin and model. Empty if it was not asked for or nothing can be scored.
+    stability
+        Each feature's rank under each training seed.
+    seed_ranks
+        Each place's rank under each training seed.
+    cautions
+        What was left out, and why.
+    """
+
+    ranking: pd.DataFrame
+    forecast: pd.DataFrame
+    backtest: pd.DataFrame
+    stability: pd.DataFrame
+    seed_ranks: pd.DataFrame
+    cautions: list[str]
+    facts: dict[str, str]
+    escalation: Escalation
+    outlook: Outlook
+    reasons: Attributions
+    model: "WarningModel"
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """One row a place, week and draw. A draw is one path through all the weeks."""
+        return self.outlook.draws()
+
+    @cached_property
+    def attributions(self) -> pd.DataFrame:
+        """One row a place, feature and lag, summed over the weeks ahead."""
+        return self.reasons.table()
+
+    def explain(self, place: str, week: int | None = None) -> Explanation:
+        """One place's forecast in plain words, for a week ahead (from 1) or for all together."""
+        return self.reasons.explain(place, week)
+
+    @property
+    def finding(self) -> str:
+        """The result in two sentences."""
+        series, weeks = self.outlook.series, self.outlook.weeks
+        top = self.ranking.head(3)
+        named = zip(top[series.level], top["probability"], strict=True)
+        chances = ", ".join(f"{series.name(place)} ({chance:.0%})" for place, chance in named)
+        period = f"the {len(weeks)} weeks from {weeks[0]}"
+        return f"Highest chance of escalation in {period}: {chances}. {self.definition}"
+
+    @property
+    def definition(self) -> str:
+        """What counts as escalation."""
+        return (
+            f"Escalation means at least {self.escalation.rise:.0%} and {self.escalation.deaths} "
+            f"more deaths than in the last {len(self.outlook.weeks)} weeks."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The result without its draws and attributions."""
+        return {
+            "weeks": self.outlook.weeks,
+            "ranking": self.ranking,
+            "features": self.stability,
+            "backtest": [] if self.backtest.empty else summarize(self.backtest),
+            "cautions": self.cautions,
+        }
+
+
+def model_class() -> type["WarningModel"]:
+    """The model, which needs the ``warning`` extra."""
+    if not all(map(find_spec, EXTRA)):
+        raise MarchlandError('Warnings need JAX. Install it with: pip install "marchland[warning]"')
+    from marchland.analysis.warning.model import WarningModel
+
+    return WarningModel
+
+
+def warn(
+    events: EventSources,
+    districts: Any = None,
+    *,
+    panel: bool = False,
+    origin: str | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    model: "PathLike | WarningModel | None" = None,
+    draws: int = 1000,
+    rise: float = Escalation.rise,
+    more_deaths: int = Escalation.deaths,
+    explain: Sequence[str] = (),
+    week: int | None = None,
+    backtest: bool = True,
+    seed: int = 0,
+    out: PathLike | None = None,
+    progress: bool = False,
+    **keys: Any,
+) -> Warnings:
+    """Forecast weekly deaths by country or district, rank escalation, and explain each forecast.
+
+    Parameters
+    ----------
+    events, districts, **keys
+        As for ``read_history``, with every event type kept. Without districts, by country.
+    panel
+        ``events`` is one table with a row a place and week.
+    origin
+        The last day or month to use.
+    preset, settings
+        ``default`` or ``paper``, and changes to it.
+    model
+        A trained model or its file, to use without training.
+    rise, more_deaths
+        The least growth, and the least number of further deaths, that count as escalation.
+    explain, week
+        The places and the week ahead that the report explains. By default, the first three in the
+        ranking and all weeks together.
+    """
+    kind = model_class()
+    escalation = Escalation(rise, more_deaths)
+    if model is not None and (preset or settings):
+        raise MarchlandError("A trained model has its own settings. Drop the preset and settings.")
+    saved = model if model is None or isinstance(model, kind) else kind.load(model)
+    design = design_of(preset or "default", settings) if saved is None else saved.design
+    sources = list(events) if isinstance(events, list | tuple) else [events]
+    keys = keys if origin is None else {**keys, "until": origin}
+    if panel and (len(sources) != 1 or districts is not None):
+        raise MarchlandError("A panel is one table that names its places. Give only that file.")
+    series, facts = (
+        read_panel(*sources, **keys) if panel else read_weekly(sources, districts, **keys)
+    )
+    least, most = draws_needed(BAND["high"]), MAX_DRAWN // (len(series.places) * design.horizon)
+    if not least <= draws <= most:
+        raise MarchlandError(f"Ask for between {least} and {most:,} draws, not {draws:,}.")
+    if week is not None and not 1 <= week <= design.horizon:
+        raise MarchlandError(f"Explain a week between 1 and {design.horizon}, not {week}.")
+    for place in explain:
+        series.find(place)  # A misspelling is told before the training, not after it.
+
+    trained = kind.train(series, design, seed, progress) if saved is None else saved
+    ready = trained.ready(series)
+    if not ready.places:
+        raise MarchlandError(
+            f"No {series.level} has seen a death and has its last {design.lookback} weeks "
+            "observed. Fill the gap with another file, or give an --origin before it."
+        )
+    outlook, reasons = (
+        Outlook(ready, trained.draws(ready, draws, seed)),
+        trained.attribute(ready, progress),
+    )
+    cautions = _left_out(series, ready, trained)
+    try:
+        scored = _backtest(series, trained, saved is None, backtest, escalation, seed, progress)
+    except TooShortError:
+        scored = score_origins(series, {}, [], escalation)
+    result = Warnings(
+        ranking=outlook.ranking(escalation),
+        forecast=outlook.bands(),
+        backtest=scored,
+        stability=reasons.stability(),
+        seed_ranks=_seed_ranks(trained, ready, escalation, draws, seed),
+        cautions=cautions,
+        facts=facts,
+        escalation=escalation,
+        outlook=outlook,
+        reasons=reasons,
+        model=trained,
+    )
+    if out is not None:
+        given = {"panel": panel, "draws": draws, "backtest": backtest, "reading": keys}
+        used = {"design": design.model_dump(), "escalation": asdict(escalation), **given}
+        files = [each for each in (*sources, districts, model) if isinstance(each, str | OsPath)]
+        _write(result, run_record("warn", used, files, seed), explain, week, out)
+    return result
+
+
+def _backtest(
+    series: Weekly,
+    model: "WarningModel",
+    fresh: bool,
+    wanted: bool,
+    escalation: Escalation,
+    seed: int,
+    progress: bool,
+) -> pd.DataFrame:
+    """Score a saved model on the weeks since, or else a twin trained before the first origin."""
+    design, models = model.design, {TRANSFORMER: model}
+    earliest = design.weeks_needed if fresh else series.calendar.step_of(model.last_week) + 1
+    origins = last_origins(series, design, max(earliest, design.lookback)) if wanted else range(0)
+    if fresh and origins:
+        designs = {TRANSFORMER: design, SKIP: design.skip_alone()}
+        past = series.before(origins[0])
+        models = {name: model.train(past, each, seed, progress) for name, each in designs.items()}
+    return score_origins(series, models, origins, escalation, seed)
+
+
+def _seed_ranks(
+    model: "WarningModel", series: Weekly, escalation: Escalation, draws: int, seed: int
+) -> pd.DataFrame:
+    ranks = {}
+    for number, network in enumerate(model.networks, 1):
+        paths = replace(model, networks=(network,)).draws(series, draws, seed)
+        ranking = Outlook(series, paths).ranking(escalation)
+        ranks[f"seed_{number}"] = ranking.set_index(series.level)["rank"]
+    return pd.DataFrame(ranks).reset_index()
+
+
+def _left_out(series: Weekly, ready: Weekly, model: "WarningModel") -> list[str]:
+    violent, forecast = set(series.violent().places), set(ready.places)
+    reasons = {
+        "No forecast, for no death is recorded there": [
+            series.name(place) for place in series.places if place not in violent
+        ],
+        f"No forecast, for some of the last {model.design.lookback} weeks are missing there": [
+            series.name(place) for place in sorted(violent - forecast)
+        ],
+        "Not used, for the model was not trained on it": [
+            name for name in series.occurring() if name not in model.features
+        ],
+        "Counted as zero, for the files have no event of the type": [
+            name for name in model.features if name not in series.features
+        ],
+    }
+    return [f"{reason}: {listed(names, 20)}." for reason, names in reasons.items() if names]
+
+
+def _write(
+    result: Warnings,
+    record: dict[str, Any],
+    explain: Sequence[str],
+    week: int | None,
+    out: PathLike,
+) -> None:
+    from marchland.analysis.warning.report import warning_page
+
+    record["versions"] |= {name: version(name) for name in EXTRA}
+    tables = {
+        "warnings": result.ranking,
+        "forecast": result.forecast,
+        "attributions": result.attributions,
+        "stability": result.stability,
+        "backtest": result.backtest,
+    }
+    with staged(out) as folder:
+        warning_page(result, explain, week).write(folder / "report.html")
+        write_parquet(result.draws, folder / "draws.parquet")
+        write_parquet(result.outlook.history(), folder / "history.parquet")
+        for name, table in tables.items():
+            write_csv(table, folder / f"{name}.csv")
+        result.model.save(folder / "model.npz")
+        write_json(record, folder / "run.json")
