@@ -9,6 +9,18 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
+    "analysis.studies.papers": ["replicate"],
+    "analysis.sweeps.run": ["run"],
+    "scenarios.presets.fictional": ["demo_scenario", "write_country"],
+    "scenarios.registry": ["register", "register_coupling"],
+    "scenarios.scenario": ["Scenario", "load_scenario"],
+    "simulation.district_rule": ["district_rule"],
+    "simulation.mesa_model": ["ArmedGroup", "ConflictModel", "District"],
+    "simulation.rules.armed_groups.rule": ["ArmedGroups"],
+    "simulation.rules.cognitive_map.concept_map": ["ConceptMap"],
+    "simulation.rules.cognitive_map.rule": ["CognitiveMap"],
+    "simulation.rules.events.process": ["EventProcess"],
+    "simulation.rules.links": ["Link"],
     "simulation.checks": ["check_rule"],
     "simulation.clock": ["Calendar"],
     "simulation.engine": ["Engine"],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 from pydantic import Field, create_model
 
 from marchland.scenarios.settings import Settings
+from marchland.simulation.arrays import Array
 from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import unknown
 from marchland.simulation.panel import Panel
@@ -56,7 +57,7 @@ class _PlainSettings(RuleSettings):
         return type(self).make(**{key: value for key, value in self if key != "type"})
 
 
-_TYPES: dict[str, Any] = {
+_TYPES = {
     "analog": "marchland.scenarios.rules.analog:AnalogSettings",
     "armed_groups": "marchland.simulation.rules.armed_groups.rule:ArmedGroups",
     "cognitive_map": "marchland.scenarios.rules.cognitive_map:CognitiveMapSettings",
@@ -66,27 +67,36 @@ _TYPES: dict[str, Any] = {
     "national_level": "marchland.scenarios.rules.national_level:NationalLevelSettings",
 }
 
+#: What this program has registered. A pickled scenario takes these along to its workers.
+OWN_RULES: dict[str, Any] = {}
+OWN_COUPLINGS: dict[str, Callable[[Array, Array], Array]] = {}
+
 
 def register(name: str, rule: type[Rule] | type[RuleSettings] | Rule) -> None:
     """Let scenarios loaded by this program say ``type = name``.
 
     ``rule`` is a ``Rule`` subclass or a function decorated with ``district_rule``.
     """
-    _TYPES[name] = rule
+    OWN_RULES[name] = rule
     settings_for.cache_clear()
+
+
+def register_coupling(name: str, function: Callable[[Array, Array], Array]) -> None:
+    """Let a coupling say ``type = name``. ``function(own, nearby)`` returns the increment."""
+    OWN_COUPLINGS[name] = function
 
 
 def rule_types() -> list[str]:
     """The names that ``type`` may take."""
-    return sorted(_TYPES)
+    return sorted(_TYPES | OWN_RULES)
 
 
 @cache
 def settings_for(name: str) -> type[RuleSettings]:
     """The section that describes a kind of rule."""
-    if name not in _TYPES:
-        raise unknown("rule type", name, _TYPES)
-    entry = resolve_name(_TYPES[name]) if isinstance(_TYPES[name], str) else _TYPES[name]
+    if name not in rule_types():
+        raise unknown("rule type", name, rule_types())
+    entry = OWN_RULES[name] if name in OWN_RULES else resolve_name(_TYPES[name])
     if isinstance(entry, type) and issubclass(entry, RuleSettings):
         return entry
     return typed_section(name, entry)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
+from marchland.scenarios import registry
 from marchland.scenarios.arms import build_arms, check_arms
 from marchland.scenarios.document import Document, read_document, with_changes
 from marchland.scenarios.files import PathLike
@@ -60,15 +61,20 @@ class Scenario:
 
     def __init__(self, document: Document, folder: PathLike = ".", name: str = "") -> None:
         self.folder, self.name = Path(folder).resolve(), name
-        self._memory: OrderedDict[Hashable, Any] = OrderedDict()
+        self._memory: OrderedDict[tuple, Any] = OrderedDict()
         self._load(document)
 
     def with_settings(self, changes: Mapping[str, Any]) -> "Scenario":
-        """The scenario with dotted keys changed. Reads and fits that they leave alone are reused."""
-        twin = Scenario.__new__(Scenario)
-        twin.folder, twin.name, twin._memory = self.folder, self.name, self._memory
-        twin._load(with_changes(self.document, changes))
-        return twin
+        """The scenario with dotted keys changed. Unaffected reads and fits are reused."""
+        return _remembering(
+            with_changes(self.document, changes), self.folder, self.name, self._memory
+        )
+
+    def __reduce__(self) -> tuple:
+        # Sections of rules belong to classes made at run time, so they are validated anew.
+        memory = OrderedDict((key, value) for key, value in self._memory.items() if key[0])
+        own = registry.OWN_RULES, registry.OWN_COUPLINGS
+        return _unpickled, (*own, self.document, self.folder, self.name, memory)
 
     def engine(self, arm: str = BASELINE, replicates: int | Iterable[int] = 1) -> Engine:
         """An engine at step 0 of one arm."""
@@ -95,7 +101,12 @@ class Scenario:
 
     def resolved(self) -> dict[str, Any]:
         """Every setting with its defaults filled in, and paths as the file would give them."""
-        return _plain({**dict(self.settings), "rules": self.rule_settings}, self.folder)
+        combined = {
+            name: {"combine": section.combine} if section.combine else section
+            for name, section in self.settings.interventions.items()
+        }
+        sections = {**dict(self.settings), "rules": self.rule_settings, "interventions": combined}
+        return _plain(sections, self.folder)
 
     def basis(self) -> list[Basis]:
         """What is fitted and what assumed, rule by rule."""
@@ -220,10 +231,24 @@ class Scenario:
         return self._memory[key]
 
 
+def _remembering(document: Document, folder: Path, name: str, memory: OrderedDict) -> Scenario:
+    scenario = Scenario.__new__(Scenario)
+    scenario.folder, scenario.name, scenario._memory = folder, name, memory
+    scenario._load(document)
+    return scenario
+
+
+def _unpickled(rules: Mapping[str, Any], couplings: Mapping[str, Any], *parts: Any) -> Scenario:
+    for name, rule in rules.items():
+        registry.register(name, rule)
+    registry.OWN_COUPLINGS.update(couplings)
+    return _remembering(*parts)
+
+
 def load_scenario(
     scenario: PathLike | Scenario, settings: Mapping[str, Any] | None = None
 ) -> Scenario:
-    """Read a scenario file, with ``settings`` changing its dotted keys. A loaded one is taken too."""
+    """Read a scenario file, or take a loaded one, with ``settings`` changing dotted keys."""
     if isinstance(scenario, Scenario):
         return scenario.with_settings(settings) if settings else scenario
     path = Path(scenario)

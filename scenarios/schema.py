@@ -40,9 +40,9 @@ class RunSettings(Settings):
 class PlaceSettings(Settings):
     """Districts and provinces together, or the top districts among them, or among all."""
 
-    district: OneOrMore[str] = Field([], min_length=1)
+    district: OneOrMore[str] | None = Field(None, min_length=1)
     """Ids, or names that only one district has."""
-    province: OneOrMore[str] = Field([], min_length=1)
+    province: OneOrMore[str] | None = Field(None, min_length=1)
     """Names of provinces."""
     top: int | None = Field(None, ge=1)
     """How many districts to take, chosen in each replicate when the intervention starts."""
@@ -51,7 +51,7 @@ class PlaceSettings(Settings):
 
     def build(self) -> Place:
         """The place."""
-        names = {"districts": tuple(self.district), "provinces": tuple(self.province)}
+        names = {"districts": tuple(self.district or ()), "provinces": tuple(self.province or ())}
         return Place(**names, top=self.top, by=self.by)
 
 

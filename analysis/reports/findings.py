@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.reports.page import number
-from marchland.analysis.sweeps.summary import Summary
+from marchland.analysis.sweeps.run_summary import RunSummary
 from marchland.scenarios.receipt import counted, listed
 from marchland.simulation.clock import Calendar
 from marchland.simulation.interventions import Intervention, Place
@@ -28,7 +28,7 @@ def period(scenario: "Scenario") -> str:
     return f"the {length} to {calendar.label(steps)}" if calendar.dated else length
 
 
-def finding(scenario: "Scenario", summary: Summary, effects: pd.DataFrame) -> str:
+def finding(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
     """The baseline's first outcome, and the arm that changes it most."""
     outcome = scenario.outcomes[0]
     level = summary.paired(BASELINE, "all", outcome)[0]
@@ -58,12 +58,8 @@ def finding(scenario: "Scenario", summary: Summary, effects: pd.DataFrame) -> st
 
 
 def _change(row: pd.Series) -> str:
-    relative = abs(row["relative"])
-    size = (
-        number(abs(row["difference"]))
-        if np.isnan(relative)
-        else f"{number(round(100 * relative, 0 if relative >= 0.1 else 2))}%"
-    )
+    percent = float(f"{100 * abs(row['relative']):.2g}")
+    size = number(abs(row["difference"])) if np.isnan(percent) else f"{number(percent)}%"
     return f"{size} {'lower' if row['difference'] < 0 else 'higher'}"
 
 

@@ -9,7 +9,7 @@ from matplotlib.patches import FancyArrowPatch
 from marchland.analysis.reports.figures import COLORS, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
-from marchland.analysis.sweeps.summary import Summary
+from marchland.analysis.sweeps.run_summary import RunSummary
 
 if TYPE_CHECKING:
     from marchland.scenarios.scenario import Scenario
@@ -20,7 +20,7 @@ LISTED_GROUPS = 15
 MARKERS = "osD^vPX"
 
 
-def add_movement(page: Page, scenario: "Scenario", summary: Summary, atlas: DistrictMap) -> None:
+def add_movement(page: Page, scenario: "Scenario", summary: RunSummary, atlas: DistrictMap) -> None:
     """Map and list the groups that change district most often in the baseline."""
     names, places = scenario.setup.groups, (*scenario.setup.world.names, "dormant")
     if not names:

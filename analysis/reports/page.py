@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from marchland import __version__
@@ -30,7 +31,9 @@ def number(value: Any) -> str:
         return str(value)
     if isinstance(value, Integral) or abs(float(value)) >= 100:
         return f"{value:,.0f}"
-    return f"{value:.3g}"
+    if abs(float(value)) < 1e-6:
+        return f"{float(value) + 0.0:.2g}"
+    return np.format_float_positional(float(value), precision=3, fractional=False, trim="-")
 
 
 class Page:

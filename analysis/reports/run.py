@@ -10,6 +10,7 @@ from marchland.analysis.reports.findings import in_words, period, spoken
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.movement import add_movement
 from marchland.analysis.reports.page import Page, number
+from marchland.scenarios.receipt import counted
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
@@ -28,7 +29,7 @@ def run_report(result: "RunResult") -> Page:
     page = Page(scenario.settings.title, result.finding, kind="Scenario report")
     _add_cautions(page, result)
     if scenario.history is not None:
-        page.facts("The data", scenario.history.receipt.facts())
+        page.facts("The events", scenario.history.receipt.facts())
     if arms:
         _add_effects(page, result, arms)
     atlas = DistrictMap(scenario.setup.world, scenario.districts.shapes)
@@ -38,6 +39,9 @@ def run_report(result: "RunResult") -> Page:
         add_movement(page, scenario, result.summary, atlas)
     acts = [Basis("assumed", "Interventions", "Their sizes, places and dates.")] if arms else []
     page.basis([*scenario.basis(), *acts])
+    page.facts("The districts", scenario.districts.facts())
+    for name, table in scenario.tables.items():
+        page.facts(f"The table {name}", table.facts())
     return page
 
 
@@ -59,8 +63,9 @@ def _add_cautions(page: Page, result: "RunResult") -> None:
 def _add_effects(page: Page, result: "RunResult", arms: list[str]) -> None:
     scenario, summary = result.scenario, result.summary
     page.heading("What each intervention changes")
+    calendar = scenario.setup.calendar
     page.bullets(
-        f"{arm}: {'; and '.join(in_words(each, scenario.setup.calendar) for each in scenario.arms[arm])}."
+        f"{arm}: {'; and '.join(in_words(each, calendar) for each in scenario.arms[arm])}."
         for arm in arms
     )
     for outcome in scenario.outcomes:
@@ -84,9 +89,9 @@ def _add_effects(page: Page, result: "RunResult", arms: list[str]) -> None:
         verb = "Summed" if outcome in summary.counts else "Averaged"
         page.heading(spoken(outcome).capitalize(), level=3)
         caption = f"{verb} over the districts and {period(scenario)}."
-        page.table(pd.DataFrame(rows), caption, {"In percent": "+.1%"})
+        page.table(pd.DataFrame(rows), caption, {"In percent": "+z.1%"})
     page.text(
-        f"Each intervention ran {summary.replicates:,} times, on the same luck as the baseline. The "
+        f"Each intervention had {counted(summary.replicates, 'run')}, on the baseline's luck. The "
         "interval says how well those runs pin down the model's mean change; the last column says "
         "how the change varies between runs. Neither covers doubt about the assumptions."
     )

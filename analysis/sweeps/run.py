@@ -16,7 +16,7 @@ from marchland.analysis.progress import progress_bar
 from marchland.analysis.records import run_record, write_json, write_parquet
 from marchland.analysis.reports.findings import finding
 from marchland.analysis.sweeps.blocks import replicate_blocks
-from marchland.analysis.sweeps.summary import Summary
+from marchland.analysis.sweeps.run_summary import RunSummary
 from marchland.analysis.sweeps.tables import KEY_COLUMNS, TableStream, groups_table, results_table
 from marchland.analysis.workers import in_order
 from marchland.scenarios.files import PathLike, staged, write_csv
@@ -38,7 +38,7 @@ class RunResult:
 
     scenario: Scenario = field(repr=False)
     effects: pd.DataFrame
-    summary: Summary = field(repr=False)
+    summary: RunSummary = field(repr=False)
     stored: Mapping[str, Path | pa.Buffer] = field(repr=False)
 
     @cached_property
@@ -126,13 +126,13 @@ def _check_size(scenario: Scenario, max_rows: int) -> None:
 
 def _simulate(
     scenario: Scenario, streams: Mapping[str, TableStream], workers: int | None, progress: bool
-) -> Summary:
+) -> RunSummary:
     plan, setup, arms = scenario.settings.run, scenario.setup, scenario.arms
     outcomes = (*scenario.outcomes, *scenario.alarms)
     kept = len(arms) * len(outcomes) * len(recorded_steps(plan.steps, plan.record))
     blocks = replicate_blocks(plan.replicates, len(setup.world), kept)
     work = partial(simulate, setup, arms, steps=plan.steps, outcomes=outcomes, record=plan.record)
-    summary = Summary()
+    summary = RunSummary()
     with progress_bar("Replicates", plan.replicates, progress) as advance:
         for replicates, block in zip(blocks, in_order(work, blocks, workers), strict=True):
             summary.add(block)

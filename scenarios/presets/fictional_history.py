@@ -16,8 +16,8 @@ PLANNED_AID_MONTHS = 24
 SECTORS = ("health", "roads", "schools", "water")
 # Each group's first month, strength, and the path along which its base drifts.
 GROUPS = {
-    "Highland Front": (0, 1.0, [(-2.2, 1.7), (-1.7, 1.2), (-0.9, 1.5), (-0.6, 0.7)]),
-    "Eastern Brigades": (0, 0.8, [(2.9, 0.7), (2.3, 1.3), (2.0, 0.4), (1.5, 0.9)]),
+    "Highland Front": (-12, 1.0, [(-2.2, 1.7), (-1.7, 1.2), (-0.9, 1.5), (-0.6, 0.7)]),
+    "Eastern Brigades": (-12, 0.8, [(2.9, 0.7), (2.3, 1.3), (2.0, 0.4), (1.5, 0.9)]),
     "Northern League": (30, 0.7, [(0.2, 2.2), (0.3, 2.1), (0.9, 1.8), (0.3, 1.5)]),
     "Salt Road Militia": (54, 0.45, [(2.4, -1.0), (2.4, -1.0), (1.9, -0.8), (1.0, -0.3)]),
     "Shore Guard": (12, 0.3, [(-2.9, -0.9), (-2.5, -0.2), (-2.8, 0.3), (-2.0, 0.2)]),
@@ -25,7 +25,7 @@ GROUPS = {
 
 
 def invent_events(land: Land, random: np.random.RandomState) -> list[dict[str, Any]]:
-    """Events in UCDP's layout. They cluster around drifting groups, recur and cross borders."""
+    """Events that cluster around drifting groups, recur and cross borders."""
     near = shapely.dwithin(land.shapes[:, None], land.shapes, 0.01) & ~np.eye(
         len(land.ids), dtype=bool
     )
@@ -42,21 +42,19 @@ def invent_events(land: Land, random: np.random.RandomState) -> list[dict[str, A
         recent = 0.6 * recent + 0.4 * counts
         for district in np.repeat(np.arange(len(counts)), counts):
             longitude, latitude = villages[district][random.randint(len(villages[district]))]
-            kind, side_a, side_b = _sides(pull[:, district], random)
+            actor, opponent = _sides(pull[:, district], random)
             day = (FIRST_MONTH + month).astype("datetime64[D]") + random.randint(28)
             events.append(
                 {
                     "id": len(events) + 1,
-                    "year": str(day)[:4],
-                    "type_of_violence": kind,
-                    "side_a": side_a,
-                    "side_b": side_b,
-                    "where_prec": 1,
+                    "date": str(day),
+                    "type": "Violence against civilians" if opponent == "Civilians" else "Battles",
+                    "actor1": actor,
+                    "actor2": opponent,
                     "latitude": latitude,
                     "longitude": longitude,
                     "country": f"{COUNTRY} (invented)",
-                    "date_start": str(day),
-                    "best": int(np.ceil(random.lognormal(0.7, 1.0))),
+                    "deaths": int(np.ceil(random.lognormal(0.7, 1.0))),
                 }
             )
     return events
@@ -73,14 +71,14 @@ def _villages(shape: Any, center: Array, random: np.random.RandomState) -> Array
     return np.vstack([center.round(4), points[shapely.contains_xy(shape, *points.T)]])
 
 
-def _sides(pull: Array, random: np.random.RandomState) -> tuple[int, str, str]:
-    """UCDP's type of violence and its two sides. Nearer groups are likelier to take part."""
+def _sides(pull: Array, random: np.random.RandomState) -> tuple[str, str]:
+    """The two sides of an event. Nearer groups are likelier to take part."""
     weights = pull**0.6
     group, rival = np.argsort(-weights / random.exponential(size=len(weights)))[:2]
     names, chance = list(GROUPS), random.uniform()
     if chance < 0.3 and weights[rival] > 0.01:
-        return 2, names[group], names[rival]
-    return (3, names[group], "Civilians") if chance > 0.75 else (1, GOVERNMENT, names[group])
+        return names[group], names[rival]
+    return (names[group], "Civilians") if chance > 0.75 else (GOVERNMENT, names[group])
 
 
 def invent_aid(land: Land, random: np.random.RandomState) -> list[dict[str, Any]]:

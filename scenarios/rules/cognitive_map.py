@@ -1,16 +1,14 @@
 """The ``cognitive_map`` section of a scenario."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from marchland.scenarios.readers.maps.read import MapFileSettings
-from marchland.scenarios.registry import Context, RuleSettings, typed_section
+from marchland.scenarios.registry import OWN_COUPLINGS, Context, RuleSettings, typed_section
 from marchland.scenarios.rules.starts import StartSettings
 from marchland.scenarios.settings import OneOrMore, located, validated
-from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.rule import EVENT_RATE
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
@@ -18,16 +16,10 @@ from marchland.simulation.rules.cognitive_map.couplings import COUPLINGS, Coupli
 from marchland.simulation.rules.cognitive_map.inference import Inference, Transfer
 from marchland.simulation.rules.cognitive_map.rule import PRESETS, CognitiveMap
 
-_FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {}
 _PASSED_ON = (
     *("memory", "gain", "steepness", "inference", "transfer", "hold_drivers", "signed"),
     *("settle", "watch", "tolerance", "patience", "max_iterations"),
 )
-
-
-def register_coupling(name: str, function: Callable[[Array, Array], Array]) -> None:
-    """Let a coupling say ``type = name``. ``function(own, nearby)`` returns the increment."""
-    _FUNCTIONS[name] = function
 
 
 @cache
@@ -80,10 +72,14 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
     couplings: list[dict[str, Any]] = Field([])
     """Effects across borders. Each has a `type`, a `source` and a `target`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, data: Any) -> Any:
+        return {**PRESETS.get(str(data.get("preset")), {}), **data}
+
     def build(self, context: Context) -> CognitiveMap:
         concept_map = self._map(context)
-        keys = dict(PRESETS[self.preset] if self.preset else {})
-        keys.update({key: getattr(self, key) for key in _PASSED_ON if key in self.model_fields_set})
+        keys = {key: getattr(self, key) for key in _PASSED_ON}
         low = CognitiveMap(map=concept_map, **keys).bounds[0]
         initial = {}
         for concept, start in self.initial.items():
@@ -123,10 +119,12 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
 def _coupling(place: int, keys: dict[str, Any], concept_map: ConceptMap, context: Context) -> Any:
     with located(f"couplings.{place}"):
         name = str(keys.get("type"))
-        if name not in COUPLINGS and name not in _FUNCTIONS:
-            raise unknown("coupling type", name, (*COUPLINGS, *_FUNCTIONS))
+        if name not in COUPLINGS and name not in OWN_COUPLINGS:
+            raise unknown("coupling type", name, (*COUPLINGS, *OWN_COUPLINGS))
         kind = COUPLINGS.get(name, Coupling)
-        make = kind if name in COUPLINGS else partial(FunctionCoupling, function=_FUNCTIONS[name])
+        make = (
+            kind if name in COUPLINGS else partial(FunctionCoupling, function=OWN_COUPLINGS[name])
+        )
         section = validated(coupling_section(kind), keys)
         coupling = make(**{key: value for key, value in section if key != "type"})
         concept_map.number(coupling.target)

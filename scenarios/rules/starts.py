@@ -55,7 +55,7 @@ class StartSettings(Settings):
     history: str | None = None
     """`events` or `deaths`, totaled over the history."""
     scale: Literal["rank", "range", "none"] = "none"
-    """Bring a table's or the history's values to 0-1: by the share of districts below, or linearly."""
+    """Bring data to 0-1: as the share of the other districts that are lower, or linearly."""
     when: str | None = None
     """A concept on whose start this one depends, with `above`, `then` and `otherwise`."""
     above: float = 0.5

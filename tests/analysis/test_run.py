@@ -1,0 +1,187 @@
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from scipy import stats
+
+import marchland
+from marchland import MarchlandError, Scenario
+from marchland.analysis.reports.page import Page
+from marchland.analysis.workers import in_order
+from marchland.scenarios.presets.fictional import copy_country
+
+SMALL = {
+    "title": "<script>alert(1)</script>",
+    "districts": {"links": [["AF0101", "007"], ["007", "7"]]},
+    "run": {"steps": 3, "replicates": 4, "seed": 7},
+    "rules": {
+        "society": {
+            "type": "cognitive_map",
+            "links": [["jobs", "unrest", -0.5], ["calm", "unrest", -0.1]],
+            "default_initial": {"uniform": [0, 1]},
+            "initial": {"calm": 0},
+        }
+    },
+    "interventions": {
+        "nothing": {"target": "unrest", "push": 0},
+        "=aid": {"target": "calm", "push": 0.5, "where": {"district": "007"}},
+    },
+}
+
+
+def test_replicates_differ_and_an_empty_intervention_is_the_baseline():
+    results = marchland.run(Scenario(SMALL)).results.set_index("arm")
+    baseline = results.loc["baseline"].reset_index(drop=True)
+    assert_frame_equal(results.loc["nothing"].reset_index(drop=True), baseline)
+    assert baseline.groupby("replicate")["jobs"].sum().nunique() == 4
+    assert baseline["district"].unique().tolist() == ["AF0101", "007", "7"]
+
+
+def test_tables_are_identical_for_one_and_two_workers():
+    settings = {"run.replicates": 300, "run.steps": 6}
+    one, two = (
+        marchland.run(marchland.demo_scenario(), settings=settings, workers=n) for n in (1, 2)
+    )
+    for table in ("results", "groups", "effects"):
+        assert_frame_equal(getattr(one, table), getattr(two, table), check_exact=True)
+
+
+def test_effects_can_be_recomputed_from_the_results():
+    result = marchland.run(marchland.demo_scenario(), settings={"run.replicates": 12})
+    world = result.scenario.setup.world
+    north = np.array(world.ids)[np.isin(world.provinces, ["Highmoor", "Northmark", "Eastfell"])]
+    rows = result.results[(result.results["step"] > 0) & result.results["district"].isin(north)]
+    effects = result.effects.set_index(["arm", "area", "outcome"])
+    for outcome, how in (("deaths", "sum"), ("rebelliousness", "mean")):
+        runs = rows.groupby(["arm", "replicate"])[outcome].agg(how)
+        level, change = runs["baseline"].mean(), (runs["jobs"] - runs["baseline"]).mean()
+        interval = stats.ttest_rel(runs["jobs"], runs["baseline"]).confidence_interval()
+        assert_allclose(
+            effects.loc["jobs", "targeted", outcome], [level, change, *interval, change / level]
+        )
+
+
+def test_the_relative_change_from_zero_is_empty_and_text_stays_text(tmp_path):
+    marchland.run(Scenario(SMALL), out=tmp_path)
+    effects = pd.read_csv(tmp_path / "effects.csv").set_index(["arm", "area", "outcome"])
+    calm = effects.loc["'=aid", "targeted", "calm"]
+    assert (calm["baseline"], calm["difference"]) == (0, 0.5)
+    assert np.isnan(calm["relative"])
+    assert "<script>" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_writes_everything_and_teaches_its_lesson(command, tmp_path):
+    answer = json.loads(
+        command("demo", "--out", "d", "--json", "--set", "run.replicates=32").stdout
+    )
+    effects = pd.DataFrame(answer["effects"]).query("area == 'all' and outcome == 'events'")
+    change = effects.set_index("arm")["relative"]
+    assert change["both"] < min(change["jobs"], change["patrols"])
+    assert max(change) < -0.05
+    groups = pd.read_parquet(tmp_path / "d/groups.parquet")
+    assert groups.groupby("group")["district"].nunique().min() > 1
+    record = json.loads((tmp_path / "d/run.json").read_text(encoding="utf-8"))
+    assert record["settings"]["run"]["replicates"] == 32
+    assert {"scenario.toml", "events.csv", "map.csv"} < {each["file"] for each in record["inputs"]}
+    assert pq.read_metadata(tmp_path / "d/results.parquet").metadata[b"marchland_format_version"]
+    report = (tmp_path / "d/report.html").read_text(encoding="utf-8")
+    assert "is invented" in report
+    assert "UCDP" not in report
+    assert "http" not in report.replace("http-equiv", "").split("data:image")[0]
+
+
+def test_the_demo_keeps_a_users_edits(tmp_path):
+    (tmp_path / "d/inputs").mkdir(parents=True)
+    (tmp_path / "d/inputs/map.csv").write_text("mine", encoding="utf-8")
+    copy_country(tmp_path / "d/inputs")
+    assert (tmp_path / "d/inputs/map.csv").read_text(encoding="utf-8") == "mine"
+    assert (tmp_path / "d/inputs/scenario.toml").exists()
+
+
+def test_a_map_that_never_settles_is_reported():
+    rivals = [[a, b, -1.0] for a in "abc" for b in "abc" if a != b]
+    rule = {
+        "type": "cognitive_map",
+        "links": rivals,
+        "preset": "mental_modeler",
+        "transfer": "tanh",
+    }
+    scenario = Scenario({**SMALL, "rules": {"map": rule}, "interventions": {}})
+    assert "had not settled" in marchland.run(scenario).report().html()
+
+
+@pytest.mark.parametrize(
+    "fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
+)
+def test_a_fault_while_writing_leaves_earlier_results_whole(command, tmp_path, monkeypatch, fault):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/effects.csv").write_text("earlier", encoding="utf-8")
+
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(Page, "write", fail)
+    result = command(
+        "demo", "--out", "d", "--set", "run.replicates=1", "--set", "run.outcomes=events"
+    )
+    assert result.exit_code != 0
+    assert "Earlier results are untouched" in result.stderr
+    assert sorted(file.name for file in (tmp_path / "d").iterdir()) == ["effects.csv", "inputs"]
+    assert (tmp_path / "d/effects.csv").read_text(encoding="utf-8") == "earlier"
+
+
+def test_a_killed_worker_is_reported():
+    with pytest.raises(MarchlandError, match="worker process was killed"):
+        list(in_order(lambda job: os.kill(os.getpid(), signal.SIGTERM), range(2), workers=2))
+
+
+def test_workers_need_no_main_guard_and_take_a_lambda(tmp_path):
+    script = f"""
+import marchland
+marchland.register("own", marchland.district_rule(luck=0.0)(lambda d, neighbors: d.random()))
+scenario = marchland.Scenario({{**{SMALL!r}, "rules": {{"r": {{"type": "own"}}}}, "interventions": {{}}}})
+results = marchland.run(scenario, workers=2, settings={{"run.replicates": 600}}).results
+print(results.query("step > 0")["luck"].nunique())
+"""
+    (tmp_path / "analysis.py").write_text(script, encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, "analysis.py"], cwd=tmp_path, capture_output=True, timeout=120
+    )
+    assert done.stdout.split() == [b"5400"], done.stderr
+
+
+def test_a_run_too_large_to_record_is_refused():
+    with pytest.raises(MarchlandError, match=r"run\.record"):
+        marchland.run(Scenario(SMALL), settings={"run.replicates": 10**6, "run.steps": 1000})
+
+
+def test_the_worked_example_runs_from_its_file(shared):
+    results = marchland.run(shared / "scenarios/three_districts.toml").results.query("step == 2")
+    assert_allclose(results["development"], [0.512463, 0.399042, 0.311837], atol=1e-6)
+    assert_allclose(results["rebelliousness"], [0, 0, 0.371546], atol=1e-6)
+
+
+def test_nigeria_follows_its_history_and_any_replicate_replays_in_mesa(shared):
+    result = marchland.run(shared / "scenarios/nigeria.toml", settings={"run.replicates": 40})
+    scenario, effects = result.scenario, result.effects.set_index(["arm", "area", "outcome"])
+    last_year = scenario.history.panel.series["events"][-12:].sum()
+    assert effects.loc[("both", "all", "events"), "baseline"] == pytest.approx(last_year, rel=0.3)
+    assert effects.loc[("both", "targeted", "events"), "high"] < 0
+
+    model = scenario.model("both", replicate=37)
+    for _ in range(12):
+        model.step()
+    chosen = "arm == 'both' and replicate == 37 and step == 12"
+    for outcome in scenario.outcomes:
+        assert_array_equal(model.districts.get(outcome), result.results.query(chosen)[outcome])
+    places = result.groups.query(chosen)["district"].fillna("").tolist()
+    assert [place or "" for place in model.groups.get("district")] == places

@@ -1,0 +1,116 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from marchland import (
+    Calendar,
+    Engine,
+    Field,
+    Intervention,
+    MarchlandError,
+    Place,
+    Rule,
+    World,
+    parameter,
+)
+from marchland.simulation.recording import record_run
+
+WORLD = World.from_edges([("a", "b"), ("b", "c")], provinces=["North", "North", "South"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Growth(Rule):
+    speed: float = parameter(1.0, 0, 10)
+
+    reads = ("aid",)
+    writes = (Field("Economy"), Field("nearby"), Field("events", count=True), Field("deaths"))
+
+    def update(self, step, signals):
+        events = step.adjust("events", np.full(step.shape, 3.0))
+        return {
+            "Economy": step.state["Economy"] + self.speed,
+            "nearby": step.world.neighbor_sum(step.state["aid"]),
+            "events": events,
+            "deaths": 2 * events,
+        }
+
+
+def course(outcome, *changes, steps=5, replicates=1):
+    """An outcome by step, district and replicate."""
+    engine = Engine(
+        WORLD,
+        [Growth()],
+        inputs={"aid": [1, 10, 100]},
+        calendar=Calendar("month", "2018-12"),
+        replicates=replicates,
+    )
+    return record_run(engine, steps, [outcome], interventions=changes).values[outcome].squeeze()
+
+
+@pytest.mark.parametrize(("start", "end"), [(3, 4), ("2019-03", "2019-04")])
+def test_an_intervention_first_shows_in_its_start_step_and_last_acts_in_its_end(start, end):
+    push = Intervention(target="Economy", push=10, start=start, end=end)
+    assert course("Economy", push)[:, 0].tolist() == [0, 1, 2, 13, 24, 25]
+
+
+def test_held_at_zero_is_held():
+    hold = Intervention(target="Economy", hold=0, where=Place(provinces=["North"]))
+    assert course("Economy", hold)[-1].tolist() == [0, 0, 5]
+
+
+def test_a_scaled_input_does_not_compound_and_returns_afterwards():
+    double = Intervention(target="aid", scale=2, end=2)
+    assert course("nearby", double)[1:, 0].tolist() == [20, 20, 10, 10, 10]
+
+
+def test_scales_come_before_pushes_whatever_the_order_given():
+    scale, push = Intervention(target="aid", scale=2), Intervention(target="aid", push=1)
+    assert course("aid", push, scale)[1, 0] == course("aid", scale, push)[1, 0] == 3
+
+
+def test_parameters_change_only_in_their_places_and_overlaps_combine():
+    double = Intervention(target="growth.speed", scale=2, where=Place(districts=["a", "b"]))
+    add = Intervention(target="growth.speed", push=3, where=Place(districts=["b", "c"]))
+    assert course("Economy", double, add)[1].tolist() == [2, 5, 4]
+
+
+def test_the_top_is_chosen_once_and_within_the_named_area():
+    top = Intervention(target="aid", hold=0, where=Place(provinces=["North"], top=1, by="aid"))
+    assert course("aid", top)[-1].tolist() == [1, 0, 100]
+
+
+def test_a_scaled_count_stays_whole_keeps_its_mean_and_carries_through():
+    half = Intervention(target="events", scale=0.5)
+    events = course("events", half, replicates=400)[1:]
+    assert set(np.unique(events)) == {1, 2}
+    assert events.mean() == pytest.approx(1.5, abs=0.03)
+    assert_array_equal(course("deaths", half, replicates=400)[1:], 2 * events)
+
+
+def test_links_are_cut_and_added_only_while_it_lasts():
+    change = Intervention(cut=[("b", "a")], add=[("a", "c")], start=2, end=2)
+    assert course("nearby", change)[1:4].tolist() == [[10, 101, 10], [100, 100, 11], [10, 101, 10]]
+
+
+def test_isolating_a_province_keeps_its_inner_links():
+    cordon = Intervention(isolate=True, where=Place(provinces=["North"]))
+    assert course("nearby", cordon)[1].tolist() == [10, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"target": "Econmy", "push": 1}, "Did you mean 'Economy'"),
+        ({"target": "aid", "push": 1, "where": Place(provinces=["Nort"])}, "Did you mean 'North'"),
+        ({"target": "aid", "push": 1, "start": "2018-12"}, "first simulated step is 2019-01"),
+        ({"target": "aid", "push": 1, "start": 3, "end": 2}, "before it starts"),
+        ({"target": "aid", "push": 1, "hold": 1}, "exactly one"),
+        ({"target": "growth.speed", "hold": 11}, "between 0 and 10"),
+        ({"cut": [("a", "c")]}, "no link between"),
+    ],
+)
+def test_a_bad_intervention_is_refused_before_any_step(keys, message):
+    with pytest.raises(MarchlandError, match=message):
+        course("aid", Intervention(**keys), steps=0)
