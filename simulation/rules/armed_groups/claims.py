@@ -136,7 +136,7 @@ def _claim(
                     foes[party] = recent[claimer, party] * able
                 foe = _pick(foes, 0.0, uniform_at(key, step, replicate, district, 3 * draw + 2))
                 for group in range(count):
-                    own = group == claimer or group == foe
+                    own = group in (claimer, foe)
                     if own:
                         credit[group, lane] += size / 2 if 0 <= foe < count else size
                     watched = watchers[claimer, group] or watchers[foe, group]

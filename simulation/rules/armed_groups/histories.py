@@ -71,6 +71,11 @@ class Reading:
         long = (self._stop - self._start).sum() > DIRECT_TERMS + 10 * len(histories.time)
         self._modes = Modes(self._oldest, days_per_tick) if long else None
 
+    @property
+    def latest_time(self) -> Array:
+        """The time of each actor's latest event. No history may be empty."""
+        return self._histories.time[self._stop - 1]
+
     def latest(self) -> Array:
         """The sums (3, query) over each actor's latest day. No history may be empty."""
         return self._histories.sums[self._stop - 1].T

@@ -23,6 +23,7 @@ from marchland.simulation.rules.armed_groups.tracks import (
     ACTIVITY_HALF_LIFE_MONTHS,
     ACTIVITY_PER_ENCOUNTER,
     DAYS_PER_MONTH,
+    DORMANT_MONTHS,
     Tracks,
 )
 from marchland.simulation.state import Field
@@ -44,7 +45,7 @@ class ArmedGroups(Rule):
     """Whether opponents' locations pull on a group, or only its own past counts."""
     governments: bool = False
     """Move governments too. Otherwise they are opponents with a history but no position."""
-    dormant_after: int = 24
+    dormant_after: int = DORMANT_MONTHS
     """Months without an encounter after which a group leaves the map."""
     roaming: float = parameter(
         1.0, 0.1, 10.0, "Multiplies the distance over which groups claim simulated events."

@@ -14,7 +14,10 @@ from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import Projection
 
 DAYS_PER_MONTH = 365.25 / 12
+DORMANT_MONTHS = 24
 ACTIVITY_HALF_LIFE_MONTHS = 12.0
+# With this, steady encounters give an activity equal to their number a month.
+ACTIVITY_PER_ENCOUNTER = 1 - 0.5 ** (1 / ACTIVITY_HALF_LIFE_MONTHS)
 REACH_HALF_LIFE_MONTHS = 24.0
 MIN_REACH_KM = 10.0  # Events are seldom located more finely than this.
 PRIOR_REACH_KM = 50.0
@@ -109,10 +112,6 @@ class Tracks:
             reach_km=PRIOR_REACH_KM * np.exp(summed / (seen + PRIOR_EVENTS)),
             silent_months=silent,
         )
-
-
-# Steady encounters then give an activity equal to their number a month.
-ACTIVITY_PER_ENCOUNTER = 1 - 0.5 ** (1 / ACTIVITY_HALF_LIFE_MONTHS)
 
 
 def faded(values: Array, months: Array, half_life: float) -> Array:
