@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 from marchland.simulation.lanes import WIDTH, any_less, if_less, load, multiply_add, splat, store
 
 SPARSE_SHARE = 0.25
@@ -81,7 +81,7 @@ def floors(
             out[each, tile] = min(a, b, c, d) + own * (1 - ROUNDING)
 
 
-@kernel
+@inlined
 def next_tile(bound: Array, tiles: int, tile: int, left: int, limit: float) -> tuple[int, int]:
     """The next tile, going round in a circle, that may hold a row within the limit."""
     while True:

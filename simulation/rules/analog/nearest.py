@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
-from marchland.simulation.lanes import WIDTH, aligned, any_less, load, multiply_add, store
+from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.lanes import WIDTH, aligned, any_less, if_less, load, multiply_add, store
 from marchland.simulation.rules.analog import bounds
 from marchland.simulation.rules.analog.library import Library, Pool
 from marchland.simulation.rules.analog.tiles import (
@@ -152,7 +152,7 @@ def _search(
     measured = aligned(BATCH * len(tiles) * WIDTH).reshape(BATCH, len(tiles) * WIDTH)
     measured_for = np.full(len(tiles), -1)
     found, distances = np.empty(len(rows), np.int64), np.empty(len(rows))
-    best, lanes, point = np.empty(nearest), np.empty(WIDTH), np.empty(tiles.shape[1])
+    best, lanes, point = np.full(nearest + 1, -np.inf), np.empty(WIDTH), np.empty(tiles.shape[1])
     norms = bounds.squared_norms(tiles, shared)
     for ask in range(len(asking)):
         query, slot = asking[ask], ask % BATCH
@@ -169,7 +169,7 @@ def _search(
                 point[column] = values[place, query, replicate]
             if not repeats:
                 tile = bounds.add_boxes(low, high, varying, point, floor, bound)
-                best[:] = np.inf
+                best[1:] = np.inf
                 count, limit, left = 0, np.inf, len(tiles)
                 while left > 0:
                     if measured_for[tile] != ask - slot:
@@ -181,12 +181,13 @@ def _search(
                         total = multiply_add(gap - point[column], gap - point[column], total)
                     if any_less(total, limit):
                         store(lanes, 0, WIDTH, total)
+                        before = count
                         for lane in range(min(WIDTH, len(rows) - tile * WIDTH)):
-                            if lanes[lane] < limit:
-                                found[count] = order[tile * WIDTH + lane]
-                                distances[count] = lanes[lane]
-                                count += 1
-                                limit = _keep_smallest(best, lanes[lane]) * TIED**2 + TINY
+                            found[count], distances[count] = order[tile * WIDTH + lane], lanes[lane]
+                            count += lanes[lane] < limit
+                        for place in range(before, count):
+                            _keep_smallest(best, distances[place])
+                        limit = best[-1] * TIED**2 + TINY
                     tile, left = bounds.next_tile(bound, len(tiles), tile, left, limit)
                 count = _break_ties(found, distances, count, best, labels, places[ask])
             pick = min(int(uniform[query, replicate] * count), count - 1) if draw else count - 1
@@ -198,16 +199,14 @@ def _search(
             matched[query, replicate], rivals[query, replicate] = rows[found[pick]], count
 
 
-@kernel
-def _keep_smallest(best: Array, distance: float) -> float:
-    """Insert a distance into a sorted list of fixed length, and give the list's last."""
-    place = len(best) - 1
-    if distance < best[place]:
-        while place and best[place - 1] > distance:
-            best[place] = best[place - 1]
-            place -= 1
-        best[place] = distance
-    return best[-1]
+@inlined
+def _keep_smallest(best: Array, distance: float) -> None:
+    """Insert a distance, with no branch, into a sorted list of fixed length that follows -inf."""
+    for first in range((len(best) - 2) // WIDTH * WIDTH, -1, -WIDTH):
+        count = len(best) - 1 - first
+        below, here = load(best, first, count), load(best, first + 1, count)
+        moved = if_less(below, distance, distance, below)
+        store(best, first + 1, count, if_less(moved, here, moved, here))
 
 
 @kernel
@@ -230,7 +229,7 @@ def _break_ties(
             ranked[rank] += 1
         distances[each] = rank
     lowest, enough = RANKS, ranked[RANKS]
-    while enough < len(best) and lowest > 0:
+    while enough < len(best) - 1 and lowest > 0:
         lowest -= 1
         enough += ranked[lowest]
     chosen = 0

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 from marchland.simulation.lanes import WIDTH, aligned, load, multiply_add, splat, store
 
 #: Squared distances within this factor are tied: a relative tolerance of 1e-9 on the distance.
@@ -68,7 +68,7 @@ def _plus_square(total: Any, gap: Any) -> Any:
     return multiply_add(gap, gap, total)
 
 
-@kernel
+@inlined
 def tie_rank(labels: Array, row: int, province: int, district: int) -> int:
     """How strongly a tied row is preferred.
 

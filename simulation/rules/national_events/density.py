@@ -21,6 +21,7 @@ SHAPES: dict[str, tuple[float, float, float]] = {
     "matern_5/2": (1.0, 1 / 3, 5**0.5),
     "gaussian": (0.0, 0.0, 0.0),
 }
+NAMES = {name: name.replace("matern_", "Matérn ").capitalize() for name in SHAPES}
 MIN_LENGTH_KM, MAX_LENGTH_KM = 0.1, 2000.0
 MAX_HELD_OUT = 1000
 MAX_SAMPLES = 10_000_000

@@ -13,6 +13,7 @@ from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, 
 from marchland.simulation.rules.events.sampling import negative_binomial
 from marchland.simulation.rules.national_events.counts import CEILING, CountModel, Form, fit_counts
 from marchland.simulation.rules.national_events.density import (
+    NAMES,
     NO_LAND,
     Density,
     Kernel,
@@ -209,7 +210,7 @@ class NationalEvents(Rule):
         space = "Each district's share of past events."
         if density is not None:
             space = (
-                f"Past events, smoothed over land by a {self.kernel} kernel of "
+                f"Past events, smoothed over land by a {NAMES[self.kernel]} kernel of "
                 f"{'given' if self.length_km else 'fitted'} length {density.length_km:.3g} km."
             )
         assumed = "Events fall where they fell over the whole history, whatever their number."

@@ -1,0 +1,1 @@
+"""Space-time events on trial: the count model, the density, its sampler and futures."""

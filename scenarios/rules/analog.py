@@ -1,0 +1,69 @@
+"""The ``analog`` section of a scenario."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from marchland.scenarios.registry import Context, RuleSettings
+from marchland.scenarios.settings import OneOrMore, located
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.rules.analog import paper
+from marchland.simulation.rules.analog.rule import Analog
+
+_PAPER: dict[str, Any] = {
+    "outcomes": paper.LAYOUT.outcomes,
+    "columns": paper.LAYOUT.context,
+    "own_only": paper.LAYOUT.own_only,
+    "weights": paper.WEIGHTS,
+    "match_zeros": False,
+}
+
+
+class AnalogSettings(RuleSettings):
+    """Each district changes as did the past district-month that was most like it."""
+
+    preset: Literal["paper"] | None = None
+    """The paper's 357 columns, weights and matching. Other keys override it."""
+    outcomes: OneOrMore[str] = Field(["events", "deaths"], min_length=1)
+    """The counts to predict: those of the history, or columns of a dated table."""
+    columns: dict[str, OneOrMore[str]] = Field({})
+    """Named groups of table columns. A table's name stands for all its columns and sectors."""
+    own_only: OneOrMore[str] = Field([])
+    """Columns that are not summed over neighbors, such as a density."""
+    simulated: OneOrMore[str] = Field([])
+    """Columns that come from another rule rather than a table, such as `presence`."""
+    weights: Literal["search", "standardized"] | dict[str, dict[str, float]] = "search"
+    """Search every setting, make all 1, or give them as `weights.OUTCOME.GROUP`."""
+    validation: int = Field(12, ge=1)
+    """The number of last periods on which the search scores each setting."""
+    window: int | None = Field(None, ge=1)
+    """The number of latest periods in the library. By default all."""
+    match_zeros: bool = True
+    """Match districts at zero only with months at zero, so that no count acts as a ratio."""
+    nearest: int = Field(1, ge=1, le=500)
+    """1 follows the best analog. More draws at random among that many, so replicates differ."""
+    ceiling: float = Field(2.0, ge=1, le=100)
+    """The most that a count can reach, as a multiple of the largest observed."""
+
+    def build(self, context: Context) -> Analog:
+        keys = {key: value for key, value in self if key not in ("type", "preset")}
+        if self.preset:
+            keys |= {key: _PAPER[key] for key in _PAPER.keys() - self.model_fields_set}
+        for key in ("outcomes", "own_only", "simulated"):
+            keys[key] = tuple(keys[key])
+        groups = {}
+        for group, names in keys["columns"].items():
+            with located(f"columns.{group}"):
+                groups[group] = tuple(c for name in names for c in self._expand(name, context))
+        return Analog(**{**keys, "columns": groups})
+
+    def _expand(self, name: str, context: Context) -> tuple[str, ...]:
+        known = [column for table in context.tables.values() for column in table.columns]
+        if name in known or name in self.simulated:
+            return (name,)
+        if name in context.tables:
+            return context.tables[name].columns
+        raise MarchlandError(
+            f"{unknown('table or column', name, (*context.tables, *known))} "
+            "List another rule's field under simulated too."
+        )
