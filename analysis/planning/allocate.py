@@ -1,0 +1,210 @@
+"""Where an intervention's budget does most good."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from marchland.analysis.districts import district_table
+from marchland.analysis.planning.allocation_report import (
+    ALLOCATED,
+    EVEN,
+    WORST_FIRST,
+    allocation_finding,
+    allocation_page,
+)
+from marchland.analysis.planning.spending import SEARCH_STEPS, Spending
+from marchland.analysis.progress import progress_bar
+from marchland.analysis.records import run_record, write_json
+from marchland.analysis.sweeps.effects import paired_effect
+from marchland.analysis.sweeps.run import MAX_DISTRICT_STEPS
+from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.scenarios.settings import Settings, validated
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError, unknown
+
+SMOOTH_REPLICATES = 48
+SIMULATED_ARMS = 100  # About the most that a search takes.
+
+
+class AllocationSettings(Settings):
+    """What an allocation is asked for."""
+
+    budget: float = Field(gt=0)
+    """Doses to spend. One dose is the intervention at its written strength in one district."""
+    intervention: str | None = None
+    """Which of the scenario's interventions. By default the first."""
+    outcome: str | None = None
+    """What to lower. By default the scenario's first outcome."""
+    maximize: bool = False
+    """Raise the outcome instead."""
+    most: float = Field(1.0, gt=0, le=100)
+    """The largest dose in one district."""
+    cost: str | None = None
+    """A table column with the price of a dose in each district, in the budget's unit."""
+    anywhere: bool = False
+    """Consider every district, and not only those that the intervention names."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Allocation:
+    """A budget, spread.
+
+    Attributes
+    ----------
+    allocation
+        One row a district, with its dose and spending, and its outcome without and with the plan.
+    comparison
+        The paired effects of this, even and worst-first spending, on fresh replicates. The
+        ``lead`` columns give this plan's effect less each rival's.
+    """
+
+    allocation: pd.DataFrame
+    comparison: pd.DataFrame
+    finding: str
+
+
+def allocate(
+    scenario: PathLike | Scenario,
+    budget: float,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    out: PathLike | None = None,
+    progress: bool = False,
+    **choices: Any,
+) -> Allocation:
+    """Spread an intervention over districts so as to lower an outcome most.
+
+    The scenario's replicates choose the doses, and as many fresh ones test them.
+
+    Parameters
+    ----------
+    settings
+        Dotted scenario keys to change.
+    choices
+        The keys of :class:`AllocationSettings`: ``intervention``, ``outcome``, ``maximize``,
+        ``most``, ``cost`` and ``anywhere``.
+    """
+    asked = validated(AllocationSettings, {"budget": budget, **choices})
+    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
+    scenario = load_scenario(scenario, changes)
+    name = asked.intervention or next(iter(scenario.settings.interventions), "")
+    spending = _spending(scenario, name, asked)
+    count, nothing = scenario.settings.run.replicates, np.zeros(len(spending.costs))
+    with progress_bar("Allocating", SEARCH_STEPS + 1, progress) as advance:
+        guide, choosing = _guide(scenario, spending)
+        proposals = guide.search(choosing, workers, advance)
+        usual = spending.measure(nothing[None], range(count), workers)[1][0]
+        rivals = {EVEN: spending.even(), WORST_FIRST: spending.in_turn(-spending.sign * usual)}
+        # The search can be misled by effects that travel far, so whole plans have the last word.
+        options = np.array([nothing, *proposals, *rivals.values()])
+        goodness = spending.sign * guide.measure(options, range(count), workers)[0].mean(axis=1)
+        plans = {ALLOCATED: options[goodness.argmax()], **rivals}
+        fresh = range(count, 2 * count)
+        whole, local = spending.measure(np.array([nothing, *plans.values()]), fresh, workers)
+        advance(1)
+    doses = np.array(list(plans.values()))
+    lead = paired_effect(whole[1:], np.broadcast_to(whole[1], whole[1:].shape))
+    comparison = pd.DataFrame(
+        {
+            "plan": list(plans),
+            "outcome": spending.outcome,
+            "districts": np.count_nonzero(doses, axis=1),
+            "spent": doses @ spending.costs,
+            **paired_effect(np.broadcast_to(whole[0], whole[1:].shape), whole[1:]),
+            "lead": lead["difference"],
+            "lead_low": lead["low"],
+            "lead_high": lead["high"],
+        }
+    )
+    table = district_table(scenario.setup.world).assign(
+        dose=doses[0],
+        spent=doses[0] * spending.costs,
+        baseline=local[0],
+        difference=local[1] - local[0],
+    )
+    result = Allocation(
+        allocation=table.sort_values(["spent", "baseline"], ascending=False, ignore_index=True),
+        comparison=comparison,
+        finding=allocation_finding(name, comparison, spending.sign),
+    )
+    if out is not None:
+        used = scenario.resolved() | {"allocate": asked.model_dump() | {"intervention": name}}
+        with staged(out) as folder:
+            write_csv(result.allocation, folder / "allocation.csv")
+            write_csv(comparison, folder / "comparison.csv")
+            allocation_page(result, scenario, spending, table).write(folder / "report.html")
+            record = run_record("allocate", used, scenario.files, scenario.setup.seed)
+            write_json(record, folder / "run.json")
+    return result
+
+
+def _spending(scenario: Scenario, name: str, asked: AllocationSettings) -> Spending:
+    run, world = scenario.settings.run, scenario.setup.world
+    if not scenario.settings.interventions:
+        raise MarchlandError("There is nothing to allocate. Add an [interventions.NAME] section.")
+    if name not in scenario.settings.interventions:
+        raise unknown("intervention", name, scenario.settings.interventions)
+    if SIMULATED_ARMS * len(world) * run.steps * run.replicates > MAX_DISTRICT_STEPS:
+        raise MarchlandError("This search is too large. Lower run.replicates or run.steps.")
+    arm, fields = scenario.arms[name], scenario.engine().fields
+    outcome = asked.outcome or scenario.outcomes[0]
+    if outcome not in fields:
+        raise unknown("outcome", outcome, fields)
+    for each in arm:
+        is_parameter = each.target not in fields and "." in str(each.target)
+        if each.relinks or each.hold is not None or is_parameter:
+            raise MarchlandError(
+                f"interventions.{name} cannot be given in parts. Choose one with --intervention "
+                "that pushes or scales a concept, field, table column or event_rate."
+            )
+    allowed = np.all([each.where.named(world)[:, 0] for each in arm], axis=0) | asked.anywhere
+    if not allowed.any():
+        raise MarchlandError(f"The parts of {name!r} share no district. Add --anywhere.")
+    return Spending(
+        setup=scenario.setup,
+        arm=arm,
+        steps=run.steps,
+        outcome=outcome,
+        sign=1 if asked.maximize else -1,
+        costs=_costs(scenario, asked.cost, allowed),
+        most=asked.most * allowed,
+        budget=asked.budget,
+    )
+
+
+def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
+    """What the search follows, and on how many replicates.
+
+    A count's expected value has the same mean with far less noise. It will not do if an
+    intervention changes the count after it is drawn.
+    """
+    fields, count = scenario.engine().fields, scenario.settings.run.replicates
+    expected = f"expected_{spending.outcome}"
+    targets = {each.target for each in spending.arm}
+    if expected in fields and not any(name in fields and fields[name].count for name in targets):
+        return replace(spending, outcome=expected), min(count, SMOOTH_REPLICATES)
+    return spending, count if fields[spending.outcome].count else min(count, SMOOTH_REPLICATES)
+
+
+def _costs(scenario: Scenario, column: str | None, allowed: Array) -> Array:
+    if column is None:
+        return np.ones(len(allowed))
+    fixed = {
+        c: table for table in scenario.tables.values() if not table.dated for c in table.columns
+    }
+    if column not in fixed:
+        raise unknown("table column", column, fixed)
+    costs = np.where(allowed, fixed[column].values(column), 1.0)
+    for district in np.flatnonzero(~(costs > 0)):
+        raise MarchlandError(
+            f"The {column} of {scenario.setup.world.names[district]!r} is {costs[district]:g}. "
+            "Every district that may get a dose needs a cost above zero."
+        )
+    return costs

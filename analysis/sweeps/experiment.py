@@ -1,0 +1,160 @@
+"""A scenario joined to its design: each point as a trial, and what the results depend on."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marchland import __version__
+from marchland.analysis.records import file_hash
+from marchland.analysis.sweeps.designs import CASE, EXPERTS, make_design
+from marchland.analysis.sweeps.trials import Trial, reason
+from marchland.scenarios.readers.maps.read import MapFileSettings
+from marchland.scenarios.scenario import Scenario
+from marchland.scenarios.settings import validated
+from marchland.scenarios.sweep import SweepSettings
+from marchland.simulation.errors import MarchlandError, unknown
+
+BATCH_DISTRICT_STEPS = 20_000_000
+PROBES = 8
+
+
+class Experiment:
+    """The sweep that a scenario describes.
+
+    Attributes
+    ----------
+    files
+        The scenario's inputs, and any that a point puts in their place.
+    combinations
+        For each combined arm, the single interventions that it is made of.
+    signs
+        For each outcome, 1 if more is better and -1 if less is.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        if not scenario.settings.sweep:
+            raise MarchlandError(
+                f"{scenario.name or 'The scenario'} has no [sweep] section. Add one with a line "
+                'for each swept key, as in "run.steps" = [12, 24].'
+            )
+        self.scenario = scenario
+        self.settings = settings = validated(SweepSettings, scenario.settings.sweep, "sweep")
+        self.design = make_design(settings, scenario.settings.run.seed)
+        self.keys = [*settings.vary, *dict.fromkeys(key for case in settings.cases for key in case)]
+        self.arms, self.outcomes = list(scenario.arms), list(scenario.outcomes)
+        for outcome in set(settings.maximize) - set(self.outcomes):
+            raise MarchlandError(f"sweep.maximize: {unknown('outcome', outcome, self.outcomes)}")
+        for outcome in {"point", "arm", "replicate", "alarms", "error", CASE} & set(self.outcomes):
+            raise MarchlandError(f"The outcome {outcome!r} has the name of a column. Rename it.")
+        self.signs = np.where(np.isin(self.outcomes, settings.maximize), 1, -1)
+        sections = scenario.settings.interventions
+        single = {scenario.arms[name][0]: name for name in sections if not sections[name].combine}
+        self.combinations = {
+            name: [single[part] for part in arm] for name, arm in scenario.arms.items() if arm[1:]
+        }
+        self._panels = self._maps_with_experts() if settings.resample_experts else []
+        self._check_keys()
+        listed = [settings.cases, *(factor.values for factor in settings.vary.values())]
+        swapped = _files_named(listed, scenario.folder)
+        self.files = tuple(dict.fromkeys([*scenario.files, *swapped]))
+        self._stamps = self._file_stamps()
+
+    def changes(self, point: int) -> dict[str, Any]:
+        """The dotted keys that turn the scenario into one point."""
+        changes = self.design.point(point)
+        draw = changes.pop(EXPERTS, None)
+        return changes | {f"rules.{name}.{EXPERTS}": draw for name in self._panels}
+
+    def trial(self, point: int) -> Trial | str:
+        """A point, loaded and fitted, or else the reason that it cannot be."""
+        try:
+            changed = self.scenario.with_settings(self.changes(point))
+        except Exception as error:  # A user's rule may raise anything; other points must go on.
+            return reason(error)
+        if (list(changed.arms), list(changed.outcomes)) != (self.arms, self.outcomes):
+            return "Every point must keep the scenario's outcomes and its interventions' names."
+        return Trial.of(changed)
+
+    def batches(self, points: Iterable[int], most: int) -> Iterator[list[tuple[int, Trial | str]]]:
+        """Numbered trials, in batches large enough to be worth sending and storing."""
+        batch: list[tuple[int, Trial | str]] = []
+        size = 0
+        for point in points:
+            batch.append((point, trial := self.trial(point)))
+            size += 0 if isinstance(trial, str) else trial.size
+            if len(batch) >= most or size >= BATCH_DISTRICT_STEPS:
+                yield self._unchanged(batch)
+                batch, size = [], 0
+        if batch:
+            yield self._unchanged(batch)
+
+    def identity(self) -> dict[str, Any]:
+        """All that the points' results depend on. It stays the same if the folder moves."""
+        settings = self.scenario.resolved()
+        for ignored in ("title", "note", "sweep"):
+            settings.pop(ignored, None)
+        points = repr((list(self.design.values.items()), self.settings.cases))
+        hashes: dict[str, list[str]] = {}
+        for path in self.files:
+            hashes.setdefault(f"the file {path.name}", []).append(file_hash(path))
+        return {
+            **settings,
+            **hashes,
+            "the order of arms": self.arms,
+            "the points of [sweep]": hashlib.sha256(points.encode()).hexdigest(),
+            "the version of marchland": __version__,
+        }
+
+    def _maps_with_experts(self) -> list[str]:
+        names = [
+            name
+            for name, section in self.scenario.rule_settings.items()
+            if isinstance(section, MapFileSettings)
+            and section.map is not None
+            and len(getattr(section.open().panel, "experts", ())) > 1
+        ]
+        if not names:
+            raise MarchlandError(
+                f"sweep.{EXPERTS}: No map here comes from several experts. Give a rating file, "
+                "or a workbook with a sheet for each participant."
+            )
+        return names
+
+    def _check_keys(self) -> None:
+        for key in self.keys:
+            if key.partition(".")[0] == "sweep":
+                raise MarchlandError(f"sweep: {key!r} is a key of the sweep itself. Remove it.")
+        for key, factor in self.settings.vary.items():
+            written: Any = self.scenario.document
+            for part in key.split("."):
+                written = written.get(part) if isinstance(written, Mapping) else None
+            items = [value for value in factor.values or () if not isinstance(value, list | tuple)]
+            if isinstance(written, list) and items and len(items) == len(factor.values or ()):
+                raise MarchlandError(
+                    f"sweep: {key!r} takes a list, so give a list of lists: {[items]} for one "
+                    f"point with them all, or {[[item] for item in items]} for a point each."
+                )
+        # A misspelled key fails everywhere, and should not cost a whole sweep to find.
+        spread = np.unique(np.linspace(0, len(self.design) - 1, PROBES).astype(int))
+        if all(isinstance(self.trial(int(point)), str) for point in spread):
+            raise MarchlandError(f"sweep: At {self.changes(0)}: {self.trial(0)}")
+
+    def _file_stamps(self) -> dict[Path, int]:
+        inner = (file for path in self.files for file in (path, *path.rglob("*")))
+        return {file: file.stat().st_mtime_ns for file in inner}
+
+    def _unchanged(self, batch: list[tuple[int, Trial | str]]) -> list[tuple[int, Trial | str]]:
+        for file, _ in self._file_stamps().items() ^ self._stamps.items():
+            raise MarchlandError(f"{file} changed during the sweep. Restore it and run again.")
+        return batch
+
+
+def _files_named(values: Iterable[Any], folder: Path) -> Iterator[Path]:
+    for value in values:
+        if isinstance(value, Mapping | list | tuple):
+            yield from _files_named(value.values() if isinstance(value, Mapping) else value, folder)
+        elif value and isinstance(value, str | Path) and (folder / value).exists():
+            yield (folder / value).resolve()

@@ -1,0 +1,167 @@
+"""Run every point of a scenario's ``[sweep]``, on this machine or on a cluster."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from marchland.analysis.progress import progress_bar
+from marchland.analysis.records import run_record, write_json
+from marchland.analysis.sweeps.cluster import on_cluster
+from marchland.analysis.sweeps.experiment import Experiment
+from marchland.analysis.sweeps.report import sweep_finding, sweep_page
+from marchland.analysis.sweeps.store import Store, open_store
+from marchland.analysis.sweeps.tables import TableStream
+from marchland.analysis.sweeps.tally import Tally, chunks
+from marchland.analysis.sweeps.trials import run_batch
+from marchland.analysis.workers import in_order
+from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.simulation.errors import MarchlandError
+
+OUTCOMES = "outcomes.parquet"
+TABLES = ("points", "effects", "sensitivity", "rankings", "combinations", "failures")
+LARGEST_BATCH = 64
+FEWEST_BATCHES = 64
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sweep:
+    """The results of a sweep. Each table is also a CSV file of the same name.
+
+    Attributes
+    ----------
+    points
+        Each point's settings, and the baseline's mean outcomes there.
+    effects
+        Each intervention's paired effect at each point.
+    sensitivity
+        Indices of the baseline's outcomes and of each intervention's effects, with 95% intervals.
+    rankings
+        The share of points at which each intervention does most good.
+    combinations
+        Each combination's effect beside the sum of its parts' effects.
+    failures
+        The points that failed, with their settings and the error. The other tables lack them.
+    """
+
+    points: pd.DataFrame
+    effects: pd.DataFrame
+    sensitivity: pd.DataFrame
+    rankings: pd.DataFrame
+    combinations: pd.DataFrame
+    failures: pd.DataFrame
+    _outcomes: Path | pa.Buffer = field(repr=False)
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """One row a point, arm and replicate. It can be large, so it is read only on request."""
+        return pq.read_table(self._outcomes).to_pandas()
+
+    @property
+    def finding(self) -> str:
+        """The result in a few sentences."""
+        return sweep_finding(self)
+
+
+def sweep(
+    scenario: PathLike | Scenario,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    out: PathLike | None = None,
+    restart: bool = False,
+    progress: bool = False,
+) -> Sweep:
+    """Run the scenario at every point of its ``[sweep]``. All points share the same luck.
+
+    Parameters
+    ----------
+    settings
+        Dotted keys to change first, those under ``sweep.`` included.
+    workers, cluster
+        Local processes, or the address of a Dask scheduler. Results depend on neither. By default
+        a long sweep uses every core.
+    out
+        Points are stored here as they finish, and the same call later resumes.
+    restart
+        Discard the points stored in ``out``.
+    """
+    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
+    experiment = Experiment(load_scenario(scenario, changes))
+    for key in changes.keys() & set(experiment.keys):
+        raise MarchlandError(f"{key} is swept. To change its values, set sweep.{key} to a list.")
+    folder = None if out is None else Path(out)
+    loaded = experiment.scenario
+    files = (*([loaded.folder / loaded.name] if loaded.name else []), *experiment.files)
+    record = run_record("sweep", loaded.resolved(), files, loaded.setup.seed)
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(folder, experiment.identity(), restart))
+        errors = _run_missing(experiment, store, workers, cluster, progress)
+        scratch = folder and stack.enter_context(staged(folder))
+        tally = Tally(experiment)
+        with closing(TableStream(scratch and scratch / OUTCOMES)) as stream:
+            for chunk in chunks(store):
+                stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
+        stored = stream.sink.getvalue() if folder is None else folder.resolve() / OUTCOMES
+        result = _result(tally, errors, stored)
+        if scratch is not None:
+            for name in TABLES:
+                write_csv(getattr(result, name), scratch / f"{name}.csv")
+            sweep_page(result, tally).write(scratch / "report.html")
+            counts = {"points": len(experiment.design), "failed": len(errors)}
+            write_json(record | counts, scratch / "run.json")
+    return result
+
+
+def _run_missing(
+    experiment: Experiment, store: Store, workers: int | None, cluster: str | None, progress: bool
+) -> dict[int, str]:
+    """Run and store the points that are not stored yet. Returns the errors of those that fail."""
+    finished, total = store.finished(), len(experiment.design)
+    missing = [point for point in range(total) if point not in finished]
+    errors: dict[int, str] = {}
+    if not missing:
+        return errors
+    batches = experiment.batches(missing, min(LARGEST_BATCH, len(missing) // FEWEST_BATCHES))
+    if cluster is None:
+        results = in_order(run_batch, batches, workers and min(workers, len(missing)))
+    else:
+        results = on_cluster(run_batch, batches, cluster)
+    with progress_bar("Sweeping", total, progress) as advance, closing(results):  # type: ignore[type-var]
+        advance(len(finished))
+        for batch in results:
+            store.add((point, values) for point, values in batch if not isinstance(values, str))
+            errors |= {point: error for point, error in batch if isinstance(error, str)}
+            advance(len(batch))
+    if errors:
+        first = (
+            f"Point {min(errors)}, with {experiment.changes(min(errors))}: {errors[min(errors)]}"
+        )
+        if len(errors) == total:
+            raise MarchlandError(f"Every point failed. {first}")
+        logging.getLogger(__name__).warning(f"{len(errors)} of {total} points failed. {first}")
+    return errors
+
+
+def _result(tally: Tally, errors: Mapping[int, str], outcomes: Path | pa.Buffer) -> Sweep:
+    failed = sorted(errors)
+    failures = tally.table.iloc[failed].assign(error=[errors[point] for point in failed])
+    return Sweep(
+        points=tally.points(),
+        effects=tally.effects(),
+        sensitivity=tally.sensitivity(),
+        rankings=tally.rankings(),
+        combinations=tally.combinations(),
+        failures=failures.reset_index(drop=True),
+        _outcomes=outcomes,
+    )
