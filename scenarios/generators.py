@@ -135,7 +135,10 @@ def _planar_small_world(keys: GeneratorSettings) -> Space:
     corners = [np.arange(0, count, 2**level) for level in range(keys.rounds + 1)]
     pairs = np.concatenate([np.column_stack([each, np.roll(each, -1)]) for each in corners])
     angle = 2 * np.pi * np.arange(count) / count
-    points = np.column_stack([np.sin(angle), np.cos(angle)]) * _width(count) / 2
+    radius = np.empty(count)
+    for level, nodes in enumerate(corners):  # Older nodes lie further in, and no links cross.
+        radius[nodes] = _width(count) * (1 - level / len(corners)) / 2
+    points = np.column_stack([np.sin(angle), np.cos(angle)]) * radius[:, None]
     return _world(points, pairs), None
 
 

@@ -12,6 +12,7 @@ from marchland.scenarios.readers.maps.weights import number_in
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
+LAYOUT = "Mental Modeler map"
 LISTS = {"concepts": "concept", "relationships": "relationship", "scenarios": "scenario"}
 CONCEPT_KEYS = {"notes": "", "units": "", "group": "0", "x": "", "y": "", "preferredState": "0"}
 LINK_KEYS = {"notes": "", "confidence": "0"}
@@ -80,7 +81,7 @@ def read_tree(tree: Tree, contents: Contents, expert: str, file: str) -> None:
     notes.title = notes.title or _text(tree.get("info"), "name")
     if isinstance(groups := tree.get("groupNames"), dict):
         notes.groups |= {index: _text(groups, index) for index in groups}
-    contents.layout, contents.zero_links = "Mental Modeler map", True
+    contents.layout, contents.zero_links = LAYOUT, True
 
 
 def _text(entry: Any, key: str) -> str:

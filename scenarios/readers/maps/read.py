@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, model_validator
 
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.readers.maps.contents import Annotations, Contents
@@ -104,7 +104,8 @@ class MapFileSettings(Settings):
     divide_by: float = Field(1, gt=0)
     """The top of the file's scale, such as 3 for weights from -3 to 3."""
     ratings: RatingSettings = Field(default_factory=RatingSettings)
-    """How words become weights: `"paper"`, `"fcmpy"`, or a table of choices."""
+    """How words become weights: `"paper"`, `"fcmpy"`, or a table of choices. The `fcmpy`
+    preset brings that method."""
     combine: Combine = "mean"
     """How participants' weights are joined. `mean` and `median` count those whose map has both
     concepts, `mean_of_all` everyone, and `mean_of_drawn` those who drew the link."""
@@ -113,10 +114,18 @@ class MapFileSettings(Settings):
     resample_experts: int | None = Field(None, ge=0)
     """Use this numbered bootstrap redraw of the experts. A number always gives the same redraw."""
 
-    @field_validator("ratings", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _named_method(cls, value: Any) -> Any:
-        return {"method": value} if isinstance(value, str) else value
+    def _rating_method(cls, data: Any) -> Any:
+        """A name stands for a method, and a rule with FCMpy's preset gets FCMpy's weights."""
+        if not isinstance(data, dict):
+            return data
+        ratings = data.get("ratings", {})
+        if isinstance(ratings, str):
+            return {**data, "ratings": {"method": ratings}}
+        if isinstance(ratings, dict) and data.get("preset") == "fcmpy":
+            return {**data, "ratings": {"method": "fcmpy", **ratings}}
+        return data
 
     def open(self) -> MapFile:
         """The map, with its experts' answers and notes. A file is parsed once while unchanged."""

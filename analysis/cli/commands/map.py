@@ -1,0 +1,89 @@
+"""``marchland map``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from marchland.analysis.cli import options
+
+Pairs = list[tuple[str, float]]
+
+
+def _pairs(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Pairs:
+    try:
+        return [(name.strip(), float(value)) for name, value in (t.rsplit("=", 1) for t in texts)]
+    except ValueError:
+        raise click.BadParameter("Write a concept and a number, as in jobs=0.5.") from None
+
+
+def _by_concept(name: str, about: str) -> Any:
+    return click.option(name, multiple=True, metavar="CONCEPT=X", callback=_pairs, help=about)
+
+
+@click.command()
+@click.argument("file", type=options.INPUT)
+@click.option(
+    "--preset",
+    type=click.Choice(["paper", "fcmpy", "mental_modeler"]),
+    help="Whose dynamics to use. By default Mental Modeler's for its files, else the paper's.",
+)
+@click.option(
+    "--ratings", type=click.Choice(["paper", "fcmpy"]), help="How ratings become weights."
+)
+@click.option("--transpose", is_flag=True, help="Turn every link around.")
+@click.option("--participant", help="Use only this expert, sheet or file.")
+@_by_concept("--start", "A starting value, in the baseline too.")
+@_by_concept("--push", "What if an extra input acted on the concept with this weight?")
+@_by_concept("--hold", "What if the concept were held at this value?")
+@_by_concept("--shock", "What if the concept started at this value?")
+@click.option("--fit", type=options.INPUT, help="Fit the weights to this table of cases.")
+@click.option("--spread", type=float, help="Standard deviation of each weight before the fit.")
+@click.option(
+    "--save-as",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Convert the map to a .csv, .mmp, .xml or .json file.",
+)
+@click.option(
+    "--layout",
+    type=click.Choice(["edges", "matrix", "xml", "json"]),
+    help="Of --save-as. By default edges for .csv and xml for .mmp.",
+)
+@options.settings
+@options.out("map-results")
+@options.seed
+@options.as_json
+def command(
+    file: Path,
+    start: Pairs,
+    push: Pairs,
+    hold: Pairs,
+    shock: Pairs,
+    settings: dict[str, Any],
+    out: Path,
+    seed: int | None,
+    as_json: bool,
+    **keys: Any,
+) -> None:
+    """Weights, structure, what-ifs and conversion of one cognitive map.
+
+    FILE is an edge list, matrix, rating sheet or Mental Modeler file, or a folder with one for
+    each participant. --set takes the keys of a cognitive_map rule, as in gain=0.5. Each --push,
+    --hold and --shock is tried alone, and then all together.
+    """
+    from marchland.analysis.studies.cognitive_maps.running import alone_and_together
+    from marchland.analysis.studies.cognitive_maps.study import study_map
+
+    named = {key: keys.pop(key) for key in ("preset", "transpose", "participant")}
+    named["ratings.method"] = keys.pop("ratings")
+    named["initial"] = dict(start)
+    study = study_map(
+        file,
+        settings={**{key: value for key, value in named.items() if value}, **settings},
+        what_ifs=alone_and_together(push=push, hold=hold, start=shock),
+        seed=seed or 0,
+        out=out,
+        **keys,
+    )
+    lines = [study.sentence(), study.file.example(), *study.largest_changes()]
+    options.announce(study.summary(), "\n".join(lines), out / "report.html", as_json)
