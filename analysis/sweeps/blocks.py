@@ -2,7 +2,7 @@
 
 from marchland.simulation.lanes import WIDTH
 
-CACHED_CELLS = 16_000
+CACHED_CELLS = 28_000
 LARGEST_BLOCK_CELLS = 250_000
 RECORDED_VALUES = 20_000_000
 

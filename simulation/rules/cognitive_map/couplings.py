@@ -16,20 +16,16 @@ from marchland.simulation.world import BORDERS
 
 @dataclass(frozen=True, kw_only=True)
 class Coupling(Tunable):
-    """An increment to ``target`` that follows from the neighbors' ``source``.
-
-    Parameters
-    ----------
-    layer
-        The network that it acts across.
-    neighbors
-        Whether ē is a mean or a sum. Both use the links' weights.
-    """
+    """An increment to ``target`` that follows from the neighbors' ``source``."""
 
     source: str
+    """The concept or field that is read next door."""
     target: str
+    """The concept that moves. Its own value is e."""
     layer: str = BORDERS
+    """The network that it acts across."""
     neighbors: Literal["mean", "sum"] = "mean"
+    """Whether ē is the neighbors' mean or sum of ``source``. Both use the links' weights."""
 
     def increment(self, step: Step) -> Array:
         """The change in ``target``, shape (district, replicate). An island gets none."""

@@ -130,20 +130,25 @@ def advance(
                 places[row] = address(now, row * WIDTH)
         waiting, iterations = load(ones, 0, count) * patience, splat(0.0)
         for _ in range(limit):
-            for concept in range(concepts):
-                prefetch(address(driven, concept * cells + at + WIDTH))
-                prefetch(address(result, concept * cells + at + WIDTH))
-                if concept < len(drivers):
-                    prefetch(address(drivers, concept * cells + at + WIDTH))
-                total = splat(offset[concept])
-                for term in range(start[concept], start[concept + 1]):
-                    total = multiply_add(
-                        weight[term], load_from(places[source[term]], WIDTH), total
-                    )
+            # Each sum is begun a turn early, so that it overlaps the last concept's transfer.
+            total = splat(0.0)
+            for ahead in range(concepts + 1):
+                concept, ready = ahead - 1, total
+                if ahead < concepts:
+                    prefetch(address(driven, ahead * cells + at + WIDTH))
+                    prefetch(address(result, ahead * cells + at + WIDTH))
+                    if ahead < len(drivers):
+                        prefetch(address(drivers, ahead * cells + at + WIDTH))
+                    total = splat(offset[ahead])
+                    for term in range(start[ahead], start[ahead + 1]):
+                        value = load_from(places[source[term]], WIDTH)
+                        total = multiply_add(weight[term], value, total)
+                if concept < 0:
+                    continue
                 if rows[PUSHED, concept] >= 0:
                     push = load(outside, rows[PUSHED, concept] * cells + at, count)
-                    total = multiply_add(gain, push, total)
-                value = _transferred(total, transfer, steepness)
+                    ready = multiply_add(gain, push, ready)
+                value = _transferred(ready, transfer, steepness)
                 if rows[HELD, concept] >= 0:
                     held = load(outside, rows[HELD, concept] * cells + at, count)
                     value = if_less(held, np.inf, held, value)
