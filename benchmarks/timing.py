@@ -5,6 +5,9 @@ import time
 from pathlib import Path
 
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+# A machine that forces an older BLAS kernel would slow the peers.
+for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(name, None)
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

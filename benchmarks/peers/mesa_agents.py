@@ -52,11 +52,13 @@ class MapModel(mesa.Model):
         self.agents.do("update")
 
 
+def stepped(model, steps):
+    """Step a model, and return its values shaped (concept, district)."""
+    for _ in range(steps):
+        model.step()
+    return np.transpose([agent.values for agent in model.agents])
+
+
 def run(workload, start, steps):
-    final = np.empty_like(start)
-    for replicate in range(start.shape[-1]):
-        model = MapModel(workload, start[..., replicate])
-        for _ in range(steps):
-            model.step()
-        final[..., replicate] = np.transpose([agent.values for agent in model.agents])
-    return final
+    models = (MapModel(workload, values) for values in np.moveaxis(start, -1, 0))
+    return np.stack([stepped(model, steps) for model in models], axis=-1)
