@@ -41,7 +41,7 @@ settings = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=_settings,
-    help="Change a dotted scenario key, as in run.steps=24. May be repeated.",
+    help="Change a setting; a scenario's are dotted, as in run.steps=24. May be repeated.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
 

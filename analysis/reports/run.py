@@ -10,6 +10,7 @@ from marchland.analysis.reports.findings import in_words, period, spoken
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.movement import add_movement
 from marchland.analysis.reports.page import Page, number
+from marchland.analysis.studies.cognitive_maps.washout import find_washout
 from marchland.scenarios.receipt import counted
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
@@ -54,6 +55,8 @@ def _add_cautions(page: Page, result: "RunResult") -> None:
             "These are what-ifs. They follow from the assumptions listed at the end, and are not "
             "evidence of what an intervention would cause."
         )
+    for washout in find_washout(scenario.setup, scenario.settings.run.steps, scenario.outcomes):
+        page.caution(washout.message)
     for name, message in scenario.alarms.items():
         cases = sum(result.summary.paired(arm, "all", name)[1].sum() for arm in scenario.arms)
         if cases:
