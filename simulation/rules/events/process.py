@@ -1,63 +1,258 @@
-"""The ``event_process`` rule."""
+"""The ``event_process`` rule: self-exciting counts of events, and deaths drawn for each."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Arrays, ordered_sum
+from marchland.simulation.arrays import Array, Arrays, kernel, ordered_sum
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import EVENT_RATE, Rule, Signal, Step, fitted, parameter
+from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted, parameter
+from marchland.simulation.rules.events.fit import (
+    BACKGROUND,
+    CLUSTERING,
+    DISPERSION,
+    GROUPS,
+    LEVEL,
+    NEIGHBORS,
+    OWN,
+    TRENDS,
+    WEIGHTS,
+)
+from marchland.simulation.rules.events.memory import QUARTER, YEARS, absorbed
+from marchland.simulation.rules.events.model import EventModel, regional_noise
 from marchland.simulation.rules.events.sampling import negative_binomial
 from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
-EVENT_TOTAL = Signal("event_total")
-KEEP = 0.5 ** (1 / np.array([0.7, 3, 12, 48]))[:, None, None]
-OWN = np.array([0.15, 0.25, 0.25, 0.15])[:, None, None]
+TREND_KEPT, SHOCK_KEPT = 0.88, 0.8
+REGIONAL_DRIFT, HALF_LIFE = 0.15, 12
+GROWTH_MONTHS = 6
+_REGION, _COUNTRY = TRENDS.start, slice(TRENDS.start + 2, TRENDS.stop)
+_NEARBY = NEIGHBORS.start
 
 
 @dataclass(frozen=True, kw_only=True)
 class EventProcess(Rule):
-    """Events that follow a district's own past and its neighbors', and their deaths."""
+    """Monthly events that follow a district's past, its neighbors', nearby groups and the season.
+
+    The count is negative binomial, with the mean
+
+        (own history + neighbors + groups + background) * region * country * season.
+
+    The first three terms answer to what is simulated. The regional and national levels start at
+    the history's trends and then wander alike in every arm, so an effect travels only by borders
+    and groups. Each replicate has its own draw of the fitted coefficients.
+    """
 
     rate: float = parameter(1.0, 0.0, 3.0, "Multiplies the fitted rate of events.")
-    spread: float = parameter(1.0, 0.0, 3.0, "Multiplies the fitted pull of neighbors' events.")
-    model: Any = fitted()
+    spread: float = parameter(1.0, 0.0, 10.0, "Multiplies the fitted pull of neighbors' events.")
+    group_pull: float = parameter(1.0, 0.0, 10.0, "Multiplies the fitted pull of nearby groups.")
+    shocks: float = parameter(1.0, 0.0, 3.0, "Multiplies the national and regional shocks.")
+    model: EventModel | None = fitted()
 
-    writes = (
-        Field("events", count=True),
-        Field("deaths", count=True),
-        Field("expected_events", bounds=(0.0, np.inf)),
-        Field("event_memory", hidden=True),
-    )
-    receives = (EVENT_RATE, EVENT_TOTAL)
+    receives = (EVENT_RATE,)
+    unit = "month"
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("presence",) if self.model is not None and self.model.uses_groups else ()
+
+    @property
+    def writes(self) -> tuple[Field, ...]:
+        counts = ("events", "deaths") if self.model is None else self.model.last
+        return (
+            *(Field(name, count=True) for name in counts),
+            Field("expected_events"),
+            Field("event_memory", hidden=True),
+            Field("event_regions", hidden=True),
+            Field("event_shock", hidden=True, per_district=False),
+            Field("event_coefficients", hidden=True, per_district=False),
+        )
+
+    @property
+    def learned(self) -> EventModel:
+        """The fit."""
+        if self.model is None:
+            raise MarchlandError(
+                "The event process must be fitted first. Add a [history], or call fit."
+            )
+        return self.model
 
     def fit(self, panel: Panel, world: World) -> Self:
-        events, deaths = (np.nan_to_num(panel.series[name]) for name in ("events", "deaths"))
-        memory = np.zeros((4, len(world), 1))
-        for row in events[:-1]:
-            memory = KEEP * memory + (1 - KEEP) * row[:, None]
-        toll = deaths.sum() / max(events.sum(), 1)
-        return replace(self, model=(memory, events[-1, :, None], deaths[-1, :, None], toll))
+        return replace(self, model=EventModel.fit(panel, world))
 
     def start(self, step: Step) -> Arrays:
-        memory, events, deaths, _ = self.model
-        return {"event_memory": memory, "events": events, "deaths": deaths}
+        model, replicates = self.learned, len(step.replicates)
+        return {
+            **model.last,
+            "expected_events": model.last["events"],
+            "event_memory": np.repeat(model.sources[OWN, :, None], replicates, axis=-1),
+            "event_regions": regional_noise(step.random, step.world),
+            "event_shock": np.zeros((1, replicates)),
+            "event_coefficients": model.draw(step.random),
+        }
 
     def influence(self, step: Step) -> Arrays:
-        memory = KEEP * step.state["event_memory"] + (1 - KEEP) * step.state["events"]
-        return {"memory": memory, "nearby": step.world.neighbor_mean(memory[1])}
+        state, weights = step.state, step.state["event_coefficients"]
+        memory = absorbed(state["event_memory"], state["events"], self._season(step, -1))
+        if step.number == 1:
+            memory = np.maximum(memory + self.learned.restart, 0)
+        sent = weights[_NEARBY] * memory[QUARTER] + weights[_NEARBY + 1] * memory[YEARS]
+        shock = SHOCK_KEPT * state["event_shock"] + step.random.normal("shock", units=1)
+        return {"memory": memory, "nearby": step.world.neighbor_sum(sent), "shock": shock}
 
     def update(self, step: Step, signals: Arrays) -> Arrays:
-        mean = ordered_sum(OWN * signals["memory"]) + 0.15 * self.spread * signals["nearby"] + 1e-3
-        if "event_total" in signals:
-            mean = mean * signals["event_total"] / ordered_sum(mean)
-        mean = np.minimum(mean * self.rate * signals.get("event_rate", 1.0), 200)
-        events = step.adjust("events", negative_binomial(step.random.uniform("events"), mean, 0.7))
+        model, coefficients = self.learned, step.state["event_coefficients"]
+        mean = self.expected(step, signals)
+        mean *= signals.get(EVENT_RATE.name, 1.0)
+        dispersion = _limit(mean, model.ceiling, model.bursts, coefficients)
+        events = negative_binomial(step.random.uniform("events"), mean, dispersion)
+        events = step.adjust("events", events)
         return {
             "events": events,
-            "deaths": np.round(events * self.model[3]),
+            **({} if model.tolls is None else {"deaths": model.tolls.draw(events, step.random)}),
             "expected_events": mean,
             "event_memory": signals["memory"],
+            "event_shock": signals["shock"],
         }
+
+    def expected(self, step: Step, signals: Arrays) -> Array:
+        """This step's mean events, before other rules' factors and the ceiling.
+
+        ``signals`` are those of :meth:`influence`. The shape is (district, replicate).
+        """
+        country = self._country(step, signals) * (self.rate * self._season(step))
+        return self._sum(step, signals, country) * self._region(step)
+
+    def reasons(self, step: Step, signals: Arrays) -> Arrays:
+        """:meth:`expected` in five parts that add up to it.
+
+        Each term counts as it stands. What the factors add or take away is shared among them in
+        proportion to their logarithms. The region's trend counts with the neighbors, and the
+        background with the national trend.
+        """
+        weights = step.state["event_coefficients"]
+        scale = self.rate * weights[LEVEL]
+        own, neighbors, groups, background = (
+            self._sum(step, signals, scale, only=term)
+            for term in (OWN, NEIGHBORS, GROUPS, BACKGROUND)
+        )
+        country = np.log(self._country(step, signals) / weights[LEVEL])
+        region, season = np.log(self._region(step)), np.log(self._season(step))
+        total = region + country + season
+        added = np.divide(np.expm1(total), total, out=np.ones(step.shape), where=total != 0)
+        added *= own + neighbors + groups + background
+        return {
+            "own_history": own,
+            "neighbors": neighbors + added * region,
+            "groups": groups,
+            "season": added * season,
+            "national_trend": background + added * country,
+        }
+
+    def basis(self) -> list[Basis]:
+        model = self.learned
+        terms = np.exp(model.coefficients[WEIGHTS]) * model.sources.sum(axis=1)
+        own, neighbors, groups = (np.sum(terms[t]) / terms.sum() for t in (OWN, NEIGHBORS, GROUPS))
+        changed = ", ".join(f"{p.name} = {p.value:g}" for p in self.parameters() if p.value != 1)
+        deaths = (
+            "The history gives no deaths, so none are simulated."
+            if model.tolls is None
+            else "Each event's toll is drawn from recent events in its district, its region and "
+            "the country."
+        )
+        return [
+            Basis(
+                "fitted",
+                "Events",
+                f"Fitted to {model.months:,} observed months, starting from values typical of "
+                f"other conflicts. Of the rate, {own:.0%} goes with a district's own past, "
+                f"{neighbors:.0%} with its neighbors' and {groups:.0%} with nearby groups. These "
+                "are associations. Each replicate draws its own coefficients.",
+            ),
+            Basis("observed" if model.tolls is None else "fitted", "Deaths", deaths),
+            Basis(
+                "assumed",
+                "The long run of events",
+                "Recent trends fade within about a year, growth then levels off, and no district "
+                f"expects more than {model.ceiling:,.0f} events a month."
+                + f" The fit is altered by {changed}."
+                * bool(changed),
+            ),
+        ]
+
+    def _season(self, step: Step, offset: int = 0) -> float:
+        return self.learned.season[step.calendar.month_of_year(step.number + offset)]
+
+    def _sum(
+        self, step: Step, signals: Arrays, factor: Array, only: slice | int = WEIGHTS
+    ) -> Array:
+        """The sum of the terms, or ``only`` some of them, times a factor for each replicate."""
+        model, chosen = self.learned, np.zeros((WEIGHTS.stop, 1))
+        chosen[only] = 1
+        weights = step.state["event_coefficients"][WEIGHTS] * (chosen * factor)
+        weights[_NEARBY] = chosen[_NEARBY] * self.spread * factor
+        total = _weighted(
+            weights, signals["memory"], signals["nearby"], model.share_of_links, model.sources
+        )
+        if model.uses_groups:
+            total += self.group_pull * weights[GROUPS] * step.state["presence"]
+        return total
+
+    def _region(self, step: Step) -> Array:
+        """The regional factor, shape (district, replicate): a fading trend, and drift from it."""
+        months = step.number - 1
+        drift = self.shocks * REGIONAL_DRIFT * step.number**0.5 * 0.5 ** (months / HALF_LIFE)
+        slopes = TREND_KEPT**months * step.state["event_coefficients"][_REGION : _REGION + 2]
+        logs = _log_region(slopes, self.learned.trends, drift, step.state["event_regions"])
+        return np.exp(logs, out=logs)
+
+    def _country(self, step: Step, signals: Arrays) -> Array:
+        """The national factor, shape (replicate,): a fading trend, shocks, and growth's end."""
+        model, coefficients = self.learned, step.state["event_coefficients"]
+        trend = ordered_sum(coefficients[_COUNTRY] * model.trends[2:, :1])
+        size = self.shocks * model.shock
+        variance = size**2 * (1 - SHOCK_KEPT ** (2 * step.number)) / (1 - SHOCK_KEPT**2)
+        leveled = 1 - 0.5 ** (max(step.number - GROWTH_MONTHS, 0) / HALF_LIFE)
+        log = TREND_KEPT ** (step.number - 1) * trend + leveled * coefficients[-1]
+        return coefficients[LEVEL] * np.exp(log + size * signals["shock"][0] - variance / 2)
+
+
+@kernel
+def _weighted(weights: Array, memory: Array, nearby: Array, share: Array, sources: Array) -> Array:
+    total = np.empty(nearby.shape)
+    for district in range(len(total)):
+        background, part = sources[BACKGROUND, district], share[district]
+        for lane in range(total.shape[1]):
+            rate = weights[BACKGROUND, lane] * background
+            rate += weights[_NEARBY, lane] * part * nearby[district, lane]
+            for scale in range(YEARS + 1):
+                rate += weights[scale, lane] * memory[scale, district, lane]
+            total[district, lane] = rate
+    return total
+
+
+@kernel
+def _log_region(slopes: Array, trends: Array, drift: float, noise: Array) -> Array:
+    logs = np.empty(noise.shape)
+    for district in range(len(logs)):
+        sudden, steady = trends[0, district], trends[1, district]
+        for lane in range(logs.shape[1]):
+            trend = slopes[0, lane] * sudden + slopes[1, lane] * steady
+            logs[district, lane] = trend + drift * (noise[district, lane] - drift / 2)
+    return logs
+
+
+@kernel
+def _limit(mean: Array, ceiling: float, bursts: Array, coefficients: Array) -> Array:
+    """Hold ``mean`` under the ceiling, in place, and give the dispersion that goes with it."""
+    steady, clustered = np.exp(coefficients[DISPERSION]), np.exp(coefficients[CLUSTERING])
+    dispersion = np.empty(mean.shape)
+    for district in range(len(mean)):
+        for lane in range(mean.shape[1]):
+            mean[district, lane] = limited = min(mean[district, lane], ceiling)
+            excess = steady[lane] + clustered[lane] / (limited + 1e-12)
+            dispersion[district, lane] = bursts[district] * excess
+    return dispersion

@@ -1,0 +1,103 @@
+"""Deaths per event, drawn from the recent events of the district, its region and the country."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marchland.simulation.arrays import Array, frozen, kernel
+from marchland.simulation.panel import Panel
+from marchland.simulation.streams import Random, uniform_at
+from marchland.simulation.world import World
+
+HALF_LIFE, LONG_HALF_LIFE = 6, 48
+# How many events' worth of weight each level gives to the wider one that it is shrunk to.
+TO_REGION, TO_COUNTRY, TO_LONG_PAST = 30.0, 3.0, 60.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tolls:
+    """Each district's distribution of deaths per event.
+
+    Attributes
+    ----------
+    values
+        The tolls that can occur, rising, shape (toll,).
+    chances
+        Their probabilities, shape (district, toll).
+    cumulative
+        The running sums of those.
+    """
+
+    values: Array
+    chances: Array
+    cumulative: Array
+
+    @classmethod
+    def fit(cls, panel: Panel, world: World) -> Self | None:
+        """Weigh past events by their age. There is no fit if no event's toll is known."""
+        age, district, toll, count = _past_tolls(panel)
+        if not len(toll):
+            if np.nansum(panel.series["events"]):
+                return None
+            age, district, toll, count = np.zeros(1), np.zeros(1, int), np.zeros(1), np.ones(1)
+        # Two significant digits keep the table small.
+        unit = 10 ** np.maximum(np.floor(np.log10(np.maximum(toll, 1))) - 1, 0)
+        values, column = np.unique(np.round(toll / unit) * unit, return_inverse=True)
+        own = np.zeros((len(world), len(values)))
+        np.add.at(own, (district, column), count * 0.5 ** (age / HALF_LIFE))
+        long_past = np.bincount(column, count * 0.5 ** (age / LONG_HALF_LIFE))
+        country = _shrunk(own.sum(axis=0), long_past / long_past.sum(), TO_LONG_PAST)
+        near = world.neighbor_mean(own)
+        region = _shrunk(near + world.neighbor_mean(near), country, TO_COUNTRY)
+        chances = _shrunk(own, region, TO_REGION)
+        return cls(values, chances, np.cumsum(chances, axis=1))
+
+    @property
+    def mean(self) -> Array:
+        """Expected deaths per event, shape (district,)."""
+        return self.chances @ self.values
+
+    def draw(self, events: Array, random: Random) -> Array:
+        """Deaths, shaped like ``events``. A district's nth event is the same in every arm."""
+        key = random.key("deaths")
+        return _totals(
+            frozen(events.view()), self.values, self.cumulative, key, random.step, random.replicates
+        )
+
+
+def _shrunk(weights: Array, wider: Array, strength: float) -> Array:
+    return (weights + strength * wider) / (weights.sum(axis=-1, keepdims=True) + strength)
+
+
+def _past_tolls(panel: Panel) -> tuple[Array, Array, Array, Array]:
+    """Age in periods, district, toll and number of past events. Counts give their mean toll."""
+    if panel.log is not None:
+        period = panel.calendar.steps_of(panel.log.day)
+        district, toll, count = panel.log.district, panel.log.deaths, np.ones(len(period))
+    else:
+        period, district = np.nonzero(panel.series["events"] > 0)
+        count = panel.series["events"][period, district]
+        deaths = panel.series["deaths"][period, district] if "deaths" in panel.series else np.nan
+        whole, rest = np.divmod(deaths, count)
+        period, district = np.tile(period, 2), np.tile(district, 2)
+        toll, count = np.r_[whole, whole + 1], np.r_[count - rest, rest]
+    known = np.isfinite(toll) & (count > 0) & (period < len(panel))
+    return len(panel) - 1 - period[known], district[known], toll[known], count[known]
+
+
+@kernel
+def _totals(
+    events: Array, values: Array, cumulative: Array, key: int, step: int, replicates: Array
+) -> Array:
+    deaths = np.zeros(events.shape)
+    for district in range(len(events)):
+        row = cumulative[district]
+        for lane in range(len(replicates)):
+            for event in range(int(events[district, lane])):
+                luck = uniform_at(key, step, replicates[lane], district, event)
+                toll = 0
+                while row[toll] < luck and toll < len(values) - 1:
+                    toll += 1
+                deaths[district, lane] += values[toll]
+    return deaths

@@ -1,0 +1,82 @@
+"""The quantities that the event rate is fitted on, worked out for each recent month."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.panel import Panel
+from marchland.simulation.rules.events.memory import QUARTER, YEAR, YEARS, remembered
+from marchland.simulation.rules.events.season import fit_season
+from marchland.simulation.world import World
+
+MONTHS_READ, MONTHS_FITTED = 300, 120
+# A district's region is where a walk of this many moves ends, staying put with this chance.
+REGION_MOVES, STAYING = 6, 0.3
+OWN_SHARE_OF_REGION = 0.1
+# Added to monthly rates before they are compared, so that a few events make no trend.
+REGION_FLOOR, COUNTRY_FLOOR, DISTRICT_FLOOR = 0.05, 1.5, 0.1
+PEACETIME_EVENTS = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Drivers:
+    """What was known at the end of each month. Arrays end in the axes district, month.
+
+    Attributes
+    ----------
+    events
+        The counts; NaN where missing.
+    sources
+        What adds to next month's rate: the district's four memories, its neighbors' memories of
+        the quarter and of the years, the groups' presence, and the country's mean district.
+    trends
+        Log ratios of the last month to the quarter and of the quarter to the year, first in the
+        region and then in the country.
+    kept
+        The share of the district's events of the last year that the damping of bursts leaves.
+    season
+        A factor for each month of the year.
+    months
+        Each month's place in the year.
+    """
+
+    events: Array
+    sources: Array
+    trends: Array
+    kept: Array
+    season: Array
+    months: Array
+
+    @classmethod
+    def of(cls, panel: Panel, world: World) -> Self:
+        """Work through a history. A district that was never observed counts as an average one."""
+        events = np.array(panel.series["events"][-MONTHS_READ:].T, dtype=float, order="C")
+        months = panel.calendar.month_of_year(np.arange(len(panel))[-MONTHS_READ:])
+        observed = ~np.isnan(events).all(axis=1)
+        season = fit_season(events[observed].sum(axis=0), months)
+        recent = slice(-MONTHS_FITTED - 1, None)
+        memory = remembered(events, season[months], len(months[recent]))
+        memory[:, ~observed] = memory[:, observed].mean(axis=1, keepdims=True)
+        memory, undamped = memory[:-1], memory[-1]
+        country = memory.sum(axis=1, keepdims=True)
+        presence = panel.series["presence"][recent].T if "presence" in panel.series else 0.0
+        sources = np.broadcast_arrays(
+            *memory,
+            *world.neighbor_mean(memory[[QUARTER, YEARS]]),
+            np.nan_to_num(presence),
+            (country[YEAR] + PEACETIME_EVENTS) / len(world),
+        )
+        region = memory[:YEARS]
+        for _ in range(REGION_MOVES):
+            region = STAYING * region + (1 - STAYING) * world.neighbor_mean(region)
+        region += OWN_SHARE_OF_REGION * memory[:YEARS]
+        trends = np.broadcast_arrays(
+            *-np.diff(np.log(region + REGION_FLOOR), axis=0),
+            *-np.diff(np.log(country[:YEARS] + COUNTRY_FLOOR), axis=0),
+        )
+        kept = (memory[YEAR] + DISTRICT_FLOOR) / (undamped + DISTRICT_FLOOR)
+        return cls(
+            events[:, recent], np.stack(sources), np.stack(trends), kept, season, months[recent]
+        )
