@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland import Calendar, Engine, Intervention, MarchlandError, Place, World, check_rule
 from marchland.simulation.panel import Panel
+from marchland.simulation.rule import fit_rules
 from marchland.simulation.rules.analog import paper
+from marchland.simulation.rules.analog.ensemble import RECENT, RecentEvents, ensemble_rules
 from marchland.simulation.rules.analog.layout import Layout
 from marchland.simulation.rules.analog.library import Library, holy, observed_vectors
 from marchland.simulation.rules.analog.memory import half_up, validation_split
@@ -292,6 +294,18 @@ def test_a_match_is_put_into_words():
     ]
 
 
+def test_the_forecasting_ensemble_runs_on_the_memory_that_it_was_fitted_to():
+    world, panel = country()
+    rules = fit_rules(ensemble_rules(), panel, world)
+    check_rule(rules["analog"], others=[rules["recent"]], world=world, calendar=panel.future)
+    recent = RecentEvents().fit(panel.before(20), world)
+    run = Engine(world, [recent], inputs={"events": panel.series["events"][18:]})
+    run.step(10)
+    assert_allclose(run.state[RECENT][:, 0], recent.replay(panel, world)[RECENT][29])
+    steady = panel.with_series({"events": np.full((30, 9), 8.0)})
+    assert_allclose(recent.replay(steady, world)[RECENT][6], 2)
+
+
 def test_errors_name_the_cause():
     world, panel = country()
     rule = Analog(columns=COLUMNS)
@@ -305,6 +319,9 @@ def test_errors_name_the_cause():
         replace(rule, weights={"events": {"aids": 1}, "deaths": {}})
     with pytest.raises(MarchlandError, match="'events' twice"):
         replace(rule, columns={"events": ("health",)})
+    huge = [Intervention(target="aid", scale=1e200)]
+    with pytest.raises(MarchlandError, match="absurdly large"):
+        engine(rule.fit(panel, world), world, panel, interventions=huge).step(2)
     panel.series["health"][-1, 2] = np.nan
     with pytest.raises(MarchlandError, match=r"'health' for 2009-06.*'d2'"):
         engine(rule.fit(panel, world), world, panel).step()

@@ -117,7 +117,7 @@ def _add_scores(page: Page, study: AutomatonStudy) -> None:
             )
             if ENSEMBLE in scores.index:
                 caption += (
-                    f" The ensemble has {DRAWS} runs that draw among the {NEAREST} nearest analogs. "
+                    f" The ensemble has {DRAWS} runs that draw among {NEAREST} near analogs. "
                     f"Its CRPS, which compares with the others' MAE, is "
                     f"{number(scores.loc[ENSEMBLE, 'crps'])}."
                 )

@@ -141,7 +141,7 @@ def _compare(
         (
             "Stable simulation",
             "assumed",
-            f"from the peak, {diverging[RAW]:.0%} of runs explode ({diverging[LOG]:.0%} on log lags)",
+            f"{diverging[RAW]:.0%} of runs from the peak explode; log lags {diverging[LOG]:.0%}",
             "Not reproduced with raw lags" if diverging[RAW] else "Reproduced",
         ),
     ]

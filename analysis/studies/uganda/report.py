@@ -85,8 +85,8 @@ def add_space(page: Page, districts: DistrictMap, density: Density, check: Sampl
     """The density, its samples and the sampler's diagnostics."""
     page.heading("Events in space")
     caption = (
-        f"Past events, their density under a {NAMES[density.kernel]} kernel of {number(density.length_km)}"
-        f" km on a square-root scale, the first {SHOWN:,} slice samples, and all of them counted."
+        f"Past events, their density on a square-root scale ({NAMES[density.kernel]} kernel, "
+        f"{number(density.length_km)} km), the first {SHOWN:,} slice samples, and all of them."
     )
     with panels(page, caption, 4, columns=2, height=4.0) as (past, smooth, first, counted):
         _backdrop(past, districts, density, "Places of past events")
@@ -96,7 +96,7 @@ def add_space(page: Page, districts: DistrictMap, density: Density, check: Sampl
         up, across = (np.linspace(*ends, GRID) for ends in (past.get_ylim(), past.get_xlim()))
         places = np.stack(np.meshgrid(up, across, indexing="ij"), axis=-1).reshape(-1, 2)
         edges = (up[::3], across[::3])
-        counts = np.histogram2d(*check.chains.reshape(-1, 2).T, bins=edges)[0]
+        counts = np.histogramdd(check.chains.reshape(-1, 2), bins=edges)[0]
         grids = {
             "Density over land": (smooth, across, up, density.at(places).reshape(GRID, GRID)),
             "Histogram of the samples": (counted, *edges[::-1], counts),
@@ -107,7 +107,8 @@ def add_space(page: Page, districts: DistrictMap, density: Density, check: Sampl
                 x, y, np.ma.masked_equal(values, 0), cmap=SEQUENTIAL, norm=PowerNorm(0.5)
             )
         _backdrop(first, districts, density, "Samples")
-        first.scatter(*check.chains[0, :SHOWN].T[::-1], s=4, color=COLORS[1], linewidths=0)
+        latitude, longitude = check.chains[0, :SHOWN].T
+        first.scatter(longitude, latitude, s=4, color=COLORS[1], linewidths=0)
     _add_diagnostics(page, check)
 
 
@@ -124,12 +125,12 @@ def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
     names = ["Axis", "Autocorrelation at lag 1", "Gelman-Rubin", "Geweke", "Worst chain", "Gap"]
     page.table(
         check.table().set_axis(names, axis="columns"),
-        f"{chains} slice-sampling chains of {draws:,} places, thinned by {THINNING}. The paper asks "
-        "for an autocorrelation below 0.1, which takes a thinning of "
-        f"{check.thinning_needed} here, a Gelman-Rubin factor below 1.1 and a Geweke score within "
-        "2. That score pools the chains, since among eight scores one passes 2 by chance three "
-        "times in ten. The gap is the largest difference between the two samplers' cumulative shares. "
-        "Simulations use the exact sampler, whose draws are independent.",
+        f"{chains} slice-sampling chains of {draws:,} places, thinned by {THINNING}. The paper "
+        f"asks for an autocorrelation below 0.1, which takes a thinning of {check.thinning_needed} "
+        "here, a Gelman-Rubin factor below 1.1 and a Geweke score within 2. That score pools the "
+        "chains, since one of eight separate scores passes 2 by chance three times in ten. The gap "
+        "is the largest difference in cumulative share from the exact sampler, whose independent "
+        "draws the simulations use.",
         {"Gelman-Rubin": ".4f"},
     )
     with panels(page, "Autocorrelation, and the start of one chain.", 3, height=2.4) as row:

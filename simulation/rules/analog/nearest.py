@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.lanes import WIDTH, aligned, any_less, if_less, load, multiply_add, store
 from marchland.simulation.rules.analog import bounds
 from marchland.simulation.rules.analog.library import Library, Pool
@@ -24,7 +25,7 @@ from marchland.simulation.rules.analog.tiles import (
 )
 
 SAMPLED_ROWS = 64
-TINY = 1e-300
+TINY, FARTHEST = 1e-300, 1e100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,7 +67,7 @@ class Matcher:
         self.library = library
         self.scale = library.scale * weights
         self.pools = library.pools(outcome, match_zeros)
-        self._trees: dict[Pool, tuple[Array, ...]] = {}
+        self._trees: dict[Pool, tuple[Array, Array, Array, Array]] = {}
 
     def match(self, queries: Queries, counts: Array, nearest: int = 1) -> Matches:
         """Apply Eqs. 7 and 8 to the present ``counts``, shaped (query, replicate).
@@ -79,6 +80,11 @@ class Matcher:
         shared = np.setdiff1d(np.arange(live.sum()), varying)
         vectors = (queries.vectors * self.scale)[:, live]
         values = (queries.values * self.scale[queries.varying, None, None])[kept]
+        if not all((np.abs(each) < FARTHEST).all() for each in (vectors, values)):
+            raise MarchlandError(
+                "A column of the analog rule is missing or absurdly large. Check its table, and "
+                "any intervention or link that changes it."
+            )
         # Equal replicates end up side by side when sorted by any function of their values.
         order = np.argsort(np.einsum("c,cqr->qr", np.sqrt(2.0 + varying), values), axis=1)
         result = Matches(*(np.zeros(counts.shape, kind) for kind in (float, np.int64, np.int64)))
@@ -99,7 +105,7 @@ class Matcher:
             np.multiply(result.predicted, pool.base(counts), out=result.predicted, where=wanted)
         return result
 
-    def _tree(self, pool: Pool) -> tuple[Array, ...]:
+    def _tree(self, pool: Pool) -> tuple[Array, Array, Array, Array]:
         if pool not in self._trees:
             order = _similar_together(self.library.vectors, pool.rows, self.scale)
             tiles = tiled(self.library.vectors, pool.rows[order], self.scale)

@@ -109,7 +109,7 @@ class Analog(Rule):
 
     @property
     def unit(self) -> Unit | None:
-        return self.memory and self.memory.calendar.unit
+        return self.memory.calendar.unit if self.memory else None
 
     def fit(self, panel: Panel, world: World) -> Self:
         layout, searches = self.layout, {}
@@ -225,6 +225,8 @@ class Analog(Rule):
             "input shows which past months are matched, and is no estimate of an effect. "
             f"No count passes {self.ceiling:g} times the largest observed."
         )
+        if self.nearest == 1:
+            assumed += " The rule draws nothing at random, so intervals leave out its uncertainty."
         return [*self.learned.basis(), Basis("assumed", "Analog rule", assumed)]
 
 

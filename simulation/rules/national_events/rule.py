@@ -117,7 +117,7 @@ class NationalEvents(Rule):
 
     @property
     def unit(self) -> Unit | None:
-        return self.model and self.model.unit
+        return self.model.unit if self.model else None
 
     def parameters(self) -> list[Parameter]:
         return [each for each in super().parameters() if each.name != "length_km"]
