@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 TRANSFORMER, SKIP = "transformer", "linear skip alone"
 NAIVE = ("all zero", "last value", "trailing weeks")
 ORIGINS = 8
-DRAWS = 500
+DRAWS = 1000
 #: Each score, and the column that counts what it is a mean of.
 COUNTED_BY = {
     "crps": "weeks",

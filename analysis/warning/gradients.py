@@ -9,7 +9,7 @@ from marchland.simulation.arrays import Array
 
 NODES = 64
 TOLERANCE = 0.01
-MAX_PIECES = 64
+MAX_PIECES = 256
 
 
 def integrated_gradients(
@@ -31,7 +31,7 @@ def integrated_gradients(
         Shape (week, feature). One row of ``baseline`` stands for every week.
     difference
         The function at ``window`` less the function at ``baseline``. If given, the path is cut
-        into ever more pieces, up to 64, until the attributions sum to it within 1%.
+        into ever more pieces, up to 256, until the attributions sum to it within 1%.
     """
     nodes, weights = _quadrature()
     change = window - baseline

@@ -110,7 +110,8 @@ class MixtureHead(eqx.Module):
         level = levels[2, 1]
         past = jnp.log(jnp.expm1(window[:, -1]) + jnp.exp(level + floor - 2)) - level
         log_means = [0.3 * shift + jax.nn.sigmoid(echo + 1.5) * past, height + 0.5]
-        recency = jax.nn.log_softmax(-age / 24 * jnp.exp(fading))
+        distance = age + np.arange(1, self.horizon + 1)[:, None]
+        recency = jax.nn.log_softmax(-0.7 * jnp.exp(fading) * np.log(distance))
         log_weights = [recency + jax.nn.log_sigmoid(1 - share), jax.nn.log_sigmoid(share - 1)]
         return Mixture(
             jnp.hstack(log_weights),

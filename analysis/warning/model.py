@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 from zipfile import BadZipFile
 from zlib import error as ZlibError
@@ -14,7 +15,7 @@ from marchland.analysis.progress import progress_bar
 from marchland.analysis.records import FORMAT_VERSION
 from marchland.analysis.warning.draws import draw_weeks, error_correlation, join_weeks
 from marchland.analysis.warning.explanations import Attributions
-from marchland.analysis.warning.gradients import integrated_gradients
+from marchland.analysis.warning.gradients import TOLERANCE, integrated_gradients, shortfall
 from marchland.analysis.warning.network import Network
 from marchland.analysis.warning.presets import Design
 from marchland.analysis.warning.series import Scaling, TooShortError, Weekly, Windows
@@ -143,9 +144,10 @@ class WarningModel:
         values = np.empty((*means.shape[1:], *inputs.shape[1:]), np.float32)
         with progress_bar("Explaining", values[..., 0, 0, 0].size, progress) as advance:
             for n, row in np.ndindex(values.shape[:2]):
-                gradient = jax.tree_util.Partial(_gradient, self.networks[n], scales[row])
                 change = means[0, n, row] - means[1, n, row]
-                values[n, row] = integrated_gradients(gradient, inputs[row], flat[row], change)
+                values[n, row] = _attribute(
+                    self.networks[n], scales[row], inputs[row], flat[row], change
+                )
                 advance(1)
         return Attributions(
             series=series,
@@ -222,9 +224,20 @@ class WarningModel:
         )
 
 
+def _attribute(network: Network, scale: Array, window: Array, flat: Array, change: Array) -> Array:
+    """All weeks ahead in one pass, then each that does not add up on a finer path of its own."""
+    found = integrated_gradients(
+        partial(_gradient, network, scale, np.arange(len(change))), window, flat
+    )
+    for week in np.flatnonzero(shortfall(found, change) > TOLERANCE):
+        gradient = partial(_gradient, network, scale, np.array(week))
+        found[week] = integrated_gradients(gradient, window, flat, change[week])
+    return found
+
+
 @eqx.filter_jit
-def _gradient(network: Network, scale: Array, points: Array) -> Array:
-    return jax.vmap(jax.jacrev(lambda window: network(window, scale).expected()))(points)
+def _gradient(network: Network, scale: Array, weeks: Array, points: Array) -> Array:
+    return jax.vmap(jax.jacrev(lambda window: network(window, scale).expected()[weeks]))(points)
 
 
 def _random(seed: int, draws: int) -> Random:

@@ -12,6 +12,8 @@ from jax import Array
 from marchland.analysis.warning.heads import Mixture, MixtureHead, SingleHead
 from marchland.analysis.warning.presets import Design
 
+ACTIVATIONS = {"linear": lambda values: values, "relu": jax.nn.relu, "silu": jax.nn.silu}
+
 
 class Residual(eqx.Module):
     """Two dense layers beside a linear one, applied to each row."""
@@ -19,19 +21,18 @@ class Residual(eqx.Module):
     first: eqx.nn.Linear
     second: eqx.nn.Linear
     skip: eqx.nn.Linear
-    linear: bool = eqx.field(static=True)
+    activation: str = eqx.field(static=True)
 
-    def __init__(self, sizes: tuple[int, int, int], key: Array, *, linear: bool = False) -> None:
+    def __init__(self, sizes: tuple[int, int, int], activation: str, key: Array) -> None:
         inputs, hidden, outputs = sizes
         keys = jax.random.split(key, 3)
         self.first = eqx.nn.Linear(inputs, hidden, key=keys[0])
         self.second = eqx.nn.Linear(hidden, outputs, key=keys[1])
         self.skip = eqx.nn.Linear(inputs, outputs, key=keys[2])
-        self.linear = linear
+        self.activation = activation
 
     def __call__(self, rows: Array) -> Array:
-        hidden = jax.vmap(self.first)(rows)
-        hidden = hidden if self.linear else jax.nn.relu(hidden)
+        hidden = ACTIVATIONS[self.activation](jax.vmap(self.first)(rows))
         return jax.vmap(self.second)(hidden) + jax.vmap(self.skip)(rows)
 
 
@@ -49,7 +50,9 @@ class Encoder(eqx.Module):
         self.attention = eqx.nn.MultiheadAttention(
             design.heads, width, qk_size=size, vo_size=size, key=first
         )
-        self.feed = eqx.nn.MLP(width, width, design.encoder_width, depth=1, key=second)
+        self.feed = eqx.nn.MLP(
+            width, width, design.encoder_width, 1, ACTIVATIONS[design.activation], key=second
+        )
         self.norms = (eqx.nn.LayerNorm(width), eqx.nn.LayerNorm(width))
         self.dropout = design.dropout
 
@@ -72,11 +75,11 @@ class Transformer(eqx.Module):
     def __init__(self, features: int, outputs: int, design: Design, key: Array) -> None:
         keys = jax.random.split(key, 4)
         patch, width, wide = design.patch, design.projection_width, design.decoder_width
-        self.projection = Residual((patch * (features - 1), width, width), keys[0], linear=True)
+        self.projection = Residual((patch * (features - 1), width, width), "linear", keys[0])
         self.encoder = Encoder(width + patch, design, keys[1])
         flat = design.lookback // patch * (width + patch)
         self.unflatten = eqx.nn.Linear(flat, design.horizon * wide, key=keys[2])
-        self.decoder = Residual((wide, wide, outputs), keys[3])
+        self.decoder = Residual((wide, wide, outputs), design.activation, keys[3])
         self.design = design
 
     def __call__(self, window: Array, key: Array | None) -> Array:

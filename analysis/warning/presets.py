@@ -34,6 +34,8 @@ class Design(Settings):
     """Width of the encoder's feed-forward layer."""
     decoder_width: int = Field(16, ge=1, le=1024)
     """Width of the temporal decoder."""
+    activation: Literal["silu", "relu"] = "silu"
+    """Of the encoder and decoder. A smooth one needs fewer steps of integrated gradients."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """Share of the encoder's values dropped in training."""
     networks: int = Field(3, ge=1, le=20)
@@ -85,6 +87,7 @@ _PAPER = {
     "heads": 3,
     "head_size": 16,
     "decoder_width": 256,
+    "activation": "relu",
     "networks": 1,
     "rounds": 30,
     "patience": 5,

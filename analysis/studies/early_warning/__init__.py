@@ -1,0 +1,1 @@
+"""Macis and colleagues (2024), rerun."""
