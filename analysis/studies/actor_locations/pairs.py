@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.studies.actor_locations.marching import first_day, year_of
-from marchland.scenarios.readers.actors import lasting_name
+from marchland.scenarios.names import fold
+from marchland.scenarios.readers.actors import without_regime
 from marchland.scenarios.readers.events import Events
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, read_table
@@ -89,11 +90,13 @@ def read_pairs(source: Tabular, actors: Sequence[str]) -> pd.DataFrame:
     """Read ``year``, ``sender``, ``receiver`` and ``conflict``. Other columns are covariates."""
     text = read_table(source, expect=KEYS)
     years, senders, receivers, conflicts = (column(text, key) for key in KEYS)
+    known = {fold(name): name for name in actors}
+    spelled = {name: known.get(fold(without_regime(name)), name) for name in {*senders, *receivers}}
     table = pd.DataFrame(
         {
             "year": numbers(years, kind="count"),
-            "sender": senders.map(lasting_name).to_numpy(),
-            "receiver": receivers.map(lasting_name).to_numpy(),
+            "sender": senders.map(spelled).to_numpy(),
+            "receiver": receivers.map(spelled).to_numpy(),
             "conflict": numbers(conflicts, kind="count"),
         }
     )

@@ -79,7 +79,7 @@ def sample(cells: Cells, *, sweeps: int, seed: int | list[int], rank: int = 2) -
     ]
     return Posterior(
         draws=np.concatenate([trace for trace, _ in turns]).T,
-        chance=sum(chance * len(trace) for trace, chance in turns) / np.float64(sweeps),
+        chance=np.sum([chance * len(trace) / sweeps for trace, chance in turns], axis=0),
         affinity=chain.factors[:, :rank] @ chain.factors[:, rank:].T,
     )
 

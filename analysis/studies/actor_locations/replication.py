@@ -141,9 +141,9 @@ def _regression(study: GroupStudy) -> list[Finding]:
         )
     curve = study.regression.by_distance.query("form == 'linear, four parameters'")
     near, far = np.interp([50, 500], curve["distance_km"], curve["chance"])
-    published = "0.01 to 0.02, and 0.001 or less"
+    stated = "0.01 to 0.02, and 0.001 or less"
     close = 0.01 <= near <= 0.02 and round(far, 3) <= 0.001
     return [
         *found,
-        ("Chance of conflict at 50 and 500 km", published, f"{near:.2g} and {far:.2g}", close),
+        ("Chance of conflict at 50 and 500 km", stated, f"{near:.2g} and {far:.2g}", close),
     ]

@@ -1,6 +1,6 @@
 """Fitting the projection: the least mean distance between predicted and observed events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ LOG_DECAY_BOUNDS = (np.log(MIN_DECAY), np.log(MAX_DECAY))
 BOUNDS = (LOG_DECAY_BOUNDS, LOG_DECAY_BOUNDS, (-20.0, 20.0), (-20.0, 20.0))
 ALPHA_STARTS = (0.3, 1.0, 4.0)
 OPPONENT_STARTS = ((1.0, -2.0, 0.0), (0.3, 0.0, -3.0), (3.0, -4.0, 2.0))  # beta, gamma, eta
-NO_OPPONENTS = (0.0, -20.0, -20.0)
+NO_SHARE_GAMMA = -40.0  # The opponents' share rounds to exactly zero.
 NEGLIGIBLE_SHARE = 0.001
 MIN_EVENTS = 10
 PAPER_PROJECTION = Projection(alpha=0.9)
@@ -145,12 +145,13 @@ class Objective:
         return _best([self.descend(np.log([alpha])) for alpha in ALPHA_STARTS])
 
     def fit_four(self, one: Fit) -> Fit:
-        """The four-parameter model. One start is ``one`` itself, so the result is no worse."""
+        """The four-parameter model. ``one`` is a special case of it, so the result is no worse."""
         if one.assumed:
             return one
         log_alpha = np.log(one.projection.alpha)
-        starts = [NO_OPPONENTS, *((np.log(beta), *rest) for beta, *rest in OPPONENT_STARTS)]
-        return _best([self.descend(np.array([log_alpha, *start])) for start in starts])
+        starts = [np.array([log_alpha, np.log(beta), *rest]) for beta, *rest in OPPONENT_STARTS]
+        nested = replace(one, projection=replace(one.projection, gamma=NO_SHARE_GAMMA))
+        return _best([nested, *map(self.descend, starts)])
 
 
 def unit_vectors(points: Array) -> Array:

@@ -140,7 +140,7 @@ def study_past(
         fit.projection,
         ground=ground,
         calendar=panel.calendar,
-        observed=np.isfinite(panel.series["events"]).any(axis=1),
+        observed=np.isfinite(panel.series["events"]).sum(axis=1) > 0,
         dormant_after=dormant_after,
     )
     active = np.flatnonzero((tracks.district[:, -2:] >= 0).any(axis=1))

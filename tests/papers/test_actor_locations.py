@@ -1,0 +1,67 @@
+import json
+
+import numpy as np
+import pytest
+
+from marchland.analysis.studies.actor_locations import replication
+from marchland.analysis.studies.actor_locations.design import Design
+from marchland.analysis.studies.actor_locations.marching import march
+from marchland.analysis.studies.actor_locations.pairs import read_pairs
+from marchland.analysis.studies.actor_locations.probit import sample
+from marchland.scenarios.history import event_log
+from marchland.scenarios.readers.events import read_events
+from marchland.simulation.distance import haversine_km
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
+from marchland.simulation.rules.armed_groups.fit import Objective
+from marchland.simulation.rules.armed_groups.projection import Projection
+
+
+def encounters_in(shared, name):
+    return Encounters.from_log(event_log(read_events(shared / "data" / "replication" / name)))
+
+
+@pytest.mark.parametrize(
+    ("name", "alpha", "km", "events"),
+    [
+        ("pal_nigeria_events.csv", 1.2408, 147.136, 1540),
+        ("pal_simulated_events.csv", 0.8740, 103.366, 1494),
+    ],
+)
+def test_published_fits(shared, name, alpha, km, events):
+    objective = Objective(encounters_in(shared, name))
+    one = objective.fit_one()
+    four = objective.fit_four(one)
+
+    assert one.projection.alpha == pytest.approx(alpha, abs=1e-4)
+    assert one.mean_km == pytest.approx(km, abs=1e-3)
+    assert one.events == four.events == events
+    assert four.mean_km <= one.mean_km
+
+
+def test_published_distance(shared):
+    battles = encounters_in(shared, "pal_nigeria_events.csv")
+    actors = [battles.actors.index(n) for n in ("Boko Haram", "Fulani Ethnic Militia (Nigeria)")]
+    days = np.full(2, np.datetime64("2014-06-01").astype(int))
+    first, second = Outlook(battles, np.array(actors), days).locations(Projection(1.240806)).T
+    assert haversine_km(*first, *second) == pytest.approx(445.6, abs=0.05)
+
+
+def test_published_log_distance_coefficient(shared):
+    battles = encounters_in(shared, "pal_nigeria_events.csv")
+    pairs = read_pairs(shared / "data" / replication.FILES[1], battles.actors)
+    marched = march(battles, np.arange(2000, 2017), bootstraps=0, workers=1)
+    cells = Design.of(pairs, battles.actors, marched).form("log, four parameters")
+
+    assert (len(cells.conflict), cells.conflict.sum()) == (16_154, 223)
+    assert sample(cells, sweeps=4000, seed=0).draws[-2].mean() == pytest.approx(-0.15, abs=0.03)
+
+
+def test_without_data_it_runs_on_the_invented_country_and_says_so(command, monkeypatch, tmp_path):
+    monkeypatch.setattr(replication, "SWEEPS", 1000)
+    result = command("replicate", "actor-locations", "--json")
+
+    assert {row["verdict"] for row in json.loads(result.stdout)} == {
+        "not comparable: invented data"
+    }
+    page = (tmp_path / "replication-results" / "report.html").read_text(encoding="utf-8")
+    assert "ran on an invented country" in page
