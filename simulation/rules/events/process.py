@@ -119,7 +119,7 @@ class EventProcess(Rule):
         }
 
     def expected(self, step: Step, signals: Arrays) -> Array:
-        """This step's mean events, before other rules' factors and the ceiling.
+        """The step's mean events, before other rules' factors and the ceiling.
 
         ``signals`` are those of :meth:`influence`. The shape is (district, replicate).
         """

@@ -1,0 +1,192 @@
+"""The models that forecast, and their pool.
+
+A model is a function of a panel that ends at the origin, the world, the horizon, the number of
+draws and a seed. Add one to ``MODELS`` and ``--model`` can name it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from marchland.analysis.sweeps.blocks import replicate_blocks
+from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.engine import Setup
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.panel import Panel
+from marchland.simulation.rule import Basis, Rule, Step, fit_rules
+from marchland.simulation.rules.armed_groups.rule import ArmedGroups
+from marchland.simulation.rules.events.process import EventProcess
+from marchland.simulation.world import World
+
+OUTCOMES = ("events", "deaths")
+RECENT_MONTHS, RECENT_HALF_LIFE = 24, 12
+EXPLAINED_DRAWS = 128
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Futures:
+    """What a model foresees.
+
+    Attributes
+    ----------
+    draws
+        Each outcome that can be forecast, shape (month, district, draw).
+    reasons
+        Parts of the expected events, shape (month, district), if the model can tell them apart.
+    """
+
+    draws: Arrays
+    reasons: Arrays = field(default_factory=dict)
+    basis: tuple[Basis, ...] = ()
+
+
+Model = Callable[[Panel, World, int, int, int], Futures]
+
+
+def event_process(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
+    """The baseline of a scenario with the rules ``violence`` and, given events, ``groups``."""
+    rules: dict[str, Rule] = {"violence": EventProcess()}
+    if panel.log is not None and world.centers is not None:
+        rules["groups"] = ArmedGroups()
+    setup = _fitted(rules, panel, world, seed)
+    return Futures(_simulated(setup, horizon, draws), _reasons(setup, horizon), _basis(setup))
+
+
+def analog(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
+    """What followed the most similar district-months of the past."""
+    from marchland.simulation.rules.analog.ensemble import ensemble_rules
+
+    setup = _fitted(ensemble_rules(), panel, world, seed)
+    return Futures(_simulated(setup, horizon, draws), basis=_basis(setup))
+
+
+def recent_months(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
+    """Whole past months over again, the later ones more often.
+
+    A month with missing counts is replayed only if there is no other. It then leaves them NaN.
+    """
+    series = {name: panel.series[name] for name in OUTCOMES if name in panel.series}
+    known = sum(np.isfinite(values).sum(axis=1) for values in series.values())
+    recent = np.flatnonzero(known)[-RECENT_MONTHS:]
+    recent = recent[known[recent] == known[recent].max()]
+    chances = np.cumsum(0.5 ** ((recent[-1] - recent) / RECENT_HALF_LIFE))
+    random = np.random.default_rng(seed)
+    evenly = np.array([random.permutation(draws) + random.random() for _ in range(horizon)]) / draws
+    chosen = recent[np.searchsorted(chances / chances[-1], evenly)]
+    replayed = {name: values[chosen].transpose(0, 2, 1) for name, values in series.items()}
+    return Futures(replayed, {"own_history": np.nan_to_num(replayed["events"].mean(axis=-1))})
+
+
+MODELS: dict[str, Model] = {
+    "event_process": event_process,
+    "recent_months": recent_months,
+    "analog": analog,
+}
+POOL = {"event_process": 0.8, "recent_months": 0.2}
+
+
+def pooled(
+    panel: Panel,
+    world: World,
+    horizon: int,
+    draws: int,
+    seed: int,
+    pool: Mapping[str, float] = POOL,
+) -> Futures:
+    """Draws from several models in proportion to their weights, mixed evenly along the draw axis.
+
+    Draws are whole numbers, and the reasons add up to their mean. Where a model has no value, the
+    event process supplies one, and an outcome that it cannot forecast is left out.
+    """
+    places = _places(pool, draws)
+    parts = {
+        name: MODELS[name](panel, world, horizon, len(place), seed)
+        for name, place in places.items()
+    }
+    if any(np.isnan(each).any() for part in parts.values() for each in part.draws.values()):
+        spare = event_process(panel, world, horizon, max(map(len, places.values())), seed + 1).draws
+        parts = {name: _patched(part, spare) for name, part in parts.items()}
+    order = np.argsort(np.concatenate(list(places.values())))
+    mixed = {
+        outcome: np.concatenate(
+            [part.draws[outcome] for part in parts.values()], -1, dtype=np.int32, casting="unsafe"
+        ).take(order, axis=-1)
+        for outcome in OUTCOMES
+        if all(outcome in part.draws for part in parts.values())
+    }
+    reasons: dict[str, Array] = {}
+    for name, part in parts.items():
+        share = part.draws["events"].sum(axis=-1) / draws
+        split = part.reasons or {name: share}
+        total = sum(split.values(), np.zeros(share.shape))
+        scale = np.divide(share, total, out=np.zeros(share.shape), where=total > 0)
+        for reason, values in split.items():
+            reasons[reason] = reasons.get(reason, 0) + scale * values
+    shares = ", ".join(f"{len(places[n]) / draws:.0%} from {n.replace('_', ' ')}" for n in places)
+    basis = [each for part in parts.values() for each in part.basis]
+    return Futures(mixed, reasons, (*basis, Basis("assumed", "The mix of futures", f"{shares}.")))
+
+
+def _places(pool: Mapping[str, float], draws: int) -> dict[str, Array]:
+    """The draws that each model makes. Any long stretch of draws has the pool's proportions."""
+    for name in pool.keys() - MODELS.keys():
+        raise unknown("model", name, MODELS)
+    weights = np.array([pool[name] for name in sorted(pool)], dtype=float)
+    if not (np.all(weights >= 0) and 0 < weights.sum() < np.inf):
+        raise MarchlandError(f"Give each model a weight of 0 or more, not all 0: got {dict(pool)}.")
+    scattered = np.argsort(np.arange(draws) * GOLDEN_RATIO % 1)
+    ends = np.round(np.cumsum(weights) / weights.sum() * draws).astype(int)
+    shares = zip(sorted(pool), np.split(scattered, ends[:-1]), strict=True)
+    return {name: np.sort(place) for name, place in shares if len(place)}
+
+
+def _patched(futures: Futures, spare: Arrays) -> Futures:
+    draws = {
+        name: np.where(np.isnan(values), spare[name][..., : values.shape[-1]], values)
+        for name, values in futures.draws.items()
+        if name in spare
+    }
+    unknown_cells = np.isnan(futures.draws["events"]).any(axis=-1)
+    reasons = {name: values + unknown_cells for name, values in futures.reasons.items()}
+    return Futures(draws, reasons, futures.basis)
+
+
+def _fitted(rules: Mapping[str, Rule], panel: Panel, world: World, seed: int) -> Setup:
+    rules = fit_rules(rules, panel, world)
+    return Setup(world=world, rules=rules, calendar=panel.future, seed=seed)
+
+
+def _basis(setup: Setup) -> tuple[Basis, ...]:
+    return tuple(each for rule in setup.rules.values() for each in rule.basis())
+
+
+def _simulated(setup: Setup, horizon: int, draws: int) -> Arrays:
+    owned = {each.name for rule in setup.rules.values() for each in rule.writes}
+    shape = (horizon, len(setup.world), draws)
+    values = {name: np.empty(shape, dtype=np.int32) for name in OUTCOMES if name in owned}
+    for block in replicate_blocks(draws, len(setup.world)):
+        engine = setup.engine(block)
+        for month in range(horizon):
+            engine.step()
+            for name, kept in values.items():
+                kept[month, :, block.start : block.stop] = engine.state[name]
+    return values
+
+
+def _reasons(setup: Setup, horizon: int) -> Arrays:
+    """The mean parts of the rate in the first replicates, which vary far less than the counts."""
+    rule, world = setup.rules["violence"], setup.world
+    assert isinstance(rule, EventProcess)
+    reasons: dict[str, Array] = {}
+    for block in replicate_blocks(EXPLAINED_DRAWS, len(world)):
+        engine = setup.engine(block)
+        for month in range(horizon):
+            place = (world, setup.calendar, engine.replicates, setup.seed, "violence")
+            step = Step(month + 1, engine.state, *place, lambda name, values: values)
+            for name, values in rule.reasons(step, rule.influence(step)).items():
+                total = reasons.setdefault(name, np.zeros((horizon, len(world))))
+                total[month] += values.sum(axis=-1) / EXPLAINED_DRAWS
+            engine.step()
+    return reasons

@@ -1,0 +1,222 @@
+"""The forecast as a brief that an analyst can forward."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.forecast import tables
+from marchland.analysis.forecast.backtest import OURS, origins
+from marchland.analysis.forecast.findings import MODEL_NAMES, cautions, span
+from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
+from marchland.analysis.reports.maps import DistrictMap
+from marchland.analysis.reports.page import Page
+from marchland.scenarios.receipt import counted
+from marchland.simulation.rule import Basis
+
+if TYPE_CHECKING:
+    from marchland.analysis.forecast.forecast import Forecast
+
+LISTED, PAST_MONTHS = 12, 36
+REASON_NAMES = {
+    "own_history": "Own history",
+    "neighbors": "Neighbors",
+    "groups": "Armed groups",
+    "season": "Season",
+    "national_trend": "National trend",
+}
+
+
+def brief(result: "Forecast") -> Page:
+    """The outlook, the places, the reasons, the track record and what is assumed."""
+    history = result.history
+    page = Page(f"Conflict outlook, {span(result.months)}", result.finding, kind="Forecast brief")
+    for caution in cautions(result):
+        page.caution(caution)
+    page.facts("The data", history.receipt.facts())
+    _add_outlook(page, result)
+    _add_places(page, result)
+    _add_rising(page, result)
+    _add_reasons(page, result)
+    _add_track_record(page, result)
+    recorded = (
+        "The forecast is of events as this source records them. Violence that goes unreported or "
+        "cannot be placed in a district is not in it, nor is any news that is not yet in the data."
+    )
+    page.basis([Basis("observed", "What is counted", recorded), *result.futures.basis])
+    page.facts("The districts", history.districts.facts())
+    return page
+
+
+def _add_outlook(page: Page, result: "Forecast") -> None:
+    panel, draws = result.history.panel, result.futures.draws
+    shown = min(len(panel), PAST_MONTHS)
+    days = panel.future.first_day(np.arange(1 - shown, len(result.months) + 1))
+    page.heading("The months ahead")
+    caption = (
+        "All districts together: the recorded past in gray, then the mean of "
+        f"{result.settings.draws:,} simulated futures and the range that holds 90% of them."
+    )
+    with panels(page, caption, len(draws), height=2.5) as figure:
+        for axes, (outcome, values) in zip(figure, draws.items(), strict=True):
+            past = panel.series[outcome][-shown:]
+            counted_in = np.isfinite(past).any(axis=0)
+            axes.plot(days[:shown], past[:, counted_in].sum(axis=1), ".-", color=GRAY, ms=3)
+            band(axes, days[shown:], values.sum(axis=1), COLORS[0])
+            axes.plot(days[shown:], values.sum(axis=1).mean(axis=1), ".", color=COLORS[0], ms=4)
+            axes.set(title=f"{outcome.capitalize()} a month", ylim=(0, None))
+
+
+def _add_places(page: Page, result: "Forecast") -> None:
+    districts, provinces = (tables.totals(result.summary, at) for at in ("district", "province"))
+    worst = list(result.futures.draws)[-1]
+    maps = {"events_mean": "Expected events", "events_chance_1": "Chance of any event, %"}
+    if result.population is not None:
+        maps[f"{worst}_per_100k"] = f"Expected {worst} per 100,000 people"
+    elif worst == "deaths":
+        maps["deaths_chance_25"] = "Chance of 25 or more deaths, %"
+    page.heading("Where")
+    atlas = DistrictMap(result.history.districts.world, result.history.districts.shapes)
+    with panels(page, f"{span(result.months)}, in total.", len(maps), height=3.3) as figure:
+        for axes, (column, title) in zip(figure, maps.items(), strict=True):
+            if "chance" in column:
+                atlas.draw(axes, 100 * districts[column].to_numpy(), title, limit=100)
+            else:
+                atlas.draw(axes, districts[column].to_numpy(), title, skewed=True)
+    past = result.history.panel.series["events"][-len(result.months) :]
+    districts["before"] = past.sum(axis=0) if len(past) == len(result.months) else np.nan
+    by_province = districts.groupby("province")["before"].agg(lambda each: each.sum(skipna=False))
+    provinces["before"] = provinces["province"].map(by_province)
+    _add_ranking(page, result, districts, result.history.districts.level)
+    if 1 < len(provinces) < len(districts):
+        _add_ranking(page, result, provinces, "province")
+
+
+def _add_ranking(page: Page, result: "Forecast", areas: pd.DataFrame, level: str) -> None:
+    areas = areas.nlargest(LISTED, "events_mean")
+    table = _named(areas, level)
+    table[f"Events, last {counted(len(result.months), 'month')}"] = areas["before"]
+    formats = {}
+    for outcome in result.futures.draws:
+        ends = zip(areas[f"{outcome}_q05"], areas[f"{outcome}_q95"], strict=True)
+        table[f"Expected {outcome}"] = areas[f"{outcome}_mean"]
+        table[f"Range of {outcome}"] = [f"{low:,}\N{EN DASH}{high:,}" for low, high in ends]
+        formats[f"Expected {outcome}"] = ",.0f" if areas[f"{outcome}_mean"].min() >= 2 else ",.1f"
+    if "deaths" in result.futures.draws:
+        table["Chance of 25+ deaths"] = areas["deaths_chance_25"].map(_chance)
+        if result.population is not None:
+            table["Deaths per 100,000"], formats["Deaths per 100,000"] = (
+                areas["deaths_per_100k"],
+                ",.1f",
+            )
+    caption = (
+        f"The {level}s with the most expected events. Ranges hold 90% of the simulated futures. "
+        "A few very deadly futures can lift expected deaths well above the usual outcome."
+    )
+    page.table(table, caption, formats)
+
+
+def _add_rising(page: Page, result: "Forecast") -> None:
+    page.heading("Quiet districts whose risk is rising")
+    if result.rising is None:
+        page.text("The history is too short to tell.")
+        return
+    rule = (
+        f"no event in the last {tables.QUIET_MONTHS} months, a chance of one of at least "
+        f"{tables.WORTH_LISTING:.0%}, and at least {tables.RISE:g} times the events expected "
+        f"{tables.QUIET_MONTHS} months ago, season aside"
+    )
+    if result.rising.empty:
+        page.text(f"None has all of these: {rule}.")
+        return
+    rising = result.rising.head(LISTED)
+    table = _named(rising, "district")
+    table["Chance of an event"] = rising["events_chance_1"].map(_chance)
+    table["Times the earlier risk"] = rising["times_earlier"]
+    table["What rose most"] = rising["main_reason"].map(REASON_NAMES)
+    shown = f"The first {LISTED} of {len(result.rising)}" if len(result.rising) > LISTED else "The"
+    page.table(table, f"{shown} districts with {rule}.", {"Times the earlier risk": ".1f"})
+
+
+def _add_reasons(page: Page, result: "Forecast") -> None:
+    rows = result.reasons.nlargest(LISTED, "expected_events").iloc[::-1]
+    parts = rows.loc[:, tables.REASONS[0] :]
+    page.heading("Why")
+    caption = (
+        "Each district's expected events (the dot), split by what they go with. The parts add up "
+        "from zero events, and a part left of zero lowers the forecast. Neighbors includes the "
+        "region's trend. These are patterns in the data, not causes."
+    )
+    places, ends = np.arange(len(rows)), np.zeros((2, len(rows)))
+    with panels(page, caption, height=1.0 + 0.21 * len(rows)) as (axes,):
+        for (name, values), color in zip(parts.items(), COLORS * 2, strict=False):
+            side = (values < 0).to_numpy(dtype=int)
+            label = REASON_NAMES.get(name, f"The {name} model")
+            axes.barh(places, values, left=ends[side, places], color=color, label=label)
+            ends[side, places] += values.to_numpy()
+        axes.plot(rows["expected_events"], places, "o", color="black", mec="white", ms=6)
+        axes.axvline(0, color=GRAY, linewidth=0.8)
+        axes.set_yticks(places, list(rows["name"]))
+        axes.use_sticky_edges = False
+        axes.margins(0.02)
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def _add_track_record(page: Page, result: "Forecast") -> None:
+    page.heading("How well it has done")
+    if result.backtest.empty:
+        needed = f"A test needs {12 + len(result.months)} months of history."
+        page.text(needed if result.settings.backtest else "The test on past months was skipped.")
+        return
+    panel, scores = result.history.panel, result.scores
+    tried = [panel.calendar.label(each) for each in origins(panel, len(result.months))]
+    page.text(
+        f"The method was refitted at {counted(len(tried), 'earlier date')} ({span(tried)}), using "
+        "only the events up to each, and its forecasts were compared with what followed. So were "
+        "the three benchmarks of the VIEWS forecasting challenge. Conflict is hard to foresee, "
+        "and a gain of a few percent over the best benchmark is usual for a good method."
+    )
+    headings = {
+        "crps": "Error (CRPS)",
+        "brier": "Error of any-or-none (Brier)",
+        "skill": "Gain on best benchmark",
+        "coverage": "In 90% range, active districts",
+        "national_coverage": "In 90% range, national total",
+    }
+    table = pd.DataFrame(
+        {"Outcome": scores["outcome"].str.capitalize(), "Method": scores["model"].map(MODEL_NAMES)}
+    ).join(scores[list(headings)].rename(columns=headings))
+    caption = "Errors are means over districts and months; lower is better. Ranges should hold 90%."
+    page.table(
+        table,
+        caption,
+        dict(zip(headings.values(), (".3f", ".4f", "+.1%", ".0%", ".0%"), strict=True)),
+    )
+    by_outcome = result.backtest.groupby("outcome", sort=False)
+    caption = "The error by months ahead. A benchmark far above the others is off the scale."
+    with panels(page, caption, len(by_outcome), height=2.4) as figure:
+        for axes, (outcome, rows) in zip(figure, by_outcome, strict=True):
+            for (model, line), color in zip(
+                rows.groupby("model", sort=False), COLORS, strict=False
+            ):
+                style = "o-" if model == OURS else ".--"
+                axes.plot(
+                    line["horizon"], line["crps"], style, color=color, label=MODEL_NAMES[model]
+                )
+            ours = rows["crps"][rows["model"] == OURS]
+            axes.set_ylim(top=min(axes.get_ylim()[1], 1.6 * ours.max() or 1))
+            axes.set(title=f"Error in {outcome} (CRPS)", xlabel="Months ahead")
+            axes.locator_params("x", integer=True)
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def _named(areas: pd.DataFrame, level: str) -> pd.DataFrame:
+    table = pd.DataFrame({level.capitalize(): areas["name"]})
+    if level == "district" and areas["province"].notna().any():
+        table["Province"] = areas["province"]
+    return table
+
+
+def _chance(share: float) -> str:
+    """A chance that never claims certainty."""
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
