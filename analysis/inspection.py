@@ -16,10 +16,11 @@ from marchland.scenarios.history import read_placed
 from marchland.scenarios.names import fold
 from marchland.scenarios.placement import PlacementSettings
 from marchland.scenarios.readers import columns
-from marchland.scenarios.readers.boundaries import is_spatial
 from marchland.scenarios.readers.events import EventSettings, MixedSourcesError, read_events
+from marchland.scenarios.readers.gdal import is_spatial
+from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.maps.read import NotAMapError, open_map
-from marchland.scenarios.readers.table import Wanted, read_tables
+from marchland.scenarios.readers.table import read_tables
 from marchland.scenarios.receipt import listed
 from marchland.scenarios.tables import TableSettings, read_district_table
 from marchland.simulation.errors import MarchlandError

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ Day = np.datetime64
 
 #: This many quiet days at the edge of a file are never surprising.
 QUIET_DAYS = 3
+LONG_SILENCE_DAYS = 3 * 365
 #: How many dates at the edge of a file show its usual rhythm, at the least and at the most.
 FEW_DATES, EDGE_DATES = 10, 50
 
@@ -22,8 +24,8 @@ def month_start(day: Day) -> Day:
     return day.astype("datetime64[M]").astype("datetime64[D]")
 
 
-def month_end(day: Day) -> Day:
-    """The last day of a day's month."""
+def month_end(day: Any) -> Any:
+    """The last day of the month of a day, or of each of an array of days."""
     return (day.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
 
 
@@ -81,6 +83,12 @@ class Span:
     def capped(self, day: Day) -> Day:
         """The day, or the account's limit if that comes first."""
         return day if self.limit is None else min(day, self.limit)
+
+    def longest_gap(self, until: Day | None) -> tuple[int, Day]:
+        """The most days from one row to the next up to a day, and the first of those rows' days."""
+        days = self.days if until is None else self.days[self.days <= until]
+        gaps = np.append(np.diff(days).astype(int), 0)
+        return int(gaps.max()), self.days[gaps.argmax()]
 
     def _edge(self, near: Array, seen: Day, bound: Day) -> Day:
         if self.exact:
@@ -150,6 +158,13 @@ class Coverage:
             "Give an earlier --origin or until, or add a file that covers it."
         )
 
+    def silences(self) -> list[str]:
+        """A note on the longest run of years with no row, which one mistyped date can cause."""
+        length, start = max((span.longest_gap(self.until) for span in self.spans), default=(0, 0))
+        if length < LONG_SILENCE_DAYS:
+            return []
+        return [f"No row is dated between {start} and {start + length}, so that counts as peace."]
+
     def _spans(self, countries: Collection[str]) -> list[Span]:
         return [
             span
@@ -163,5 +178,5 @@ class Coverage:
         assert self.until is not None
         seen = [span.days[span.days <= self.until] for span in spans]
         least = 0 if spans[0].exact else QUIET_DAYS
-        longest = max(int(np.diff(days).astype(int).max(initial=0)) - 1 for days in seen)
+        longest = max(span.longest_gap(self.until)[0] - 1 for span in spans)
         return int((self.until - max(days[-1] for days in seen)).astype(int)), max(least, longest)

@@ -145,7 +145,8 @@ class DistrictSettings(Settings):
 
     def _from_features(self, features: Features) -> Districts:
         columns = features.columns({"id": self.id, "name": self.name, "province": self.province})
-        are_provinces = features.level == 1 or columns.get("name") == columns.get("province", "")
+        own = "province" in columns and columns.get("name") == columns["province"]
+        are_provinces = features.table[columns["name"]].is_unique if own else features.level == 1
         if self.level == "province" and "province" in columns and not are_provinces:
             features = _provinces(features, columns)
             columns = {"id": columns.get("province_code", columns["province"])} | dict.fromkeys(

@@ -81,8 +81,7 @@ def read_placed(
     if not isinstance(districts, Districts):
         source, districts = districts, read_districts(districts, **own)
         if needs_provinces(rows) and districts.level != "province" and "level" not in own:
-            merged = districts.world.provinces is not None
-            districts = read_districts(source, **own, level="province") if merged else districts
+            districts = read_districts(source, **own, level="province")
     return settings.place(rows, districts), districts, settings
 
 

@@ -61,7 +61,7 @@ class PlacementSettings(Settings):
         by_point = frame["latitude"].notna().to_numpy() & (districts.world.centers is not None)
         by_point &= not (events.totals and bool(labels))
         by_name = ~by_point & ~vague
-        position, notes = np.full(len(frame), NOT_FOUND), []
+        position, notes = np.full(len(frame), NOT_FOUND), list[str]()
         unnamed = by_name.copy()
         if by_point.any():
             position[by_point], notes = self._by_point(events, districts, by_point)
@@ -137,14 +137,39 @@ class PlacementSettings(Settings):
         home = _at_home(pairs["country"], found[pairs["name"]], by_number=False)
         at_home = rows["country"].isin(pairs["country"][home]).to_numpy()
         position = np.where(at_home, found[codes], NOT_FOUND)
+        known = found[np.unique(codes[at_home])] != NOT_FOUND
+        notes: list[str] = []
+        if districts.level == "province" and rows["latitude"].notna().any():
+            position, notes = _by_center(rows, position, at_home, districts)
         missed = sorted(names[code] for code in np.unique(codes[at_home & (position < 0)]))
         missed = [(next(filter(None, own[::-1])), above) for above, *own in missed if any(own)]
-        if not missed:
-            return position, []
-        shown = ", ".join(gazetteer.why_not(*each) for each in missed[:10])
-        more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
-        remedy = "Pair them with --match NAME=ID (in a scenario, match)."
-        return position, [f"No district found for {shown}{more}. {remedy}"]
+        if missed:
+            shown = ", ".join(gazetteer.why_not(*each) for each in missed[:10])
+            more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
+            remedy = "Pair them with --match NAME=ID (in a scenario, match)."
+            notes.append(f"No district found for {shown}{more}. {remedy}")
+        reached = len(np.unique(position[position != NOT_FOUND])) / len(districts.world)
+        if known.mean() < 0.5 and reached < 0.5 and len(known) > 1:
+            raise MarchlandError(
+                f"Only {known.sum():,} of the {len(known):,} places in the data are among those of "
+                f"{districts.source or 'the map'}. Are these the wrong country's boundaries, or "
+                f"the wrong administrative level? {' '.join(notes[-1:] * bool(missed))}"
+            )
+        return position, notes
+
+
+def _by_center(
+    rows: pd.DataFrame, position: Array, at_home: Array, districts: Districts
+) -> tuple[Array, list[str]]:
+    """Join a province of unknown name to the shape at its center, if no name has claimed that."""
+    lost = np.flatnonzero(at_home & (position == NOT_FOUND))
+    centers = (rows[name].to_numpy()[lost] for name in ("latitude", "longitude"))
+    found = spatial.containing(districts, *centers)
+    free = (found != NOT_FOUND) & ~np.isin(found, position)
+    position[lost[free]] = found[free]
+    pairs = set(zip(rows["province"].to_numpy()[lost[free]], found[free], strict=True))
+    joined = [f"{name!r} to {districts.world.names[at]!r}" for name, at in sorted(pairs)]
+    return position, [f"Joined by their centers: {listed(joined, 10)}."] * bool(joined)
 
 
 def needs_provinces(events: Events) -> bool:

@@ -134,7 +134,14 @@ class Receipt:
     def as_dict(self) -> dict[str, Any]:
         """The receipt as plain values, with the first thousand row numbers of each reason."""
         credit, terms = CREDITS[self.provider]
-        same = ("rows_read", "rows_kept", "set_aside", "events", "deaths", "first_date")
+        same: tuple[str, ...] = (
+            "rows_read",
+            "rows_kept",
+            "set_aside",
+            "events",
+            "deaths",
+            "first_date",
+        )
         same += ("last_date", "vague_share", "provider", "content", "selection", "files", "notes")
         return {
             **{name: getattr(self, name) for name in same},

@@ -84,7 +84,7 @@ class Table:
         """
         rows = self._column(column)
         if self.dated:
-            end = self._days(rows, "last").max(initial=np.datetime64(0, "D")) + 1
+            end = self._days(self.rows, "last").max() + 1
             edges = [np.datetime64("1800-01-01"), end if before is None else before]
             values = self._between(rows, np.array(edges, dtype="datetime64[D]"))[0]
         else:

@@ -14,19 +14,18 @@ from marchland.scenarios.placement import UNMATCHED, PlacementSettings
 from marchland.scenarios.readers import aiddata
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
-from marchland.scenarios.readers.labels import per_label
+from marchland.scenarios.readers.header import Wanted
+from marchland.scenarios.readers.labels import one_spelling, per_label
 from marchland.scenarios.readers.numbers import place_of
-from marchland.scenarios.readers.table import Wanted, column, find_column, read_table, read_tables
+from marchland.scenarios.readers.table import column, find_column, read_table, read_tables
 from marchland.scenarios.receipt import counted
 from marchland.scenarios.settings import InputFile, validated
 from marchland.scenarios.table_values import Table
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 
-__all__ = ["Table", "TableSettings", "read_district_table"]
-
 _IDS = (*ALIASES["district_code"], "id", *ALIASES["district"], "name", *ALIASES["location"])
-_DATES = r"\w*date|\w*month|week|period|year"
+_DATES = (r"(.*[\W_])?date", r"(.*[\W_])?month", "week", "period", "year")
 _NUMBER = r"[^A-Za-z0-9]*\d[^A-Za-z]*([eE][-+]?\d+)?"
 _AMOUNTS = r"\w*(amount|usd|commitment|disbursement|spending|budget|projects)\w*|aid"
 
@@ -78,10 +77,12 @@ class TableSettings(PlacementSettings):
         rows, used = self._dated(table)
         rows["position"] = position[found]
         sector = column(table, self.sector).name if self.sector else find_column(table, "sector")
-        rows["sector"] = table[sector].map(tidy) if sector else ""
+        rows["sector"] = np.asarray(one_spelling(table[sector].map(tidy))) if sector else ""
         cells = table.drop(columns=[name for name in (key, sector, *used) if name])
         money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in cells)
         flow = self.kind == "flow" if self.kind else bool(sector) or (bool(used) and money)
+        if used and not (flow or self.date) and rows["first"].nunique() == 1:
+            rows = rows.drop(columns=["first", "last"])  # The date of one census is only a label.
         return Table(
             source=table.attrs["source"],
             world=districts.world,
@@ -127,9 +128,7 @@ class TableSettings(PlacementSettings):
 
     def _dated(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         """The first and last day that each row speaks of, if dated, and the columns that say so."""
-        named = (
-            name for each in _DATES.split("|") for name in table if re.fullmatch(each, fold(name))
-        )
+        named = (name for each in _DATES for name in table if re.fullmatch(each, name.lower()))
         name = column(table, self.date).name if self.date else next(named, None)
         if name is None or self.date == "":
             return pd.DataFrame(index=table.index), []

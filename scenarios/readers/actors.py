@@ -2,7 +2,10 @@
 
 import re
 
+import pandas as pd
+
 from marchland.scenarios.names import fold, whole
+from marchland.scenarios.readers.labels import relabeled
 from marchland.simulation.panel import ActorKind
 
 _REGIME = re.compile(r"\s*\(\d{4}\s*[-\N{EN DASH}]\s*(\d{4})?\)")
@@ -26,7 +29,7 @@ _CODES = {
 }
 
 
-def lasting_name(name: str) -> str:
+def without_regime(name: str) -> str:
     """An actor's name without its regime's years, so that one army stays one actor."""
     return _REGIME.sub("", name)
 
@@ -44,3 +47,20 @@ def actor_kind(name: str, code: int = 0) -> ActorKind:
         return "catch_all"
     # An army abroad has code 8, and a breakaway unit keeps its name under a code from 2 to 4.
     return "government" if code == 1 or (code in (0, 8) and _STATE.match(name)) else "group"
+
+
+def with_lasting_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each actor its earliest name: UCDP renames numbered actors, and people vary the case."""
+    sides = {f"actor{side}": (frame[f"actor{side}_id"], frame[f"actor{side}"]) for side in "12"}
+    written = {name for _, names in sides.values() for name in names.cat.categories}
+    numbered = any(any(numbers.cat.categories) for numbers, _ in sides.values())
+    if not numbered and len(set(map(fold, written))) == len(written):
+        return frame
+    firsts = (frame["date"].groupby(list(side), observed=True).min() for side in sides.values())
+    seen = sorted(((day, *pair) for first in firsts for pair, day in first.items()), reverse=True)
+    earliest = {(number, "" if number else fold(name)): name for _, number, name in seen}
+
+    def lasting(number: str, name: str) -> str:
+        return earliest[number, "" if number else fold(name)]
+
+    return frame.assign(**{column: relabeled(lasting, *side) for column, side in sides.items()})

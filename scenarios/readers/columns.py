@@ -6,7 +6,8 @@ from typing import Literal
 import pandas as pd
 
 from marchland.scenarios.names import fold
-from marchland.scenarios.readers.table import Wanted, column, find_column
+from marchland.scenarios.readers.header import Wanted
+from marchland.scenarios.readers.table import column, find_column
 from marchland.simulation.errors import unknown
 
 Provider = Literal["acled", "ucdp", "other"]
@@ -15,7 +16,6 @@ _ALIASES = {
     "id": "event_id_cnty event_id_c event_id id",
     "date": "event_date date_start week reference_period_start date date_occurred incident_date"
     " start_date datetime time day fecha",
-    "date_end": "date_end",
     "month": "month year_month period",
     "year": "year iyear",
     "events": "events event_count n_events number_of_events incidents count",

@@ -18,6 +18,7 @@ FIRST_YEAR, LAST_YEAR = 1900, 2100
 CENTURY_TURN = 69  # Two-digit years below this are of the 2000s, as in POSIX.
 _SERIAL_ZERO = date(1899, 12, 30)
 _TIME = r"(?i)[T ]\s*\d{1,2}:\d\d.*$"
+_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
 _THREE_NUMBERS = re.compile(r"(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d\d|\d{4})")
 # The first letters of the months in English, French, Spanish and Portuguese.
 _MONTHS = (
@@ -51,8 +52,10 @@ def dates(cells: pd.Series, *, order: DateOrder | None = None, strict: bool = Tr
     """
     codes, distinct = pd.factorize(cells)
     inner, texts = pd.factorize(distinct.str.replace(_TIME, "", regex=True))
-    day_first = (order or _order(cells, list(texts))) == "day-first"
-    days = np.array([_day(text, day_first) for text in texts], dtype="datetime64[D]")[inner][codes]
+    day_first = (order or _order(cells, texts.tolist())) == "day-first"
+    days = np.array([_day(text, day_first) for text in texts.tolist()], dtype="datetime64[D]")[
+        inner
+    ][codes]
     if strict and (bad := np.isnat(days) & ~cells.isin(BLANKS).to_numpy()).any():
         at = int(bad.argmax())
         raise MarchlandError(
@@ -96,6 +99,8 @@ def _day(text: str, day_first: bool) -> date | None:
 
 
 def _parse(text: str, day_first: bool) -> date:
+    if _ISO.fullmatch(text):
+        return date.fromisoformat(text)
     if re.fullmatch(r"\d{5}([.,]\d+)?", text):
         return _SERIAL_ZERO + timedelta(int(text[:5]))
     if re.fullmatch(r"\d{9,13}", text):  # Unix seconds, or the milliseconds of JSON exports.

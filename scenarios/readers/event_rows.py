@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.names import fold, tidy, whole
-from marchland.scenarios.readers.actors import actor_code, actor_kind, lasting_name
+from marchland.scenarios.readers.actors import actor_code, actor_kind, without_regime
 from marchland.scenarios.readers.columns import Provider, provider, roles
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
 from marchland.scenarios.readers.event_types import modern
-from marchland.scenarios.readers.labels import per_label, relabeled
+from marchland.scenarios.readers.labels import categories, distinct, relabeled
 from marchland.scenarios.readers.numbers import BLANKS, numbers
 from marchland.scenarios.receipt import counted
 from marchland.simulation.arrays import Array
@@ -103,12 +103,14 @@ def read_part(table: pd.DataFrame, named: Mapping[str, str], order: DateOrder | 
         totals=totals,
         provisional=whose == "ucdp" and _provisional(found, name),
         access_until=limit,
-        notes=[f"{name}: {note}" for note in notes],
+        notes=notes,
     )
 
 
 def _number(found: Mapping[str, pd.Series], role: str, size: int, kind: Any = "count") -> Array:
-    return numbers(found[role], kind=kind, strict=False) if role in found else np.full(size, np.nan)
+    if role not in found:
+        return np.broadcast_to(np.nan, size)
+    return numbers(found[role], kind=kind, strict=False)
 
 
 def _days(
@@ -125,12 +127,11 @@ def _days(
             f"{cells.attrs.get('source', 'The table')}, column {cells.name!r} holds no dates: it "
             f"starts with {cells.iloc[0][:40]!r}. Name another with --column date=NAME."
         )
-    stated = _number(found, "year", len(day))
-    apart = day.astype("datetime64[Y]").astype(int) + 1970 - stated
+    apart = np.zeros(len(day))
+    if "year" in found:
+        apart = day.astype("datetime64[Y]").astype(int) + 1970 - _number(found, "year", len(day))
     if short := int((cells.str.startswith("00").to_numpy() & (apart == 0)).sum()):
-        notes.append(
-            f"{counted(short, 'date')} in a year such as 0016 mended from the year column."
-        )
+        notes.append(f"{counted(short, 'date')} mended: a year such as 0016 is read as 2016.")
     vague = (_number(found, "date_prec", len(day)) >= 5).sum()
     if vague:
         notes.append(f"{counted(vague, 'event')} dated to over a month, counted on the first day.")
@@ -215,17 +216,19 @@ def _labels(
 
     # NA may be a place's name or code.
     labels = {role: text(role, ()) for role in PLACES}
-    codes = {side: per_label(actor_code, text(f"actor{side}_code")) for side in "12"}
+    codes = {side: text(f"actor{side}_code") for side in "12"}
     for side, code in codes.items():
-        actor = labels[f"actor{side}"] = relabeled(lasting_name, text(f"actor{side}"))
-        labels[f"actor{side}_kind"] = relabeled(actor_kind, actor, code)
+        actor = labels[f"actor{side}"] = relabeled(without_regime, text(f"actor{side}"))
+        labels[f"actor{side}_kind"] = relabeled(
+            lambda a, c: actor_kind(a, actor_code(c)), actor, code
+        )
         labels[f"actor{side}_id"] = relabeled(whole, text(f"actor{side}_id"))
     # HDX gives the type of a workbook's counts only in the file's name.
     titled = re.search("politicalviolence|civiliantargeting|demonstration", fold(name))
     untyped = titled[0] if titled and whose == "acled" and "type" not in found else ""
-    row = (relabeled(lambda kind: kind or untyped, text("type")), text("subtype"), codes["1"])
-    labels["type"] = relabeled(lambda *cells: modern(*cells, ucdp=whose == "ucdp")[0], *row)
-    labels["subtype"] = relabeled(lambda *cells: modern(*cells, ucdp=whose == "ucdp")[1], *row)
+    row, written = distinct(text("type"), text("subtype"), codes["1"])
+    types = [modern(a or untyped, b, actor_code(c), whose == "ucdp") for a, b, c in written]
+    labels["type"], labels["subtype"] = (categories(each, row) for each in zip(*types, strict=True))
     return labels
 
 

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from marchland.scenarios.coverage import Coverage, Span, month_end, month_start, window
+from marchland.scenarios.coverage import Coverage, window
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers import event_types, revisions
+from marchland.scenarios.readers.actors import with_lasting_names
 from marchland.scenarios.readers.columns import Provider, wanted
 from marchland.scenarios.readers.dates import DateOrder
 from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is_dated, read_part
-from marchland.scenarios.readers.labels import per_label, relabeled
+from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
+from marchland.scenarios.readers.spans import coverage_of
 from marchland.scenarios.readers.table import Tabular, read_tables
 from marchland.scenarios.receipt import Receipt, SetAside, describe
 from marchland.scenarios.settings import OneOrMore, Settings, When, validated
@@ -23,10 +25,8 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 
-EventSources = Tabular | Sequence[Tabular]
+EventSources: TypeAlias = Tabular | Sequence[Tabular]
 
-#: A Candidate file with this share of its rows in its last month covers only that month.
-ONE_MONTH_SHARE = 0.8
 _INTERNAL = ["revised", "actor1_id", "actor2_id"]
 
 
@@ -135,15 +135,19 @@ class EventSettings(Settings):
         """The selected rows of some files or data frames."""
         parts = _read_parts(sources, self)
         events = _merged(parts)
-        events = replace(events, coverage=_coverage(events, parts, *window(self.since, self.until)))
-        events = self._selected(events)
-        frame = _with_lasting_names(events.frame).drop(columns=_INTERNAL)
+        coverage = coverage_of(parts, events.frame, *self.window())
+        events = self._selected(replace(events, coverage=coverage)).noting(*coverage.silences())
+        frame = with_lasting_names(events.frame).drop(columns=_INTERNAL)
         told = {"where_prec", "geo_precision"} & events.columns.keys()
         share = float((frame["precision"] > PRECISE).mean()) if told else None
         return replace(events, frame=frame, vague_share=share)
 
+    def window(self) -> tuple[np.datetime64 | None, np.datetime64 | None]:
+        """The first and last day asked for."""
+        return window(self.since, self.until)
+
     def _selected(self, events: Events) -> Events:
-        frame, (since, until) = events.frame, window(self.since, self.until)
+        frame, (since, until) = events.frame, self.window()
         event_types.check_names(self.types, {*frame["type"].unique(), *frame["subtype"].unique()})
         reasons = {}
         if self.countries:
@@ -220,7 +224,15 @@ def _merged(parts: list[Part]) -> Events:
         frame = pd.concat([each.drop(columns=labels) for each in frames], ignore_index=True)
         for name in labels:
             frame[name] = union_categoricals([each[name] for each in frames], sort_categories=True)
-    notes = [note for part in parts for note in part.notes]
+    for name in ("country", "type", "subtype"):
+        labels = frame[name].cat.categories
+        if len(set(map(fold, labels))) < len(labels):
+            frame[name] = one_spelling(frame[name])
+    notes = [
+        f"{part.name}: {note}" if len(parts) > 1 else note[0].upper() + note[1:]
+        for part in parts
+        for note in part.notes
+    ]
     if parts[0].totals:
         notes.append(
             "Totals name no actors, places within a district or single days, so they cannot "
@@ -263,44 +275,6 @@ def _with_opponents(events: Events, older: Array, newer: Array) -> Events:
     return replace(events, frame=frame)
 
 
-def _coverage(
-    events: Events, parts: list[Part], since: np.datetime64 | None, until: np.datetime64 | None
-) -> Coverage:
-    spans = []
-    for part in parts:
-        dated = part.frame[["date", "country"]][~np.any(list(part.problems.values()), axis=0)]
-        if len(dated):
-            spans.append(_span(part, dated, alone=len(parts) == 1))
-    begins = {}
-    if events.provider == "acled":
-        first = events.frame.groupby("country", observed=True)["date"].min()
-        days = first.to_numpy().astype("datetime64[D]")
-        begins = dict(zip(first.index, map(month_start, days), strict=True))
-    return Coverage(spans=spans, begins=begins, since=since, until=until)
-
-
-def _span(part: Part, rows: pd.DataFrame, alone: bool) -> Span:
-    days = np.sort(rows["date"].unique().to_numpy().astype("datetime64[D]"))
-    if part.provisional or (part.provider == "ucdp" and not alone):
-        # A monthly file also holds a few late reports of months that it does not cover.
-        first = month_start(days[-1])
-        if (rows["date"].to_numpy() >= first).mean() >= ONE_MONTH_SHARE:
-            days = days[days >= first]
-    if part.resolution != "day":
-        ends = days + 6 if part.resolution == "week" else month_end(days)
-        days = np.unique(np.concatenate(list(map(np.arange, days, ends + 1))))
-    countries = frozenset(rows["country"].unique())
-    worldwide = part.provider == "ucdp" and len(countries) > 1
-    return Span(
-        days=days,
-        countries=None if worldwide or countries == {""} else countries,
-        exact=part.resolution != "day",
-        whole_months=part.provider == "ucdp",
-        limit=part.access_until,
-        unfinished=part.provider == "acled" and part.resolution == "month",
-    )
-
-
 def _named(asked: str, countries: Sequence[str]) -> list[str]:
     """The countries that a name means: ``Russia`` finds ``Russia (Soviet Union)``."""
     found = [
@@ -309,20 +283,3 @@ def _named(asked: str, countries: Sequence[str]) -> list[str]:
     if not fold(asked) or not found:
         raise unknown("country", asked, filter(None, countries))
     return found
-
-
-def _with_lasting_names(frame: pd.DataFrame) -> pd.DataFrame:
-    """Call each of UCDP's numbered actors by its earliest name, which later releases may change."""
-    if not any(frame[f"actor{side}_id"].cat.categories.any() for side in "12"):
-        return frame
-    firsts = [
-        frame.groupby([f"actor{side}_id", f"actor{side}"], observed=True)["date"].min()
-        for side in "12"
-    ]
-    seen = sorted(((day, *pair) for first in firsts for pair, day in first.items()), reverse=True)
-    names = {number: name for _, number, name in seen if number}
-    sides = {
-        f"actor{side}": relabeled(names.get, frame[f"actor{side}_id"], frame[f"actor{side}"])
-        for side in "12"
-    }
-    return frame.assign(**sides)

@@ -69,10 +69,12 @@ def numbers(
 
 
 def _plain(cells: pd.Series) -> Array | None:
-    """The usual column, which needs no thought: digits and decimal points."""
+    """The usual column, which needs no thought: digits and the file's decimal mark."""
     text = pa.array(cells, pa.large_string())
-    if cells.attrs.get("decimal", ".") != ".":
+    mark = cells.attrs.get("decimal", ".")
+    if mark != "." and pc.any(pc.match_substring(text, ".")).as_py():
         return None
+    text = pc.replace_substring(text, ",", ".") if mark == "," else text
     try:
         return np.asarray(text.cast(pa.float64()))
     except pa.ArrowInvalid:
@@ -84,7 +86,7 @@ def _plain(cells: pd.Series) -> Array | None:
 
 
 def _tidy(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").strip("$€£ ")
     text = re.sub(r"(?<=\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))", "", text)
     return re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)
 

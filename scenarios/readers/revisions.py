@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from marchland.scenarios.readers.event_rows import Part
 from marchland.scenarios.readers.event_types import CIVILIAN_TARGETING
@@ -27,22 +29,27 @@ def release_order(parts: Sequence[Part]) -> Array:
         return not part.provisional, versions[number], part.frame["date"].max(), number
 
     named = [re.search(r"v(\d\d)[._](\d+)(?:[._](\d+))?(?:[._](\d+))?", p.name) for p in parts]
-    versions = [(int(m[1]), int(m[m.lastindex or 1])) if m and all(named) else () for m in named]
+    unnamed = {part.provisional for part, found in zip(parts, named, strict=True) if not found}
+    versions = [
+        (int(found[1]), int(found[found.lastindex or 1]))
+        if found and part.provisional not in unnamed
+        else ()
+        for part, found in zip(parts, named, strict=True)
+    ]
     return np.argsort(sorted(range(len(parts)), key=age))
 
 
 def older_revisions(frame: pd.DataFrame, parts: Sequence[Part]) -> tuple[Array, Array]:
     """The positions of rows whose id comes again in a later revision, and of those revisions."""
-    codes, ids = pd.factorize(frame["id"])
-    repeated = (np.bincount(codes) > 1) & np.asarray(ids != "")
-    at = np.flatnonzero(repeated[codes])
+    at = _maybe_repeated(frame["id"])
     rows = frame.iloc[at]
+    codes = pd.factorize(rows["id"])[0]
     rank = release_order(parts)[rows["part"]]
     # Equal revisions are ordered by content, so that the order of rows never matters.
     content = pd.util.hash_pandas_object(rows[_CONTENT], index=False)
-    stamp = rows["revised"].groupby(codes[at]).transform("count") == np.bincount(codes)[codes[at]]
-    at = at[np.lexsort((content, rank, rows["revised"].where(stamp, 0), codes[at]))]
-    latest = np.flatnonzero(np.diff(codes[at], append=-1) != 0)
+    stamped = np.bincount(codes, rows["revised"].isna())[codes] == 0
+    order = np.lexsort((content, rank, rows["revised"].where(stamped, 0), codes))
+    at, latest = at[order], np.flatnonzero(np.diff(codes[order], append=-1) != 0)
     winner = at[np.repeat(latest, np.diff(latest, prepend=-1))]
     older, newer = at[at != winner], winner[at != winner]
     moved = frame["date"].to_numpy()[older] != frame["date"].to_numpy()[newer]
@@ -55,6 +62,17 @@ def older_revisions(frame: pd.DataFrame, parts: Sequence[Part]) -> tuple[Array, 
             "identify events. Name the right one with --column id=NAME, or none with --column id=."
         )
     return older, newer
+
+
+def _maybe_repeated(ids: pd.Series) -> Array:
+    """The rows whose ids end alike. Sorting numbers is six times as fast as hashing text."""
+    padded = pc.ascii_lpad(pa.table({"id": ids})["id"], 16).cast(pa.large_binary())
+    tails = pc.binary_slice(padded, -16, 2**30).cast(pa.binary(16)).combine_chunks()
+    words = np.frombuffer(tails.buffers()[1], np.uint64, 2 * len(ids))
+    key = words[0::2] * np.uint64(0x9E3779B97F4A7C15) + words[1::2]
+    rising = np.sort(key)
+    twice = rising[1:][rising[1:] == rising[:-1]]
+    return np.flatnonzero(pd.Series(key).isin(np.unique(twice)).to_numpy() & (ids != "").to_numpy())
 
 
 def superseded(frame: pd.DataFrame, parts: Sequence[Part]) -> dict[str, Array]:
@@ -78,9 +96,10 @@ def superseded(frame: pd.DataFrame, parts: Sequence[Part]) -> dict[str, Array]:
     # ACLED's totals have no ids, and each download repeats the one before.
     files = pd.factorize(np.array([each.file for each in parts]))[0][part]
     rank = pd.Series(release_order(parts)[part]).groupby(files).transform("max")
-    keys = [frame[name].array for name in ("country", "date")]
-    if parts[0].resolution == "month":
-        keys.append(frame["type"].array)
+    # HDX publishes each class of event in a workbook of its own.
+    keys = [
+        frame[name] for name in ["country", "date"] + ["type"] * (parts[0].resolution == "month")
+    ]
     gone = (rank < rank.groupby(keys, observed=True).transform("max")).to_numpy()
     return {"replaced by a later download": gone}
 

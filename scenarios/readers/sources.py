@@ -13,7 +13,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from marchland.scenarios.files import PathLike
 from marchland.simulation.errors import MarchlandError
@@ -23,8 +23,9 @@ Grid = list[list[str]]
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", *WORKBOOKS)
 SEPARATORS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp1256", "gb18030", "latin_1"]
+ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp1256", "gb18030", "latin_1"]
 HEAD_ROWS = 200
+NOTE_CELLS = 3
 MAX_BYTES = 2**31
 MAX_CELL = 2**24
 
@@ -51,10 +52,13 @@ class Source:
 
     def text(self) -> str:
         """All the text."""
-        from charset_normalizer import from_bytes
+        data = self.read()
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            from charset_normalizer import from_bytes
 
-        text = str(from_bytes(self.read(), cp_isolation=ENCODINGS, threshold=1.0).best() or "")
-        return text.removeprefix("\N{BYTE ORDER MARK}")
+            return str(from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best() or "")
 
 
 def sources(path: PathLike) -> list[Source]:
@@ -94,7 +98,7 @@ def _member(archive: Path, name: str) -> IO[bytes]:
 @contextmanager
 def intact(name: str, *also: type[BaseException]) -> Iterator[None]:
     """Turn the errors of a broken file into a message."""
-    broken = (EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, csv.Error, *also)
+    broken: Any = (EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, csv.Error, *also)
     try:
         yield
     except MarchlandError:
@@ -109,6 +113,32 @@ def split(text: str, separator: str) -> Any:
     """A reader of the rows of delimited text."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def whole_rows(name: str, text: str, separator: str) -> Iterator[list[str]]:
+    """The rows of delimited text, refusing an end that looks cut off."""
+    widths, number = Counter[int](), 0
+    last, row = list[str](), list[str]()
+    # The mark comes back as a row of its own unless a quote is left open.
+    for following in split(text.rstrip("\r\n") + "\n\N{END OF TEXT}", separator):
+        if number:
+            yield row
+            widths[len(row)] += 1
+        last, row, number = row, following, number + 1
+    usual = max(widths, default=0)
+    short = "".join(last).strip() and len(last) < usual and widths[len(last)] == 1
+    # A short note may end a file on purpose, but then a line end follows it.
+    noted = text.endswith(("\n", "\r")) and (len(last) <= NOTE_CELLS or usual <= 2 * NOTE_CELLS)
+    if row != ["\N{END OF TEXT}"]:
+        raise MarchlandError(
+            f"{name} looks truncated: a quote opens in row {number} and never closes. Export or "
+            "download it again, or close the quote."
+        )
+    if short and not noted:
+        raise MarchlandError(
+            f"{name} looks truncated: it ends in the middle of row {number - 1}, after {len(last)} "
+            f"of {usual} cells. Export or download it again, or remove that row."
+        )
 
 
 def find_separator(text: str) -> str:
@@ -137,13 +167,17 @@ def sheets(source: Source) -> dict[str, Grid]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     with intact(source.name, CalamineError):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
+        data = io.BytesIO(source.read())
+        if is_zipfile(data) and sum(part.file_size for part in ZipFile(data).filelist) > MAX_BYTES:
+            raise MarchlandError(f"{source.name} unpacks to over 2 GB. Save it as CSV in UTF-8.")
+        data.seek(0)
+        book = CalamineWorkbook.from_filelike(data)
+        found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
         return {
-            name: [
-                list(map(cell_text, row))
-                for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            sheet.name: [
+                list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)
             ]
-            for name in book.sheet_names
+            for sheet in found
         }
 
 

@@ -4,11 +4,10 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from statistics import median_low
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,11 +17,11 @@ from pyarrow import csv as arrow_csv
 
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.names import fold
+from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.numbers import decimal_mark
 from marchland.scenarios.readers.sources import (
     HEAD_ROWS,
     WORKBOOKS,
-    Grid,
     Source,
     cell_text,
     find_separator,
@@ -30,57 +29,15 @@ from marchland.scenarios.readers.sources import (
     sheets,
     sources,
     split,
+    whole_rows,
 )
 from marchland.simulation.errors import MarchlandError, suggestion, unknown
 
-Tabular = PathLike | pd.DataFrame
+Tabular: TypeAlias = PathLike | pd.DataFrame
 
 HEAD_BYTES = 2**18
-MAX_TITLE_ROWS = 30
 MAX_ROWS = 30_000_000
 _HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What a reader knows of a table's columns beforehand.
-
-    Parameters
-    ----------
-    names
-        Folded names that mark the header row.
-    only
-        Whether to skip all other columns.
-    headerless
-        The columns of a layout that is sometimes published without its header.
-    """
-
-    names: Collection[str] = ()
-    only: bool = False
-    headerless: Sequence[str] = ()
-
-    def kept(self, header: Sequence[str]) -> list[int]:
-        """The positions of the columns to read."""
-        known = [place for place, name in enumerate(header) if fold(name) in self.names]
-        return known if self.only and known else list(range(len(header)))
-
-    def header(self, head: Grid) -> tuple[int, list[str]]:
-        """How many rows come before the data, and the names of the columns."""
-        top = head[:MAX_TITLE_ROWS]
-        known = [len({fold(cell[:80]) for cell in row} & {*self.names}) for row in top]
-        if max(known) < 2 and len(top[0]) == len(self.headerless):
-            return 0, list(self.headerless)
-        filled = [sum(bool(cell.strip()) for cell in row) for row in head]
-        usual = median_low([count for count in filled if count > 1] or [1])
-        # The corner above row labels is often blank.
-        full = [
-            count >= usual or (count == usual - 1 > 1 and not row[0].strip())
-            for count, row in zip(filled, top, strict=False)
-        ]
-        row = max(range(len(top)), key=lambda i: (known[i] > 1 and known[i], full[i] and known[i]))
-        if not known[row]:
-            row = full.index(True) if any(full) else 0
-        return row + 1, head[row]
 
 
 def read_table(
@@ -163,10 +120,8 @@ def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
         cells = [[record.get(name) for record in records] for name in names]
         yield _from_columns(source.name, names, cells, wanted)
     else:
-        try:
-            yield _from_regular_text(source, wanted)
-        except pa.ArrowInvalid:
-            yield _from_any_text(source, wanted)
+        table = _from_regular_text(source, wanted)
+        yield _from_any_text(source, wanted) if table is None else table
 
 
 def _records(source: Source) -> list[dict[str, Any]]:
@@ -183,38 +138,43 @@ def _records(source: Source) -> list[dict[str, Any]]:
     return found
 
 
-def _from_regular_text(source: Source, wanted: Wanted) -> pd.DataFrame:
-    """Stream UTF-8 with rows of one width, keeping only the wanted columns in memory."""
+def _from_regular_text(source: Source, wanted: Wanted) -> pd.DataFrame | None:
+    """Stream UTF-8 with rows of one width, keeping only the wanted columns; None for other text."""
     with source.open() as stream:
         start = stream.read(HEAD_BYTES).decode("utf-8-sig", "replace")
     separator = find_separator(start)
     head = list(islice(split(start, separator), HEAD_ROWS))
-    if not head or "\0" in start or f'{separator} "' in start:
-        raise pa.ArrowInvalid("not regular")
+    if not any(head) or "\0" in start or f'{separator} "' in start:
+        return None
     skipped, header = wanted.header(head)
     if re.search("[\r\n\N{REPLACEMENT CHARACTER}]", "".join(chain(*head[:skipped]))):
-        raise pa.ArrowInvalid("not regular")
-    kept = [str(place) for place in wanted.kept(header)]
+        return None
     names = [str(place) for place in range(len(header))]
-    with source.open() as stream:
-        reader = arrow_csv.open_csv(
-            stream,
-            arrow_csv.ReadOptions(
-                column_names=names, skip_rows=skipped, block_size=2**22, use_threads=False
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(
-                include_columns=kept, column_types=dict.fromkeys(kept, pa.large_string())
-            ),
-        )
-        batches, rows = [], 0
-        for batch in reader:
-            rows += len(batch)
-            if rows > MAX_ROWS:
-                raise MarchlandError(f"{source.name} has over {MAX_ROWS:,} rows. Split it.")
-            batches.append([pc.utf8_trim_whitespace(cells) for cells in batch.columns])
+    kept = [names[place] for place in wanted.kept(header)]
+    options = (
+        arrow_csv.ReadOptions(
+            column_names=names, skip_rows=skipped, block_size=2**22, use_threads=False
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+        ),
+        arrow_csv.ConvertOptions(
+            include_columns=list(dict.fromkeys([*kept, names[-1]])),
+            column_types=dict.fromkeys(names, pa.large_string()),
+        ),
+    )
+    batches, rows, last = [], 0, ""
+    try:
+        with source.open() as stream:
+            for batch in filter(len, arrow_csv.open_csv(stream, *options)):
+                rows, last = rows + len(batch), batch[names[-1]][-1].as_py()
+                if rows > MAX_ROWS:
+                    raise MarchlandError(f"{source.name} has over {MAX_ROWS:,} rows. Split it.")
+                batches.append([pc.utf8_trim_whitespace(batch[name]) for name in kept])
+    except pa.ArrowInvalid:
+        return None
+    if "\n" in last:  # A quote that never closes takes in all the later rows.
+        return None
     columns = [pa.chunked_array(parts) for parts in zip(*batches, strict=True)]
     return _frame(source.name, header, wanted, columns, skipped + 1, separator)
 
@@ -225,18 +185,21 @@ def _from_any_text(source: Source, wanted: Wanted) -> pd.DataFrame:
         raise MarchlandError(
             f"{source.name} is not text. Give a CSV, xlsx, JSON or Parquet file with its extension."
         )
+    text = text.replace("\0", "")
+    table = _from_regular_text(Source(source.name, partial(io.BytesIO, text.encode())), wanted)
+    if table is not None:
+        return table
     separator = find_separator(text)
-    rows = split(text.replace("\0", ""), separator)
-    return _from_rows(source.name, rows, wanted, separator, ended=text.endswith(("\n", "\r")))
+    rows = whole_rows(source.name, text, separator)
+    return _from_rows(source.name, rows, wanted, separator)
 
 
 def _from_rows(
-    name: str, rows: Iterator[list[str]], wanted: Wanted, separator: str = "", ended: bool = True
+    name: str, rows: Iterator[list[str]], wanted: Wanted, separator: str = ""
 ) -> pd.DataFrame:
     head = list(islice(rows, HEAD_ROWS)) or [[]]
     skipped, header = wanted.header(head)
-    kept, width = wanted.kept(header), len(header)
-    cells, number, row = [], 0, header
+    kept, width, cells = wanted.kept(header), len(header), []
     for number, row in enumerate(chain(head[skipped:], rows), skipped + 1):
         if "".join(row[width:]).strip():
             raise MarchlandError(
@@ -244,11 +207,6 @@ def _from_rows(
                 f"Put quotes around text that holds {separator!r}, or name every column."
             )
         cells.append([row[place] if place < len(row) else "" for place in kept])
-    if not ended and "".join(row).strip() and "".join(header[len(row) :]).strip():
-        raise MarchlandError(
-            f"{name} looks truncated: it ends in the middle of row {number}, after {len(row)} of "
-            f"{width} cells. Export or download it again, or remove that row."
-        )
     columns = list(map(_as_text, zip(*cells, strict=True)))
     return _frame(name, header, wanted, columns, skipped + 1, separator)
 

@@ -84,7 +84,8 @@ def download(session: Session, query: Query) -> tuple[list[Row], list[str]]:
     if query.since or query.until:
         days = f"{query.since or FIRST_DAY}|{query.until or date.today()}"
         asked |= {"event_date": days, "event_date_where": "BETWEEN"}
-    cursor, total, limits = 0, None, dict[str, Any]()
+    cursor: Any = 0
+    total, limits = None, dict[str, Any]()
     while cursor not in (None, ""):
         body = account.get({**asked, "with_total": "true", "cursor": cursor})
         said = body.get("messages") or body.get("error")

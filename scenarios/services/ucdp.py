@@ -36,8 +36,8 @@ def download(
     """A country's events, each at its latest revision, and a note of the releases read."""
     if not re.fullmatch(r"\d\d(\.\d{1,2}){1,3}", release):
         raise MarchlandError(f"{release!r} is not a UCDP release. Write it as 26.1 or 26.0.3.")
-    asked = {"Country": country_number(query.country), "StartDate": query.since}
-    asked = {key: value for key, value in asked.items() if value} | {"pagesize": str(PAGE_ROWS)}
+    asked = {"Country": country_number(query.country), "pagesize": str(PAGE_ROWS)}
+    asked |= {"StartDate": query.since} if query.since else {}
     token = session.credential("UCDP_ACCESS_TOKEN", "the free token that UCDP gives on request")
     headers = {"x-ucdp-access-token": token.strip()}
     rows = _release(session, release, asked, headers)

@@ -1,0 +1,52 @@
+"""The days and countries that each event file covers, judged from its rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios.coverage import Coverage, Span, month_end, month_start
+from marchland.scenarios.names import fold
+from marchland.scenarios.readers.event_rows import Part
+
+#: A UCDP file with this share of its rows in its last month covers only that month.
+ONE_MONTH_SHARE = 0.8
+
+
+def coverage_of(
+    parts: list[Part], frame: pd.DataFrame, since: np.datetime64 | None, until: np.datetime64 | None
+) -> Coverage:
+    """The coverage of files whose usable rows are ``frame``, before any selection."""
+    spans, spelled = [], {fold(name): name for name in frame["country"].cat.categories}
+    for part in parts:
+        dated = part.frame[["date", "country"]][~np.any(list(part.problems.values()), axis=0)]
+        if len(dated):
+            spans.append(_span(part, dated, spelled, alone=len(parts) == 1))
+    begins = {}
+    if parts[0].provider == "acled":  # ACLED began to watch each country in a year of its own.
+        first = frame.groupby("country", observed=True)["date"].min()
+        days = first.to_numpy().astype("datetime64[D]")
+        begins = dict(zip(first.index, map(month_start, days), strict=True))
+    return Coverage(spans=spans, begins=begins, since=since, until=until)
+
+
+def _span(part: Part, rows: pd.DataFrame, spelled: Mapping[str, str], alone: bool) -> Span:
+    days = np.sort(rows["date"].unique().to_numpy().astype("datetime64[D]"))
+    if part.provisional or (part.provider == "ucdp" and not alone):
+        # A monthly file also holds a few late reports of months that it does not cover.
+        first = month_start(days[-1])
+        if (rows["date"].to_numpy() >= first).mean() >= ONE_MONTH_SHARE:
+            days = days[days >= first]
+    if part.resolution != "day":
+        ends = days + 6 if part.resolution == "week" else month_end(days)
+        days = np.unique(np.concatenate(list(map(np.arange, days, ends + 1))))
+    countries = frozenset(spelled[fold(name)] for name in rows["country"].unique())
+    worldwide = part.provider == "ucdp" and len(countries) > 1
+    return Span(
+        days=days,
+        countries=None if worldwide or countries == {""} else countries,
+        exact=part.resolution != "day",
+        whole_months=part.provider == "ucdp",
+        limit=part.access_until,
+        unfinished=part.provider == "acled" and part.resolution == "month",
+    )

@@ -1,0 +1,119 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from marchland.scenarios.scenario import load_scenario
+
+
+def summary(command, *words):
+    result = command("inspect", *words, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def three_years(column="event_date", **more):
+    days = pd.date_range("2018-01-01", "2020-12-31", freq="5D")
+    return [
+        {column: f"{day:%Y-%m-%d}", "longitude": 30.5 + n % 7 % 3, **more}
+        for n, day in enumerate(days)
+    ]
+
+
+def test_inspect_keeps_every_type_and_counts_by_district(command, acled, squares):
+    protest = {"event_type": "Protests", "event_date": "2020-03-02", "longitude": 31.5}
+    events = acled({"fatalities": 4}, protest, {"longitude": 40}, {"event_date": "?"})
+
+    alone, placed = summary(command, events), summary(command, events, "--districts", squares)
+
+    assert (alone["rows_read"], alone["rows_kept"], alone["deaths"]) == (4, 3, 6)
+    assert (alone["first_date"], alone["last_date"]) == ("2020-01-15", "2020-03-02")
+    assert placed["set_aside"] == {"unreadable date": 1, "over 5 km from any district": 1}
+    assert placed["events_by_district"] == {"west": 1, "middle": 1, "east": 0}
+    assert "acleddata.com" in command("inspect", events).output
+
+
+def test_inspect_tells_the_kinds_of_file_apart(command, write, squares, acled, ucdp):
+    shapes = squares.rename(squares.with_suffix(".json"))
+    concepts = write("source,target,weight\njobs,anger,-0.5\n", "map.csv")
+    aid = write("district,month,sector,amount\nwest,2020-01,Health,5\n", "aid.csv")
+    people = write("district,population\nwest,5\n", "people.csv")
+
+    assert summary(command, shapes)["links"] == [["west", "middle"], ["middle", "east"]]
+    assert summary(command, write("town,lat,lon\na,1,2\n"))["islands"] == ["a"]
+    assert summary(command, concepts)["links"] == [["jobs", "anger", -0.5]]
+    tables = summary(command, aid, people, "--districts", shapes)
+    assert [each["columns"] for each in tables] == [["amount", "amount:Health"], ["population"]]
+    assert [each["provider"] for each in summary(command, acled({}), ucdp({}))] == ["acled", "ucdp"]
+
+
+@pytest.mark.parametrize(
+    ("keep", "message"), [(0, "is empty"), (-30, "truncated"), (-12, "truncated")]
+)
+def test_inspect_names_the_cause_of_a_cut_file(command, acled, keep, message):
+    path = acled({}, {}, {})
+    path.write_bytes(path.read_bytes()[: keep - 3 * bool(keep)])
+
+    result = command("inspect", path)
+
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
+def test_new_writes_the_options_down_and_never_replaces_edits(command, acled, squares):
+    words = ["new", acled(*three_years()), "--districts", squares, "--out", "study"]
+    words += ["--until", "2020-06", "--column", "deaths=fatalities", "--type", "Battles"]
+    path = Path("study", "scenario.toml")
+
+    assert command(*words).exit_code == 0
+    text = path.read_text(encoding="utf-8")
+    assert text.startswith("format_version = 1\n")
+    assert tomllib.loads(text)["history"]["files"] == ["../acled.csv"]
+    assert set(tomllib.loads(text)["rules"]) == {"violence", "groups"}
+    assert load_scenario(path).history.panel.future.origin == "2020-06"
+    path.write_text(text + "# mine", encoding="utf-8")
+    assert "--force" in command(*words).stderr
+    assert path.read_text(encoding="utf-8").endswith("# mine")
+    assert command(*words, "--force").exit_code == 0
+
+
+def test_new_then_run_works_on_weekly_province_totals(command, write, squares):
+    weeks = pd.date_range("2018-01-06", periods=160, freq="7D")
+    rows = [
+        {"WEEK": f"{week:%Y-%m-%d}", "ADMIN1": name, "SUB_EVENT_TYPE": "Attack"}
+        | {"EVENTS": 1 + n % 4, "FATALITIES": n % 3}
+        for n, week in enumerate(weeks)
+        for name in ("Lowland", "Highland")
+    ]
+
+    assert command("new", write(rows), "--districts", squares).exit_code == 0
+    assert command("run", "scenario.toml", "--out", "out").exit_code == 0
+    effects = pd.read_csv("out/effects.csv").query("area == 'targeted' and outcome == 'events'")
+    assert effects["difference"].item() < 0
+
+
+def test_hostile_names_stay_text(command, geojson, acled):
+    names = ["<script>alert(1)</script>", "=1+1", '"\n[rules.x]']
+    districts = geojson(
+        *(({"id": name, "province": name}, (30 + n, 1, 31 + n, 2)) for n, name in enumerate(names))
+    )
+    events = acled(*three_years(country=names[0]))
+
+    assert command("new", events, "--districts", districts).exit_code == 0
+    assert command("run", "scenario.toml", "--out", "out").exit_code == 0
+    page = Path("out", "report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page
+    assert names[0] not in page
+
+
+@pytest.mark.parametrize("country", ["nigeria", "afghanistan", "somalia", "uganda"])
+def test_new_then_run_works_untouched_on_real_countries(command, shared, country):
+    folder = shared / "data" / country
+
+    made = command("new", folder / "events.csv.gz", "--districts", folder / "districts.geojson")
+    ran = command("run", "scenario.toml", "--out", "out", "--set", "run.replicates=8")
+
+    assert (made.exit_code, ran.exit_code) == (0, 0), made.output + ran.output
+    assert pd.read_csv("out/effects.csv")["arm"].eq("protection").any()

@@ -1,0 +1,178 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from marchland.scenarios.geography import DistrictSettings
+from marchland.scenarios.history import country_panel, read_history
+from marchland.scenarios.readers.events import read_events
+from marchland.simulation.errors import MarchlandError
+
+NAN = np.nan
+
+
+def daily(first, last, column="event_date", **more):
+    return [{column: f"{day:%Y-%m-%d}", **more} for day in pd.date_range(first, last)]
+
+
+def weekly(first, weeks, province="Lowland", events=7, **more):
+    common = {"COUNTRY": "Examplia", "ADMIN1": province, "EVENT_TYPE": "Battles", "ID": 1}
+    common |= {"SUB_EVENT_TYPE": "Armed clash", "EVENTS": events, "FATALITIES": 2 * events}
+    days = pd.date_range(first, periods=weeks, freq="7D")
+    return [{"WEEK": f"{day:%Y-%m-%d}", **common, **more} for day in days]
+
+
+def test_a_gap_between_files_is_missing_and_a_quiet_month_inside_one_is_zero(ucdp, squares):
+    def on(*days):
+        return [{"date_start": day} for day in days]
+
+    yearly = ucdp(*on("2019-10-05", "2019-12-20"))
+    january = ucdp(*on("2020-01-09"), name="january.csv")
+    # A monthly file also brings a late report of February.
+    march = ucdp(*on("2020-02-11", *["2020-03-04"] * 4, "2020-03-31"), name="march.csv")
+
+    history = read_history([march, yearly, january], squares)
+
+    assert history.panel.calendar.origin == "2019-10"
+    assert_array_equal(history.panel.series["events"][:, 0], [1, 0, 1, 1, NAN, 5])
+    assert history.receipt.facts()["Months without coverage"] == "2020-02"
+
+
+def test_partly_covered_months_are_left_out_with_a_note(acled, squares):
+    history = read_history(acled(*daily("2020-01-20", "2020-04-10")), squares)
+
+    assert history.panel.series["events"][:, 0].tolist() == [29, 31]
+    assert len(history.panel.log) == history.receipt.rows_kept == 60
+    assert history.receipt.set_aside == {"in a month that is only partly covered": 22}
+    assert "leaving 2020-02 to 2020-03" in history.receipt.notes[-1]
+
+
+def test_a_file_that_stops_mid_month_leaves_that_month_missing(acled, squares):
+    first = acled(*daily("2020-01-01", "2020-02-12"), name="a.csv")
+    second = acled(*daily("2020-03-01", "2020-03-31"), name="b.csv")
+
+    events = read_history([first, second], squares).panel.series["events"]
+
+    assert_array_equal(events[:, 0], [31, NAN, 31])
+
+
+def test_until_declares_coverage_but_not_past_the_longest_silence(acled, squares):
+    path = acled({"event_date": "2020-01-01"}, {"event_date": "2020-03-10"})
+
+    assert len(read_history(path, squares).panel) == 2
+    declared = read_history(path, squares, until="2020-04").panel
+    assert declared.series["events"][:, 0].tolist() == [1, 0, 1, 0]
+    with pytest.raises(MarchlandError, match="longest silence is 68 days"):
+        read_history(path, squares, until="2020-05")
+
+
+def test_scenarios_count_political_violence_and_say_so(acled, squares):
+    protest = {"event_type": "Protests", "sub_event_type": "Peaceful protest"}
+
+    history = read_history(acled({"event_date": "2020-01-31"}, protest), squares)
+
+    assert history.receipt.facts()["Selection"].startswith("political violence")
+    assert history.receipt.set_aside["another type of event"] == 1
+
+
+def test_unknown_deaths_are_not_zero(acled, squares):
+    rows = [{"event_date": "2020-01-31"}, {"longitude": 31.5, "fatalities": ""}]
+
+    assert_array_equal(read_history(acled(*rows), squares).panel.series["deaths"], [[1, NAN, 0]])
+
+
+ROWS = st.lists(
+    st.tuples(
+        st.integers(0, 58), st.sampled_from("abc"), st.sampled_from("PQRS"), st.integers(0, 3)
+    ),
+    max_size=12,
+)
+
+
+@given(ROWS, ROWS, st.randoms())
+def test_neither_row_order_nor_later_rows_change_a_history(early, late, random):
+    districts = DistrictSettings(ids=list("abc")).load()
+
+    def history(rows):
+        frame = pd.DataFrame(rows, columns=["date", "district", "actor1", "deaths"])
+        frame["date"] = np.datetime64("2020-01-01") + frame["date"].to_numpy()
+        return read_history(frame, districts, until="2020-02").panel
+
+    early = [*early, (0, "a", "P", 1), (59, "b", "Q", 2)]
+    everything = early + [(day + 60, place, actor.lower(), n) for day, place, actor, n in late]
+    random.shuffle(everything)
+    first, second = history(early), history(everything)
+
+    np.testing.assert_equal(dict(first.series), dict(second.series))
+    np.testing.assert_equal(vars(first.log), vars(second.log))
+    assert first.series["events"].sum() == len(early)
+
+
+def test_weekly_province_totals_become_whole_monthly_counts(write, squares):
+    rows = weekly("2019-12-28", 14) + weekly("2019-12-28", 14, "Highland", events=1)
+
+    history = read_history(write(rows), squares)
+
+    assert history.districts.world.ids == ("Highland", "Lowland")
+    assert (history.panel.calendar.origin, history.panel.log) == ("2020-01", None)
+    # Seven events a week are one a day; one a week gives the nearest whole numbers.
+    assert history.panel.series["events"].T.tolist() == [[4, 4, 4], [31, 29, 31]]
+    assert_array_equal(history.panel.series["deaths"], 2 * history.panel.series["events"])
+    assert "armed groups' movement" in history.receipt.facts()["Notes"]
+
+
+def test_weekly_totals_by_country_start_when_each_country_does(write):
+    rows = weekly("2020-01-25", 4) + weekly("2020-02-01", 1, COUNTRY="Farland", events=2)
+
+    countries, panel = country_panel(read_events(write(rows)))
+
+    assert (countries, panel.calendar.origin) == (["Examplia", "Farland"], "2020-01-25")
+    assert_array_equal(panel.series["events:Armed clash"].T, [[7, 7, 7, 7], [NAN, 2, 0, 0]])
+
+
+def test_a_later_download_of_totals_replaces_the_earlier(write):
+    old, new = write(weekly("2020-01-04", 2), "a.csv"), write(weekly("2020-01-04", 3, events=1))
+
+    assert read_events([new, old]).receipt.events == 3
+
+
+def test_a_province_of_unknown_name_is_found_by_its_center_or_is_missing(write, squares):
+    center = {"CENTROID_LATITUDE": 1.5, "CENTROID_LONGITUDE": 32.5}
+    known = weekly("2020-02-01", 5)
+
+    centered = read_history(write(known + weekly("2020-02-01", 5, "Alto", **center)), squares)
+    lost = read_history(write(known + weekly("2020-02-01", 5, "Alto")), squares)
+
+    assert_array_equal(centered.panel.series["events"], [[29, 29]])
+    assert_array_equal(lost.panel.series["events"], [[NAN, 29]])
+
+
+def test_a_monthly_workbook_joins_by_code_and_drops_its_unfinished_month(tmp_path, squares):
+    rows = [
+        {"Country": "Examplia", "Admin2": "Other", "Admin2 Pcode": code, "Month": month}
+        | {"Year": "2020", "Events": events, "Fatalities": 0}
+        for events, month in enumerate(["January", "February", "March"])
+        for code in ("west", "east")
+    ]
+    with pd.ExcelWriter(tmp_path / "hdx.xlsx") as book:
+        pd.DataFrame({"Licensing": ["Invented terms"]}).to_excel(book, sheet_name="TOU")
+        pd.DataFrame(rows[::-1]).to_excel(book, sheet_name="HRP_1", index=False)
+
+    panel = read_history(tmp_path / "hdx.xlsx", squares).panel
+
+    assert_array_equal(panel.series["events"], [[0, NAN, 0], [1, NAN, 1]])
+    with pytest.raises(MarchlandError, match="cannot be counted by week"):
+        read_history(tmp_path / "hdx.xlsx", squares, step="week")
+
+
+def test_overlapping_classes_of_totals_are_not_added(write):
+    month = {"admin2_code": "west", "reference_period_start": "2020-01-01", "fatalities": 0}
+    kinds = [("political_violence", 5, ""), ("civilian_targeting", 2, ""), ("demonstration", 1, "")]
+    kinds.append(("political_violence", 99, "bad code"))
+    path = write([{**month, "event_type": k, "events": n, "error": e} for k, n, e in kinds])
+
+    assert read_events(path).receipt.events == 6
+    assert read_events(path, types="political violence").receipt.events == 5
+    assert read_events(path, types="civilian targeting").receipt.events == 2
