@@ -1,7 +1,7 @@
 """The futures that a plan must serve: need by district, from a forecast or a run."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -35,6 +35,8 @@ class Futures:
         Recent observed stretches as long as the horizon, shape (district, stretch).
     periods, past_periods
         The labels of the periods that each covers.
+    inputs, record
+        The files that were read, and the ``run.json`` of their folder.
     """
 
     world: World
@@ -44,6 +46,7 @@ class Futures:
     periods: list[str]
     past_periods: list[str]
     inputs: tuple[Path, ...] = ()
+    record: dict[str, Any] = field(default_factory=dict)
 
 
 def read_futures(folder: PathLike, weight: Weight, population: Any = None) -> Futures:
@@ -52,7 +55,8 @@ def read_futures(folder: PathLike, weight: Weight, population: Any = None) -> Fu
     from pyogrio.errors import DataSourceError
 
     folder = Path(folder)
-    command = read_record(folder).get("command")
+    record = read_record(folder)
+    command = record.get("command")
     if command not in ("forecast", "run", "demo"):
         raise MarchlandError(f"{folder} holds a {command}. Give the folder of a forecast or a run.")
     names = ("draws.parquet", "forecast.geojson")
@@ -66,8 +70,8 @@ def read_futures(folder: PathLike, weight: Weight, population: Any = None) -> Fu
         history = pd.read_parquet(paths[2]) if paths[2].exists() else None
         districts = gpd.read_file(paths[1])
         draws = _batches(paths[0], _measure(weight))
-        inputs = tuple(path for path in paths if path.exists())
-        return futures_from(draws, districts, history, weight, population, inputs)
+        futures = futures_from(draws, districts, history, weight, population)
+    return replace(futures, inputs=tuple(filter(Path.exists, paths)), record=record)
 
 
 def futures_from(
@@ -76,7 +80,6 @@ def futures_from(
     history: pd.DataFrame | None,
     weight: Weight,
     population: Any = None,
-    inputs: tuple[Path, ...] = (),
 ) -> Futures:
     """Sum tables laid out like a forecast's files. ``population(world)`` overrides the column."""
     measure = _measure(weight)
@@ -112,7 +115,6 @@ def futures_from(
         past=past,
         periods=list(map(str, sorted(periods))),
         past_periods=past_periods,
-        inputs=inputs,
     )
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from marchland.analysis.planning.depots import CURRENT, HELD_OUT, PAST, PLAN, TOP, Depots, Planner
 from marchland.analysis.reports.page import Page, number
+from marchland.scenarios.receipt import listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Basis
 
@@ -48,15 +49,18 @@ def plan_page(
     futures, asked = planner.futures, planner.settings
     page = Page(f"Supplies for {_span(futures.periods)}", plan.finding, kind="Supply plan")
     barred = [futures.world.names[int(district)] for district in banned]
+    if note := futures.record.get("settings", {}).get("note"):
+        page.caution(note)
+    files = listed([each["file"] for each in futures.record.get("inputs", [])], NAMED)
     page.facts(
         "What the plan rests on",
         {
+            "Source": f"A {futures.record['command']} from {files}" if files else "Given draws",
             "Futures": f"{futures.draws.shape[1]:,} simulated for {len(futures.world):,} "
             "districts: half to choose, half to test",
             "Units needed": f"{asked.per_unit:g} for each {UNITS[asked.weight]}",
             "Candidates": f"{candidates:,} sites" + (", current sites kept" if asked.keep else ""),
-            "No-go districts": ", ".join(barred[:NAMED] or ["none"])
-            + (f" and {len(barred) - NAMED} more" if len(barred) > NAMED else ""),
+            "No-go districts": listed(barred, NAMED) or "none",
         },
     )
     if not by_road:

@@ -133,9 +133,10 @@ class SitingProblem:
                 if self.capacity[sites].sum() >= 1:
                     other = self._relocated(self.assign(sites))
                     best = min(best, other, key=lambda layout: layout.mean_cost)
-            unserved = 1 - sum(
-                _served(self.cost[site], self.need, prices, self.capacity[site]) for site in sites
-            )
+            shares = np.empty((len(sites), len(prices)))
+            for site, own in zip(sites, shares, strict=True):
+                _serve(self.cost[site], self.need, prices, self.capacity[site], own)
+            unserved = 1 - shares.sum(axis=0)
             slope = self.need @ unserved**2
             if not slope or pace < 1e-3 or bound >= best.mean_cost * (1 - TOLERANCE):
                 break
@@ -201,9 +202,8 @@ class SitingProblem:
 
 
 @kernel
-def _served(cost: Array, need: Array, prices: Array, capacity: float) -> Array:
-    """The share of each district that a site serves: those that pay best, until it is full."""
-    shares = np.zeros(len(cost))
+def _serve(cost: Array, need: Array, prices: Array, capacity: float, shares: Array) -> None:
+    """Fill in the share of each district that a site serves: the best payers, until it is full."""
     load = 0.0
     for district in range(len(cost)):
         shares[district] = cost[district] < prices[district]
@@ -215,15 +215,14 @@ def _served(cost: Array, need: Array, prices: Array, capacity: float) -> Array:
             if need[district] > capacity:
                 shares[district] = capacity / need[district]
             capacity = max(capacity - need[district], 0.0)
-    return shares
 
 
 @kernel
 def _site_values(cost: Array, need: Array, prices: Array, capacity: Array, sites: Array) -> Array:
     """Each site's costs less its takings, if it serves what pays."""
-    values = np.zeros(len(sites))
+    values, shares = np.zeros(len(sites)), np.empty(len(need))
     for place, site in enumerate(sites):
-        shares = _served(cost[site], need, prices, capacity[site])
+        _serve(cost[site], need, prices, capacity[site], shares)
         value = 0.0
         for district in range(len(need)):
             value += shares[district] * need[district] * (cost[site, district] - prices[district])

@@ -25,6 +25,7 @@ RUNS = 16  # Up to this many districts are tried one at a time; more share as ma
 SHORTLIST = 4  # Budgets' worth of districts that pass the screening.
 FAR = 12  # Borders to cross before two districts count as unrelated.
 SEARCH_STEPS = 3
+WORTH_SHARING = 30_000_000  # District-steps that pay for starting processes.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,6 +69,8 @@ class Spending:
         """
         blocks = replicate_blocks(len(replicates), len(self.costs))
         numbers = [replicates[block.start : block.stop] for block in blocks]
+        if options.size * len(replicates) * self.steps < WORTH_SHARING:
+            workers = 1
         wholes, by_district = [], np.zeros(options.shape)
         for whole, sums in in_order(partial(self._block, options), numbers, workers):
             wholes.append(whole)

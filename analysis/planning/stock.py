@@ -44,7 +44,8 @@ def score(cost: Array, shares: Array, stock: Array, need: Array) -> dict[str, fl
             "distance_90": np.quantile(cost[used], 0.9, weights=flows[used], method="inverted_cdf"),
             "need_met": np.minimum(loads, stock[:, None]).sum() / total,
         }
-    return {**scores, "no_shortage": enough(loads, stock).all(axis=0).mean()}
+    scores["no_shortage"] = enough(loads, stock).all(axis=0).mean()
+    return {name: float(value) for name, value in scores.items()}
 
 
 def enough(loads: Array, stock: Array) -> Array:

@@ -182,3 +182,18 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
     assert "overwrite" in command("plan", folder, "--sites", 1, "--out", folder).stderr
     (folder / "draws.parquet").write_bytes(b"PAR1")
     assert command("plan", folder, "--sites", 2).exit_code == 1
+
+
+def test_the_baseline_of_a_run_serves_as_futures(command, tmp_path):
+    from marchland.analysis.sweeps.run import run
+    from marchland.scenarios.presets.fictional import demo_scenario
+
+    changes = {"run.replicates": 40, "run.steps": 4, "run.outcomes": ["events"]}
+    rows = run(demo_scenario(), settings=changes, out=tmp_path / "run", workers=1).results
+
+    result = plan(tmp_path / "run", 3)
+
+    choosing = rows.query("arm == 'baseline' and step > 0 and replicate % 2 == 0")
+    assert result.sites["expected_need"].sum() == pytest.approx(choosing["events"].sum() / 20)
+    assert set(result.scores["tested_on"]) == {"held-out futures", "real past"}
+    assert "no deaths" in command("plan", "run", "--sites", 3, "--weight", "deaths").stderr

@@ -1,0 +1,158 @@
+"""However a sweep is run or interrupted, it gives the same files."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+
+import pytest
+
+from marchland import MarchlandError
+from marchland.analysis.sweeps import cluster
+from marchland.analysis.sweeps.store import Store, open_store
+from marchland.analysis.sweeps.sweep import sweep
+
+POINTS = 192
+SCENARIO = f"""
+districts.links = [["a", "b"], ["b", "c"]]
+run = {{ steps = 30, replicates = 32, seed = 7, outcomes = ["unrest"] }}
+rules.society = {{ type = "cognitive_map", map = "map.csv", default_initial.uniform = [0, 1] }}
+interventions.jobs = {{ target = "jobs", push = 0.3 }}
+[sweep]
+"rules.society.gain" = {{ range = [0.1, 1], count = {POINTS} }}
+"""
+MAP = "source,target,weight\njobs,unrest,-0.3\nunrest,jobs,-0.2\n"
+
+
+def write_scenario(folder):
+    (folder / "map.csv").write_text(MAP, encoding="utf-8")
+    (folder / "scenario.toml").write_text(SCENARIO, encoding="utf-8")
+    return folder / "scenario.toml"
+
+
+def contents(folder):
+    names = ("outcomes.parquet", "effects.csv", "sensitivity.csv", "run.json")
+    return {name: (folder / name).read_bytes() for name in names}
+
+
+@contextmanager
+def started(*words, cwd):
+    command = [sys.executable, "-m", *map(str, words)]
+    with subprocess.Popen(command, cwd=cwd, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    sweep(write_scenario(folder), out=folder / "out", workers=1)
+    return folder / "out"
+
+
+@pytest.fixture
+def stored(monkeypatch):
+    """The points that this process stores, and functions to call after each batch."""
+    points, after, add = [], [], Store.add
+
+    def watched(store, batch):
+        batch = list(batch)
+        add(store, batch)
+        points.extend(point for point, _ in batch)
+        for function in after:
+            function()
+
+    monkeypatch.setattr(Store, "add", watched)
+    return points, after
+
+
+def test_a_killed_sweep_resumes_on_two_workers_to_the_same_files(uninterrupted, tmp_path, stored):
+    scenario, out = write_scenario(tmp_path), tmp_path / "out"
+    store, full = out / "points.sqlite", (uninterrupted / "points.sqlite").stat().st_size
+    with started("marchland", "sweep", scenario, "--out", out, "--workers", 1, cwd=tmp_path):
+        wait_for(lambda: store.exists() and store.stat().st_size > full / 4)
+    assert not (out / "outcomes.parquet").exists()
+
+    sweep(scenario, out=out, workers=2)
+
+    assert 0 < len(stored[0]) < POINTS
+    assert contents(out) == contents(uninterrupted)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_files(
+    uninterrupted, tmp_path, stored, require
+):
+    require(find_spec("distributed"), "needs the cluster extra")
+    from distributed import Client
+
+    scenario, card = write_scenario(tmp_path), tmp_path / "scheduler.json"
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    with ExitStack() as stack:
+        words = ("distributed.cli.dask_scheduler", "--port", 0, "--scheduler-file", card, *local)
+        stack.enter_context(started(*words, cwd=tmp_path))
+        wait_for(lambda: card.exists() and card.read_bytes().endswith(b"}"))
+        address = json.loads(card.read_bytes())["address"]
+        words = ("distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", *local)
+        workers = [stack.enter_context(started(*words, cwd=tmp_path)) for _ in range(2)]
+        client = stack.enter_context(Client(address, set_as_default=False))
+        client.wait_for_workers(2, timeout=120)
+        stored[1].append(lambda: len(stored[0]) > POINTS / 4 and workers[0].kill())
+
+        sweep(scenario, out=tmp_path / "out", cluster=address)
+
+        assert len(client.nthreads()) == 1
+    assert sorted(stored[0]) == list(range(POINTS))
+    assert contents(tmp_path / "out") == contents(uninterrupted)
+
+
+def test_a_malformed_cluster_address_is_explained(require):
+    require(find_spec("distributed"), "needs the cluster extra")
+    with pytest.raises(MarchlandError, match="No Dask scheduler"):
+        next(cluster.on_cluster(abs, [1], "unknown://127.0.0.1"))
+
+
+def test_a_moved_sweep_resumes_but_a_changed_one_is_refused(
+    uninterrupted, tmp_path, stored, command
+):
+    scenario, out = write_scenario(tmp_path), shutil.copytree(uninterrupted, tmp_path / "out")
+    words = ("sweep", scenario, "--out", out)
+
+    assert command(*words, "--set", "title=Renamed").exit_code == 0
+    assert not stored[0]
+    before = contents(out)
+    assert "Changed since: run.seed" in command(*words, "--seed", 8).stderr
+    assert "points of [sweep]" in command(*words, "--set", "sweep.run.steps=[5]").stderr
+    assert "is swept" in command(*words, "--set", "rules.society.gain=1").stderr
+    (tmp_path / "map.csv").write_text(MAP.replace("0.3", "0.4"), encoding="utf-8")
+    assert "the file map.csv" in command(*words).stderr
+    assert contents(out) == before
+
+    result = command(*words, "--restart", "--json", "--set", "sweep.rules.society.gain=[1, 99]")
+    assert result.exit_code == 1
+    assert json.loads(result.stdout)["failures"][0]["rules.society.gain"] == 99
+    assert stored[0] == [0]
+
+
+def test_an_input_that_changes_during_a_sweep_stops_it(tmp_path, stored):
+    scenario = write_scenario(tmp_path)
+    stored[1].append(lambda: (tmp_path / "map.csv").write_text(MAP + "\n", encoding="utf-8"))
+
+    with pytest.raises(MarchlandError, match=r"map\.csv changed during the sweep"):
+        sweep(scenario, workers=1)
+
+
+def test_two_sweeps_cannot_share_a_folder(tmp_path):
+    with open_store(tmp_path, {}, False), pytest.raises(MarchlandError, match="Another sweep"):
+        sweep(write_scenario(tmp_path), out=tmp_path)
