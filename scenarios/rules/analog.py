@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from marchland.scenarios.registry import Context, RuleSettings
-from marchland.scenarios.settings import OneOrMore, located
+from marchland.scenarios.settings import OneOrMore
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.rules.analog import paper
 from marchland.simulation.rules.analog.rule import Analog
@@ -51,19 +51,17 @@ class AnalogSettings(RuleSettings):
             keys |= {key: _PAPER[key] for key in _PAPER.keys() - self.model_fields_set}
         for key in ("outcomes", "own_only", "simulated"):
             keys[key] = tuple(keys[key])
+        meanings = {name: table.columns for name, table in context.tables.items()}
+        meanings |= {
+            name: (name,) for names in (*meanings.values(), self.simulated) for name in names
+        }
         groups = {}
         for group, names in keys["columns"].items():
-            with located(f"columns.{group}"):
-                groups[group] = tuple(c for name in names for c in self._expand(name, context))
+            for name in names:
+                if name not in meanings:
+                    raise MarchlandError(
+                        f"columns.{group}: {unknown('table or column', name, meanings)} "
+                        "List another rule's field under simulated too."
+                    )
+            groups[group] = tuple(column for name in names for column in meanings[name])
         return Analog(**{**keys, "columns": groups})
-
-    def _expand(self, name: str, context: Context) -> tuple[str, ...]:
-        known = [column for table in context.tables.values() for column in table.columns]
-        if name in known or name in self.simulated:
-            return (name,)
-        if name in context.tables:
-            return context.tables[name].columns
-        raise MarchlandError(
-            f"{unknown('table or column', name, (*context.tables, *known))} "
-            "List another rule's field under simulated too."
-        )

@@ -186,6 +186,12 @@ def test_one_step_forecasts_equal_brute_force(columns, match_zeros):
     assert_allclose(memory.one_step(panel, world, 27)["deaths"].ravel(), expected)
 
 
+def test_a_huge_validation_set_is_sampled_and_the_basis_says_so(monkeypatch):
+    world, panel = country()
+    monkeypatch.setattr("marchland.simulation.rules.analog.search.MAX_SCORED", 50)
+    assert "a sample of 50 of the last 108" in Analog().fit(panel, world).basis()[1].detail
+
+
 def test_a_run_is_one_step_forecasts_fed_back():
     world, panel = country()
     rule = Analog(columns=COLUMNS, ceiling=100).fit(panel.before(26), world)

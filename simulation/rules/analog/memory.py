@@ -114,8 +114,12 @@ class Memory:
             subject = f"Analog weights for {name}"
             listed = ", ".join(f"{key.replace('_', ' ')} {w:g}" for key, w in weights.items())
             if name in self.searches:
-                tried = len(self.searches[name].errors)
-                detail = f"The best of {tried:,} settings on the last periods: {listed}."
+                search = self.searches[name]
+                sample = f"a sample of {search.scored:,} of " * (search.scored < search.offered)
+                detail = (
+                    f"The best of {len(search.errors):,} settings on {sample}the last "
+                    f"{search.offered:,} district-{self.calendar.unit}s: {listed}."
+                )
                 items.append(Basis("fitted", subject, detail))
             else:
                 items.append(Basis("assumed", subject, f"Given: {listed}."))

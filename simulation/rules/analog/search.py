@@ -31,18 +31,25 @@ from marchland.simulation.rules.analog.layout import (
 )
 from marchland.simulation.rules.analog.library import Library
 from marchland.simulation.rules.analog.tiles import BATCH, TIED, batched, measure, tie_rank, tiled
+from marchland.simulation.streams import Random
 
 LEVELS = (0.1, 0.4, 0.9)
 DIVISORS = (1.0, 2.0, 3.0)
 MAX_GROUPS = 8
+MAX_SCORED = 12_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Search:
-    """Every setting that was tried, as arrays by weight name, and its mean absolute error."""
+    """Every setting that was tried, as arrays by weight name, and its mean absolute error.
+
+    ``scored`` of the ``offered`` validation rows were predicted.
+    """
 
     settings: dict[str, Array]
     errors: Array
+    scored: int
+    offered: int
 
     @property
     def best(self) -> dict[str, float]:
@@ -72,7 +79,13 @@ def grid(layout: Layout) -> dict[str, Array]:
 def search_weights(
     layout: Layout, library: Library, trial: Library, outcome: str, match_zeros: bool = True
 ) -> Search:
-    """Score each setting by predicting the rows of ``trial`` one step ahead from ``library``."""
+    """Score each setting by predicting the rows of ``trial`` one step ahead from ``library``.
+
+    Each row meets the whole library. Beyond ``MAX_SCORED`` rows, a year of 1,000 districts, a
+    fixed sample stands in for them, so that time grows with the library alone.
+    """
+    luck = Random(0, "analog", 0, np.arange(1), len(trial)).uniform("validation")[:, 0]
+    scored = np.sort(luck.argsort()[:MAX_SCORED])
     settings = grid(layout)
     squares = np.ascontiguousarray(layout.block_weights(settings) ** 2)
     live = np.flatnonzero(library.scale)
@@ -81,7 +94,7 @@ def search_weights(
     errors = np.zeros(squares.shape[1])
     counts = trial.before[outcome]
     for active, pool in library.pools(outcome, match_zeros).items():
-        asking = np.flatnonzero((counts > 0) == active)
+        asking = scored[(counts[scored] > 0) == active]
         if not len(asking):
             continue
         members, starts = _distinct(library.vectors[pool.rows])
@@ -97,7 +110,8 @@ def search_weights(
             *boxes,
             errors,
         )
-    return Search(settings=settings, errors=errors / len(trial))
+    errors /= len(scored)
+    return Search(settings=settings, errors=errors, scored=len(scored), offered=len(trial))
 
 
 def _distinct(vectors: Array) -> tuple[Array, Array]:
