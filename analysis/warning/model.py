@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Self
 from zipfile import BadZipFile
 from zlib import error as ZlibError
@@ -16,10 +17,10 @@ from marchland.analysis.records import FORMAT_VERSION
 from marchland.analysis.warning.draws import draw_weeks, error_correlation, join_weeks
 from marchland.analysis.warning.explanations import Attributions
 from marchland.analysis.warning.gradients import TOLERANCE, integrated_gradients, shortfall
-from marchland.analysis.warning.network import Network
+from marchland.analysis.warning.network import Network, new_network
 from marchland.analysis.warning.presets import Design
 from marchland.analysis.warning.series import Scaling, TooShortError, Weekly, Windows
-from marchland.analysis.warning.training import initialize, predict, train_network
+from marchland.analysis.warning.training import predict, train_network
 from marchland.scenarios.files import PathLike, replacing
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
@@ -57,29 +58,32 @@ class WarningModel:
     losses: list[list[float]]
 
     @classmethod
-    def train(cls, series: Weekly, design: Design, seed: int = 0, progress: bool = False) -> Self:
+    def train(
+        cls,
+        series: Weekly,
+        design: Design,
+        seed: int = 0,
+        progress: bool = False,
+        label: str = "Training",
+    ) -> Self:
         """Train on ``series``. Its last weeks only decide when to stop."""
         split = len(series) - design.validation
         series = series.only(np.any(series.deaths[:, : max(split, 0)] > 0, axis=1))
         if len(series) < design.weeks_needed or not series.places:
             raise TooShortError(design)
         series = series.with_features(series.before(split).occurring())
-        past = series.values[:, :split]
-        counts = ~np.any((past < 0) | (past % 1 > 0), axis=(0, 1)) & (design.head == "mixture")
-        _check_counts(series, counts)
-        if len(series.features) == 1 and design.attention:
-            raise MarchlandError("There are deaths but no other feature. Add a column of events.")
-        scaling = Scaling.fit(past, counts)
+        uncounted = np.any((series.values < 0) | (series.values % 1 > 0), axis=(0, 1))
+        counts = ~uncounted & (design.head == "mixture")
+        scaling = Scaling.fit(series.values[:, :split], counts)
         windows = Windows(series, scaling, design)
         training, validation = windows.origin + design.horizon <= split, windows.origin >= split
         if not (training.any() and validation.any()):
             raise TooShortError(design)
         networks, losses = [], []
-        with progress_bar("Training", design.networks * design.rounds, progress) as advance:
+        with progress_bar(label, design.networks * design.rounds, progress) as advance:
             for number in range(design.networks):
                 random = np.random.default_rng([seed, number])
-                key = jax.random.key(random.integers(2**31))
-                network = initialize(tuple(counts.tolist()), design, key)
+                network = new_network(tuple(counts.tolist()), design, random)
                 network, loss = train_network(
                     network, windows, training, validation, design, random, advance
                 )
@@ -172,7 +176,8 @@ class WarningModel:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read a model that :meth:`save` wrote."""
+        """Read a model that :meth:`save` wrote, or the one in a folder of warnings."""
+        path = Path(path, "model.npz") if Path(path).is_dir() else path
         try:
             with np.load(path, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
@@ -189,7 +194,7 @@ class WarningModel:
     def _from(cls, about: dict, file: np.lib.npyio.NpzFile) -> Self:
         design = Design.model_validate(about.pop("design"))
         scaling = Scaling(*(file[key] for key in ("logged", *PER_PLACE)))
-        blank = initialize(tuple(scaling.logged.tolist()), design, jax.random.key(0))
+        blank = new_network(tuple(scaling.logged.tolist()), design, np.random.default_rng(0))
         weights, structure = eqx.partition((blank,) * design.networks, eqx.is_array)
         leaves, tree = jax.tree.flatten(weights)
         leaves = [file[f"arr_{n}"].reshape(leaf.shape) for n, leaf in enumerate(leaves)]

@@ -3,6 +3,9 @@
 A window has the shape (week, feature), with the oldest week first and deaths as the last feature.
 """
 
+from math import prod
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -42,7 +45,6 @@ class Encoder(eqx.Module):
     attention: eqx.nn.MultiheadAttention
     feed: eqx.nn.MLP
     norms: tuple[eqx.nn.LayerNorm, eqx.nn.LayerNorm]
-    dropout: float = eqx.field(static=True)
 
     def __init__(self, width: int, design: Design, key: Array) -> None:
         first, second = jax.random.split(key)
@@ -54,11 +56,8 @@ class Encoder(eqx.Module):
             width, width, design.encoder_width, 1, ACTIVATIONS[design.activation], key=second
         )
         self.norms = (eqx.nn.LayerNorm(width), eqx.nn.LayerNorm(width))
-        self.dropout = design.dropout
 
-    def __call__(self, tokens: Array, key: Array | None) -> Array:
-        drop = eqx.nn.Dropout(self.dropout, inference=key is None)
-        kept = drop(jnp.ones((2, *tokens.shape)), key=key)
+    def __call__(self, tokens: Array, kept: Any) -> Array:
         tokens = jax.vmap(self.norms[0])(tokens + kept[0] * self.attention(tokens, tokens, tokens))
         return jax.vmap(self.norms[1])(tokens + kept[1] * jax.vmap(self.feed)(tokens))
 
@@ -70,25 +69,25 @@ class Transformer(eqx.Module):
     encoder: Encoder
     unflatten: eqx.nn.Linear
     decoder: Residual
-    design: Design = eqx.field(static=True)
+    tokens: int = eqx.field(static=True)
+    horizon: int = eqx.field(static=True)
 
     def __init__(self, features: int, outputs: int, design: Design, key: Array) -> None:
         keys = jax.random.split(key, 4)
         patch, width, wide = design.patch, design.projection_width, design.decoder_width
-        self.projection = Residual((patch * (features - 1), width, width), "linear", keys[0])
+        self.projection = Residual((patch * max(features - 1, 1), width, width), "linear", keys[0])
         self.encoder = Encoder(width + patch, design, keys[1])
-        flat = design.lookback // patch * (width + patch)
-        self.unflatten = eqx.nn.Linear(flat, design.horizon * wide, key=keys[2])
+        self.unflatten = eqx.nn.Linear(prod(design.tokens), design.horizon * wide, key=keys[2])
         self.decoder = Residual((wide, wide, outputs), design.activation, keys[3])
-        self.design = design
+        self.tokens, self.horizon = design.tokens[0], design.horizon
 
-    def __call__(self, window: Array, key: Array | None) -> Array:
-        count = self.design.lookback // self.design.patch
-        projected = self.projection(window[:, :-1].reshape(count, -1))
+    def __call__(self, window: Array, kept: Any) -> Array:
+        features = window[:, :-1] if window.shape[1] > 1 else window
+        projected = self.projection(features.reshape(self.tokens, -1))
         projected += positional_encoding(*projected.shape)
-        tokens = jnp.concatenate([projected, window[:, -1].reshape(count, -1)], axis=1)
-        encoded = self.unflatten(self.encoder(tokens, key).ravel())
-        return self.decoder(encoded.reshape(self.design.horizon, -1))
+        tokens = jnp.concatenate([projected, window[:, -1].reshape(self.tokens, -1)], axis=1)
+        encoded = self.unflatten(self.encoder(tokens, kept).ravel())
+        return self.decoder(encoded.reshape(self.horizon, -1))
 
 
 class Network(eqx.Module):
@@ -104,16 +103,42 @@ class Network(eqx.Module):
     head: MixtureHead | SingleHead
 
     def __init__(self, counts: tuple[bool, ...], design: Design, key: Array) -> None:
-        head = MixtureHead(counts, design) if design.head == "mixture" else SingleHead(design)
-        self.head = head
+        self.head = head = _head(counts, design)
         self.transformer = (
             Transformer(len(counts), head.outputs, design, key) if design.attention else None
         )
 
-    def __call__(self, window: Array, scale: Array, key: Array | None = None) -> Mixture:
-        """Forecast from a scaled window and the low and span of deaths. A key turns dropout on."""
-        decoded = 0.0 if self.transformer is None else self.transformer(window, key)
+    def __call__(self, window: Array, scale: Array, kept: Any = (1, 1)) -> Mixture:
+        """Forecast from a scaled window and the low and span of deaths.
+
+        In training, ``kept`` holds the two dropout masks of the encoder.
+        """
+        decoded = 0.0 if self.transformer is None else self.transformer(window, kept)
         return self.head(decoded, window, scale)
+
+
+def new_network(counts: tuple[bool, ...], design: Design, random: np.random.Generator) -> Network:
+    """An untrained network, with each dense layer uniform within 1 / sqrt(inputs) of zero.
+
+    NumPy draws the weights, because JAX would spend seconds compiling its generator.
+    """
+
+    def filled(layer: Any) -> Any:
+        if isinstance(layer, eqx.nn.LayerNorm):
+            return eqx.nn.LayerNorm(layer.shape)
+        if not isinstance(layer, eqx.nn.Linear):
+            return layer
+        bound = layer.weight.shape[1] ** -0.5
+        return jax.tree.map(lambda w: random.uniform(-bound, bound, w.shape).astype(w.dtype), layer)
+
+    outline = eqx.filter_eval_shape(lambda: Network(counts, design, jax.random.key(0)))
+    layers = (eqx.nn.Linear, eqx.nn.LayerNorm)
+    network = jax.tree.map(filled, outline, is_leaf=lambda node: isinstance(node, layers))
+    return eqx.tree_at(lambda each: each.head, network, _head(counts, design))
+
+
+def _head(counts: tuple[bool, ...], design: Design) -> MixtureHead | SingleHead:
+    return MixtureHead(counts, design) if design.head == "mixture" else SingleHead(design)
 
 
 def positional_encoding(count: int, width: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The sizes and training settings of a warning model, and the named sets of them."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -65,10 +66,14 @@ class Design(Settings):
             raise ValueError(f"lookback must be a multiple of patch, which is {self.patch}.")
         if min(self.validation, self.lookback) < self.horizon:
             raise ValueError(f"lookback and validation must be at least horizon, {self.horizon}.")
-        flat = self.lookback // self.patch * (self.projection_width + self.patch)
-        if flat * self.horizon * self.decoder_width * self.networks > MAX_WEIGHTS:
+        if prod(self.tokens) * self.horizon * self.decoder_width * self.networks > MAX_WEIGHTS:
             raise ValueError(f"The model would have over {MAX_WEIGHTS:,} weights. Narrow it.")
         return self
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """The number of tokens in the encoder, and their width."""
+        return self.lookback // self.patch, self.projection_width + self.patch
 
     @property
     def weeks_needed(self) -> int:

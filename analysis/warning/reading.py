@@ -75,7 +75,7 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
     numeric = [name for name in others if np.isfinite(numbers(table[name], strict=False)).any()]
     features = {name: numbers(table[name]) for name in sorted(numeric)} | {"deaths": toll}
 
-    since, until = settings._window()
+    since, until = settings.window()
     kept = (days >= (since or days.min())) & (days + 6 <= (until or days.max() + 6))
     if not kept.any():
         raise MarchlandError(f"The weeks run from {days.min()} to {days.max()}. Widen the dates.")

@@ -1,7 +1,6 @@
 """Training one network by maximum likelihood, with early stopping."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import equinox as eqx
@@ -19,7 +18,6 @@ from marchland.simulation.arrays import Array
 STEPS = 50
 CHUNK = 128
 VALIDATION_WINDOWS = 2048
-initialize = eqx.filter_jit(Network)
 
 
 def train_network(
@@ -35,16 +33,22 @@ def train_network(
 
     ``training`` and ``validation`` say which of the windows serve which purpose.
     """
-    optimizer, step = _stepper(design)
+    gaussian, masks = design.head == "gaussian", (design.batch, 2, *design.tokens)
     weights, structure = eqx.partition(network, eqx.is_array)
-    state = (weights, weights, optimizer.init(weights))
+    state = (weights, weights, _optimizer(0.0, 0.0).init(weights))
     held = windows[windows.sample(validation, VALIDATION_WINDOWS, random)]
     best, best_round, lowest, losses = network, 0, np.inf, []
     for number in range(design.rounds):
-        for chosen in windows.sample(training, STEPS * design.batch, random).reshape(STEPS, -1):
-            state = step(state, structure, *windows[chosen], random.integers(2**31, size=1))
+        batches = windows.sample(training, STEPS * design.batch, random).reshape(STEPS, -1)
+        for step, chosen in enumerate(batches, number * STEPS):
+            pace = design.learning_rate * min(1, 2 - 2 * step / (design.rounds * STEPS))
+            rates = np.array([pace, design.weight_decay, design.averaging], np.float32)
+            kept = (random.random(masks, np.float32) >= design.dropout) / np.float32(
+                1 - design.dropout
+            )
+            state = _step(state, structure, (*windows[chosen], kept), rates, gaussian)
         average = eqx.combine(state[1], structure)
-        losses.append(float(_loss(predict(average, *held[:2]), held[2], design)))
+        losses.append(float(_loss(predict(average, *held[:2]), held[2], gaussian)))
         advance(1)
         if losses[-1] < lowest:
             best, best_round, lowest = average, number, losses[-1]
@@ -67,36 +71,31 @@ def _predict(network: Network, inputs: Array, scales: Array) -> Mixture:
 
 
 @eqx.filter_jit
-def _loss(forecast: Mixture, deaths: Array, design: Design) -> jax.Array:
+def _loss(forecast: Mixture, deaths: Array, gaussian: bool) -> jax.Array:
     """The mean negative log-likelihood of the observed weeks."""
-    logs = forecast.log_likelihood(jnp.nan_to_num(deaths), design.head == "gaussian")
+    logs = forecast.log_likelihood(jnp.nan_to_num(deaths), gaussian)
     return -logs.mean(where=jnp.isfinite(deaths))
 
 
-@cache
-def _stepper(design: Design) -> tuple[optax.GradientTransformation, Callable[..., Any]]:
-    """The optimizer and its compiled step, which every network of one design shares."""
-    half = max(design.rounds * STEPS // 2, 1)
-    schedule = optax.linear_schedule(design.learning_rate, 0.0, half, transition_begin=half)
-
+def _optimizer(learning_rate: Any, weight_decay: Any) -> optax.GradientTransformation:
     def in_transformer(weights: Network) -> Any:
         return jax.tree.map_with_path(lambda path, _: path[0].name == "transformer", weights)
 
-    optimizer = optax.chain(
-        optax.clip_by_global_norm(1.0),
-        optax.adamw(schedule, weight_decay=design.weight_decay, mask=in_transformer),
-    )
+    adam = optax.adamw(learning_rate, weight_decay=weight_decay, mask=in_transformer)
+    return optax.chain(optax.clip_by_global_norm(1.0), adam)
 
-    @eqx.filter_jit
-    def step(state: Any, structure: Network, x: Array, scales: Array, y: Array, seed: Array) -> Any:
-        weights, average, moments = state
-        keys = jax.random.split(jax.random.key(seed[0]), len(x))
 
-        def loss(weights: Network) -> jax.Array:
-            return _loss(jax.vmap(eqx.combine(weights, structure))(x, scales, keys), y, design)
+@eqx.filter_jit
+def _step(state: Any, structure: Network, batch: Any, rates: Array, gaussian: bool) -> Any:
+    """One step of Adam. The rates are an array, so that changing them compiles nothing anew."""
+    (weights, average, moments), (inputs, scales, deaths, kept) = state, batch
+    learning_rate, weight_decay, averaging = rates
 
-        updates, moments = optimizer.update(jax.grad(loss)(weights), moments, weights)
-        weights = optax.apply_updates(weights, updates)
-        return weights, optax.incremental_update(weights, average, 1 - design.averaging), moments
+    def loss(weights: Network) -> jax.Array:
+        forecast = jax.vmap(eqx.combine(weights, structure))(inputs, scales, kept)
+        return _loss(forecast, deaths, gaussian)
 
-    return optimizer, step
+    optimizer = _optimizer(learning_rate, weight_decay)
+    updates, moments = optimizer.update(jax.grad(loss)(weights), moments, weights)
+    weights = optax.apply_updates(weights, updates)
+    return weights, optax.incremental_update(weights, average, 1 - averaging), moments

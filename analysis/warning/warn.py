@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from marchland.analysis.warning.model import WarningModel
 
 EXTRA = ("jax", "equinox", "optax")
-MAX_DRAWN = 100_000_000
+MAX_DRAWN = 50_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -180,7 +180,7 @@ def warn(
     if week is not None and not 1 <= week <= design.horizon:
         raise MarchlandError(f"Explain a week between 1 and {design.horizon}, not {week}.")
     for place in explain:
-        series.find(place)  # A misspelling is told before the training, not after it.
+        series.violent().find(place)  # A misspelling is told before training, not after it.
 
     trained = kind.train(series, design, seed, progress) if saved is None else saved
     ready = trained.ready(series)
@@ -230,12 +230,17 @@ def _backtest(
 ) -> pd.DataFrame:
     """Score a saved model on the weeks since, or else a twin trained before the first origin."""
     design, models = model.design, {TRANSFORMER: model}
-    earliest = design.weeks_needed if fresh else series.calendar.step_of(model.last_week) + 1
+    # A twin that saw under half of the history would say little about the model.
+    enough = max(design.weeks_needed, len(series) // 2)
+    earliest = enough if fresh else series.calendar.step_of(model.last_week) + 1
     origins = last_origins(series, design, max(earliest, design.lookback)) if wanted else range(0)
     if fresh and origins:
         designs = {TRANSFORMER: design, SKIP: design.skip_alone()}
         past = series.before(origins[0])
-        models = {name: model.train(past, each, seed, progress) for name, each in designs.items()}
+        models = {
+            name: model.train(past, each, seed, progress, f"Backtest: {name}")
+            for name, each in designs.items()
+        }
     return score_origins(series, models, origins, escalation, seed)
 
 
