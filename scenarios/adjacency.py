@@ -47,7 +47,11 @@ def shared_borders(shapes: Array, tolerance_km: float) -> Array:
     pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & ~np.isin(pairs @ code, exact @ code)]
     shapely.prepare(flat)
     pairs = pairs[shapely.dwithin(flat[pairs[:, 0]], flat[pairs[:, 1]], tolerance_km)]
-    linked = _run_together(flat, pairs, tolerance_km)
+    linked = _contact(flat, pairs, tolerance_km)[0] > CORNER_LENGTHS * tolerance_km
+    # A shorter border counts if the outlines keep much closer, unlike corners that overlap.
+    close = tolerance_km / 10
+    length, width = _contact(flat, pairs[~linked], close)
+    linked[~linked] = (length > CORNER_LENGTHS * close) & (width < 1.5 * close)
     short = pairs[~linked]
     along = shapely.relate_pattern(shapes[short[:, 0]], shapes[short[:, 1]], "F***1****")
     return np.concatenate([exact, pairs[linked], short[along]])
@@ -69,16 +73,17 @@ def _sharing_a_segment(shapes: Array) -> Array:
     return np.column_stack(np.divmod(np.unique(pairs @ [len(shapes), 1]), len(shapes)))
 
 
-def _run_together(flat: Array, pairs: Array, tolerance_km: float) -> Array:
-    """Whether each pair is within half the tolerance of the same long strip of ground."""
+def _contact(flat: Array, pairs: Array, tolerance_km: float) -> tuple[Array, Array]:
+    """The length and width of the ground within half the tolerance of both shapes of a pair."""
     used = np.unique(pairs)
     grown = np.empty(len(flat), dtype=object)
     simple = shapely.simplify(flat[used], tolerance_km / 20)
     grown[used] = shapely.buffer(simple, tolerance_km / 2, quad_segs=2)
     common = shapely.intersection(grown[pairs[:, 0]], grown[pairs[:, 1]])
     west, south, east, north = shapely.bounds(common).T
-    extent = np.hypot(east - west, north - south)
-    return (extent > CORNER_LENGTHS * tolerance_km) & (shapely.area(common) > 0)
+    area = shapely.area(common)
+    length = np.where(area > 0, np.hypot(east - west, north - south), np.nan)
+    return length, area / length
 
 
 def on_sphere(latitude: Array, longitude: Array) -> Array:

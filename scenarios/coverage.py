@@ -160,7 +160,8 @@ class Coverage:
 
     def silences(self) -> list[str]:
         """A note on the longest run of years with no row, which one mistyped date can cause."""
-        length, start = max((span.longest_gap(self.until) for span in self.spans), default=(0, 0))
+        gaps = (span.longest_gap(self.until) for span in self.spans if not span.exact)
+        length, start = max(gaps, default=(0, 0))
         if length < LONG_SILENCE_DAYS:
             return []
         return [f"No row is dated between {start} and {start + length}, so that counts as peace."]

@@ -99,6 +99,12 @@ class Gazetteer:
         found = self.candidates(label, province)
         if found:
             return f"{label!r} (several districts: {', '.join(self.world.ids[n] for n in found)})"
-        close = get_close_matches(label, (*self.world.names, *self.world.ids), n=1)
+        provinces = self.world.provinces or ("",) * len(self.world)
+        known = bare(province) in self.provinces
+        near = [
+            at for at, each in enumerate(provinces) if not known or bare(each) == bare(province)
+        ]
+        names = [labels[at] for labels in (self.world.names, self.world.ids) for at in near]
+        close = get_close_matches(_UNIT_WORD.sub("", label), names, n=1)
         where = f" in {province}" if province else ""
         return f"{label!r}{where}" + (f" (did you mean {close[0]!r}?)" if close else "")

@@ -11,7 +11,7 @@ from pydantic import Field
 from marchland.scenarios import spatial
 from marchland.scenarios.adjacency import KM_PER_DEGREE
 from marchland.scenarios.geography import Districts
-from marchland.scenarios.names import NOT_FOUND, Gazetteer
+from marchland.scenarios.names import NOT_FOUND, Gazetteer, fold
 from marchland.scenarios.readers.event_rows import PRECISE, PROVINCE, swap_remedy
 from marchland.scenarios.readers.events import Events
 from marchland.scenarios.readers.labels import distinct, per_label
@@ -57,9 +57,8 @@ class PlacementSettings(Settings):
             )
         labels = _labels(frame, districts)
         vague = self.too_vague(frame["precision"].to_numpy(), districts)
-        # The coordinates beside a province's totals are only its center.
         by_point = frame["latitude"].notna().to_numpy() & (districts.world.centers is not None)
-        by_point &= not (events.totals and bool(labels))
+        by_point &= not needs_provinces(events)
         by_name = ~by_point & ~vague
         position, notes = np.full(len(frame), NOT_FOUND), list[str]()
         unnamed = by_name.copy()
@@ -77,7 +76,7 @@ class PlacementSettings(Settings):
             "no coordinates or district": unnamed,
             UNMATCHED: lost,
         }
-        abroad = lost & by_point & ~_at_home(frame["country"], position)
+        abroad = lost & ~_at_home(frame["country"], position)
         reasons = {"in another country than the districts": abroad, **reasons}
         remedy = (
             f"{' '.join(notes)} Are these the wrong country's boundaries? Otherwise name the "
@@ -113,9 +112,8 @@ class PlacementSettings(Settings):
                 )
         position[stray] = spatial.nearest(districts, latitude[stray], longitude[stray], reach)
         found = position != NOT_FOUND
-        if _best_share(country, position) < HARDLY and not _inland(
-            districts, latitude[found], longitude[found]
-        ):
+        doubtful = inside < HARDLY and _best_share(country, position) < 0.5
+        if doubtful and not _inland(districts, latitude[found], longitude[found]):
             raise _elsewhere(events, districts, int(found.sum()))
         moved = (stray & found).sum()
         note = f"outside every shape went to the nearest district within {reach:g} km."
@@ -174,7 +172,9 @@ def _by_center(
 
 def needs_provinces(events: Events) -> bool:
     """Whether the rows name nothing finer than a province."""
-    finer = {"district", "district_code", "location"} | (set() if events.totals else {"latitude"})
+    # The coordinates beside ACLED's weekly totals are only the province's center.
+    centered = "centroid" in fold(events.columns.get("latitude", ""))
+    finer = {"district", "district_code", "location"} | (set() if centered else {"latitude"})
     named = events.columns.keys()
     return bool(named & {"province", "province_code"}) and not named & finer
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ class Table:
         """Whether the rows have dates."""
         return "first" in self.rows
 
-    @property
+    @cached_property
     def sectors(self) -> tuple[str, ...]:
         """The sectors, in alphabetical order."""
         return tuple(sorted({*self.rows["sector"].unique()} - {""}))
@@ -68,7 +69,13 @@ class Table:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that hold numbers, and then each of them by sector, as ``amount:Health``."""
-        return (*self.cells, *(f"{name}:{each}" for name in self.cells for each in self.sectors))
+        return tuple(self._parts)
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[str, str]]:
+        """The file's column and the sector behind each of :attr:`columns`."""
+        whole = {name: (name, "") for name in self.cells}
+        return whole | {f"{n}:{each}": (n, each) for n in self.cells for each in self.sectors}
 
     def values(
         self, column: str, *, before: np.datetime64 | None = None, complete: bool = True
@@ -133,8 +140,7 @@ class Table:
 
     def _column(self, column: str) -> pd.DataFrame:
         """The rows of a column, with their ``value``, in an order that ignores the file's."""
-        parts = {name: (name, "") for name in self.cells}
-        parts |= {f"{name}:{each}": (name, each) for name in self.cells for each in self.sectors}
+        parts = self._parts
         found = parts.get(column) or {fold(name): parts[name] for name in parts}.get(fold(column))
         if found is None:
             raise unknown(f"column of numbers in {self.source}:", column, parts)

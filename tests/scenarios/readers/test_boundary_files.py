@@ -50,11 +50,12 @@ def test_a_corner_is_no_border_but_gaps_overlaps_and_unshared_vertices_are(geojs
         ({"id": "f"}, (2.00001, 0.80001, 3, 2)),  # A corner across a gap.
         ({"id": "g"}, (1.999, -1, 3, 0.201)),  # A corner that overlaps.
         ({"id": "h"}, (-1, 0.5, 0, 0.5001)),  # An exact border of 11 m.
+        ({"id": "i"}, (-1, 0.7, -0.00001, 0.705)),  # A short border across a gap.
     )
 
     districts = read_districts(path)
 
-    assert links(districts) == {"ab", "ac", "ae", "ah"}
+    assert links(districts) == {"ab", "ac", "ae", "ah", "ai"}
     assert districts.world.islands == ("d", "f", "g")
     assert links(read_districts(path, tolerance_km=0)) == {"ab", "ae", "ah", "bg"}
 

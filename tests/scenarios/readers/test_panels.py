@@ -149,6 +149,15 @@ def test_a_province_of_unknown_name_is_found_by_its_center_or_is_missing(write, 
     assert_array_equal(lost.panel.series["events"], [[NAN, 29]])
 
 
+def test_other_countries_in_a_regional_file_leave_a_quiet_province_at_zero(write, squares):
+    abroad = [weekly("2020-02-01", 5, name, COUNTRY="Farland") for name in ("Highland", "A", "B")]
+
+    history = read_history(write(sum(abroad, weekly("2020-02-01", 5))), squares)
+
+    assert history.panel.series["events"].tolist() == [[0, 29]]
+    assert history.receipt.set_aside == {"in another country than the districts": 15}
+
+
 def test_a_monthly_workbook_joins_by_code_and_drops_its_unfinished_month(tmp_path, squares):
     rows = [
         {"Country": "Examplia", "Admin2": "Other", "Admin2 Pcode": code, "Month": month}

@@ -116,4 +116,6 @@ def test_real_files_that_do_not_belong_together_are_noticed(shared):
         placed(swapped, nigeria)
     with pytest.raises(MarchlandError, match="wrong country"):
         placed(data / "somalia" / "events.csv.gz", nigeria)
+    with pytest.raises(MarchlandError, match="wrong country"):
+        placed(data / "world" / "events.csv.gz", nigeria, countries="Cameroon")
     assert placed(rows, nigeria)[1].set_aside == {"located only to a province or country": 390}
