@@ -72,7 +72,7 @@ def score_origins(
             for name, past in pasts.items()
         } | naive_draws(lookback, design.horizon)
         for name, draws in forecasts.items():
-            found = _scores(draws, observed, lookback.any(axis=1), threshold)
+            found = _scores(draws, observed, lookback.sum(axis=1) > 0, threshold)
             rows.append({"origin": series.calendar.label(origin - 1), "model": name, **found})
     columns = ["origin", "model", *COUNTED_BY, *dict.fromkeys(COUNTED_BY.values())]
     return pd.DataFrame(rows, columns=columns)

@@ -1,6 +1,7 @@
 """Figures 2 to 4 of Macis and colleagues (2024), and those that go with them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from marchland.analysis.warning.series import Weekly
 
 SHOWN_WEEKS = 48
 TOP_FEATURES = 10
-BOXES = {
+BOXES: dict[str, Any] = {
     "patch_artist": True,
     "boxprops": {"facecolor": "#d5e9f6", "edgecolor": GRAY},
     "medianprops": {"color": COLORS[0], "linewidth": 2},

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
@@ -125,7 +125,7 @@ class WarningModel:
             )
         series = series.violent().with_features(self.features)
         _check_counts(series, self.scaling.logged)
-        whole = np.isfinite(series.values[:, -self.design.lookback :]).all(axis=(1, 2))
+        whole = np.all(np.isfinite(series.values[:, -self.design.lookback :]), axis=(1, 2))
         return series.only(whole & (len(series) >= self.design.lookback))
 
     def draws(self, series: Weekly, count: int, seed: int = 0) -> Array:
@@ -202,7 +202,7 @@ class WarningModel:
             **{**about, "features": tuple(about["features"]), "places": tuple(about["places"])},
             design=design,
             scaling=scaling,
-            networks=eqx.combine(tree.unflatten(jax.device_put(leaves)), structure),
+            networks=eqx.combine(jax.tree.unflatten(tree, jax.device_put(leaves)), structure),
             correlation=file["correlation"],
         )
 
@@ -241,7 +241,7 @@ def _attribute(network: Network, scale: Array, window: Array, flat: Array, chang
 
 
 @eqx.filter_jit
-def _gradient(network: Network, scale: Array, weeks: Array, points: Array) -> Array:
+def _gradient(network: Network, scale: Any, weeks: Array, points: Array) -> Array:
     return jax.vmap(jax.jacrev(lambda window: network(window, scale).expected()[weeks]))(points)
 
 

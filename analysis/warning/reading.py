@@ -7,6 +7,7 @@ import pandas as pd
 
 from marchland.analysis.warning.series import Weekly
 from marchland.scenarios.history import country_panel, read_history
+from marchland.scenarios.names import fold, tidy
 from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.events import EventSettings, EventSources, read_events
 from marchland.scenarios.readers.numbers import numbers, place_of
@@ -62,7 +63,14 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
     table = read_table(source, expect=(*PLACE, *WEEK, *DEATHS))
     place, week, deaths = (column(table, *names) for names in (PLACE, WEEK, DEATHS))
     days, toll = dates(week, order=settings.date_order), numbers(deaths, kind="count")
+    level = "district" if find_column(table, "district") else "country"
+    spellings = {cell: tidy(cell) for cell in place.unique()}
+    place = place.map(spellings)
+    # Punctuation tells districts' ids apart, as in 1.11 and 11.1.
+    same = fold if level == "country" else str.casefold
+    first = {same(name): name for name in reversed(spellings.values())}
     for cells, wrong, remedy in (
+        (place, ~place.isin(first.values()), "An earlier row spells it another way. Use one."),
         (place, place == "", "Name the place."),
         (week, np.isnat(days), "Give the week's first day."),
         (week, (days - days[0]).astype(int) % 7 != 0, "Start every week on the same weekday."),
@@ -101,6 +109,6 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
         features=tuple(features),
         calendar=calendar,
         values=values,
-        level="district" if find_column(table, "district") else "country",
+        level=level,
     )
     return series, facts

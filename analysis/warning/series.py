@@ -170,7 +170,8 @@ class Windows:
         self._scales, self._lookback = scaling.deaths, lookback
         self._inputs = sliding_window_view(scaled, lookback, axis=1).swapaxes(2, 3)
         self._targets = sliding_window_view(series.deaths.astype(np.float32), horizon, axis=1)
-        whole = sliding_window_view(np.isfinite(scaled).all(axis=-1), lookback, axis=1).all(axis=-1)
+        observed = np.all(np.isfinite(scaled), axis=-1)
+        whole = np.all(sliding_window_view(observed, lookback, axis=1), axis=-1)
         followed = np.isfinite(self._targets[:, lookback:]).any(axis=-1)
         self.place, first = np.nonzero(whole[:, :-horizon] & followed)
         self.origin = first + lookback

@@ -66,7 +66,7 @@ def predict(network: Network, inputs: Array, scales: Array) -> Mixture:
 
 
 @eqx.filter_jit
-def _predict(network: Network, inputs: Array, scales: Array) -> Mixture:
+def _predict(network: Network, inputs: Any, scales: Any) -> Mixture:
     return jax.vmap(network)(inputs, scales)
 
 

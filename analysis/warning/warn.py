@@ -165,7 +165,7 @@ def warn(
     escalation = Escalation(rise, more_deaths)
     if model is not None and (preset or settings):
         raise MarchlandError("A trained model has its own settings. Drop the preset and settings.")
-    saved = model if model is None or isinstance(model, kind) else kind.load(model)
+    saved = kind.load(model) if isinstance(model, str | OsPath) else model
     design = design_of(preset or "default", settings) if saved is None else saved.design
     sources = list(events) if isinstance(events, list | tuple) else [events]
     keys = keys if origin is None else {**keys, "until": origin}

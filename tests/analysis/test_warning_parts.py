@@ -128,6 +128,7 @@ def test_a_panels_absent_rows_and_empty_cells_are_missing(tmp_path):
     [
         ("01-20", "01-21", "row 3, column 'Week'.*same weekday"),
         ("01-20", "01-06", "row 3.*once"),
+        ("Borduria", "na", "row 4.*spells it another way"),
         (",7", ",-7", "row 4.*not negative"),
         ("1.5", "high", "row 2, column 'Price'.*not a number"),
         ("Fatalities", "Toll", "no column 'deaths'"),
@@ -162,7 +163,8 @@ def test_faulty_settings_are_refused(settings, words):
 
 
 def test_without_the_extra_the_command_says_what_to_install(tmp_path):
-    code = "import runpy, sys; sys.modules['jax'] = None; runpy.run_module('marchland', None, '__main__')"
+    code = "import runpy, sys; sys.modules['jax'] = None; "
+    code += "runpy.run_module('marchland', run_name='__main__')"
     words = [sys.executable, "-c", code, "warn", __file__]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
