@@ -10,6 +10,20 @@ ROUNDING = 1e-12
 
 
 @kernel
+def corners(tiles: Array, out: Array) -> None:
+    """Write each tile's least and greatest values to an array shaped (2, tile, column)."""
+    for tile in range(len(tiles)):
+        for column in range(tiles.shape[1]):
+            low, high = np.inf, -np.inf
+            for lane in range(WIDTH):
+                low, high = (
+                    min(low, tiles[tile, column, lane]),
+                    max(high, tiles[tile, column, lane]),
+                )
+            out[0, tile, column], out[1, tile, column] = low, high
+
+
+@kernel
 def add_boxes(
     low: Array, high: Array, columns: Array, point: Array, start: Array, out: Array
 ) -> int:

@@ -110,7 +110,9 @@ class Matcher:
             order = _similar_together(self.library.vectors, pool.rows, self.scale)
             tiles = tiled(self.library.vectors, pool.rows[order], self.scale)
             every, unscaled = np.arange(len(tiles)), np.ones(tiles.shape[1])
-            low, high = (tiled(end(tiles, axis=2), every, unscaled) for end in (np.min, np.max))
+            corners = np.empty((2, *tiles.shape[:2]))
+            bounds.corners(tiles, corners)
+            low, high = (tiled(corner, every, unscaled) for corner in corners)
             self._trees[pool] = (tiles, low, high, order)
         return self._trees[pool]
 

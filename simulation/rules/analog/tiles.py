@@ -29,10 +29,12 @@ def tiled(vectors: Array, rows: Array, scale: Array) -> Array:
 @kernel
 def _gather(vectors: Array, rows: Array, columns: Array, scale: Array, tiles: Array) -> None:
     for tile in range(len(tiles)):
-        for lane in range(WIDTH):
-            row = rows[min(tile * WIDTH + lane, len(rows) - 1)]
-            for place, column in enumerate(columns):
+        members = rows[tile * WIDTH : (tile + 1) * WIDTH]
+        for place, column in enumerate(columns):
+            for lane, row in enumerate(members):
                 tiles[tile, place, lane] = vectors[row, column] * scale[column]
+            for lane in range(len(members), WIDTH):
+                tiles[tile, place, lane] = tiles[tile, place, len(members) - 1]
 
 
 def batched(queries: Array) -> Array:
