@@ -62,6 +62,14 @@ def test_plain_probit_of_two_classes_is_their_normal_scores():
     assert_allclose(found, [stats.norm.ppf(0.1), -stats.norm.ppf(0.1)], atol=1e-4)
 
 
+def test_vectorized_normals_are_normal_and_independent():
+    values = np.empty((2, 200_000))
+    draws.fill_normal(values.ravel(), generator())
+    assert stats.kstest(values.ravel(), "norm").pvalue > 0.01
+    assert stats.kstest((values**2).sum(axis=0), stats.chi2(2).cdf).pvalue > 0.01
+    assert abs(np.corrcoef(values)[0, 1]) < 0.01
+
+
 @pytest.mark.parametrize("floor", [-1.0, 0.5, 9.0])
 def test_truncated_normal(floor):
     rng = generator()

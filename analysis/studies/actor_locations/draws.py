@@ -7,13 +7,45 @@ from typing import Any
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.arrays import Array, inlined
+from marchland.simulation.lanes import WIDTH, load, multiply_add, store
+from marchland.simulation.rules.armed_groups.modes import reordered
+from marchland.simulation.streams import philox
 
 CORRELATIONS = np.linspace(-0.998, 0.998, 999)
 _LOG_SPREAD = np.log1p(-(CORRELATIONS**2))
 
 
-@kernel
+@reordered
+def fill_normal(out: Array, rng: Any) -> None:
+    """Fill an even number of places with standard normal numbers, by Box and Muller's method.
+
+    Series stand in for the logarithm and the sine, to within 1e-14, so that the loop vectorizes.
+    """
+    key, half = np.int64(rng.random() * 2.0**53), len(out) // 2
+    first, second = out[:half], out[half:]
+    for place in range(half):
+        a, b, c, d = philox(key, place, 0, 0, 0)
+        whole = np.float64(np.int64(a << 20 | b >> 12)) + 0.5
+        # Its exponent, rounded so that what is left lies within a factor of root two of one.
+        power = np.float64(whole * np.sqrt(2.0)).view(np.int64) >> 52 << 52
+        near = np.int64(power).view(np.float64)
+        ratio = (whole - near) / (whole + near)
+        angle = (np.float64(np.int64(c << 20 | d >> 12)) * 2.0**-52 - 0.5) * (np.pi / 2)
+        series, sine = 0.0, 1.0
+        for order in range(19, 0, -2):
+            series = multiply_add(series, ratio * ratio, 1 / order)
+        for order in range(15, 1, -2):
+            sine = multiply_add(sine, angle * angle * (-1 / (order * (order - 1))), 1.0)
+        log = 2 * ratio * series + ((power >> 52) - 1023 - 52) * np.log(2.0)
+        sine *= angle
+        cosine = np.sqrt(1 - sine * sine)
+        for _ in range(2):  # From a quarter of the circle to all of it.
+            sine, cosine = 2 * sine * cosine, cosine * cosine - sine * sine
+        first[place], second[place] = np.sqrt(-2 * log) * sine, np.sqrt(-2 * log) * cosine
+
+
+@reordered
 def normal_above(floor: float, rng: Any) -> float:
     """A standard normal number above ``floor``. Far out, the proposal is Robert's (1995)."""
     while floor < 0.3:
@@ -30,15 +62,18 @@ def normal_above(floor: float, rng: Any) -> float:
 @inlined
 def _factor(matrix: Array) -> None:
     """Overwrite the upper triangle with U, where U'U is the matrix."""
-    size = np.uint64(len(matrix))
-    for pivot in range(size):
-        root = np.sqrt(matrix[pivot, pivot])
-        for column in range(pivot, size):
-            matrix[pivot, column] /= root
-        for row in range(pivot + np.uint64(1), size):
-            ratio, source, target = matrix[pivot, row], matrix[pivot], matrix[row]
-            for column in range(row, size):
-                target[column] -= ratio * source[column]
+    size = len(matrix)
+    for row in range(size):
+        scale = 0.0
+        for at in range(row, size, WIDTH):
+            left = load(matrix, row * size + at, size - at)
+            for above in range(row):
+                known = load(matrix, above * size + at, size - at)
+                left = multiply_add(known, -matrix[above, row], left)
+            if at == row:
+                store(matrix, row * size + at, size - at, left)
+                scale = 1 / np.sqrt(matrix[row, row])
+            store(matrix, row * size + at, size - at, left * scale)
 
 
 @inlined
@@ -50,7 +85,7 @@ def _back_substitute(upper: Array, vector: Array) -> None:
         vector[row] = left / upper[row, row]
 
 
-@kernel
+@reordered
 def gaussian(precision: Array, shift: Array, rng: Any) -> None:
     """Overwrite ``shift`` with a draw from N(precision^-1 shift, precision^-1).
 
@@ -65,7 +100,7 @@ def gaussian(precision: Array, shift: Array, rng: Any) -> None:
     _back_substitute(precision, shift)
 
 
-@kernel
+@reordered
 def precision_of(values: Array, rng: Any) -> Array:
     """The inverse covariance of the rows of ``values``, drawn by Bartlett's decomposition.
 
@@ -90,7 +125,7 @@ def precision_of(values: Array, rng: Any) -> Array:
     return drawn
 
 
-@kernel
+@reordered
 def correlation(count: int, squares: float, products: float, rng: Any) -> float:
     """The correlation of ``count`` pairs of unit normals, on a grid, under the arcsine prior."""
     weights, top = np.empty(len(CORRELATIONS)), -np.inf

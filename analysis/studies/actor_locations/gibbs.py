@@ -12,12 +12,16 @@ import numpy as np
 
 from marchland.analysis.studies.actor_locations.draws import (
     correlation,
+    fill_normal,
     gaussian,
     normal_above,
     precision_of,
 )
-from marchland.simulation.arrays import Array, inlined, kernel
-from marchland.simulation.lanes import WIDTH, load, multiply_add, splat, store
+from marchland.simulation.arrays import Array, inlined
+from marchland.simulation.lanes import load, multiply_add, store
+from marchland.simulation.rules.armed_groups.modes import reordered
+
+STRIP = 2048  # Cells that stay in the fastest cache while every term passes over them.
 
 
 class Data(NamedTuple):
@@ -26,7 +30,7 @@ class Data(NamedTuple):
     Attributes
     ----------
     covariates
-        Shape (term, cell).
+        Shape (term, cell), in single precision so that they fit in the cache.
     sign
         1 for a conflict, -1 for none and 0 for a cell that is held out.
     pairs, first_cell
@@ -72,13 +76,13 @@ class Chain(NamedTuple):
     rho: Array
 
 
-@kernel
+@reordered
 def run_chain(data: Data, chain: Chain, sweeps: int, asked: Array, rng: Any) -> tuple[Array, Array]:
     """Take sweeps. Give b and rho after each, and the mean chance in the ``asked`` cells.
 
     ``asked`` has one row a cell: the cell, its sender and its receiver.
     """
-    terms, actors = len(data.covariates), len(data.years)
+    terms, actors = len(data.prior), len(data.years)
     trace, chance = np.empty((sweeps, terms + 1)), np.zeros(len(asked))
     whitened, sums = np.empty(len(data.sign)), np.zeros((actors, actors))
     additive = chain.effects[terms:].reshape(actors, 2)
@@ -113,7 +117,7 @@ def _affinity(factors: Array, sender: int, receiver: int) -> float:
     return total
 
 
-@kernel
+@reordered
 def _draw_latent(
     data: Data, chain: Chain, additive: Array, whitened: Array, sums: Array, rng: Any
 ) -> None:
@@ -123,8 +127,7 @@ def _draw_latent(
     """
     latent, linear, sign, rho = chain.latent, chain.linear, data.sign, chain.rho[0]
     scale, boost = np.sqrt(1 - rho * rho), 1 / (1 - rho * rho)
-    for cell in range(len(whitened)):
-        whitened[cell] = rng.standard_normal()
+    fill_normal(whitened, rng)
     for pair in range(len(data.pairs)):
         i, j = data.pairs[pair, 0], data.pairs[pair, 1]
         out, back = _affinity(chain.factors, i, j), _affinity(chain.factors, j, i)
@@ -152,28 +155,21 @@ def _draw_latent(
         sums[i, j], sums[j, i] = total_out, total_back
 
 
-@kernel
+@reordered
 def _draw_effects(
     data: Data, chain: Chain, whitened: Array, sums: Array, additive_prior: Array, rng: Any
 ) -> None:
     """Draw b, a and c together, and refresh x'b."""
-    covariates, effects, rho = data.covariates, chain.effects, chain.rho[0]
-    (terms, cells), size = covariates.shape, len(effects)
-    precision, lanes, boost = np.empty((size, size)), np.empty(WIDTH), 1 / (1 - rho * rho)
+    effects, rho, terms, size = chain.effects, chain.rho[0], len(data.prior), len(chain.effects)
+    precision, boost = np.empty((size, size)), 1 / (1 - rho * rho)
     for row in range(size):
         effects[row] = 0.0
         for column in range(size):
             precision[row, column] = boost * (
                 data.gram[row, column] - rho * data.crossed[row, column]
             )
+    _multiply_left(whitened, data.covariates, effects)
     for term in range(terms):
-        total = splat(0.0)
-        for at in range(0, cells, WIDTH):
-            values = load(covariates, term * cells + at, cells - at)
-            total = multiply_add(values, load(whitened, at, cells - at), total)
-        store(lanes, 0, WIDTH, total)
-        for lane in range(WIDTH):
-            effects[term] += lanes[lane]
         for other in range(terms):
             precision[term, other] += data.prior[term, other]
     for i in range(len(sums)):
@@ -185,16 +181,32 @@ def _draw_effects(
             effects[at] += sums[i, j]
             effects[at + 1] += sums[j, i]
     gaussian(precision, effects, rng)
-    for at in range(0, cells, WIDTH):
-        total = splat(0.0)
-        for term in range(terms):
-            total = multiply_add(
-                load(covariates, term * cells + at, cells - at), effects[term], total
-            )
-        store(chain.linear, at, cells - at, total)
+    _multiply_right(data.covariates, effects, chain.linear)
 
 
-@kernel
+@reordered
+def _multiply_left(cells: Array, covariates: Array, out: Array) -> None:
+    for first in range(0, len(cells), STRIP):
+        strip = cells[first : first + STRIP]
+        for term in range(len(covariates)):
+            column, total = covariates[term, first : first + STRIP], 0.0
+            for cell in range(len(strip)):
+                total += strip[cell] * column[cell]
+            out[term] += total
+
+
+@reordered
+def _multiply_right(covariates: Array, slopes: Array, out: Array) -> None:
+    for first in range((len(out) - 1) // STRIP * STRIP, -1, -STRIP):  # The end is still in cache.
+        strip = out[first : first + STRIP]
+        strip[:] = 0.0
+        for term in range(len(covariates)):
+            column, slope = covariates[term, first : first + STRIP], slopes[term]
+            for cell in range(len(strip)):
+                strip[cell] += slope * column[cell]
+
+
+@reordered
 def _residuals(data: Data, chain: Chain, additive: Array, sums: Array) -> tuple[float, float]:
     """Total z - x'b - a - c by pair into ``sums``; give its squares and its pairs' products."""
     latent, linear = chain.latent, chain.linear
@@ -215,27 +227,45 @@ def _residuals(data: Data, chain: Chain, additive: Array, sums: Array) -> tuple[
     return squares, products
 
 
-@kernel
+@reordered
 def _draw_factors(years: Array, factors: Array, sums: Array, rho: float, rng: Any) -> None:
     """Draw the factors' covariance, then each actor's u and v together, given all the others."""
     actors, size = factors.shape
     rank, boost = size // 2, 1 / (1 - rho * rho)
     prior = precision_of(factors, rng)
     precision, shift = np.empty((size, size)), np.empty(size)
+    # An actor's u meets the others' v, and its v their u.
+    facing, outer = np.empty((actors, size)), np.empty((actors, size, size))
     for i in range(actors):
-        for row in range(size):
-            # An actor's u meets the others' v, and its v their u.
-            facing, total = (row + rank) % size, 0.0
-            for j in range(actors):
-                own, other = (sums[i, j], sums[j, i]) if row < rank else (sums[j, i], sums[i, j])
-                total += factors[j, facing] * (own - rho * other)
-            shift[row] = boost * total
-            for column in range(row, size):
-                across, total = (column + rank) % size, 0.0
-                for j in range(actors):
-                    total += years[i, j] * factors[j, facing] * factors[j, across]
-                alike = (row < rank) == (column < rank)
-                precision[row, column] = prior[row, column] + boost * total * (1 if alike else -rho)
+        _face(factors, i, rho, facing, outer)
+    for i in range(actors):
+        products = load(prior, 0, size * size)
+        sent = received = load(facing, 0, 0)
+        for j in range(actors):
+            added, other = load(outer, j * size * size, size * size), load(facing, j * size, size)
+            products = multiply_add(added, boost * years[i, j], products)
+            sent = multiply_add(other, sums[i, j] - rho * sums[j, i], sent)
+            received = multiply_add(other, sums[j, i] - rho * sums[i, j], received)
+        store(precision, 0, size * size, products)
+        store(shift, 0, size, received * boost)
+        store(shift, 0, rank, sent * boost)
         gaussian(precision, shift, rng)
         for row in range(size):
             factors[i, row] = shift[row]
+        _face(factors, i, rho, facing, outer)
+
+
+@inlined
+def _face(factors: Array, actor: int, rho: float, facing: Array, outer: Array) -> None:
+    """Note what an actor adds to the others' regressions: its v and u, and their products."""
+    size = factors.shape[1]
+    rank = size // 2
+    for axis in range(rank):
+        facing[actor, axis], facing[actor, rank + axis] = (
+            factors[actor, rank + axis],
+            factors[actor, axis],
+        )
+    for row in range(size):
+        for column in range(size):
+            mixing = 1.0 if (row < rank) == (column < rank) else -rho
+            outer[actor, row, column] = mixing * facing[actor, row] * facing[actor, column]

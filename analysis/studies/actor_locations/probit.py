@@ -55,12 +55,13 @@ class Posterior:
 
 def sample(cells: Cells, *, sweeps: int, seed: int | list[int], rank: int = 2) -> Posterior:
     """Keep ``sweeps`` sweeps of the Gibbs sampler, after a quarter as many to settle."""
+    assert rank in (0, 1, 2), "An actor's precision must fit in one vector."
     low, high = np.minimum(cells.sender, cells.receiver), np.maximum(cells.sender, cells.receiver)
     order = np.lexsort((cells.sender, cells.year, high, low))
     data = _arranged(cells, order)
     rng = np.random.Generator(np.random.SFC64(seed))
     actors, start = len(data.years), plain_probit(cells)
-    linear = (start[:, None] * data.covariates).sum(axis=0)
+    linear = np.einsum("ct,t", cells.covariates[order], start)
     chain = Chain(
         latent=linear.copy(),
         linear=linear,
@@ -116,14 +117,15 @@ def _arranged(cells: Cells, order: Array) -> Data:
     sender, receiver = cells.sender[order], cells.receiver[order]
     actors, rows = int(sender.max()) + 1, np.arange(len(order))
     roles = (np.ones(2 * len(rows)), (np.tile(rows, 2), np.r_[2 * sender, 2 * receiver + 1]))
-    blocks = [sparse.csr_array(cells.covariates[order]), sparse.csr_array(roles)]
+    covariates = cells.covariates[order].astype(np.float32)
+    blocks = [sparse.csr_array(covariates), sparse.csr_array(roles)]
     design = sparse.hstack(blocks, format="csr")
     pairs, first = np.unique(sender[::2] * actors + receiver[::2], return_index=True)
     years = np.zeros((actors, actors))
     np.add.at(years, (sender, receiver), 1)
     return Data(
-        covariates=np.ascontiguousarray(cells.covariates[order].T),
-        sign=np.nan_to_num(2 * cells.conflict[order] - 1),
+        covariates=covariates.T.copy(),
+        sign=np.nan_to_num(2 * cells.conflict[order] - 1).astype(np.int8),
         pairs=np.column_stack(np.divmod(pairs, actors)).astype(np.int64),
         first_cell=np.append(2 * first, len(order)).astype(np.int64),
         years=years,

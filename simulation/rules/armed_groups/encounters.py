@@ -102,8 +102,11 @@ class Encounters:
             others, first = np.unique(opponent[span][named], return_index=True)
             if len(others):
                 met[others] = self.time[event[span][named][first]]
-                rows = np.unique(np.concatenate([event[spans[other]] for other in others]))
-                known = np.maximum(self.time[rows], np.minimum(*met[self.sides[rows].T]))
+                parts = np.r_[tuple(spans[other] for other in others)]
+                # An event between two opponents is taken from the lower-numbered one only.
+                parts = parts[(met[opponent[parts]] == met[-1]) | (actor[parts] < opponent[parts])]
+                rows, since = event[parts], np.minimum(met[actor[parts]], met[opponent[parts]])
+                known = np.maximum(self.time[rows], since)
                 met[others] = met[-1]
                 found.append(self._histories(np.full(len(rows), number), rows, known))
         return Histories.joined(found)
