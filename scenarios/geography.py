@@ -1,5 +1,6 @@
 """The districts of a scenario: from boundaries, points, a list of links or a generator."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -23,11 +24,11 @@ Level = Literal["district", "province"]
 Link = tuple[str, str]
 
 NEAREST = 4
-#: The start of a publisher's id column, its credit and its terms.
+#: A column that marks a publisher, and the publisher's credit and terms.
 _PUBLISHERS = {
     "shapeid": "geoBoundaries (Runfola et al. 2020); its open files are CC BY 4.0",
-    "gid": "GADM, gadm.org; non-commercial use only, and no redistribution",
-    "adm": "P-codes of OCHA's Common Operational Datasets; terms vary by country",
+    r"gid\d": "GADM, gadm.org; non-commercial use only, and no redistribution",
+    r"adm(in)?\dpcode?": "P-codes of OCHA's Common Operational Datasets; terms vary by country",
 }
 
 
@@ -53,6 +54,7 @@ class Districts:
     source: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     linking: str = "as listed"
+    credit: str = ""
     notes: tuple[str, ...] = ()
 
     def facts(self) -> dict[str, str]:
@@ -62,7 +64,6 @@ class Districts:
             code if (name := world.names[world.numbers[code]]) == code else f"{name} ({code})"
             for code in world.islands
         ]
-        id_column = fold(self.columns.get("id", ""))
         facts = {
             "Districts": counted(len(world), self.level)
             + f" from {self.source}" * bool(self.source),
@@ -70,9 +71,7 @@ class Districts:
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
             "Islands": listed(islands, 20) or "none",
             "District notes": " ".join(self.notes),
-            "Boundary credit": next(
-                (credit for start, credit in _PUBLISHERS.items() if id_column.startswith(start)), ""
-            ),
+            "Boundary credit": self.credit,
         }
         return {label: text for label, text in facts.items() if text}
 
@@ -167,6 +166,10 @@ class DistrictSettings(Settings):
             provinces=table[columns["province"]] if "province" in columns else provinces,
             centers=shapely.get_coordinates(centers)[:, ::-1],
         )
+        marks = list(map(fold, table.columns))
+        credits = (
+            text for mark, text in _PUBLISHERS.items() if any(re.fullmatch(mark, m) for m in marks)
+        )
         unnamed = ["No column holds ids, so the districts are numbered from 1."]
         return Districts(
             world,
@@ -174,6 +177,7 @@ class DistrictSettings(Settings):
             level=level,
             source=table.attrs["source"],
             columns={role: name for role, name in columns.items() if role != "province_code"},
+            credit=next(credits, ""),
             notes=(*features.notes, *unnamed * ("id" not in columns)),
         )
 

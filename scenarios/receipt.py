@@ -11,6 +11,7 @@ from marchland.simulation.arrays import Array
 #: For each reason, each file's row numbers.
 SetAside = Mapping[str, Mapping[str, Array]]
 
+SINGLE_EVENTS = "single events"
 SHOWN_RUNS = 5
 JSON_ROWS = 1000
 CREDITS = {
@@ -113,6 +114,7 @@ class Receipt:
         credit, terms = CREDITS[self.provider]
         deaths = "deaths unknown" if self.deaths is None else counted(self.deaths, "death")
         months = f"{self.months[0]} to {self.months[-1]}" if len(self.months) else "none"
+        untold = "the files do not say" if self.content == SINGLE_EVENTS else ""
         facts = {
             "Files": f"{listed(self.files)} ({self.content})",
             "Selection": self.selection,
@@ -123,7 +125,7 @@ class Receipt:
             "Complete months": months,
             "Months without coverage": runs(self.missing_months) or "none",
             "Located only to a province or country": (
-                "the files do not say" if self.vague_share is None else f"{self.vague_share:.1%}"
+                untold if self.vague_share is None else f"{self.vague_share:.1%}"
             ),
             "Notes": " ".join(self.notes),
             "Credit": credit,

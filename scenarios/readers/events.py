@@ -19,7 +19,7 @@ from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
 from marchland.scenarios.readers.spans import coverage_of
 from marchland.scenarios.readers.table import Tabular, read_tables
-from marchland.scenarios.receipt import Receipt, SetAside, describe
+from marchland.scenarios.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.settings import OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.clock import Calendar
@@ -83,7 +83,7 @@ class Events:
         return Receipt(
             files=self.parts,
             provider=self.provider,
-            content=f"{period} totals" if self.totals else "single events",
+            content=f"{period} totals" if self.totals else SINGLE_EVENTS,
             selection=self.selection,
             rows_kept=len(self.frame),
             rows=self.set_aside,

@@ -103,8 +103,10 @@ def column(table: pd.DataFrame, *aliases: str) -> pd.Series:
 
 def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
     if source.suffix in WORKBOOKS:
-        for sheet, grid in sheets(source).items():
-            table = _from_rows(f"{source.name} (sheet {sheet})", iter(grid), wanted)
+        grids = sheets(source)
+        for sheet, grid in grids.items():
+            name = source.name if len(grids) == 1 else f"{source.name} (sheet {sheet})"
+            table = _from_rows(name, iter(grid), wanted)
             table.attrs["part"] = sheet
             yield table
     elif source.suffix == ".parquet":

@@ -34,10 +34,12 @@ def links(districts):
 def test_each_publishers_id_name_and_province_are_found(geojson, columns):
     features = [({name: f"{name}{n}" for name in columns[::-1]}, (n, 0, n + 1, 1)) for n in (0, 1)]
 
-    districts = read_districts(geojson(*features))
+    districts_file = geojson(*features)
+    districts = read_districts(districts_file)
 
     assert tuple(districts.columns.values()) == columns[:3]
     assert districts.level == "district"
+    assert read_districts(districts_file, level="province").credit == districts.credit
 
 
 def test_a_corner_is_no_border_but_gaps_overlaps_and_unshared_vertices_are(geojson):

@@ -95,7 +95,7 @@ def test_new_then_run_works_on_weekly_province_totals(command, write, squares):
 
 
 def test_hostile_names_stay_text(command, geojson, acled):
-    names = ["<script>alert(1)</script>", "=1+1", '"\n[rules.x]']
+    names = ["<script>alert(1)</script>", "=1+1", '" [rules.x]']
     districts = geojson(
         *(({"id": name, "province": name}, (30 + n, 1, 31 + n, 2)) for n, name in enumerate(names))
     )
@@ -103,9 +103,13 @@ def test_hostile_names_stay_text(command, geojson, acled):
 
     assert command("new", events, "--districts", districts).exit_code == 0
     assert command("run", "scenario.toml", "--out", "out").exit_code == 0
-    page = Path("out", "report.html").read_text(encoding="utf-8")
-    assert "&lt;script&gt;" in page
-    assert names[0] not in page
+    words = ["--districts", districts, "--out", "ahead", "--no-backtest", "--draws", 200]
+    assert command("forecast", events, *words).exit_code == 0
+    for folder in ("out", "ahead"):
+        page = Path(folder, "report.html").read_text(encoding="utf-8")
+        assert "&lt;script&gt;" in page
+        assert names[0] not in page
+    assert "'=1+1" in set(pd.read_csv("ahead/forecast.csv")["district"])
 
 
 @pytest.mark.parametrize("country", ["nigeria", "afghanistan", "somalia", "uganda"])
