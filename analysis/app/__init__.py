@@ -1,0 +1,1 @@
+"""The live app, the notebook view and the replay file."""

@@ -1,0 +1,28 @@
+"""What one browser tab may ask of a server that a whole class shares."""
+
+import threading
+
+from marchland.simulation.errors import MarchlandError
+
+TABS = 200
+STEPS = 2_000
+KEPT_VALUES = 25_000_000  # Steps times fields times districts, for each arm.
+ENSEMBLE_CELLS = 200_000_000  # Replicates times steps times districts, for each arm.
+INTERVENTIONS = 20
+SLIDERS = 300  # For each rule.
+CONCEPTS = 60
+LINKS = 400
+COUPLINGS = 20
+DISTRICTS = 2_000
+UPLOAD_BYTES = 20_000_000
+UNPACKED_BYTES = 100_000_000
+MESSAGE_BYTES = UPLOAD_BYTES * 4 // 3 + 100_000  # An upload travels as base 64.
+
+#: Long jobs take turns, so that other tabs can still step.
+LONG_JOBS = threading.BoundedSemaphore(2)
+
+
+def at_most(limit: int, count: int, what: str, remedy: str) -> None:
+    """Refuse a request that is over a limit."""
+    if count > limit:
+        raise MarchlandError(f"The app takes at most {limit:,} {what}, not {count:,}. {remedy}")

@@ -1,0 +1,23 @@
+"""The Solara page. Solara renders it once for each tab, so each has a model of its own."""
+
+from typing import Any
+
+import solara
+
+from marchland.analysis.app.view import View
+from marchland.scenarios.scenario import Scenario
+
+#: The scenario that the server was started with.
+served: list[Scenario] = []
+
+
+@solara.component
+def Page() -> Any:
+    """The live view."""
+    return View.element(opening=served[0])
+
+
+@solara.component
+def Layout(children: list[Any]) -> Any:
+    """The page alone, without Solara's bars and margins."""
+    return children[0]

@@ -1,0 +1,123 @@
+"""Serve the app with Solara: offline, without telemetry, and with only the routes it needs."""
+
+import os
+import socket
+import warnings
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from marchland.analysis.app import limits
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.presets.fictional import demo_scenario
+from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.simulation.errors import MarchlandError
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+PORT = 8765
+EVERYWHERE = ("0.0.0.0", "::")
+# Solara reads its settings from the environment when it is imported.
+SOLARA = {
+    "SOLARA_APP": "marchland.analysis.app.page",
+    "SOLARA_MODE": "production",
+    "SOLARA_TELEMETRY_MIXPANEL_ENABLE": "False",
+    "SOLARA_TELEMETRY_SERVER_USER_ID": "none",
+    "SOLARA_ASSETS_PROXY": "True",
+    "SOLARA_ASSETS_FONTAWESOME_ENABLED": "False",
+    "SOLARA_THEME_LOADER": "plain",
+    "SOLARA_THEME_SHOW_BANNER": "False",
+    "SOLARA_THEME_TITLE": "marchland",
+    "SOLARA_KERNEL_CULL_TIMEOUT": "20m",
+    "SOLARA_SESSION_HTTP_ONLY": "True",
+}
+
+
+def serve(
+    scenario: PathLike | Scenario | None = None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = PORT,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    ready: Callable[[str], object] = print,
+) -> None:
+    """Serve the live app until interrupted.
+
+    Parameters
+    ----------
+    scenario
+        A file or a loaded scenario, which may use registered rules. By default the invented
+        country.
+    host
+        The address to listen on. ``"0.0.0.0"`` shares the app with the local network.
+    port
+        0 takes any free one.
+    ready
+        Called with the app's address once it can be opened.
+    """
+    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
+    loaded = load_scenario(scenario or demo_scenario(), changes)
+    with _listen(host, port) as listener:
+        import uvicorn
+
+        address, port = listener.getsockname()[:2]
+        config = uvicorn.Config(
+            _application(loaded, local=address in ("127.0.0.1", "::1")),
+            log_level="warning",
+            proxy_headers=False,
+            ws_max_size=limits.MESSAGE_BYTES,
+            timeout_graceful_shutdown=2,
+        )
+        shown = "localhost" if address in EVERYWHERE else f"[{host}]" if ":" in host else host
+        ready(f"http://{shown}:{port}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise MarchlandError(
+            f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}. "
+            "Choose another --port, or a --host that is this machine's."
+        ) from None
+    # Accepted sockets inherit this. Without it, each frame waits 40 ms to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _application(scenario: Scenario, local: bool) -> "Starlette":
+    os.environ.update(SOLARA)
+    warnings.filterwarnings("ignore", "Cookies with samesite=none")
+    from solara.server import server, settings
+    from solara.server import starlette as solara
+    from starlette.applications import Starlette
+    from starlette.middleware import Middleware
+    from starlette.middleware.gzip import GZipMiddleware
+    from starlette.routing import Mount, Route, WebSocketRoute
+    from starlette.staticfiles import StaticFiles
+
+    from marchland.analysis.app import page
+    from marchland.analysis.app.gate import Gate
+
+    # A program that imported Solara earlier has read its settings already.
+    settings.telemetry.mixpanel_enable = False
+    page.served[:] = [scenario]
+    routes = [
+        Route("/", solara.root),
+        Route("/readyz", solara.readyz),
+        Route("/jupyter/api/kernels/{id}", solara.kernels),
+        WebSocketRoute("/jupyter/api/kernels/{kernel_id}/{name}", solara.kernel_connection),
+        Route("/_solara/api/close/{kernel_id}", solara.close, methods=["POST"]),
+        # Solara's own route here downloads any file that it lacks, and deletes folders.
+        Mount("/_solara/cdn", StaticFiles(directory=settings.assets.proxy_cache_dir)),
+        Mount("/static/assets", StaticFiles(directory=server.solara_static.parent / "assets")),
+        Mount("/static", StaticFiles(directory=server.solara_static)),
+        Mount("/jupyter/nbextensions", solara.StaticNbFiles()),
+    ]
+    # Compression costs more than it saves when the browser is on this machine.
+    packing = [] if local else [Middleware(GZipMiddleware, compresslevel=3)]
+    middleware = [Middleware(Gate, local=local), *packing]
+    return Starlette(routes=routes, middleware=middleware, lifespan=solara.lifespan)

@@ -1,0 +1,118 @@
+"""What stays the same while a scenario plays: its map, its fields' scales and its observed past."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from marchland.analysis.app import limits
+from marchland.analysis.app.drawing import Drawing, drawing_of
+from marchland.analysis.app.layouts import layered
+from marchland.analysis.app.track import Track
+from marchland.analysis.app.wire import short
+from marchland.scenarios.scenario import Scenario
+from marchland.simulation.arrays import Array
+from marchland.simulation.rule import Rule
+from marchland.simulation.rules.armed_groups.rule import ArmedGroups
+from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
+from marchland.simulation.state import Field
+
+LOOK_AHEAD = 36  # Steps that are run to choose a scale, which then stays fixed.
+PAST = 12
+TRAIL = 12
+PANEL_COLUMNS = 3
+
+
+def describe_stage(scenario: Scenario, baseline: Track, steps: int) -> dict[str, Any]:
+    """A scenario for the browser, with scales that suit the first steps of its baseline."""
+    drawing, ahead = drawing_of(scenario.districts), min(steps, LOOK_AHEAD)
+    values, totals = baseline.stretch(0, ahead), baseline.totals(0, ahead)
+    past = observed(scenario)
+    facts = scenario.districts.facts()
+    if scenario.history is not None:
+        facts = {**facts, **scenario.history.receipt.facts()}
+    return {
+        "title": scenario.settings.title,
+        "note": scenario.settings.note,
+        "unit": scenario.setup.calendar.unit,
+        "districts": drawing.description,
+        "outcomes": scenario.outcomes,
+        "fields": [
+            {
+                "name": name,
+                "count": field.count,
+                "scale": _scale(field, values[:, row]),
+                "range": _span(totals[:, row]),
+                "past": short(past[name].sum(axis=1)) if name in past and field.count else [],
+            }
+            for row, (name, field) in enumerate(baseline.fields.items())
+        ],
+        "groups": scenario.setup.groups,
+        "trails": _trails(scenario.setup.rules.values(), drawing),
+        "first": scenario.setup.calendar.label(-_past_length(scenario)),
+        "facts": facts,
+    }
+
+
+def observed(scenario: Scenario) -> dict[str, Array]:
+    """The last periods before step 0, shape (period, district)."""
+    series = scenario.history.panel.series if scenario.history else {}
+    return {name: values[-PAST - 1 : -1] for name, values in series.items()}
+
+
+def concept_maps(rules: Mapping[str, Rule]) -> list[dict[str, Any]]:
+    """Each cognitive map that is small enough to draw, laid out for a narrow panel."""
+    maps = [rule.map for rule in rules.values() if isinstance(rule, CognitiveMap)]
+    return [
+        {
+            "concepts": each.concepts,
+            "links": each.links(),
+            "places": layered(each, PANEL_COLUMNS).tolist(),
+        }
+        for each in maps
+        if len(each.concepts) <= limits.CONCEPTS
+    ]
+
+
+def reaches(baseline: Track, arm: Track, first: int, last: int) -> dict[str, list[float]]:
+    """For each field, the ends of the scales of a difference: by district, and in total."""
+    gaps = arm.stretch(first, last) - baseline.stretch(first, last)
+    totals = arm.totals(first, last) - baseline.totals(first, last)
+    return {
+        name: [reach(gaps[:, row]), reach(totals[:, row])] for name, row in baseline.rows.items()
+    }
+
+
+def reach(values: Array) -> float:
+    """A round number no smaller than the largest size among the values."""
+    largest = float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
+    unit = 10.0 ** np.floor(np.log10(largest))
+    return float(f"{next(n for n in (1, 2, 4, 6, 8, 10) if n * unit >= largest * 0.999) * unit:g}")
+
+
+def _scale(field: Field, values: Array) -> dict[str, Any]:
+    low, high = field.bounds or (np.nan, np.nan)
+    if np.isfinite(low) and np.isfinite(high):
+        return {"low": low, "high": high, "root": False, "open": False}
+    high = reach(values)
+    signed = bool((values < 0).any())
+    skewed = field.count or np.isinf(field.bounds or 0).any()
+    return {"low": -high if signed else 0, "high": high, "root": bool(skewed), "open": True}
+
+
+def _span(values: Array) -> list[float]:
+    finite = values[np.isfinite(values)]
+    return [float(finite.min()), float(finite.max())] if len(finite) else [0, 1]
+
+
+def _past_length(scenario: Scenario) -> int:
+    return min(PAST, len(scenario.history.panel) - 1) if scenario.history else 0
+
+
+def _trails(rules: Iterable[Rule], drawing: Drawing) -> Any:
+    """Where the groups were before step 0, shape (period, group, 2)."""
+    for rule in rules:
+        if isinstance(rule, ArmedGroups) and rule.past is not None and rule.groups:
+            position = rule.tracks.position[::-1, rule.past.active, -TRAIL - 2 : -2]
+            return short(drawing.project(position.T), 4)
+    return []

@@ -1,0 +1,57 @@
+"""The app as one widget, which a notebook and the server both show."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ipyvue
+import traitlets
+
+from marchland.analysis.app.visit import Visit
+from marchland.analysis.app.web import bundle
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.presets.fictional import demo_scenario
+from marchland.scenarios.scenario import Scenario, load_scenario
+
+
+class View(ipyvue.VueTemplate):
+    """The live view of a scenario. Make one with :func:`view`."""
+
+    template_file = (bundle.__file__, "host.vue")
+    script = traitlets.Unicode().tag(sync=True)
+    styles = traitlets.Unicode().tag(sync=True)
+    height = traitlets.Unicode("100vh").tag(sync=True)
+    opening = traitlets.Instance(Scenario)
+
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(script=bundle.script("live.js"), styles=bundle.styles(), **traits)
+        self.visit = Visit(self.opening)
+
+    @property
+    def scenario(self) -> Scenario:
+        """What is in view, with its sliders and interventions, ready for ``marchland.run``."""
+        return self.visit.session.scenario.with_settings(self.visit.session.document())
+
+    def vue_ask(self, request: Mapping[str, Any]) -> None:
+        """Answer one request from the page."""
+        reply = self.visit.answer(request.get("action"), request.get("args"))
+        self.send({"method": "reply", "args": [request.get("id"), reply]})
+
+
+def view(
+    scenario: PathLike | Scenario | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    height: int = 720,
+) -> View:
+    """The live app as a notebook widget.
+
+    Parameters
+    ----------
+    scenario
+        A file or a loaded scenario. By default the invented country.
+    settings
+        Dotted scenario keys to change.
+    height
+        In pixels.
+    """
+    return View(opening=load_scenario(scenario or demo_scenario(), settings), height=f"{height}px")

@@ -1,0 +1,1 @@
+"""What runs in the browser. Plain JavaScript, so that a replay file needs no library."""

@@ -1,0 +1,87 @@
+// The canvas on which concepts are added, dragged and linked.
+import { CONCEPT_BOX, conceptArrow, conceptBox, conceptPixel, conceptPlace } from "./concepts.js";
+import { clamp, h, redraw, s, whenResized } from "./dom.js";
+import { spoken } from "./words.js";
+
+const NUDGES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/** `editor` has the draft, what is `picked`, and `pick`, `add`, `link` and `remove`. */
+export function conceptCanvas(editor) {
+  const { draft } = editor;
+  const svg = s("svg", { class: "concepts" });
+  const element = h("div.canvas", {}, svg);
+  let [size, drag] = [null, null];
+  const pixel = (concept) => conceptPixel([concept.x, concept.y], size);
+  const named = (name) => draft.concepts.find((concept) => concept.name === name);
+
+  function pointer(event) {
+    const box = svg.getBoundingClientRect();
+    return [event.clientX - box.left, event.clientY - box.top];
+  }
+
+  function handlers(item, label) {
+    return {
+      class: item === editor.picked ? "picked" : "",
+      tabindex: 0,
+      role: "button",
+      "aria-label": label,
+      onpointerdown(event) {
+        event.preventDefault();
+        if (item.name) {
+          const at = pointer(event);
+          const grip = pixel(item).map((center, axis) => center - at[axis]);
+          drag = { concept: item, at, grip, linking: event.target.classList.contains("handle") };
+          svg.setPointerCapture(event.pointerId);
+        }
+        event.currentTarget.focus();
+        editor.pick(item);
+      },
+      onkeydown(event) {
+        const nudge = item.name && NUDGES[event.key];
+        if (nudge) {
+          [item.x, item.y] = [item.x, item.y].map((at, axis) => clamp(at + nudge[axis] / 40, 0, 1));
+          draw();
+        } else if (event.key === "Delete") editor.remove(item);
+        else if (["Enter", " "].includes(event.key)) editor.pick(item);
+        else return;
+        event.preventDefault();
+      },
+    };
+  }
+
+  function draw() {
+    if (!size) return;
+    const arrows = draft.links.map((link) => {
+      const label = `Link from ${spoken(link[0])} to ${spoken(link[1])}`;
+      return conceptArrow(pixel(named(link[0])), pixel(named(link[1])), link[2], handlers(link, label), true);
+    });
+    const boxes = draft.concepts.map((concept) => {
+      const box = conceptBox(concept.name, pixel(concept), handlers(concept, `Concept ${spoken(concept.name)}`));
+      box.append(s("circle", { class: "handle", cx: CONCEPT_BOX[0] / 2 - 2, r: 6 }));
+      return box;
+    });
+    const thread = drag?.linking && s("polyline", { class: "thread", points: `${pixel(drag.concept)} ${drag.at}` });
+    redraw(svg, thread, boxes, arrows);
+  }
+
+  svg.addEventListener("pointermove", (event) => {
+    if (!drag) return;
+    drag.at = pointer(event);
+    if (!drag.linking) [drag.concept.x, drag.concept.y] = conceptPlace(drag.at.map((at, axis) => at + drag.grip[axis]), size);
+    draw();
+  });
+  const under = (at) =>
+    draft.concepts.find((concept) => pixel(concept).every((center, axis) => Math.abs(center - at[axis]) < CONCEPT_BOX[axis] / 2));
+  svg.addEventListener("lostpointercapture", () => {
+    const { concept, linking, at } = drag;
+    drag = null;
+    if (linking && under(at) && under(at) !== concept) editor.link(concept.name, under(at).name);
+    draw();
+  });
+  svg.addEventListener("dblclick", (event) => under(pointer(event)) || editor.add(conceptPlace(pointer(event), size)));
+  whenResized(element, (...pixels) => {
+    size = pixels;
+    draw();
+  });
+  return { element, draw };
+}

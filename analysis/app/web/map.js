@@ -1,0 +1,142 @@
+// A map of districts: one SVG path each, under a layer of outlines and markers.
+import { clamp, fill, h, s, whenResized } from "./dom.js";
+
+const ARROW_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const DRAG_PIXELS = 4;
+
+/** The part of the frame in view, which maps side by side share. */
+export class Camera {
+  constructor(size) {
+    Object.assign(this, { size, zoom: 1, center: size.map((side) => side / 2), onmove() {} });
+  }
+
+  move(zoom, center = this.center) {
+    this.zoom = clamp(zoom, 1, 16);
+    const inside = (side, axis) => clamp(center[axis], side / 2 / this.zoom, side - side / 2 / this.zoom);
+    this.center = this.size.map(inside);
+    this.onmove();
+  }
+
+  get box() {
+    const sides = this.size.map((side) => side / this.zoom);
+    return [...sides.map((side, axis) => this.center[axis] - side / 2), ...sides];
+  }
+}
+
+export class DistrictMap {
+  /** `describe(district)` gives the text that is shown for the district under the pointer. */
+  constructor(districts, { label, camera = new Camera(districts.size), describe, onpick, onresize }) {
+    Object.assign(this, { districts, camera, describe, onpick, colors: [], pointed: null, unit: 1 });
+    this.paths = districts.paths.map((d, place) =>
+      s("path", { d, "data-district": districts.ids[place], "data-place": place }),
+    );
+    const ends = ([from, to]) => `${districts.points[from]} ${districts.points[to]}`;
+    const links = districts.links.map((link) => s("polyline", { points: ends(link) }));
+    this.ground = s("svg", { class: "ground" }, s("g", { class: "links" }, links), this.paths);
+    this.outlines = Object.fromEntries(
+      ["selected", "inspected", "pointed"].map((kind) => [kind, s("g", { class: kind })]),
+    );
+    this.area = s("svg", { class: "overlay targeted" });
+    this.marks = s("g");
+    this.overlay = s("svg", { class: "overlay" }, Object.values(this.outlines), this.marks);
+    this.tip = h("div.tip", { role: "status", hidden: true });
+    this.element = h(
+      "div.map",
+      {
+        tabindex: 0,
+        role: "application",
+        "aria-label": `${label}. Arrow keys move, Enter picks.`,
+        style: `aspect-ratio: ${districts.size.join("/")}`,
+      },
+      this.ground,
+      this.area,
+      this.overlay,
+      this.tip,
+    );
+    this.listen();
+    this.aim();
+    whenResized(this.element, (...pixels) => {
+      this.pixels = pixels;
+      this.aim();
+      onresize?.();
+    });
+  }
+
+  /** Follow the camera. `unit` is then the length of a pixel in the frame. */
+  aim() {
+    const box = this.camera.box;
+    for (const layer of [this.ground, this.area, this.overlay]) layer.setAttribute("viewBox", box.join(" "));
+    if (this.pixels) this.unit = Math.max(box[2] / this.pixels[0], box[3] / (this.pixels[1] || 1));
+    this.ground.style.strokeWidth = this.unit * (this.paths.length > 300 ? 0.4 : 0.7);
+  }
+
+  paint(values, scale) {
+    values.forEach((value, place) => {
+      const color = scale.color(value);
+      if (color !== this.colors[place]) this.paths[place].setAttribute("fill", (this.colors[place] = color));
+    });
+    if (this.pointed !== null) this.tip.textContent = this.describe(this.pointed);
+  }
+
+  outline(kind, places) {
+    const layer = this.outlines[kind];
+    if (layer.dataset.places === String(places)) return;
+    layer.dataset.places = places;
+    fill(layer, places.map((place) => s("path", { d: this.districts.paths[place] })));
+  }
+
+  /** Draw one line around some districts: their borders, with all that lies inside masked out. */
+  enclose(places) {
+    if (this.area.dataset.places === String(places)) return;
+    this.area.dataset.places = places;
+    const [id, d] = [`area${Math.random()}`, places.map((place) => this.districts.paths[place]).join("")];
+    const whole = { x: -50, y: -50, width: 1100, height: 1100 };
+    const mask = s("mask", { id, maskUnits: "userSpaceOnUse", ...whole }, s("rect", { ...whole, fill: "#fff" }), s("path", { class: "inside", d }));
+    fill(this.area, d && [mask, s("path", { class: "rim", d, mask: `url(#${id})` })]);
+  }
+
+  point(place) {
+    this.pointed = place;
+    this.outline("pointed", place === null ? [] : [place]);
+    this.tip.hidden = place === null;
+    if (place !== null) this.tip.textContent = this.describe(place);
+  }
+
+  /** The nearest district that lies that way from the one pointed at, or else the middle one. */
+  toward([across, down]) {
+    const [x, y] = this.pointed === null ? this.camera.center : this.districts.points[this.pointed];
+    const costs = this.districts.points.map(([toX, toY]) => {
+      const ahead = (toX - x) * across + (toY - y) * down;
+      const aside = Math.abs((toX - x) * down - (toY - y) * across);
+      return ahead > 0 ? ahead + 2 * aside : Infinity;
+    });
+    const least = costs.reduce((one, other) => Math.min(one, other));
+    return least < Infinity ? costs.indexOf(least) : (this.pointed ?? 0);
+  }
+
+  listen() {
+    const on = (type, handle) => this.element.addEventListener(type, handle);
+    const under = ({ target }) => (target.dataset.place === undefined ? null : Number(target.dataset.place));
+    let grip = null;
+    on("pointerdown", (event) => (grip = { at: [event.x, event.y], center: this.camera.center }));
+    on("pointermove", (event) => {
+      this.point(under(event));
+      if (!event.buttons || !grip || this.camera.zoom === 1) return;
+      const moved = [event.x - grip.at[0], event.y - grip.at[1]];
+      grip.dragged ||= Math.hypot(...moved) > DRAG_PIXELS;
+      this.camera.move(this.camera.zoom, grip.center.map((at, axis) => at - moved[axis] * this.unit));
+    });
+    on("click", (event) => !grip?.dragged && under(event) !== null && this.onpick?.(under(event)));
+    on("pointerleave", () => this.point(null));
+    on("blur", () => this.point(null));
+    on("keydown", (event) => {
+      if (event.key in ARROW_KEYS) {
+        this.point(this.toward(ARROW_KEYS[event.key]));
+        this.camera.move(this.camera.zoom, this.districts.points[this.pointed]);
+      } else if (["Enter", " "].includes(event.key) && this.pointed !== null) this.onpick?.(this.pointed);
+      else return;
+      event.preventDefault();
+      event.stopPropagation();
+    });
+  }
+}

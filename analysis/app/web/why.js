@@ -1,0 +1,104 @@
+// Why one district is as it is: its history, its cognitive map, its neighbors and its analog.
+import { Chart } from "./chart.js";
+import { ARM_COLORS, ColorScale } from "./colors.js";
+import { conceptArrow, conceptBox, conceptPixel } from "./concepts.js";
+import { choice, heading, hint, labeled, offer, table } from "./controls.js";
+import { fill, h, s } from "./dom.js";
+import { armReadings, timeAxis } from "./trends.js";
+import { number, signed, spoken, titled } from "./words.js";
+
+const PANEL_WIDTH = 330;
+const CONCEPT_ROW = 58;
+
+/** Every district, by name, as options of a list. */
+export function districtOptions({ names, provinces, ids }) {
+  const label = (name, place) => name + (provinces ? `, ${provinces[place]}` : name === ids[place] ? "" : ` (${ids[place]})`);
+  const order = new Intl.Collator("en", { numeric: true });
+  return names.map((name, place) => [String(place), label(name, place)]).sort((a, b) => order.compare(a[1], b[1]));
+}
+
+function liveConceptMap(player, { concepts, links, places }) {
+  if (concepts.some((name) => player.rowOf(name) < 0)) return null;
+  const size = [PANEL_WIDTH, new Set(places.map(([, y]) => y)).size * CONCEPT_ROW];
+  const pixel = (name) => conceptPixel(places[concepts.indexOf(name)], size);
+  const boxes = concepts.map((name) => {
+    const row = player.rowOf(name);
+    const values = player.frame.why.values.map((arm) => arm[row]);
+    const scale = new ColorScale(player.stage.fields[row].scale);
+    const style = `--fill: ${scale.color(values.at(-1))}; --ink: ${scale.ink(values.at(-1))}`;
+    const text = [...new Set(values.map((value) => value?.toFixed(2) ?? "–"))].join(" → ");
+    return conceptBox(name, pixel(name), { style, "data-concept": name }, text);
+  });
+  const arrows = links.map(([from, to, weight]) => conceptArrow(pixel(from), pixel(to), weight));
+  return [
+    heading("Its cognitive map"),
+    s("svg", { class: "concepts", viewBox: `0 0 ${size.join(" ")}`, role: "img", "aria-label": "Cognitive map" }, arrows, boxes),
+    hint("A solid arrow raises and a dashed one lowers. The links are assumed."),
+  ];
+}
+
+function neighborTable(player, { districts, values, pushes, unlisted }) {
+  if (!districts.length) return [heading("Its neighbors"), hint("It has none.")];
+  const { names } = player.stage.districts;
+  const fixed = (push) => (push > 0 ? "+" : "") + push.toFixed(4).replace("-", "−");
+  const rows = districts.map((place, row) => [
+    names[place],
+    number(values[row]),
+    ...pushes.map(({ parts }) => fixed(parts[row])),
+  ]);
+  if (unlisted) rows.push([`and ${unlisted} more`]);
+  if (pushes.length) rows.push([h("b", {}, "Together"), "", ...pushes.map(({ total }) => h("b", {}, fixed(total)))]);
+  const header = ["Neighbor", `${titled(player.frame.field)} before`, ...pushes.map(({ target }) => `Push on ${target}`)];
+  return [heading(pushes.length ? "What each neighbor pushed" : "Its neighbors"), table(header, rows)];
+}
+
+function historyChart(player) {
+  const { why, field, step } = player.frame;
+  const { scale } = player.stage.fields[player.rowOf(field)];
+  const past = { values: [...why.past, why.history[0][0]], from: -why.past.length, color: "#7b8591", kind: "observed" };
+  const lines = why.history.map((values, arm) => ({ values, from: why.first, color: ARM_COLORS[arm] }));
+  const last = why.first ? step : Math.min(player.settings.steps, Math.max(step, 120));
+  return {
+    title: `${titled(field)} here`,
+    reading: armReadings(why.history),
+    range: scale.open ? [0, 0] : [scale.low, scale.high],
+    ...timeAxis(player, why.first - why.past.length, last),
+    lines: why.past.length ? [past, ...lines] : lines,
+  };
+}
+
+export function whyPanel(player, live) {
+  const list = choice([], null, (place) => player.show({ district: place === "" ? null : Number(place) }));
+  const chart = new Chart();
+  const details = h("div");
+  const invitation = h(
+    "div.empty",
+    {},
+    h("b", {}, "Click a district to ask why."),
+    hint(`You will see its history and its cognitive map${live ? ", and what each neighbor pushed" : ""}.`),
+  );
+  const element = h("div", {}, labeled("District", list), invitation, chart.element, details);
+
+  function draw() {
+    if (!player.frame || element.hidden) return;
+    const { why, step } = player.frame;
+    invitation.hidden = Boolean(why);
+    chart.element.hidden = !why;
+    if (!why) return fill(details);
+    chart.draw(historyChart(player));
+    const signals = (why.signals ?? []).map(([name, value]) => [titled(name), signed(value)]);
+    fill(
+      details,
+      why.analogs?.length > 0 && [heading("The analog that it matched"), why.analogs.map((text) => h("p.analog", {}, text))],
+      why.neighbors && neighborTable(player, why.neighbors),
+      live && !step && hint("Take a step to see what acts on it."),
+      player.settings.maps.map((map) => liveConceptMap(player, map)),
+      signals.length > 0 && [heading("All that it heard in phase 1"), table(["Signal", "Value"], signals)],
+    );
+  }
+
+  player.on("stage", () => offer(list, [["", "Choose one…"], ...districtOptions(player.stage.districts)]));
+  player.on("view", () => (list.value = player.query.district ?? ""));
+  player.on("frame panel", draw);
+  return element;
+}
