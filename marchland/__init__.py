@@ -9,6 +9,10 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
+    "analysis.studies.automaton.study": ["study_automaton"],
+    "analysis.studies.uganda.study": ["study_space_time"],
+    "simulation.rules.analog.rule": ["Analog"],
+    "simulation.rules.national_events.rule": ["NationalEvents"],
     "analysis.studies.papers": ["replicate"],
     "analysis.sweeps.run": ["run"],
     "scenarios.presets.fictional": ["demo_scenario", "write_country"],

@@ -95,6 +95,11 @@ class Engine:
         """The armed groups, in the order of the ``group_district`` field."""
         return _groups(self.rules)
 
+    @property
+    def variants(self) -> Mapping[str, list[tuple[Rule, Array]]]:
+        """Each rule's forms at the last step and where each acted, in the order of its signals."""
+        return self._due.variants
+
     def step(self, steps: int = 1) -> None:
         """Take one step, or several."""
         for _ in range(steps):

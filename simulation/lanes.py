@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from marchland.simulation.arrays import Array, inlined, kernel
 
 WIDTH = 32
+# Untyped, since callers leave out the first argument, which Numba supplies.
+intrinsic: Any = extending.intrinsic
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
 _UNIT = float(np.log(2) / 2)

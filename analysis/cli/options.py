@@ -43,6 +43,7 @@ settings = click.option(
     callback=_settings,
     help="Change a setting; a scenario's are dotted, as in run.steps=24. May be repeated.",
 )
+replay = click.option("--replay", is_flag=True, help="Also write a page that plays with no Python.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
 
 

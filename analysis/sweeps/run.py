@@ -70,6 +70,7 @@ def run(
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
     workers: int | None = None,
+    replay: bool = False,
     progress: bool = False,
 ) -> RunResult:
     """Run every arm of a scenario on the same luck, and compare each with the baseline.
@@ -83,6 +84,8 @@ def run(
         Dotted scenario keys to change, such as ``{"run.steps": 24}``.
     workers
         Processes to use, which never changes the results. By default a long run uses every core.
+    replay
+        Also write ``replay.html``, which plays a replicate of each arm with no Python.
     """
     changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
     scenario = load_scenario(scenario, changes)
@@ -103,6 +106,10 @@ def run(
         result = RunResult(scenario, effects, summary, stored)
         if folder is not None:
             _write(result, folder)
+            if replay:
+                from marchland.analysis.app.replay import write_replay
+
+                write_replay(scenario, folder / "replay.html")
     return result
 
 

@@ -14,6 +14,7 @@ from marchland.analysis.cli.commands.run import command as run
 @options.seed
 @options.workers
 @options.settings
+@options.replay
 @options.as_json
 @click.pass_context
 def command(context: click.Context, out: Path, **choices: Any) -> None:

@@ -14,6 +14,7 @@ from marchland.analysis.cli import options
 @options.seed
 @options.workers
 @options.settings
+@options.replay
 @options.as_json
 def command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
     """Run a scenario's baseline and each intervention."""
