@@ -188,7 +188,7 @@ def _forecast(
     summary = tables.summary_table(futures.draws, world, months, wanted, people)
     return Forecast(
         summary=summary,
-        reasons=tables.reasons_table(futures.reasons, world),
+        reasons=tables.reasons_table(futures.explain(), world),
         rising=_rising(history, summary, settings),
         backtest=scored,
         months=months,
@@ -207,7 +207,7 @@ def _rising(
     if np.isnan(earlier.series["events"]).all():
         return None
     now, before = (
-        event_process(past, world, settings.horizon, 0, settings.seed).reasons
+        event_process(past, world, settings.horizon, 0, settings.seed).explain()
         for past in (panel, earlier)
     )
     districts = tables.totals(summary, "district")

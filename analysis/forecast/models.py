@@ -5,7 +5,8 @@ draws and a seed. Add one to ``MODELS`` and ``--model`` can name it.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -33,12 +34,13 @@ class Futures:
     ----------
     draws
         Each outcome that can be forecast, shape (month, district, draw).
-    reasons
-        Parts of the expected events, shape (month, district), if the model can tell them apart.
+    explain
+        Gives parts of the expected events, shape (month, district), if the model can tell them
+        apart.
     """
 
     draws: Arrays
-    reasons: Arrays = field(default_factory=dict)
+    explain: Callable[[], Arrays] = dict
     basis: tuple[Basis, ...] = ()
 
 
@@ -51,7 +53,8 @@ def event_process(panel: Panel, world: World, horizon: int, draws: int, seed: in
     if panel.log is not None and world.centers is not None:
         rules["groups"] = ArmedGroups()
     setup = _fitted(rules, panel, world, seed)
-    return Futures(_simulated(setup, horizon, draws), _reasons(setup, horizon), _basis(setup))
+    explain = partial(_reasons, setup, horizon)
+    return Futures(_simulated(setup, horizon, draws), explain, _basis(setup))
 
 
 def analog(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
@@ -76,7 +79,7 @@ def recent_months(panel: Panel, world: World, horizon: int, draws: int, seed: in
     evenly = np.array([random.permutation(draws) + random.random() for _ in range(horizon)]) / draws
     chosen = recent[np.searchsorted(chances / chances[-1], evenly)]
     replayed = {name: values[chosen].transpose(0, 2, 1) for name, values in series.items()}
-    return Futures(replayed, {"own_history": np.nan_to_num(replayed["events"].mean(axis=-1))})
+    return Futures(replayed, partial(dict, own_history=np.ones(1)))
 
 
 MODELS: dict[str, Model] = {
@@ -116,17 +119,11 @@ def pooled(
         for outcome in OUTCOMES
         if all(outcome in part.draws for part in parts.values())
     }
-    reasons: dict[str, Array] = {}
-    for name, part in parts.items():
-        share = part.draws["events"].sum(axis=-1) / draws
-        split = part.reasons or {name: share}
-        total = sum(split.values(), np.zeros(share.shape))
-        scale = np.divide(share, total, out=np.zeros(share.shape), where=total > 0)
-        for reason, values in split.items():
-            reasons[reason] = reasons.get(reason, 0) + scale * values
+    means = {name: part.draws["events"].sum(axis=-1) / draws for name, part in parts.items()}
+    explain = partial(_pooled_reasons, means, {name: part.explain for name, part in parts.items()})
     shares = ", ".join(f"{len(places[n]) / draws:.0%} from {n.replace('_', ' ')}" for n in places)
     basis = [each for part in parts.values() for each in part.basis]
-    return Futures(mixed, reasons, (*basis, Basis("assumed", "The mix of futures", f"{shares}.")))
+    return Futures(mixed, explain, (*basis, Basis("assumed", "The mix of futures", f"{shares}.")))
 
 
 def _places(pool: Mapping[str, float], draws: int) -> dict[str, Array]:
@@ -148,9 +145,19 @@ def _patched(futures: Futures, spare: Arrays) -> Futures:
         for name, values in futures.draws.items()
         if name in spare
     }
-    unknown_cells = np.isnan(futures.draws["events"]).any(axis=-1)
-    reasons = {name: values + unknown_cells for name, values in futures.reasons.items()}
-    return Futures(draws, reasons, futures.basis)
+    return replace(futures, draws=draws)
+
+
+def _pooled_reasons(means: Arrays, explain: Mapping[str, Callable[[], Arrays]]) -> Arrays:
+    """Each model's share of the mean, split as its own reasons are, or else under its name."""
+    reasons: dict[str, Array] = {}
+    for name, mean in means.items():
+        parts = explain[name]() or {name: np.ones(1)}
+        total = sum(parts.values(), np.zeros(mean.shape))
+        scale = np.divide(mean, total, out=np.zeros(mean.shape), where=total > 0)
+        for reason, values in parts.items():
+            reasons[reason] = reasons.get(reason, 0) + scale * values
+    return reasons
 
 
 def _fitted(rules: Mapping[str, Rule], panel: Panel, world: World, seed: int) -> Setup:

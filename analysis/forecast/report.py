@@ -145,7 +145,7 @@ def _add_reasons(page: Page, result: "Forecast") -> None:
     caption = (
         "Each district's expected events (the dot), split by what they go with. The parts add up "
         "from zero events, and a part left of zero lowers the forecast. Neighbors includes the "
-        "region's trend. These are patterns in the data, not causes."
+        "trend in the districts around. These are patterns in the data, not causes."
     )
     places, ends = np.arange(len(rows)), np.zeros((2, len(rows)))
     with panels(page, caption, height=1.0 + 0.21 * len(rows)) as (axes,):

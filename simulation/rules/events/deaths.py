@@ -13,6 +13,9 @@ from marchland.simulation.world import World
 HALF_LIFE, LONG_HALF_LIFE = 6, 48
 # How many events' worth of weight each level gives to the wider one that it is shrunk to.
 TO_REGION, TO_COUNTRY, TO_LONG_PAST = 30.0, 3.0, 60.0
+# The deadliest events recur less often than their past share: without this, forecasts of deaths
+# ran a tenth too high.
+TAIL = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,8 @@ class Tolls:
         country = _shrunk(own.sum(axis=0), long_past / long_past.sum(), TO_LONG_PAST)
         near = world.neighbor_mean(own)
         region = _shrunk(near + world.neighbor_mean(near), country, TO_COUNTRY)
-        chances = _shrunk(own, region, TO_REGION)
+        chances = _shrunk(own, region, TO_REGION) * (values + 3) ** -TAIL
+        chances /= chances.sum(axis=1, keepdims=True)
         return cls(values, chances, np.cumsum(chances, axis=1))
 
     @property
@@ -90,14 +94,26 @@ def _past_tolls(panel: Panel) -> tuple[Array, Array, Array, Array]:
 def _totals(
     events: Array, values: Array, cumulative: Array, key: int, step: int, replicates: Array
 ) -> Array:
-    deaths = np.zeros(events.shape)
-    for district in range(len(events)):
-        row = cumulative[district]
-        for lane in range(len(replicates)):
-            for event in range(int(events[district, lane])):
-                luck = uniform_at(key, step, replicates[lane], district, event)
-                toll = 0
-                while row[toll] < luck and toll < len(values) - 1:
-                    toll += 1
-                deaths[district, lane] += values[toll]
-    return deaths
+    """Deal each cell's first event, then each second one and so on, in loops with no branch."""
+    counts, tolls, width = events.ravel(), len(values), len(replicates)
+    deaths, table = np.zeros(len(counts)), cumulative.ravel()
+    cells, waiting = np.empty(len(counts), np.uint32), np.uint64(0)
+    for cell in range(len(counts)):
+        cells[waiting] = cell
+        waiting += np.uint64(counts[cell] >= 1)
+    luck, event = np.empty(waiting), 0
+    while waiting:
+        district = cells[:waiting] // np.uint32(width)
+        replicate = replicates[cells[:waiting] - district * np.uint32(width)]
+        for place in range(len(district)):
+            luck[place] = uniform_at(key, step, replicate[place], district[place], event)
+        event, waiting = event + 1, np.uint64(0)
+        for place in range(len(district)):
+            toll, span, row = 0, tolls, np.int64(district[place]) * tolls
+            while span > 1:
+                toll += span // 2 * (table[np.uint64(row + toll + span // 2 - 1)] < luck[place])
+                span -= span // 2
+            cell = cells[waiting] = cells[place]
+            deaths[cell] += values[np.uint64(toll)]
+            waiting += np.uint64(counts[cell] >= event + 1)
+    return deaths.reshape(events.shape)

@@ -1,6 +1,8 @@
 """The quantities that the event rate is fitted on, worked out for each recent month."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import matmul
 from typing import Self
 
 import numpy as np
@@ -12,8 +14,8 @@ from marchland.simulation.rules.events.season import fit_season
 from marchland.simulation.world import World
 
 MONTHS_READ, MONTHS_FITTED = 300, 120
-# A district's region is where a walk of this many moves ends, staying put with this chance.
-REGION_MOVES, STAYING = 6, 0.3
+# A district's region is where a walk of twice this many moves ends, staying put with this chance.
+HALF_OF_MOVES, STAYING = 3, 0.3
 OWN_SHARE_OF_REGION = 0.1
 # Added to monthly rates before they are compared, so that a few events make no trend.
 REGION_FLOOR, COUNTRY_FLOOR, DISTRICT_FLOOR = 0.05, 1.5, 0.1
@@ -34,6 +36,9 @@ class Drivers:
     trends
         Log ratios of the last month to the quarter and of the quarter to the year, first in the
         region and then in the country.
+    borrowed
+        The part of the last month's two regional trends that comes from other districts than the
+        one itself, shape (2, district).
     kept
         The share of the district's events of the last year that the damping of bursts leaves.
     season
@@ -45,6 +50,7 @@ class Drivers:
     events: Array
     sources: Array
     trends: Array
+    borrowed: Array
     kept: Array
     season: Array
     months: Array
@@ -69,14 +75,31 @@ class Drivers:
             (country[YEAR] + PEACETIME_EVENTS) / len(world),
         )
         region = memory[:YEARS]
-        for _ in range(REGION_MOVES):
+        for _ in range(2 * HALF_OF_MOVES):
             region = STAYING * region + (1 - STAYING) * world.neighbor_mean(region)
         region += OWN_SHARE_OF_REGION * memory[:YEARS]
         trends = np.broadcast_arrays(
-            *-np.diff(np.log(region + REGION_FLOOR), axis=0),
-            *-np.diff(np.log(country[:YEARS] + COUNTRY_FLOOR), axis=0),
+            *_trends(region + REGION_FLOOR), *_trends(country[:YEARS] + COUNTRY_FLOOR)
         )
+        last = region[..., -1] + REGION_FLOOR
+        others = last - (_returning(world) + OWN_SHARE_OF_REGION) * memory[:YEARS, :, -1]
+        borrowed = _trends(last) - _trends(last - others + others[YEAR])
+        borrowed[:, world.layer().islands] = 0
         kept = (memory[YEAR] + DISTRICT_FLOOR) / (undamped + DISTRICT_FLOOR)
-        return cls(
-            events[:, recent], np.stack(sources), np.stack(trends), kept, season, months[recent]
-        )
+        stacks = np.stack(sources), np.stack(trends)
+        return cls(events[:, recent], *stacks, borrowed, kept, season, months[recent])
+
+
+def _trends(memories: Array) -> Array:
+    return -np.diff(np.log(memories), axis=0)
+
+
+def _returning(world: World) -> Array:
+    """The chance that the walk through a district's region ends where it began."""
+    from scipy import sparse  # Slow to import, and only fitting needs it.
+
+    borders, shape = world.layer(), (len(world), len(world))
+    moving = sparse.csr_array((borders.share, borders.neighbor, borders.start), shape)
+    move = STAYING * sparse.eye_array(len(world), format="csr") + (1 - STAYING) * moving
+    half = reduce(matmul, [move] * HALF_OF_MOVES)
+    return half.multiply(half.T).sum(axis=1)

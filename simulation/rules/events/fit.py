@@ -1,6 +1,6 @@
 """Fitting the event rate: the most probable coefficients under a prior, and their uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,14 +17,14 @@ PRIOR = {
     "own, year": (np.log(0.73), 0.45),
     "own, years": (np.log(0.35), 0.45),
     "neighbors, quarter": (np.log(0.035), 1.0),
-    "neighbors, years": (np.log(0.025), 0.45),
+    "neighbors, years": (np.log(0.04), 0.45),
     "groups": (np.log(0.01), 1.0),
     "background": (np.log(0.1), 0.45),
     "level": (0.0, 0.2),
-    "region, month to quarter": (0.55, 0.4),
-    "region, quarter to year": (1.27, 0.4),
-    "country, month to quarter": (0.32, 0.4),
-    "country, quarter to year": (-0.07, 0.4),
+    "region, month to quarter": (0.6, 0.6),
+    "region, quarter to year": (1.27, 0.6),
+    "country, month to quarter": (0.32, 0.6),
+    "country, quarter to year": (-0.07, 0.6),
     "dispersion": (-2.1, 1.5),
     "clustering": (-0.6, 1.5),
     "burstiness": (2.9, 0.3),
@@ -34,10 +34,11 @@ OWN, NEIGHBORS, GROUPS, BACKGROUND = slice(0, 4), slice(4, 6), 6, 7
 WEIGHTS, LEVEL, TRENDS = slice(0, 8), 8, slice(9, 13)
 DISPERSION, CLUSTERING, BURSTINESS = 13, 14, 15
 
-HALF_LIFE = 48
+HALF_LIFE = 36
+SURPRISE = 3
 QUIET, THINNING = 0.1, 16
 MAX_ROUNDS, LONGEST_MOVE, CLOSE_ENOUGH = 30, 0.7, 0.01
-PRIOR_SHOCK, PRIOR_SHOCK_MONTHS = 0.2, 24
+PRIOR_SHOCK, PRIOR_SHOCK_MONTHS = 0.22, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +109,11 @@ def fit_coefficients(cases: Cases) -> tuple[Array, Array]:
     """The posterior's mode and covariance.
 
     The curvature is the outer product of the slopes (Berndt, Hall, Hall and Hausman, 1974). As
-    the cases are weighted, the covariance is the sandwich estimate.
+    the cases are weighted, the covariance is the sandwich estimate. Counts are capped at three
+    times one more than the prior expects, so that a few outbreaks do not set every district's rate.
     """
+    cap = np.floor(SURPRISE * (1 + cases.law(PRIOR_MEAN)[0]))
+    cases = replace(cases, events=np.minimum(cases.events, cap))
     coefficients, pace, last = PRIOR_MEAN.copy(), 1.0, np.zeros(len(PRIOR))
     for _ in range(MAX_ROUNDS):
         slopes = cases.slopes(coefficients)

@@ -37,7 +37,7 @@ class EventModel:
     ----------
     coefficients, root
         The posterior's mode, in the order of ``PRIOR``, and its covariance's Cholesky factor.
-    sources, trends, season
+    sources, trends, borrowed, season
         The last month's :class:`Drivers`.
     last
         The last month's ``events`` and ``deaths``, shape (district, 1).
@@ -61,6 +61,7 @@ class EventModel:
     root: Array
     sources: Array
     trends: Array
+    borrowed: Array
     season: Array
     last: dict[str, Array]
     restart: Array
@@ -103,6 +104,7 @@ class EventModel:
             root=np.linalg.cholesky(covariance),
             sources=sources,
             trends=drivers.trends[..., -1].copy(),
+            borrowed=drivers.borrowed,
             season=drivers.season,
             last=last,
             restart=memory - absorbed(memory, last["events"], drivers.season[drivers.months[-1]]),

@@ -29,7 +29,7 @@ from marchland.simulation.world import World
 TREND_KEPT, SHOCK_KEPT = 0.88, 0.8
 REGIONAL_DRIFT, HALF_LIFE = 0.15, 12
 GROWTH_MONTHS = 6
-_REGION, _COUNTRY = TRENDS.start, slice(TRENDS.start + 2, TRENDS.stop)
+_REGION, _COUNTRY = slice(0, 2), slice(2, 4)
 _NEARBY = NEIGHBORS.start
 
 
@@ -130,8 +130,8 @@ class EventProcess(Rule):
         """:meth:`expected` in five parts that add up to it.
 
         Each term counts as it stands. What the factors add or take away is shared among them in
-        proportion to their logarithms. The region's trend counts with the neighbors, and the
-        background with the national trend.
+        proportion to their logarithms. The region's trend is divided between the district and its
+        neighbors, and the background counts with the national trend.
         """
         weights = step.state["event_coefficients"]
         scale = self.rate * weights[LEVEL]
@@ -141,12 +141,13 @@ class EventProcess(Rule):
         )
         country = np.log(self._country(step, signals) / weights[LEVEL])
         region, season = np.log(self._region(step)), np.log(self._season(step))
+        borrowed = ordered_sum(self._slopes(step)[_REGION, None] * self.learned.borrowed[..., None])
         total = region + country + season
         added = np.divide(np.expm1(total), total, out=np.ones(step.shape), where=total != 0)
         added *= own + neighbors + groups + background
         return {
-            "own_history": own,
-            "neighbors": neighbors + added * region,
+            "own_history": own + added * (region - borrowed),
+            "neighbors": neighbors + added * borrowed,
             "groups": groups,
             "season": added * season,
             "national_trend": background + added * country,
@@ -201,22 +202,26 @@ class EventProcess(Rule):
             total += self.group_pull * weights[GROUPS] * step.state["presence"]
         return total
 
+    def _slopes(self, step: Step) -> Array:
+        """The trends' coefficients, faded with time."""
+        return TREND_KEPT ** (step.number - 1) * step.state["event_coefficients"][TRENDS]
+
     def _region(self, step: Step) -> Array:
         """The regional factor, shape (district, replicate): a fading trend, and drift from it."""
         months = step.number - 1
         drift = self.shocks * REGIONAL_DRIFT * step.number**0.5 * 0.5 ** (months / HALF_LIFE)
-        slopes = TREND_KEPT**months * step.state["event_coefficients"][_REGION : _REGION + 2]
-        logs = _log_region(slopes, self.learned.trends, drift, step.state["event_regions"])
+        noise = step.state["event_regions"]
+        logs = _log_region(self._slopes(step)[_REGION], self.learned.trends, drift, noise)
         return np.exp(logs, out=logs)
 
     def _country(self, step: Step, signals: Arrays) -> Array:
         """The national factor, shape (replicate,): a fading trend, shocks, and growth's end."""
         model, coefficients = self.learned, step.state["event_coefficients"]
-        trend = ordered_sum(coefficients[_COUNTRY] * model.trends[2:, :1])
+        trend = ordered_sum(self._slopes(step)[_COUNTRY] * model.trends[_COUNTRY, :1])
         size = self.shocks * model.shock
         variance = size**2 * (1 - SHOCK_KEPT ** (2 * step.number)) / (1 - SHOCK_KEPT**2)
         leveled = 1 - 0.5 ** (max(step.number - GROWTH_MONTHS, 0) / HALF_LIFE)
-        log = TREND_KEPT ** (step.number - 1) * trend + leveled * coefficients[-1]
+        log = trend + leveled * coefficients[-1]
         return coefficients[LEVEL] * np.exp(log + size * signals["shock"][0] - variance / 2)
 
 

@@ -1,0 +1,110 @@
+"""Forecast skill on three countries' districts and on gridded country-periods.
+
+    python benchmarks/skill.py [three] [development] [held-out] [--peer] [--draws N]
+
+Each case has six origins six months apart and horizons of 1 to 6 months, refitted at each origin.
+Skill is 1 - CRPS / the best benchmark's CRPS. ``--peer`` adds gradient boosting.
+"""
+
+from timing import SHARED, print_table  # isort: skip
+
+import argparse
+import hashlib
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import shapely
+from boosting import boosted
+
+from marchland.analysis.forecast.backtest import OURS, backtest, overall
+from marchland.analysis.forecast.models import pooled
+from marchland.scenarios.geography import Districts
+from marchland.scenarios.history import read_history
+from marchland.simulation.world import World
+
+HORIZON = 6
+THREE = {"Afghanistan": "2020-12", "Somalia": "2020-12", "Nigeria": "2019-12"}
+RING = list(product((-1, 0, 1), repeat=2))
+
+
+def three():
+    for country, until in THREE.items():
+        folder = SHARED / "data" / country.lower()
+        yield (
+            country,
+            read_history(folder / "events.csv.gz", folder / "districts.geojson", until=until),
+        )
+
+
+def gridded(half):
+    """Three-year periods with 200 events or more, after three years with 100 or more.
+
+    A hash of its name puts a country in one half, so no country is in both. The three countries
+    are in neither.
+    """
+    world = pd.read_csv(SHARED / "data/world/events.csv.gz")
+    for country, events in world.groupby("country"):
+        if country in THREE or hashlib.sha256(country.encode()).digest()[0] % 2 != half:
+            continue
+        for end in range(1996, 2021, 3):
+            scored, before = (
+                events["year"].between(last - 2, last).sum() for last in (end, end - 3)
+            )
+            if scored >= 200 and before >= 100:
+                rows = events[events["year"] <= end]
+                name = f"{country.partition(' (')[0]} {end - 2}-{end % 100:02}"
+                yield name, read_history(rows, grid(rows), until=f"{end}-12")
+
+
+def grid(events):
+    """The half-degree cells that have an event, and their eight neighbors."""
+    struck = np.unique(np.floor(2 * events[["latitude", "longitude"]].to_numpy()), axis=0)
+    cells = sorted({(int(row) + i, int(column) + j) for row, column in struck for i, j in RING})
+    ids = {cell: f"{cell[0]}:{cell[1]}" for cell in cells}
+    beside = (((row, column), (row + i, column + j)) for row, column in cells for i, j in RING)
+    edges = [(ids[cell], ids[other]) for cell, other in beside if other in ids]
+    south, west = np.array(cells).T / 2
+    world = World.from_edges(edges, ids=ids.values(), centers=np.column_stack([south, west]) + 0.25)
+    return Districts(world, shapely.box(west, south, west + 0.5, south + 0.5))
+
+
+def scored(history, model, draws):
+    world = history.districts.world
+    table = backtest(
+        history.panel, HORIZON, lambda past: model(past, world, HORIZON, draws, 0).draws
+    )
+    return overall(table).set_index(["model", "outcome"]).loc[OURS]
+
+
+def main():
+    sets = {"three": three(), "development": gridded(1), "held-out": gridded(0)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=["three"], metavar="|".join(sets))
+    parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--draws", type=int, default=1000)
+    asked = parser.parse_args()
+    for chosen in asked.sets:
+        rows = {}
+        for name, history in sets[chosen]:
+            ours = scored(history, pooled, asked.draws)
+            row = rows[name] = {
+                "Events": ours["skill"]["events"],
+                "Deaths": ours["skill"]["deaths"],
+            }
+            row["Both"] = ours["skill"].mean()
+            if asked.peer:
+                peer = scored(history, boosted, asked.draws)["skill"]
+                row |= {"Boosting, events": peer["events"], "Boosting, deaths": peer["deaths"]}
+            for label, column in (("Active", "coverage"), ("National", "national_coverage")):
+                row |= {f"{label}, {outcome}": share for outcome, share in ours[column].items()}
+        table = 100 * pd.DataFrame(rows).T
+        table = pd.concat(
+            [table, table.agg(["mean", "min"]).rename({"mean": "Mean", "min": "Lowest"})]
+        )
+        print(f"\n{chosen}: skill, then the coverage of 90% intervals, in percent\n")
+        print_table(["Case", *table], [[name, *row] for name, row in table.round(1).iterrows()])
+
+
+if __name__ == "__main__":
+    main()
