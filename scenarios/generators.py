@@ -1,6 +1,6 @@
 """Invented spaces to run a scenario on, and worlds made from NetworkX graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -63,8 +63,8 @@ class GeneratorSettings(Settings):
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         keys = _KINDS[self.type][1]
-        for key, field in type(self).model_fields.items():
-            if key not in ("type", "seed", *keys) and getattr(self, key) != field.default:
+        for key in type(self).model_fields:
+            if key in self.model_fields_set - {"type", "seed", *keys}:
                 raise ValueError(f"A {self.type} takes {', '.join(keys)}, but not {key}.")
         if self.rows * self.columns > MAX_DISTRICTS:
             raise ValueError(f"A grid holds at most {MAX_DISTRICTS:,} squares.")
@@ -75,6 +75,11 @@ class GeneratorSettings(Settings):
         if self.type == "graphml" and self.file is None:
             raise ValueError("Name the GraphML file in the key file.")
         return self
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Only the keys that apply, so that recorded settings can be loaded again."""
+        keys = ("type", "seed", *_KINDS[self.type][1])
+        yield from ((key, getattr(self, key)) for key in keys)
 
     def build(self) -> Space:
         """The world, and its polygons in longitude and latitude if it has any."""
@@ -129,7 +134,7 @@ def world_from_graph(graph: "nx.Graph", weight: str | None = "weight") -> World:
 
 
 def _planar_small_world(keys: GeneratorSettings) -> Space:
-    """Zhang, Rong and Guo (2006): each round, every new edge gains a node joined to both ends."""
+    """Edge iteration: each round, every new edge gains a node joined to both ends."""
     count = 3 * 2**keys.rounds
     # On a circle, each round's edges are the sides of a polygon with twice the corners.
     corners = [np.arange(0, count, 2**level) for level in range(keys.rounds + 1)]
@@ -143,10 +148,11 @@ def _planar_small_world(keys: GeneratorSettings) -> Space:
 
 
 def _planar_power_law(keys: GeneratorSettings) -> Space:
-    """A random Apollonian network (Zhou, Yan and Wang, 2005): each node splits a random face."""
+    """A random Apollonian network: each node splits a random face."""
     count = keys.districts
     faces = [(0, 1, 2)]
-    split_by, undivided, splits = [], [0], {}
+    split_by: list[int] = []
+    undivided, splits = [0], {}
     for luck in np.random.default_rng(keys.seed).random(count - 3):
         place = int(luck * len(undivided))
         face, node = undivided[place], len(split_by) + 3

@@ -77,7 +77,7 @@ def _circle(axes: Axes, concept_map: ConceptMap) -> None:
         )
         axes.add_patch(arrow)
     faces = ["white" if name in concept_map.drivers else GRAY for name in names]
-    axes.scatter(*points.T, s=60, c=faces, edgecolors=GRAY, zorder=3)
+    axes.scatter(points[:, 0], points[:, 1], s=60, c=faces, edgecolors=GRAY, zorder=3)
     for name, (x, y), turn in zip(names, points, np.degrees(angle), strict=True):
         left, spokes = x < -1e-9, count > 12
         axes.text(

@@ -9,7 +9,7 @@ from marchland.analysis.studies.cognitive_maps.running import ONE_PLACE
 from marchland.scenarios.presets.insurgency import RATINGS
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
-from marchland.simulation.recording import BASELINE, Recording, simulate
+from marchland.simulation.recording import BASELINE, Recording, record_run, simulate
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 RULE = "society"
@@ -28,10 +28,8 @@ def society(scenario: Scenario) -> CognitiveMap:
 def without_space(scenario: Scenario, runs: int, *, whole: bool = False) -> Recording:
     """Runs of the map by itself, as in the paper's Figure 9. ``whole`` keeps every step."""
     setup = replace(scenario.setup, world=ONE_PLACE)
-    keys = {"steps": scenario.settings.run.steps, "outcomes": (REBELLION, DEVELOPMENT, ENABLER)}
-    return simulate(setup, {BASELINE: ()}, runs, record="all" if whole else "final", **keys)[
-        BASELINE
-    ]
+    steps, outcomes = scenario.settings.run.steps, (REBELLION, DEVELOPMENT, ENABLER)
+    return record_run(setup.engine(runs), steps, outcomes, "all" if whole else "final")
 
 
 def on_the_network(scenario: Scenario, replicates: int) -> dict[str, Recording]:

@@ -84,7 +84,8 @@ def fit_weights(
             f"The map never comes to rest in row {table.index[restless.argmax()]} of "
             f"{table.attrs['source']}, so it cannot be fitted there. Lower gain or steepness."
         )
-    return replace(fit, ignored=_ignored(table, columns.values()))
+    assumed = tuple(name for name in drivers if name not in inputs)
+    return replace(fit, ignored=_ignored(table, columns.values()), assumed=assumed)
 
 
 def fit_scenario_weights(

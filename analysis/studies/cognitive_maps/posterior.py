@@ -1,7 +1,7 @@
 """Weights fitted to observed outcomes, with the experts' weights as the prior.
 
 Each free weight has a normal prior around its value in the map, and each observed column has normal
-noise of its own, estimated as by MacKay (1992). The fit is the posterior's mode within [-1, 1].
+noise of its own, estimated from the residuals. The fit is the posterior's mode within [-1, 1].
 Intervals and held-out errors treat the model as linear in the weights near that mode.
 """
 
@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
 
 from marchland.scenarios.readers.maps.contents import Link
 from marchland.simulation.arrays import Array
@@ -39,12 +38,15 @@ class MapFit:
         with each case or district left out in turn.
     ignored
         Columns of the table that were not used.
+    assumed
+        Drivers that the cases have no column for, which took their usual starts.
     """
 
     map: ConceptMap
     links: pd.DataFrame
     errors: pd.DataFrame
     ignored: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
 
     def basis(self) -> Basis:
         """What was fitted, for a report."""
@@ -77,6 +79,8 @@ def posterior_mode(
     nudge
         How far a weight is moved to measure a slope.
     """
+    from scipy.optimize import least_squares  # Slow to import, and most maps are not fitted.
+
     free, cells, deviation = _free(prior, spread, links)
     seen = observed.notna().to_numpy().T
     outcome, row = np.nonzero(seen)

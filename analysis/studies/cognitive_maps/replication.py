@@ -56,7 +56,8 @@ def replicate(
 ) -> Replication:
     """Run the paper's scenario. It needs no data, so ``data`` is not read."""
     scenario = insurgency_scenario().with_settings({"run.seed": seed})
-    cases, redrawn = {}, {}
+    cases: dict[float, _Case] = {}
+    redrawn = {}
     with progress_bar("Running the map", len(OPEN_STARTS) + 2, progress) as advance:
         for start in OPEN_STARTS:
             each = scenario.with_settings({f"rules.{RULE}.default_initial": start})
@@ -103,8 +104,8 @@ def replicate(
             Basis(
                 "assumed",
                 "Space",
-                "The planar small world of Zhang, Rong and Guo (2006), after five rounds. The "
-                "paper's text names only Zhang and others, and gives no size.",
+                "A planar small world grown by five rounds of edge iteration. The paper credits "
+                "its generator to Zhang and others; that it is this one is not confirmed.",
             ),
         ]
     )

@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from marchland.analysis.reports.figures import COLORS, GRAY, MISSING, panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.studies.cognitive_maps.drawing import add_map, label
-from marchland.analysis.studies.cognitive_maps.posterior import MapFit
 from marchland.simulation.rule import Basis
 
 if TYPE_CHECKING:
+    from marchland.analysis.studies.cognitive_maps.posterior import MapFit
     from marchland.analysis.studies.cognitive_maps.study import MapStudy
 
 ROWS = 15
@@ -34,7 +34,7 @@ def map_report(study: "MapStudy") -> Page:
     _weights(page, study.weights)
     rule = study.run.rule
     start = rule.default_initial
-    usual = start if isinstance(start, float) else np.ravel(start)[0]
+    usual = start[0] if isinstance(start, np.ndarray) else start
     basis = [
         Basis(
             "assumed",
@@ -87,11 +87,16 @@ def _weights(page: Page, weights: pd.DataFrame) -> None:
     )
 
 
-def _fit(page: Page, fit: MapFit) -> None:
+def _fit(page: Page, fit: "MapFit") -> None:
     page.heading("Fit to the cases")
-    page.text("All of this page uses the fitted weights, except the section on weights.")
+    page.text("The figures, what-ifs and structure on this page use the fitted weights.")
     if fit.ignored:
         page.text(f"Columns that name no concept were not used: {', '.join(fit.ignored)}.")
+    if fit.assumed:
+        page.caution(
+            f"The cases give no values for the drivers {', '.join(fit.assumed)}, so every case "
+            "takes their starting values. The fitted weights rest on that assumption."
+        )
     for outcome in fit.errors.outcome[fit.errors.held_out > fit.errors.before]:
         page.caution(f"On held-out cases, the fit predicts '{outcome}' worse than the prior does.")
     flipped = fit.links[fit.links.prior * fit.links.fitted < 0]
@@ -123,7 +128,9 @@ def _structure(page: Page, study: "MapStudy") -> None:
     )
     concepts, notes = structure.concepts.copy(), study.file.annotations.concepts
     if any("notes" in each for each in notes.values()):
-        concepts["notes"] = [label(notes[name].get("notes", ""), 80) for name in concepts.concept]
+        concepts["notes"] = [
+            label(notes.get(name, {}).get("notes", ""), 80) for name in concepts.concept
+        ]
     page.table(
         _shown(concepts),
         "Centrality adds the sizes of incoming and outgoing weights. Reach counts the concepts "
@@ -173,7 +180,10 @@ def _what_ifs(page: Page, study: "MapStudy") -> None:
     table = study.what_ifs
     for name in study.file.annotations.scenarios:
         if name not in set(table.what_if):
-            page.caution(f"'{name}' was not run: it holds a concept below 0. Set signed to run it.")
+            page.caution(
+                f"'{name}' was not run: it holds a concept that this map lacks, or holds one "
+                "below 0 while signed is not set."
+            )
     if table.empty:
         page.text("None was asked for. Try --push CONCEPT=0.5 or --hold CONCEPT=1.")
     for name, rows in list(table.groupby("what_if", sort=False))[:MAX_CHARTS]:

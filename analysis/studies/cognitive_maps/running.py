@@ -90,7 +90,7 @@ class MapRun:
                 return period
         return None
 
-    @property
+    @cached_property
     def ending(self) -> Ending:
         """Whether the map comes to rest, repeats itself, or does neither."""
         if self.period == 1:

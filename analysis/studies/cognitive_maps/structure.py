@@ -1,5 +1,6 @@
 """What a map's wiring says before it is run: central concepts, drivers and feedback loops."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
@@ -7,10 +8,15 @@ from math import prod
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import shortest_path
 
+from marchland.simulation.arrays import Array
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
-MAX_LOOPS = 10_000
+MAX_LOOPS = 2000
+MAX_LOOP_LENGTH = 20
+PATH_BUDGET = 1_000_000  # Starting concepts times links.
 MAX_SEARCHED_LINKS = 10_000
 KINDS = ("isolated", "driver", "receiver", "ordinary")
 
@@ -23,8 +29,9 @@ class Structure:
     ----------
     concepts
         By falling ``centrality``, the sum of ``indegree`` and ``outdegree``, which add up the sizes
-        of weights. ``betweenness`` counts shortest paths in links; ``reach`` is how many concepts
-        lie downstream, and ``loops`` how many listed loops pass through.
+        of weights. ``betweenness`` counts shortest paths in links, from a sample of concepts in a
+        very large map. ``reach`` is how many concepts lie downstream, and ``loops`` how many listed
+        loops pass through.
     loops
         Strongest first. ``strength`` is the product of the weights, and its sign gives ``kind``.
     measures
@@ -59,9 +66,12 @@ def structure(concept_map: ConceptMap) -> Structure:
     longest: int | None = 0
     if np.count_nonzero(weights) <= MAX_SEARCHED_LINKS:
         graph = nx.from_numpy_array(weights, create_using=nx.DiGraph)
-        cycles, longest = _cycles(graph)
-        concepts["betweenness"] = list(nx.betweenness_centrality(graph).values())
-        concepts["reach"] = [len(nx.descendants(graph, node)) for node in graph]
+        distance = shortest_path(csr_array(weights != 0), unweighted=True)
+        cycles, longest = _cycles(graph, distance)
+        sample = PATH_BUDGET // max(graph.size(), 1)
+        between = nx.betweenness_centrality(graph, sample if sample < len(names) else None, seed=0)
+        concepts["betweenness"] = list(between.values())
+        concepts["reach"] = np.isfinite(distance).sum(axis=1) - 1
         concepts["loops"] = np.bincount([n for each in cycles for n in each], minlength=len(names))
     rows = []
     for cycle in cycles:
@@ -79,16 +89,28 @@ def structure(concept_map: ConceptMap) -> Structure:
     )
 
 
-def _cycles(graph: nx.DiGraph) -> tuple[list[list[int]], int | None]:
-    def up_to(length: int | None) -> list[list[int]]:
-        return list(islice(nx.simple_cycles(graph, length), MAX_LOOPS + 1))
-
-    if len(found := up_to(None)) <= MAX_LOOPS:
+def _cycles(graph: nx.DiGraph, distance: Array) -> tuple[list[list[int]], int | None]:
+    found = list(islice(nx.simple_cycles(graph), MAX_LOOPS + 1))
+    if len(found) <= MAX_LOOPS:
         return found, None
-    found, longest = [], 0
-    while len(more := up_to(longest + 1)) <= MAX_LOOPS:
-        found, longest = more, longest + 1
-    return found, longest
+
+    def closed(path: list[int], left: int) -> Iterator[list[int]]:
+        """Loops that go on from ``path`` by exactly ``left`` links, through later concepts."""
+        for node in graph[path[-1]]:
+            if left == 1 and node == path[0]:
+                yield path
+            elif node > path[0] and distance[node, path[0]] < left and node not in path:
+                yield from closed([*path, node], left - 1)
+
+    # NetworkX's own search by length is far slower, as it does not prune by the way home.
+    found = []
+    for length in range(1, MAX_LOOP_LENGTH + 1):
+        loops = (loop for start in graph for loop in closed([start], length))
+        more = list(islice(loops, MAX_LOOPS + 1))
+        if len(found) + len(more) > MAX_LOOPS:
+            return found, length - 1
+        found += more
+    return found, MAX_LOOP_LENGTH
 
 
 def _measures(links: int, kinds: list[str]) -> dict[str, float]:

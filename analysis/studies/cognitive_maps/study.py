@@ -149,7 +149,7 @@ def study_map(
     saved = {
         name: WhatIf(hold=held)
         for name, held in file.annotations.scenarios.items()
-        if min(held.values()) >= rule.bounds[0]
+        if min(held.values()) >= rule.bounds[0] and held.keys() <= set(rule.map.concepts)
     }
     changes = {**saved, **(what_ifs or {})}
     table = compare(rule, changes, preset, seed)
@@ -161,7 +161,9 @@ def study_map(
         weights=weights,
         structure=structure(rule.map),
         run=MapRun(rule, seed=seed),
-        resting_states=resting_states(rule, seed=seed),
+        resting_states=resting_states(
+            rule, int(np.clip(100_000 // (len(weights) + 1), 8, 256)), seed
+        ),
         what_ifs=table,
         fit=fitted,
     )

@@ -1,8 +1,10 @@
 """What a map file holds, before its answers are turned into weights."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
+from marchland.scenarios.names import tidy
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import MAX_CONCEPTS
 
@@ -11,7 +13,8 @@ Link = tuple[str, str]
 
 def same_name(name: str) -> str:
     """What two spellings of one name share. R, for one, writes spaces in a header as dots."""
-    return re.sub(r"[\s._]+", " ", name.casefold()).strip()
+    plain = unicodedata.normalize("NFKC", name).casefold().lstrip("'")
+    return re.sub(r"[\s._\0]+", " ", plain).strip()
 
 
 @dataclass
@@ -80,7 +83,7 @@ class Contents:
         """Note that an expert's map has a concept, and give the name that it goes by."""
         if text not in self._spellings:
             # An apostrophe keeps a spreadsheet from running a name as a formula.
-            name = " ".join(re.sub(r"^'(?=[-+=@])", "", text).split())
+            name = tidy(re.sub(r"^'(?=[-+=@])|\0", "", text))
             self._spellings[text] = self._names.setdefault(same_name(name), name)
             if len(self._names) > MAX_CONCEPTS:
                 raise MarchlandError(f"A map has at most {MAX_CONCEPTS:,} concepts.")

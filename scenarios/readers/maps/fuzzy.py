@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import Any, Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -39,8 +40,8 @@ AGGREGATIONS: dict[str, Callable[[Array, Array], Array]] = {
 
 def signed_word(text: str) -> tuple[str, str]:
     """A rating's sign (``+``, ``-`` or nothing) and its word, in one spelling."""
-    plain = text.casefold().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").strip()
-    plain = re.sub(r"\bpositive\b", "+", re.sub(r"\bnegative\b", "-", plain)).strip()
+    plain = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", normalize("NFKC", text).casefold())
+    plain = re.sub(r"\bpositive\b", "+", re.sub(r"\bnegative\b", "-", plain)).strip(" .")
     sign = next((end for end in (plain[:1], plain[-1:]) if end in ("+", "-")), "")
     word = " ".join(re.sub(r"[-+_]", " ", plain).split())
     return sign, WORDS.get(word, word)
@@ -65,7 +66,7 @@ class RatingSettings(Settings):
     defuzzifier: Literal["centroid", "bisector", "mom", "som", "lom"] = "centroid"
     """Reduces the joined shape to a number. The last three are the mean, smallest and largest
     of its maxima."""
-    grid_step: float = Field(0, ge=0, le=0.25)
+    grid_step: float = Field(default=0, ge=0, le=0.25)
     """Sample the shapes this far apart, as FCMpy does. At 0, no grid affects the result."""
 
     @model_validator(mode="before")
@@ -156,7 +157,7 @@ class Scale:
         flat = np.diff(x) * (top[1:] & top[:-1])
         if how == "mom" and not self.settings.grid_step and flat.sum() > 1e-6:
             return float(np.average((x[1:] + x[:-1]) / 2, weights=flat))
-        return float({"mom": np.mean, "som": np.min, "lom": np.max}[how](x[top]))
+        return float({"mom": x[top].mean(), "som": x[top][0], "lom": x[top][-1]}[how])
 
 
 Shape = tuple[tuple[float, float], Callable[[Array], Array]]

@@ -137,6 +137,7 @@ class MapFileSettings(Settings):
             files,
             digest,
             self.ratings.scale(),
+            file=self.map.name,
             combine=self.combine,
             participant=self.participant,
             transpose=self.transpose,

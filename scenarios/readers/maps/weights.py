@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -27,7 +28,8 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 def number_in(text: str) -> float | None:
     """The weight that a cell spells, if any. Weights are small, so a comma marks decimals."""
-    plain = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", "".join(text.split()).replace(",", "."))
+    plain = "".join(normalize("NFKC", text).split()).replace(",", ".")
+    plain = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", plain)
     plain = re.sub(r"^\((.*)\)$|^([^-]+)-$", r"-\1\2", plain.lstrip("'"))
     if len(plain) < 40 and _NUMBER.fullmatch(plain.removesuffix("%")):
         return float(plain.removesuffix("%")) / (100 if plain.endswith("%") else 1)
@@ -142,6 +144,7 @@ def expert_panel(
     contents: Contents,
     scale: Scale,
     *,
+    file: str,
     combine: Combine,
     participant: str | None,
     transpose: bool,
@@ -158,7 +161,9 @@ def expert_panel(
         text: _term(text, place, scale) if rated else _weight(text, place, divide_by)
         for text, place in contents.places.items()
     }
-    number = {name: place for place, name in enumerate(contents.concepts)}
+    named = {name for expert in experts.values() for name in expert.concepts}
+    concepts = tuple(name for name in contents.concepts if name in named)
+    number = {name: place for place, name in enumerate(concepts)}
     drawn = {link for expert in experts.values() for link in expert.answers}
     links = sorted(drawn, key=lambda link: (number[link[0]], number[link[1]]))
     if len(links) * len(experts) > MAX_ANSWERS:
@@ -186,13 +191,13 @@ def expert_panel(
     if not rated or scale.settings.method == "paper":
         for link in np.flatnonzero(silent.all(axis=0)):
             raise MarchlandError(
-                f"The link from {links[link][0]!r} to {links[link][1]!r} has no weight: every "
-                "answer on it is unsure or empty. Fill it in, or remove the link."
+                f"{file}: the link from {links[link][0]!r} to {links[link][1]!r} has no weight, as "
+                "every answer on it is unsure or missing. Fill it in, or remove the link."
             )
     source, target = ends[kept].T[:: -1 if transpose else 1]
     order = np.lexsort((target, source))
     return ExpertPanel(
-        concepts=contents.concepts,
+        concepts=concepts,
         experts=tuple(experts),
         source=source[order],
         target=target[order],
@@ -203,11 +208,12 @@ def expert_panel(
 
 
 def _are_ratings(contents: Contents, scale: Scale) -> bool:
-    """Whether some answer names a strength. "Unsure" and "none" also occur among numbers."""
+    """Whether the answers are words. "Unsure" and "none" also occur among numbers."""
     texts = [text for text in contents.places if scale.settings.terms or number_in(text) is None]
     strengths = range(len(scale.centers))
     words = sum(scale.number(text) in strengths for text in texts)
-    return words > 0 and words >= sum(bool(number_in(text)) for text in contents.places) / 2
+    numbers = [number_in(text) for text in contents.places if text not in MISSING]
+    return set(numbers) == {None} or 0 < words >= sum(map(bool, numbers)) / 2
 
 
 def _term(text: str, place: str, scale: Scale) -> float:

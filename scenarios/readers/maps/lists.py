@@ -1,0 +1,190 @@
+"""Tables that list links: edge lists, and FCMpy's two layouts of ratings."""
+
+import re
+from collections import Counter
+from unicodedata import normalize
+
+from marchland.scenarios.names import fold
+from marchland.scenarios.readers.maps.fuzzy import NO_LINK, UNSURE, WORDS, signed_word
+from marchland.scenarios.readers.maps.sheet import (
+    MARGINS,
+    REMARKS,
+    Row,
+    Sheet,
+    filled,
+    is_weight,
+    mostly_answers,
+)
+from marchland.scenarios.readers.maps.weights import MISSING, number_in
+from marchland.simulation.errors import MarchlandError
+
+HEADINGS = {
+    "source": ("source", "from", "cause", "antecedent", "sourceconcept", "fromconcept"),
+    "target": ("target", "to", "consequent", "targetconcept", "toconcept", "effect"),
+    "answer": ("weight", "rating", "influence", "strength", "value"),
+    "sign": ("sign", "polarity", "direction"),
+    "expert": ("expert", "participant", "rater", "respondent", "expertid", "participantid"),
+}
+SIGNS = {"": "", "+": "+", "-": "-", "1": "+", "+1": "+", "-1": "-", "pos": "+", "neg": "-"}
+TICKS, UNTICKED = ("x", "y", "yes", "true", "\N{CHECK MARK}"), ("", "no", "false")
+_ARROW = re.compile(
+    r"(.+?) ?(?:-+>|=>|\N{RIGHTWARDS ARROW}) ?(.+?)"
+    r"(?: ?[(\[] ?([^\w\s]|pos|neg|positive|negative) ?[)\]]| ([-+]))?",
+    re.IGNORECASE,
+)
+_NUMBERED_EXPERT = re.compile(r"(expert|participant|rater|respondent|[epr])\d+")
+
+
+def _signed(answer: str, sign: str, place: str) -> str:
+    """An answer with the sign that its header or another column gives it, unless it has one."""
+    mark = SIGNS.get("".join(signed_word(sign.lstrip("'"))))
+    if mark is None:
+        raise MarchlandError(f"{place}: {sign!r} is not a sign. Write + or -.")
+    return answer if mark != "-" or signed_word(answer)[0] or answer in MISSING else f"-{answer}"
+
+
+def read_list(sheet: Sheet) -> bool:
+    """A row for each link, with a weight or rating, a column for each expert, or one a term."""
+    folded = [fold(cell) for cell in sheet.header]
+    at = {
+        role: folded.index(name)
+        for role, names in HEADINGS.items()
+        for name in reversed(names)
+        if name in folded
+    }
+    if "source" not in at or "target" not in at:
+        return False
+    rows = [
+        (number, row)
+        for number, row in sheet.rows
+        if filled(row) > 1
+        and row != sheet.header
+        and (row[at["target"]] or fold(row[0]) not in MARGINS)
+    ]
+    if "answer" not in at and all(is_weight(row[at["target"]]) for _, row in rows):
+        return False  # A matrix with concepts such as "cause" and "effect".
+    columns, ticked = _answer_columns(sheet, at, rows)
+    contents = sheet.contents
+    for number, row in rows:
+        place = f"{sheet.file}, row {number}"
+        link = row[at["source"]], row[at["target"]]
+        sign = row[at["sign"]] if "sign" in at else ""
+        expert = sheet.named(row[at["expert"]]) if "expert" in at else sheet.expert
+        if link[0] and not link[1] and all(number_in(row[each]) == 0 for each in columns):
+            contents.concept(expert, link[0])
+            continue
+        if not all(link) or ("expert" in at and not row[at["expert"]]):
+            raise MarchlandError(f"{place} lacks its source, target or expert. Fill it in.")
+        if ticked:
+            for end in link:
+                contents.concept(expert, end)
+            for column in _ticked_columns(sheet.header, row, columns, place):
+                term = sheet.header[column].lstrip("'")
+                sheet.add(expert, link, _signed(term, sign, place), number, column)
+            continue
+        for column in columns:
+            whose = sheet.named(sheet.header[column]) if len(columns) > 1 else expert
+            sheet.add(whose, link, _signed(row[column], sign, place), number, column)
+    contents.layout, contents.zero_links = "rating sheet" if ticked else "edge list", True
+    return True
+
+
+def _answer_columns(sheet: Sheet, at: dict[str, int], rows: list[Row]) -> tuple[list[int], bool]:
+    """The columns that hold the answers, and whether each is a term to be ticked."""
+    if "answer" in at:
+        return [at["answer"]], False
+    others = {
+        column: {row[column] for _, row in rows}
+        for column, name in enumerate(sheet.header)
+        if column not in at.values() and fold(name) not in REMARKS
+    }
+    experts = [each for each in others if _NUMBERED_EXPERT.fullmatch(fold(sheet.header[each]))]
+    if experts:
+        return experts, False
+    terms = [
+        column
+        for column, cells in others.items()
+        if signed_word(sheet.header[column].lstrip("'"))[1] in WORDS
+        or all(_tick(cell) is not None for cell in cells)
+    ]
+    if len(terms) > 2:
+        words = [signed_word(sheet.header[column].lstrip("'")) for column in terms]
+        for (_, word), times in Counter((sign or "+", word) for sign, word in words).items():
+            if times > 1 and word not in (NO_LINK, UNSURE):
+                raise MarchlandError(
+                    f"{sheet.file} has two columns for the rating {word!r}. Put a minus sign in "
+                    "the heading of the negative one."
+                )
+        return terms, True
+    answers = [column for column, cells in others.items() if mostly_answers(list(cells))]
+    numbers = any(number_in(cell) for column in answers for cell in others[column])
+    if len(answers) == 1 or (answers and not numbers):
+        return answers, False
+    raise MarchlandError(
+        f"{sheet.file} lists sources and targets, but it is not clear where the weights are. Name "
+        "that column weight, or name a column for each expert: expert 1, expert 2 and so on."
+    )
+
+
+def _tick(cell: str) -> bool | None:
+    if cell.casefold() in (*TICKS, *UNTICKED):
+        return cell.casefold() in TICKS
+    return {0.0: False, 1.0: True, None: None}.get(number_in(cell))
+
+
+def _ticked_columns(header: list[str], row: list[str], columns: list[int], place: str) -> list[int]:
+    ticks = {column: _tick(row[column]) for column in columns}
+    for column in (column for column, tick in ticks.items() if tick is None):
+        raise MarchlandError(
+            f"{place}, column {header[column]!r} holds {row[column]!r}. Put 1 under the chosen "
+            "term, and leave the others empty."
+        )
+    chosen = [column for column, tick in ticks.items() if tick]
+    if len(chosen) > 1:
+        terms = " and ".join(header[column] for column in chosen)
+        raise MarchlandError(f"{place} has both {terms} ticked. Keep one.")
+    return chosen
+
+
+def read_wide(sheet: Sheet) -> bool:
+    """A row for each expert, and a column for each link, headed as in ``Jobs -> Unrest (-)``."""
+    links = {
+        column: (match[1], match[2], match[3] or match[4] or "")
+        for column, cell in enumerate(sheet.header)
+        if (match := _ARROW.fullmatch(" ".join(normalize("NFKC", cell[:500]).split())))
+    }
+    rows = [(number, row) for number, row in sheet.rows if any(row[at] for at in links)]
+    cells = [row[column] for _, row in rows for column in links]
+    if not links or (len(links) == 1 < len(sheet.header) and not mostly_answers(cells)):
+        return False
+    for column, name in enumerate(sheet.header):
+        if column not in links and ">" in name:
+            raise MarchlandError(
+                f"{sheet.file}: write the heading {name!r} as Source -> Target (+)."
+            )
+    # A lone sentence under the table is a footnote, not an expert.
+    rows = [
+        (n, row)
+        for n, row in rows
+        if filled(row) > 1 or len(max(row, key=len).split()) < 2 or mostly_answers(row)
+    ]
+    names = next((at for at, n in enumerate(sheet.header) if fold(n) in HEADINGS["expert"]), None)
+    for count, (number, row) in enumerate(rows, 1):
+        expert = sheet.named((names is not None and row[names]) or f"Expert {count}")
+        for column, (source, target, sign) in links.items():
+            answer = _signed(row[column], sign, f"{sheet.file}, column {sheet.header[column]!r}")
+            sheet.add(expert, (source, target), answer, number, column)
+    sheet.contents.layout, sheet.contents.zero_links = "rating table", True
+    return True
+
+
+def read_bare_list(sheet: Sheet) -> bool:
+    """Source, target and weight with no header."""
+    if len(sheet.header) != 3 or not all(sheet.header) or number_in(sheet.header[2]) is None:
+        return False
+    if all(is_weight(row[1]) for _, row in sheet.rows[1:4] or sheet.rows):
+        return False
+    if 2 * sum(is_weight(row[2]) for _, row in sheet.rows[:50]) <= len(sheet.rows[:50]):
+        return False
+    sheet.header = ["source", "target", "weight"]
+    return read_list(sheet)
