@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -85,11 +86,15 @@ class ConceptMap:
         fed = self.linked.any(axis=0)
         return tuple(name for name, has in zip(self.concepts, fed, strict=True) if not has)
 
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.concepts)}
+
     def number(self, concept: str) -> int:
         """A concept's row and column."""
-        if concept not in self.concepts:
+        if concept not in self._numbers:
             raise unknown("concept", concept, self.concepts)
-        return self.concepts.index(concept)
+        return self._numbers[concept]
 
     def with_weight(self, source: str, target: str, weight: float) -> Self:
         """The map with one link changed or added."""

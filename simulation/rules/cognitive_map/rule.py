@@ -93,7 +93,8 @@ class CognitiveMap(Rule):
     @cached_property
     def driven(self) -> tuple[str, ...]:
         """The other concepts."""
-        return tuple(name for name in self.map.concepts if name not in self.drivers)
+        drivers = set(self.drivers)
+        return tuple(name for name in self.map.concepts if name not in drivers)
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
@@ -135,24 +136,27 @@ class CognitiveMap(Rule):
         )
 
     def start(self, step: Step) -> Arrays:
-        order = (*self.driven, *self.drivers)
-        values = np.empty((len(order), *step.shape))
+        rows = {name: row for row, name in enumerate((*self.driven, *self.drivers))}
+        values = np.empty((len(rows), *step.shape))
+        low, high = self.bounds
         done: dict[str, bool] = {}
 
         def concept(name: str) -> Array:
-            if name not in order:
+            if name not in rows:
                 return step.state[name]
             if name not in done:
                 done[name] = False
                 start = self.initial.get(name, self.default_initial)
-                drawn = start_values(start, step, name, concept)
-                np.clip(drawn, *self.bounds, out=values[order.index(name)])
+                if isinstance(start, int | float) and low <= start <= high:
+                    values[rows[name]] = start
+                else:
+                    start_values(start, step, name, concept).clip(low, high, out=values[rows[name]])
                 done[name] = True
             elif not done[name]:
                 raise MarchlandError(f"The start of {name!r} depends on itself. Give it a value.")
-            return values[order.index(name)]
+            return values[rows[name]]
 
-        for name in order:
+        for name in rows:
             concept(name)
         arrays = {
             self.keys["driven"]: frozen(values[: len(self.driven)]),
@@ -230,7 +234,7 @@ class CognitiveMap(Rule):
             weights, len(self.driven), self.inference, self.memory, self.gain
         )
         watched = np.array(
-            [name in (self.watch or self.driven) for name in self.driven], dtype=bool
+            [not self.watch or name in self.watch for name in self.driven], dtype=bool
         )
         numbers = map(float, (self.steepness, self.bounds[0], self.gain, self.tolerance))
         patience = self.patience if self.settle else 0
