@@ -164,7 +164,7 @@ def cell_text(cell: Any) -> str:
 
 def sheets(source: Source) -> dict[str, Grid]:
     """The cells of each sheet of a workbook."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     with intact(source.name, CalamineError):
         data = io.BytesIO(source.read())
@@ -173,9 +173,11 @@ def sheets(source: Source) -> dict[str, Grid]:
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        # An error such as #DIV/0! stays in its cell, as in a CSV file, and is not taken for a blank.
         return {
             sheet.name: [
-                list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)
+                [cell.value if isinstance(cell, CellError) else cell_text(cell) for cell in row]
+                for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
             ]
             for sheet in found
         }

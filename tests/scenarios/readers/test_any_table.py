@@ -151,3 +151,8 @@ def test_serials_other_languages_and_faults():
 def test_unsettled_dates_are_refused_with_the_option(cells):
     with pytest.raises(MarchlandError, match="--date-order"):
         dates(pd.Series(cells))
+
+
+def test_a_workbooks_error_cell_is_not_a_blank(tmp_path):
+    pd.DataFrame({"name": ["a"], "share": ["#DIV/0!"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert read_table(tmp_path / "a.xlsx")["share"].tolist() == ["#DIV/0!"]
