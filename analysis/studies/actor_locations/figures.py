@@ -24,6 +24,7 @@ METHODS = dict(
 MAPPED_YEARS = 12
 MAPPED_EVENTS = 400
 BOX_PAIRS = 2000
+CROWDED = 0.03  # As a share of the map's width.
 
 
 class Backdrop:
@@ -58,8 +59,13 @@ def latest_map(page: Page, active: pd.DataFrame, numbered: int, ground: Backdrop
         color = np.where(active["kind"] == "government", COLORS[1], COLORS[0])
         x, y = active["longitude"], active["latitude"]
         axes.scatter(x, y, size, color, alpha=0.45, edgecolors="white")
-        for number, point in enumerate(zip(x[:numbered], y[:numbered], strict=True), 1):
-            axes.annotate(str(number), point, ha="center", va="center", size=8, weight="bold")
+        points = np.column_stack([x, y])[:numbered]
+        crowd = CROWDED * np.ptp(ground.sites, axis=1).max()
+        # Actors too close together for separate labels share the label of the first.
+        host = np.argmax(np.abs(points[:, None] - points).max(axis=2) <= crowd, axis=1)
+        for first in np.unique(host[host]):
+            label = ", ".join(map(str, np.flatnonzero(host[host] == first) + 1))
+            axes.annotate(label, points[first], ha="center", va="center", size=8, weight="bold")
 
 
 def parameters_by_year(page: Page, study: GroupStudy) -> None:

@@ -77,12 +77,12 @@ def _scores(page: Page, regression: Regression) -> None:
 
 def _diagnostics(page: Page, regression: Regression) -> None:
     page.heading("Did the chains settle?", 3)
-    worst = regression.coefficients.groupby("form", sort=False).agg(
-        {"ess": "min", "r_hat": "max", "geweke": "max"}
-    )
+    rows = regression.coefficients
+    worst = rows.groupby("form", sort=False).agg({"ess": "min", "r_hat": "max", "geweke": "max"})
     if worst["ess"].min() < MIN_EFFECTIVE_DRAWS or worst["r_hat"].max() > MAX_R_HAT:
-        page.caution("Some chains are too short to trust their last digit. Raise --sweeps.")
-    names = ["Form", "Effective draws", "R-hat", "Geweke |z|"]
+        page.caution("Some chains have not settled, so their estimates are rough. Raise --sweeps.")
+    worst["term"] = rows.sort_values("ess").groupby("form")["term"].first()
+    names = ["Form", "Effective draws", "R-hat", "Geweke |z|", "Slowest term"]
     page.table(
         worst.reset_index().set_axis(names, axis=1),
         "Each form's worst term. Effective draws are summed over its chains; the others are "

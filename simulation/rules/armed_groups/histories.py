@@ -8,7 +8,7 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, kernel
 from marchland.simulation.rules.armed_groups.modes import Modes, weigh_by_modes
-from marchland.simulation.rules.armed_groups.projection import MIN_DECAY, recency_weights
+from marchland.simulation.rules.armed_groups.projection import MIN_DECAY, OFFSET, recency_weights
 
 STRIDE = 1 << 21  # Times lie within a million days of 1970, so three of them pack into one key.
 DIRECT_TERMS = 5_000_000  # Beyond this many terms, sums go by the recursion of ``modes``.
@@ -90,7 +90,7 @@ class Reading:
             return weigh_by_modes(*entries, self._modes.fading, self._modes.amplitudes(decay))
         age_days = np.maximum(np.arange(self._oldest + 1) + later, 1) * self._days_per_tick
         weights = recency_weights(age_days, decay)
-        slopes = -decay * np.log(age_days) * weights * (weights * age_days**decay)
+        slopes = -decay * np.log(age_days) * weights * (1 - OFFSET * weights)
         return _weigh(*entries, np.column_stack([weights, slopes]))
 
 
