@@ -89,7 +89,7 @@ def build(draft: Draft, session: Session, uploads: Uploads) -> tuple[Scenario, l
         else:
             document |= {"districts": _generated(draft), "note": "This space is invented."}
         notes += [
-            f"{each.name} started from the other scenario's data, so here it is drawn around "
+            f"The start of {each.name} came from other districts' data, so here it is drawn around "
             f"{each.start.mean:g}."
             for each in draft.concepts
             if each.start.kind == "kept"
@@ -114,7 +114,9 @@ def build(draft: Draft, session: Session, uploads: Uploads) -> tuple[Scenario, l
         "rules": rules,
         "run": document["run"] | {"outcomes": outcomes},
     }
-    # Replacing every section, rather than starting afresh, keeps the reads and fits that still hold.
+    if draft.space == "generated":
+        return Scenario(document), notes
+    # Replacing every section, not starting afresh, keeps the reads and fits that still hold.
     return base.with_settings(dict.fromkeys(base.document) | document), notes
 
 

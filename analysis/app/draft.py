@@ -143,7 +143,7 @@ def draft_of(session: Session) -> Draft:
             y=y,
             start=_start(section.get("initial", {}).get(concept, default), first[concept]),
         )
-        for concept, (x, y) in zip(rule.map.concepts, arranged(rule.map, "layers"), strict=True)
+        for concept, (x, y) in zip(rule.map.concepts, arranged(rule.map, "flow"), strict=True)
     ]
     couplings = [
         DraftCoupling(
@@ -155,7 +155,6 @@ def draft_of(session: Session) -> Draft:
     ]
     driving = {key: sections[link].get(key, 0) for key in ("source", "elasticity")} if link else {}
     return Draft(
-        title=session.scenario.settings.title[:200],
         concepts=concepts,
         links=rule.map.links()[: limits.LINKS + 1],
         memory=rule.memory,

@@ -112,10 +112,11 @@ def _groups_move(session: Session) -> tuple[int, str]:
 
 def _many_futures(session: Session) -> tuple[int, str]:
     years = summarize(session, ["events"]).paired(BASELINE, "all", "events")[0]
+    enough = np.quantile(years, 0.95, method="higher")
     short = int((years > years.mean()).sum())
     return (short >= 40) + (short > 160), (
         f"the average year has {number(years.mean())} events, and {short} of {REPLICATES} futures "
-        f"have more. To last through 19 futures in 20 takes {number(np.quantile(years, 0.95))} kits."
+        f"have more. To last through 19 futures in 20 takes {number(enough)} kits."
     )
 
 

@@ -7,8 +7,10 @@ from marchland.simulation.errors import MarchlandError
 TABS = 200
 STEPS = 2_000
 KEPT_VALUES = 25_000_000  # Steps times fields times districts, for each arm.
-ENSEMBLE_CELLS = 200_000_000  # Replicates times steps times districts, for each arm.
-INTERVENTIONS = 20
+ENSEMBLE_CELLS = 50_000_000  # Replicates times steps times districts, for each arm.
+ARMS = 60
+FACTOR = 10
+ADDED_COUNT = 100
 SLIDERS = 300  # For each rule.
 CONCEPTS = 60
 LINKS = 400

@@ -23,7 +23,7 @@ def signals(engine: Engine) -> dict[str, tuple[Array, set[str]]]:
         for name in own[0]:
             if name not in wiring.sends[rule] and np.shape(own[0][name]) == shape:
                 values = own[0][name]
-                for (_, area), sent in zip(engine._due.variants[rule], own, strict=True):
+                for (_, area), sent in zip(engine.variants[rule], own, strict=True):
                     values = np.where(area, sent[name], values)
                 found[_label(rule, name)] = values[:, 0], {rule}
     for name, values in engine.influence.shared.items():

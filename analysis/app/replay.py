@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 from marchland.analysis.app.session import Session
+from marchland.analysis.app.stage import concept_maps
 from marchland.analysis.app.web import bundle
 from marchland.analysis.app.wire import encoded, short
 from marchland.scenarios.files import PathLike, replacing
@@ -54,6 +55,7 @@ def write_replay(scenario: PathLike | Scenario, path: PathLike, replicate: int =
             "note": " ".join(notes).strip(),
         },
         "settings": session.description | {"steps": steps, "most_steps": steps, "rules": []},
+        "maps": concept_maps(session.setup.rules),
         "arms": arms,
     }
     template = (bundle.FOLDER / "replay.html").read_text(encoding="utf-8")

@@ -5,21 +5,23 @@ therefore acts from step 0; a change in mid-run is an intervention.
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 from marchland.analysis.app import limits
 from marchland.analysis.app.drawing import drawing_of
-from marchland.analysis.app.stage import LOOK_AHEAD, concept_maps, describe_stage, reaches
+from marchland.analysis.app.stage import LOOK_AHEAD, describe_stage, reaches
 from marchland.analysis.app.track import Track
 from marchland.analysis.reports.findings import in_words, spoken
 from marchland.scenarios.document import Document, with_changes
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.interventions import Intervention
 from marchland.simulation.recording import BASELINE
-from marchland.simulation.rule import Rule
+from marchland.simulation.rule import EVENT_RATE, Rule
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 REPLICATES = 200
@@ -92,7 +94,7 @@ class Session:
         """The session with a new intervention, on top of the arm in view."""
         sections = dict(self.scenario.document.get("interventions", {}))
         added = len(self.scenario.arms) - len(self.opened.arms)
-        limits.at_most(2 * limits.INTERVENTIONS, added + 2, "new arms", "Start over.")
+        limits.at_most(limits.ARMS, added + 2, "new arms", "Start over.")
         name = _unused("yours", sections)
         sections[name] = dict(keys)
         if self.arm is not None:
@@ -105,7 +107,27 @@ class Session:
         twin.scenario = self.scenario.with_settings(changes)
         if twin.scenario.setup.inputs.keys() != self.scenario.setup.inputs.keys():
             raise unknown("intervention target", keys["target"], self.tracks[0].fields)
+        twin._check_size(twin.scenario.arms[name])
         return twin.with_arm(name)
+
+    def _check_size(self, changes: Sequence[Intervention]) -> None:
+        """Each simulated event takes time, so a visitor cannot call for them without end."""
+        fields = self.tracks[0].fields
+        factor = prod(max(1.0, each.amount.max()) for each in changes if each.scale is not None)
+        added = sum(
+            abs(each.amount).max()
+            for each in changes
+            if each.scale is None
+            and (
+                each.target == EVENT_RATE.name
+                or (each.target in fields and fields[each.target].count)
+            )
+        )
+        if factor > limits.FACTOR or added > limits.ADDED_COUNT:
+            raise MarchlandError(
+                f"In the app, interventions together multiply by at most {limits.FACTOR}, and push "
+                f"or hold a count by at most {limits.ADDED_COUNT}. Choose a smaller amount."
+            )
 
     @property
     def starts(self) -> list[int]:
@@ -147,7 +169,6 @@ class Session:
             ],
             "starts": self.starts,
             "reaches": self.reaches,
-            "maps": concept_maps(setup.rules),
             "signals": [
                 name for name in self.tracks[0].engine(0).wiring.signals if ":" not in name
             ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from marchland.analysis.app import limits
 from marchland.analysis.app.drawing import Drawing, drawing_of
-from marchland.analysis.app.layouts import layered
+from marchland.analysis.app.layouts import column
 from marchland.analysis.app.track import Track
 from marchland.analysis.app.wire import short
 from marchland.scenarios.scenario import Scenario
@@ -20,7 +20,6 @@ from marchland.simulation.state import Field
 LOOK_AHEAD = 36  # Steps that are run to choose a scale, which then stays fixed.
 PAST = 12
 TRAIL = 12
-PANEL_COLUMNS = 3
 
 
 def describe_stage(scenario: Scenario, baseline: Track, steps: int) -> dict[str, Any]:
@@ -67,7 +66,7 @@ def concept_maps(rules: Mapping[str, Rule]) -> list[dict[str, Any]]:
         {
             "concepts": each.concepts,
             "links": each.links(),
-            "places": layered(each, PANEL_COLUMNS).tolist(),
+            **dict(zip(("places", "rows"), column(each), strict=True)),
         }
         for each in maps
         if len(each.concepts) <= limits.CONCEPTS

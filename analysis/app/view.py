@@ -25,6 +25,7 @@ class View(ipyvue.VueTemplate):
     def __init__(self, **traits: Any) -> None:
         super().__init__(script=bundle.script("live.js"), styles=bundle.styles(), **traits)
         self.visit = Visit(self.opening)
+        self._answered: tuple[Any, str | None] = None, None
 
     @property
     def scenario(self) -> Scenario:
@@ -32,9 +33,15 @@ class View(ipyvue.VueTemplate):
         return self.visit.session.scenario.with_settings(self.visit.session.document())
 
     def vue_ask(self, request: Mapping[str, Any]) -> None:
-        """Answer one request from the page."""
-        reply = self.visit.answer(request.get("action"), request.get("args"))
-        self.send({"method": "reply", "args": [request.get("id"), reply]})
+        """Answer a request, and only once however often it comes.
+
+        An id alone asks after an earlier request. The reply is None if that never arrived.
+        """
+        key = request["id"]
+        if key != self._answered[0] and "action" in request:
+            self._answered = key, self.visit.answer(request["action"], request.get("args"))
+        reply = self._answered[1] if key == self._answered[0] else None
+        self.send({"method": "reply", "args": [key, reply]})
 
 
 def view(

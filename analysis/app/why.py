@@ -6,7 +6,7 @@ import numpy as np
 
 from marchland.analysis.app.phases import signals
 from marchland.analysis.app.session import Session
-from marchland.analysis.app.stage import observed
+from marchland.analysis.app.stage import concept_maps, observed
 from marchland.analysis.app.wire import short
 from marchland.analysis.records import plain
 from marchland.analysis.reports.findings import spoken
@@ -35,6 +35,7 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
             [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]
             for values in (track.values(step)[:, district] for track in session.tracks)
         ],
+        "maps": concept_maps(session.setup.rules),
         "first": first,
         "history": [
             short([track.values(each)[row, district] for each in range(first, step + 1)])
@@ -85,7 +86,7 @@ def neighbor_pushes(coupling: Coupling, step: Step, district: int) -> dict[int, 
 def _neighbors(before: Engine, after: Engine, field: str, district: int) -> dict[str, Any]:
     """A table with a row for each neighbor: its last value of the field, and its pushes."""
     pushes: dict[str, dict[int, float]] = {}
-    for name, variants in after._due.variants.items():
+    for name, variants in after.variants.items():
         shape = (len(after.world), 1)
         rule = next(r for r, area in variants[::-1] if np.broadcast_to(area, shape)[district, 0])
         if not isinstance(rule, CognitiveMap):

@@ -9,7 +9,7 @@ const EDITORS = { "1. Map": mapEditor, "2. Couplings": couplingsEditor, "3. Spac
 
 export function buildPage(player, onbuilt) {
   const body = h("div.editor", { role: "tabpanel" });
-  const title = h("input", { maxlength: 200, oninput: () => (work.draft.title = title.value.trim() || "My model") });
+  const title = h("input", { value: "My model", maxlength: 200, oninput: () => (work.draft.title = title.value.trim() || "My model") });
   const names = Object.keys(EDITORS);
   // The draft, with the templates and limits that came with it.
   let work = null;
@@ -27,10 +27,10 @@ export function buildPage(player, onbuilt) {
       const fresh = await player.ask("draft");
       if (!fresh) return;
       work = { ...fresh, uploads };
+      work.draft.title = title.value.trim() || work.draft.title;
       work.draft.concepts.forEach((concept) => Object.assign(concept, places.get(concept.name)));
       fetched = JSON.stringify(work.draft);
     }
-    title.value = work.draft.title;
     steps.open(current);
   }
 

@@ -1,8 +1,9 @@
 // The canvas on which concepts are added, dragged and linked.
-import { CONCEPT_BOX, conceptArrow, conceptBox, conceptPixel, conceptPlace } from "./concepts.js";
+import { ConceptPen } from "./concepts.js";
 import { clamp, h, redraw, s, whenResized } from "./dom.js";
 import { spoken } from "./words.js";
 
+const CONCEPT_BOX = [102, 36];
 const NUDGES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** `editor` has the draft, what is `picked`, and `pick`, `add`, `link` and `remove`. */
@@ -10,9 +11,12 @@ export function conceptCanvas(editor) {
   const { draft } = editor;
   const svg = s("svg", { class: "concepts" });
   const element = h("div.canvas", {}, svg);
-  let [size, drag] = [null, null];
-  const pixel = (concept) => conceptPixel([concept.x, concept.y], size);
-  const named = (name) => draft.concepts.find((concept) => concept.name === name);
+  let [size, pen, drag] = [null, null, null];
+
+  function placeOf(name) {
+    const { x, y } = draft.concepts.find((concept) => concept.name === name);
+    return [x, y];
+  }
 
   function pointer(event) {
     const box = svg.getBoundingClientRect();
@@ -29,7 +33,7 @@ export function conceptCanvas(editor) {
         event.preventDefault();
         if (item.name) {
           const at = pointer(event);
-          const grip = pixel(item).map((center, axis) => center - at[axis]);
+          const grip = pen.pixel(item.name).map((center, axis) => center - at[axis]);
           drag = { concept: item, at, grip, linking: event.target.classList.contains("handle") };
           svg.setPointerCapture(event.pointerId);
         }
@@ -51,34 +55,34 @@ export function conceptCanvas(editor) {
 
   function draw() {
     if (!size) return;
+    pen = new ConceptPen(size, CONCEPT_BOX, draft.links, placeOf);
     const arrows = draft.links.map((link) => {
       const label = `Link from ${spoken(link[0])} to ${spoken(link[1])}`;
-      return conceptArrow(pixel(named(link[0])), pixel(named(link[1])), link[2], handlers(link, label), true);
+      return pen.arrow(link, handlers(link, label), true);
     });
     const boxes = draft.concepts.map((concept) => {
-      const box = conceptBox(concept.name, pixel(concept), handlers(concept, `Concept ${spoken(concept.name)}`));
-      box.append(s("circle", { class: "handle", cx: CONCEPT_BOX[0] / 2 - 2, r: 6 }));
+      const box = pen.concept(concept.name, handlers(concept, `Concept ${spoken(concept.name)}`));
+      box.append(s("circle", { class: "handle", cx: CONCEPT_BOX[0] / 2 - 3, cy: 3 - CONCEPT_BOX[1] / 2, r: 5.5 }));
       return box;
     });
-    const thread = drag?.linking && s("polyline", { class: "thread", points: `${pixel(drag.concept)} ${drag.at}` });
-    redraw(svg, thread, boxes, arrows);
+    const thread = drag?.linking && s("polyline", { class: "thread", points: `${pen.pixel(drag.concept.name)} ${drag.at}` });
+    redraw(svg, thread, arrows, boxes);
   }
 
   svg.addEventListener("pointermove", (event) => {
     if (!drag) return;
     drag.at = pointer(event);
-    if (!drag.linking) [drag.concept.x, drag.concept.y] = conceptPlace(drag.at.map((at, axis) => at + drag.grip[axis]), size);
+    if (!drag.linking) [drag.concept.x, drag.concept.y] = pen.place(drag.at.map((at, axis) => at + drag.grip[axis]));
     draw();
   });
-  const under = (at) =>
-    draft.concepts.find((concept) => pixel(concept).every((center, axis) => Math.abs(center - at[axis]) < CONCEPT_BOX[axis] / 2));
+  const under = (at) => draft.concepts.find(({ name }) => pen.covers(name, at));
   svg.addEventListener("lostpointercapture", () => {
     const { concept, linking, at } = drag;
     drag = null;
     if (linking && under(at) && under(at) !== concept) editor.link(concept.name, under(at).name);
     draw();
   });
-  svg.addEventListener("dblclick", (event) => under(pointer(event)) || editor.add(conceptPlace(pointer(event), size)));
+  svg.addEventListener("dblclick", (event) => under(pointer(event)) || editor.add(pen.place(pointer(event))));
   whenResized(element, (...pixels) => {
     size = pixels;
     draw();

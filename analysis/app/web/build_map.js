@@ -13,7 +13,7 @@ const STARTS = [
   ["same_as", "The same as another"],
   ["opposite_of", "The opposite of another"],
 ];
-const LAYOUTS = [["", "Choose…"], ["layers", "Layers"], ["circle", "Circle"], ["spring", "Spring"]];
+const LAYOUTS = [["", "Choose…"], ["flow", "Flow"], ["circle", "Circle"], ["spring", "Spring"]];
 const SHAPES = [["", "Choose…"], ["star", "Star"], ["cycle", "Cycle"], ["blank", "Blank"]];
 
 export const conceptOptions = (concepts) => concepts.map(({ name }) => [name, spoken(name)]);

@@ -49,6 +49,7 @@ export class Chart {
     const points = (values, from) =>
       values.map((value, place) => value !== null && `${x(from + place).toFixed(1)},${y(value).toFixed(1)}`);
     const anchor = (at) => (at === span[0] ? "start" : at === span[1] ? "end" : "middle");
+    const fits = ([at, text]) => anchor(at) !== "middle" || Math.min(x(at) - MARGIN.left, right - x(at)) > 11 * (text.length ?? 0);
     const width = clamp(0.8 * (x(1) - x(0)), 2, 36);
     fill(
       this.svg,
@@ -57,7 +58,7 @@ export class Chart {
         s("line", { class: tick ? "grid" : "zero", x1: MARGIN.left, x2: right, y1: y(tick), y2: y(tick) }),
         s("text", { x: MARGIN.left - 5, y: y(tick) + 4, "text-anchor": "end" }, number(tick)),
       ]),
-      labels.map(([at, text]) => s("text", { x: x(at), y: bottom + 15, "text-anchor": anchor(at) }, text)),
+      labels.filter(fits).map(([at, text]) => s("text", { x: x(at), y: bottom + 15, "text-anchor": anchor(at) }, text)),
       marks.map((at) => s("line", { class: "mark", x1: x(at), x2: x(at), y1: MARGIN.top, y2: bottom })),
       bars.map(([at, value]) =>
         s("rect", { class: "bar", x: x(at) - width / 2, width, y: y(value), height: y(0) - y(value) }),

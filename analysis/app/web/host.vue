@@ -13,18 +13,25 @@ module.exports = {
     const ask = (action, args) =>
       new Promise((resolve) => {
         const id = Math.random();
-        this.waiting.set(id, resolve);
-        this.ask({ id, action, args });
+        // A dropped connection can lose a request or its reply, so ask after it now and then.
+        const timer = setInterval(() => this.ask({ id }), 4000);
+        this.waiting.set(id, { resolve, timer, send: () => this.ask({ id, action, args }) });
+        this.waiting.get(id).send();
       });
     this.stop = mountLive(this.$refs.host, ask, this.styles, this.height);
   },
   beforeUnmount() {
     this.stop?.();
+    this.waiting.forEach(({ timer }) => clearInterval(timer));
   },
   methods: {
     jupyter_reply(id, text) {
-      this.waiting.get(id)?.(JSON.parse(text));
+      const request = this.waiting.get(id);
+      if (!request) return;
+      if (text === null) return request.send();
+      clearInterval(request.timer);
       this.waiting.delete(id);
+      request.resolve(JSON.parse(text));
     },
   },
 };

@@ -99,7 +99,12 @@ export class DistrictMap {
     this.pointed = place;
     this.outline("pointed", place === null ? [] : [place]);
     this.tip.hidden = place === null;
-    if (place !== null) this.tip.textContent = this.describe(place);
+    if (place === null || !this.pixels) return;
+    this.tip.textContent = this.describe(place);
+    const pixel = (at, axis) => this.pixels[axis] / 2 + (at - this.camera.center[axis]) / this.unit;
+    const [x, y] = this.districts.points[place].map(pixel);
+    const left = clamp(x - this.tip.offsetWidth / 2, 0, Math.max(0, this.pixels[0] - this.tip.offsetWidth));
+    this.tip.style.translate = `${left}px ${y > 60 ? y - 24 - this.tip.offsetHeight : y + 24}px`;
   }
 
   /** The nearest district that lies that way from the one pointed at, or else the middle one. */

@@ -6,7 +6,7 @@ import { appFrame, watchPage } from "./shell.js";
 import { whyPanel } from "./why.js";
 
 /** Answers the requests that need no model. */
-function recordedSource({ stage, settings, arms }) {
+function recordedSource({ stage, settings, maps, arms }) {
   let shown = [arms[0]];
   const current = () => ({ settings: { ...settings, ...shown.at(-1).settings, arm: shown.at(-1).name } });
   const actions = {
@@ -20,6 +20,7 @@ function recordedSource({ stage, settings, arms }) {
       const news = (steps) => steps.slice(known, step + 1);
       const why = district !== null && {
         district,
+        maps,
         first: 0,
         past: [],
         values: shown.map(({ values }) => values.map((steps) => steps[step][district])),

@@ -10,10 +10,9 @@ const MOST_CHARTS = 4;
 /** The time axis of a chart that begins at `first`, which is below 0 if it shows the past. */
 export function timeAxis({ settings, stage }, first, last = settings.steps) {
   const label = (step) => [step, step < 0 ? stage.first : settings.dates[step]];
-  const roomy = first < 0 && -first > last * 0.7 && last > -first * 0.7;
   return {
     span: [first, last],
-    labels: [first, ...(roomy ? [0] : []), last].map(label),
+    labels: [first, ...(first < 0 ? [0] : []), last].map(label),
     marks: settings.starts.map((start) => start - 1).filter((at) => at >= first && at <= last),
   };
 }
@@ -95,6 +94,7 @@ export function trendArea(player, live) {
       stroke("solid", ARM_COLORS[0], `Baseline, run ${settings.replicate}`),
       settings.arm && stroke("solid", ARM_COLORS[1], "Intervention, on the same luck"),
       ensemble && [stroke("dashed", ARM_COLORS[0], "Mean of 200 runs"), stroke("wide", ARM_COLORS[0], "9 runs in 10")],
+      !ensemble && h("span", {}, "Counts are summed over districts, and the rest averaged."),
     );
   });
   return h("div.card.trends", {}, h("div.charts", {}, charts.map((chart) => chart.element)), h("div.foot", {}, key, live && many));

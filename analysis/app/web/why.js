@@ -1,14 +1,14 @@
 // Why one district is as it is: its history, its cognitive map, its neighbors and its analog.
 import { Chart } from "./chart.js";
 import { ARM_COLORS, ColorScale } from "./colors.js";
-import { conceptArrow, conceptBox, conceptPixel } from "./concepts.js";
+import { ConceptPen } from "./concepts.js";
 import { choice, heading, hint, labeled, offer, table } from "./controls.js";
 import { fill, h, s } from "./dom.js";
 import { armReadings, timeAxis } from "./trends.js";
 import { number, signed, spoken, titled } from "./words.js";
 
 const PANEL_WIDTH = 330;
-const CONCEPT_ROW = 58;
+const CONCEPT_ROW = 68;
 
 /** Every district, by name, as options of a list. */
 export function districtOptions({ names, provinces, ids }) {
@@ -17,19 +17,19 @@ export function districtOptions({ names, provinces, ids }) {
   return names.map((name, place) => [String(place), label(name, place)]).sort((a, b) => order.compare(a[1], b[1]));
 }
 
-function liveConceptMap(player, { concepts, links, places }) {
+function liveConceptMap(player, { concepts, links, places, rows }) {
   if (concepts.some((name) => player.rowOf(name) < 0)) return null;
-  const size = [PANEL_WIDTH, new Set(places.map(([, y]) => y)).size * CONCEPT_ROW];
-  const pixel = (name) => conceptPixel(places[concepts.indexOf(name)], size);
+  const size = [PANEL_WIDTH, rows * CONCEPT_ROW];
+  const pen = new ConceptPen(size, [98, 45], links, (name) => places[concepts.indexOf(name)]);
   const boxes = concepts.map((name) => {
     const row = player.rowOf(name);
     const values = player.frame.why.values.map((arm) => arm[row]);
     const scale = new ColorScale(player.stage.fields[row].scale);
     const style = `--fill: ${scale.color(values.at(-1))}; --ink: ${scale.ink(values.at(-1))}`;
     const text = [...new Set(values.map((value) => value?.toFixed(2) ?? "–"))].join(" → ");
-    return conceptBox(name, pixel(name), { style, "data-concept": name }, text);
+    return pen.concept(name, { style, "data-concept": name }, text);
   });
-  const arrows = links.map(([from, to, weight]) => conceptArrow(pixel(from), pixel(to), weight));
+  const arrows = links.map((link) => pen.arrow(link));
   return [
     heading("Its cognitive map"),
     s("svg", { class: "concepts", viewBox: `0 0 ${size.join(" ")}`, role: "img", "aria-label": "Cognitive map" }, arrows, boxes),
@@ -92,7 +92,7 @@ export function whyPanel(player, live) {
       why.analogs?.length > 0 && [heading("The analog that it matched"), why.analogs.map((text) => h("p.analog", {}, text))],
       why.neighbors && neighborTable(player, why.neighbors),
       live && !step && hint("Take a step to see what acts on it."),
-      player.settings.maps.map((map) => liveConceptMap(player, map)),
+      why.maps.map((map) => liveConceptMap(player, map)),
       signals.length > 0 && [heading("All that it heard in phase 1"), table(["Signal", "Value"], signals)],
     );
   }

@@ -1,0 +1,114 @@
+import json
+
+import tomli_w
+from playwright.sync_api import expect
+
+from marchland import Scenario, demo_scenario
+from marchland.analysis.app.replay import write_replay
+
+
+def test_each_lesson_is_predicted_tried_and_checked(tab):
+    page = tab.page
+    tab.open("Lessons")
+    page.get_by_role("button", name="1. Borders leak").click()
+    tab.press("Show the answer")
+    tab.wait_for("Make a prediction first")
+    for lesson in range(1, 6):
+        expect(tab.control("Lesson")).to_have_value(str(lesson - 1))
+        page.get_by_role("radio").nth(1).check()
+        if lesson <= 3:
+            tab.press("Start the intervention")
+            expect(page.locator(".watch .pane")).to_have_count(3)
+        if lesson in (2, 5):
+            tab.go(3)
+            tab.district("D030").click()
+        if lesson == 2:
+            tab.open("Why")
+            expect(page.locator(".analog").first).to_contain_text("Events: like")
+            tab.open("Lessons")
+        if lesson == 5:
+            expect(page.locator(".reasons .cell")).to_have_count(18)
+        tab.press("Show the answer")
+        tab.wait_for("With seed 1")
+        tab.wait_for("You were right")
+        if lesson < 5:
+            tab.press("Next lesson")
+
+
+def test_a_replay_plays_every_arm_from_one_file(visit, tmp_path):
+    write_replay(demo_scenario(), tmp_path / "replay.html")
+    tab = visit((tmp_path / "replay.html").as_uri())
+    tab.control("Compare").select_option("both")
+    tab.control("Speed").select_option("Fastest")
+    tab.press("Play")
+    tab.at(24)
+    tab.district("D030").click()
+
+    engines = [demo_scenario().engine(arm) for arm in ("baseline", "both")]
+    for engine in engines:
+        engine.step(24)
+    totals = [f"{engine.state['events'].sum():.0f}" for engine in engines]
+    expect(tab.reading("Events")).to_have_text(" → ".join(totals))
+    expect(tab.page.locator("[data-concept]")).to_have_count(10)
+    expect(tab.page.locator(".group")).to_have_count(10)
+
+
+def write_three_districts(folder):
+    """Invented: ids that a careless reader would merge, and three groups that fight in one spot."""
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"id": code, "name": "</script><b>Centre"},
+            "geometry": {
+                "type": "Polygon",
+                "coordinates": [[[x, 0], [x + 1, 0], [x + 1, 1], [x, 1], [x, 0]]],
+            },
+        }
+        for x, code in enumerate(["AF0101", "007", "7"])
+    ]
+    shapes = json.dumps({"type": "FeatureCollection", "features": features})
+    (folder / "districts.geojson").write_text(shapes, encoding="utf-8")
+    rows = [
+        f"{year}-{month:02}-28,Battles,{group} Front,Government of Nowhere,0.5,1.5,1"
+        for year in (2020, 2021, 2022)
+        for month in range(1, 13)
+        for group in ("Red", "Blue", "Green")
+    ]
+    header = "date,type,actor1,actor2,latitude,longitude,deaths"
+    (folder / "events.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    return {
+        "districts": {"file": "districts.geojson", "id": "id", "name": "name"},
+        "history": {"files": ["events.csv"], "until": "2022-12"},
+        "rules": {"violence": {"type": "event_process"}, "groups": {"type": "armed_groups"}},
+    }
+
+
+def test_ids_stay_apart_and_groups_in_one_district_all_show(visit, serve, tmp_path):
+    document = write_three_districts(tmp_path)
+    (tmp_path / "three.toml").write_text(tomli_w.dumps(document), encoding="utf-8")
+    with serve(tmp_path / "three.toml") as address:
+        tab = visit(address)
+        codes = tab.page.locator("[data-district]").evaluate_all(
+            "p => p.map(e => e.dataset.district)"
+        )
+        boxes = [each.bounding_box() for each in tab.page.locator(".group circle").all()]
+        home = tab.district("007").bounding_box()
+        assert codes == ["AF0101", "007", "7"]
+        assert len(boxes) == 3
+        for place, box in enumerate(boxes):
+            assert home["x"] < box["x"] < home["x"] + home["width"]
+            for other in boxes[:place]:
+                apart = abs(complex(box["x"] - other["x"], box["y"] - other["y"]))
+                assert apart > 0.7 * box["width"]
+        assert tab.download(tmp_path).suffix == ".toml"  # The server's data stay there.
+        tab.page.close()
+
+    del document["rules"]["groups"]
+    write_replay(Scenario(document, tmp_path), tmp_path / "replay.html")
+    tab = visit((tmp_path / "replay.html").as_uri())
+    tab.press("Step")
+    tab.at(1)
+    tab.district("7").click()
+    expect(tab.page.locator(".group")).to_have_count(0)
+    expect(tab.control("District")).to_have_value("2")
+    expect(tab.page.locator(".tip")).to_contain_text("</script><b>Centre")

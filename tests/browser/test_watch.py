@@ -1,0 +1,163 @@
+import re
+import time
+import zipfile
+
+import numpy as np
+from playwright.sync_api import expect
+
+from marchland import demo_scenario
+from marchland.analysis.sweeps.run import run
+
+
+def events_at(step, scenario=None):
+    engine = (scenario or demo_scenario()).engine()
+    engine.step(step)
+    return f"{engine.state['events'].sum():,.0f}"
+
+
+def test_the_map_plays_rewinds_and_keeps_its_scale(tab):
+    page = tab.page
+    assert len(tab.colors()) == 120
+    expect(tab.control("Show")).to_have_value("events")
+    expect(page.locator(".group")).to_have_count(5)
+    legend, start = page.locator(".legend").inner_text(), tab.colors()
+    marker = page.locator(".group").first.get_attribute("transform")
+
+    tab.press("Step")
+    tab.at(1)
+    first = tab.colors()
+    tab.control("Speed").select_option("Fastest")
+    tab.press("Play")
+    tab.at(24)
+
+    expect(tab.reading("Events")).to_have_text(events_at(24))
+    assert page.locator(".legend").inner_text() == legend
+    assert page.locator(".group").first.get_attribute("transform") != marker
+    assert len(page.locator(".trail").first.get_attribute("points").split()) > 10
+    tab.go(1)
+    assert tab.colors() == first != start
+    tab.control("Show").select_option("jobs")
+    expect(page.locator(".legend")).to_have_attribute("aria-label", "Legend, from 0 to 1")
+    tab.control("Two phases").check()
+    tab.wait_for("Phase 1, influence: neighbors' push on jobs")
+    tab.wait_for("Phase 2, update: jobs")
+
+
+def test_a_slider_survives_resets_and_a_second_tab_stays_put(visit, address):
+    tab, other = visit(address), visit(address)
+    tab.page.bring_to_front()
+    tab.open("Settings")
+    tab.control("Rate").fill("2.5")
+    runs = []
+    for _ in range(2):
+        tab.press("Reset")
+        tab.press("Reset")
+        tab.at(0)
+        tab.press("Step")
+        tab.at(1)
+        runs.append(tab.colors())
+
+    faster = demo_scenario().with_settings({"rules.violence.rate": 2.5})
+    assert runs[0] == runs[1]
+    expect(tab.control("Rate")).to_have_value("2.5")
+    expect(tab.reading("Events")).to_have_text(events_at(1, faster))
+    assert other.step == 0
+    other.press("Step")
+    expect(other.reading("Events")).to_have_text(events_at(1))
+    assert events_at(1) != events_at(1, faster)
+
+
+def test_a_district_tells_why_by_mouse_and_by_keyboard(tab):
+    page, engine = tab.page, demo_scenario().engine()
+    world = engine.world
+    engine.step(2)
+    page.get_by_role("button", name="Step", exact=True).focus()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight")  # The timeline.
+    tab.at(2)
+    tab.district(world.ids[40]).click()
+
+    jobs = page.locator('[data-concept="jobs"] text').last
+    expect(jobs).to_have_text(f"{engine.state['jobs'][40, 0]:.2f}")
+    tab.wait_for("Events here")
+    rows = page.locator("table", has_text="Push on jobs").locator("tbody td:first-child")
+    assert set(rows.all_inner_texts()) == {
+        "Together",
+        *(world.names[n] for n in world.layer().of(40)),
+    }
+
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("Enter")
+    expect(tab.control("District")).not_to_have_value("40")
+    assert world.centers[int(tab.control("District").input_value()), 0] > world.centers[40, 0]
+    page.get_by_role("tab", name="Why").focus()
+    page.keyboard.press("ArrowLeft")
+    tab.wait_for("What is fitted and what is assumed")
+
+
+def test_an_intervention_runs_beside_the_baseline_and_downloads(tab, tmp_path):
+    page, world = tab.page, demo_scenario().setup.world
+    chosen = np.argsort(-demo_scenario().history.panel.series["events"][-12:].sum(axis=0))[:2]
+    tab.go(3)
+    tab.open("Intervene")
+    for number in chosen:
+        tab.district(world.ids[number]).click()
+    tab.control("Amount").fill("0")
+    page.get_by_role("button", name="Start intervention after 2025-03").click()
+    expect(page.locator(".watch .pane")).to_have_count(3)
+    assert tab.colors(0) == tab.colors(1)
+    assert len(set(tab.colors(2))) == 1
+
+    tab.go(12)
+    assert tab.colors(0) != tab.colors(1)
+    expect(page.locator(".targeted .rim")).to_have_count(2)
+    tab.press("Run 200 times")
+    expect(page.locator(".band")).to_have_count(7)
+    shown = page.locator("table", has_text="Everywhere").locator("b").first.inner_text()
+
+    zipfile.ZipFile(tab.download(tmp_path)).extractall(tmp_path)
+    others = dict.fromkeys(f"interventions.{name}" for name in ("jobs", "patrols", "both"))
+    result = run(tmp_path / "scenario.toml", settings=others, workers=1)
+    effect = result.effects.query("area == 'all' and outcome == 'events'")["difference"].item()
+    assert shown.replace("\N{MINUS SIGN}", "-") == f"{effect:.3g}"
+    totals = result.results.query("replicate == 0 and step == 12").groupby("arm")["events"].sum()
+    expect(tab.reading("Events")).to_have_text(f"{totals['baseline']:.0f} → {totals['yours']:.0f}")
+
+
+def test_a_dropped_connection_loses_no_step(tab):
+    tab.page.evaluate("solara.debug.dropConnection()")
+    tab.page.get_by_role("button", name="Step", exact=True).dispatch_event("click")
+    expect(tab.reading("Events")).to_have_text(events_at(1))
+
+
+def test_a_long_play_does_not_slow_and_pauses_at_once(tab):
+    page = tab.page
+    tab.open("Build")
+    tab.open("3. Space")
+    tab.control("Space").select_option("generated")
+    tab.control("Generator").select_option("voronoi")
+    tab.control("Districts").fill("400")
+    tab.control("Districts").press("Enter")
+    tab.wait_for("400 districts")
+    tab.press("Run this model")
+    tab.open("Settings")
+    tab.control("Steps").fill("2000")
+    tab.control("Steps").press("Enter")
+    tab.wait_for("Step 0 of 2000")
+    tab.control("Speed").select_option("Fastest")
+    # The time of a frame is for the benchmark. Here, nothing that a frame costs may pile up.
+    sizes = []
+    tab.press("Play")
+    for step in (50, 500):
+        page.wait_for_function(f"document.querySelector('.marchland').dataset.step >= {step}")
+        sizes.append(page.locator(".marchland *").count())
+    tab.press("Pause")
+    paused = tab.step
+    time.sleep(0.5)
+
+    assert len(tab.colors()) == 400
+    assert sizes[1] <= sizes[0] + 20
+    assert paused <= tab.step <= paused + 1
+    expect(page.locator(".clock")).to_have_text(re.compile(f"Step {tab.step} of"))
