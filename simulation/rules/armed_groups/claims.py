@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 from marchland.simulation.distance import EARTH_RADIUS_KM
 from marchland.simulation.rule import Step
 from marchland.simulation.rules.armed_groups.encounters import Encounters
@@ -77,72 +77,99 @@ class Rivalries:
         Returns the sums of 1, latitude and longitude over each group's own and its opponents'
         encounters (2, 3, group, replicate), and its credit for them (group, replicate).
         """
-        events = np.broadcast_to(step.state["events"], step.shape)
+        events = np.ascontiguousarray(np.broadcast_to(step.state["events"], step.shape))
         peak = np.where(np.isnan(vectors[0]), 0.0, activity / reach_km[:, None] ** 2)
-        return _claim(
-            np.ascontiguousarray(events),
-            (step.random.key("claims"), step.number, step.replicates),
-            (ground.first_site, ground.sites),
-            (vectors, peak, tightness(reach_km)),
-            (self.recent, self.watchers, self.background),
-        )
+        groups = np.concatenate([np.nan_to_num(vectors), peak[None]]).transpose(2, 0, 1).copy()
+        luck = (step.random.key("claims"), step.number, step.replicates)
+        drawn = _draw(events, luck, ground.first_site, ground.sites)
+        rivalries = (self.recent, self.watchers, self.background)
+        sums = np.moveaxis(_claim(*drawn, groups, tightness(reach_km), *rivalries), 0, -1).copy()
+        return sums[:6].reshape(2, 3, *peak.shape), sums[6]
 
 
 @kernel
+def _draw(events: Array, luck: tuple, first_site: Array, sites: Array) -> tuple[Array, Array]:
+    """Each event's lane, and a row of its site, the events it stands for and two uniforms."""
+    key, step, replicates = luck
+    counts, total = events.ravel(), 0
+    cells, busy = np.empty(len(counts), np.int64), np.uint64(0)
+    for cell in range(len(counts)):
+        cells[busy] = cell
+        busy += np.uint64(counts[cell] > 0)
+    for cell in cells[:busy]:
+        total += int(np.ceil(min(counts[cell], MAX_DRAWS)))
+    lanes, rows, event = np.empty(total, np.int64), np.empty((total, 8)), 0
+    for cell in cells[:busy]:
+        district, lane = divmod(cell, len(replicates))
+        first, choices = first_site[district], first_site[district + 1] - first_site[district]
+        draws, replicate = int(np.ceil(min(counts[cell], MAX_DRAWS))), replicates[lane]
+        for draw in range(draws):
+            site = first + int(choices * uniform_at(key, step, replicate, district, 3 * draw))
+            for column in range(5):
+                rows[event, column] = sites[site, column]
+            lanes[event], rows[event, 5] = lane, counts[cell] / draws
+            for more in range(1, 3):
+                rows[event, 5 + more] = uniform_at(key, step, replicate, district, 3 * draw + more)
+            event += 1
+    return lanes, rows
+
+
+@inlined
 def _pick(weights: Array, rest: float, uniform: float) -> int:
-    """Draw a position by weight, or -1 with the weight ``rest``."""
-    left = uniform * (weights.sum() + rest)
+    """Draw a position by weight, or -1 with the weight ``rest``. It spoils ``weights``."""
+    total, passed = 0.0, 0
     for position in range(len(weights)):
-        left -= weights[position]
-        if left < 0:
-            return position
-    return -1
+        total += weights[position]
+        weights[position] = total
+    wanted = uniform * (total + rest)
+    for position in range(len(weights)):
+        passed += weights[position] <= wanted
+    return passed if passed < len(weights) else -1
 
 
 @kernel
 def _claim(
-    events: Array, luck: tuple, places: tuple, groups: tuple, rivalries: tuple
-) -> tuple[Array, Array]:
-    key, step, replicates = luck
-    first_site, sites = places
-    vectors, peak, tight = groups
-    recent, watchers, background = rivalries
-    count = len(peak)
-    sums, credit = np.zeros((2, 3, count, len(replicates))), np.zeros((count, len(replicates)))
+    lanes: Array,
+    events: Array,
+    groups: Array,
+    tight: Array,
+    recent: Array,
+    watchers: Array,
+    background: float,
+) -> Array:
+    """Three own sums, three of opponents' and the credit, shape (lane, 7, group)."""
+    count = len(tight)
+    sums = np.zeros((len(groups), 7, count))
     near, claims, foes = np.empty(count), np.empty(count), np.empty(recent.shape[1])
-    for district in range(len(events)):
-        first, choices = first_site[district], first_site[district + 1] - first_site[district]
-        for lane in range(len(replicates)):
-            if not events[district, lane] > 0:
-                continue
-            draws = int(np.ceil(min(events[district, lane], MAX_DRAWS)))
-            size = events[district, lane] / draws
-            for draw in range(draws):
-                replicate = replicates[lane]
-                site = first + int(choices * uniform_at(key, step, replicate, district, 3 * draw))
-                for group in range(count):
-                    cosine = 0.0
-                    for axis in range(3):
-                        cosine += vectors[axis, group, lane] * sites[site, 2 + axis]
-                    near[group] = closeness(cosine, tight[group]) if peak[group, lane] > 0 else 0.0
-                    claims[group] = peak[group, lane] * near[group]
-                uniform = uniform_at(key, step, replicate, district, 3 * draw + 1)
-                claimer = _pick(claims, background, uniform)
-                if claimer < 0:
-                    continue
-                for party in range(len(foes)):
-                    # Another group is a full candidate within its reach, where closeness is 1/4.
-                    able = min(4 * near[party], 1.0) if party < count else 1.0
-                    foes[party] = recent[claimer, party] * able
-                foe = _pick(foes, 0.0, uniform_at(key, step, replicate, district, 3 * draw + 2))
-                for group in range(count):
-                    own = group in (claimer, foe)
-                    if own:
-                        credit[group, lane] += size / 2 if 0 <= foe < count else size
-                    watched = watchers[claimer, group] or watchers[foe, group]
-                    for history, counted in enumerate((own, watched)):
-                        if counted:
-                            sums[history, 0, group, lane] += size
-                            sums[history, 1, group, lane] += size * sites[site, 0]
-                            sums[history, 2, group, lane] += size * sites[site, 1]
-    return sums, credit
+    able = np.ones(len(foes))
+    for event in range(len(lanes)):
+        lane, size = np.uint64(lanes[event]), events[event, 5]
+        x, y, z = events[event, 2], events[event, 3], events[event, 4]
+        for group in range(count):
+            cosine = (
+                x * groups[lane, 0, group] + y * groups[lane, 1, group] + z * groups[lane, 2, group]
+            )
+            near[group] = closeness(cosine, tight[group])
+        for group in range(count):
+            claims[group] = groups[lane, 3, group] * near[group]
+            # Another group is a full candidate within its reach, where closeness is 1/4.
+            able[group] = min(4 * near[group], 1.0) if groups[lane, 3, group] > 0 else 0.0
+        claimer = _pick(claims, background, events[event, 6])
+        if claimer < 0:
+            continue
+        for party in range(len(foes)):
+            foes[party] = recent[claimer, party] * able[party]
+        foe = _pick(foes, 0.0, events[event, 7])
+        shared = 0 <= foe < count
+        for part, added in enumerate((size, size * events[event, 0], size * events[event, 1])):
+            sums[lane, part, claimer] += added
+            if shared:
+                sums[lane, part, foe] += added
+            for group in range(count):
+                sums[lane, 3 + part, group] += added * (
+                    watchers[claimer, group] | watchers[foe, group]
+                )
+        sums[lane, 6, claimer] += size / 2 if shared else size
+        if shared:
+            sums[lane, 6, foe] += size / 2
+    return sums

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array, inlined, kernel
 from marchland.simulation.distance import EARTH_RADIUS_KM
 from marchland.simulation.rules.armed_groups.fit import unit_vectors
 
@@ -74,7 +74,7 @@ def tightness(reach_km: Array) -> Array:
     return 2 * (EARTH_RADIUS_KM / reach_km) ** 2
 
 
-@kernel
+@inlined
 def closeness(cosine: float, tight: float) -> float:
     """1 / (1 + (distance / reach)^2)^2. As a density, half of it lies within the reach."""
     spread = 1 + tight * (1 - cosine)
