@@ -29,12 +29,17 @@ def features(panel, world):
     return np.stack(columns, axis=-1)
 
 
+def binned(values):
+    """Steps of a tenth, few enough that scikit-learn need not look for weighted quantiles."""
+    return np.round(10 * np.log(values + 1e-3))
+
+
 def boosted(panel, world, horizon, draws, seed):
     random, known = np.random.default_rng(seed), features(panel, world)
     last = len(panel) - 1
 
     def inputs(month, district, ahead):
-        return np.column_stack([known[month, district], ahead, (month + ahead) % 12])
+        return np.column_stack([binned(known[month, district]), ahead, (month + ahead) % 12])
 
     months = np.arange(max(last - TRAINING_MONTHS, 0), last)
     month, district, ahead = (

@@ -31,10 +31,8 @@ RING = list(product((-1, 0, 1), repeat=2))
 def three():
     for country, until in THREE.items():
         folder = SHARED / "data" / country.lower()
-        yield (
-            country,
-            read_history(folder / "events.csv.gz", folder / "districts.geojson", until=until),
-        )
+        history = read_history(folder / "events.csv.gz", folder / "districts.geojson", until=until)
+        yield country, history.panel, history.districts.world
 
 
 def gridded(half):
@@ -54,7 +52,16 @@ def gridded(half):
             if scored >= 200 and before >= 100:
                 rows = events[events["year"] <= end]
                 name = f"{country.partition(' (')[0]} {end - 2}-{end % 100:02}"
-                yield name, read_history(rows, grid(rows), until=f"{end}-12")
+                yield name, *laid_on_grid(rows, f"{end}-12")
+
+
+def laid_on_grid(events, until):
+    """A panel and its world. UCDP covers every month, so those after a war's end are zeros."""
+    districts = grid(events)
+    panel = read_history(events, districts, until=events["date_start"].max()[:7]).panel
+    peace = ((0, panel.future.step_of(until)), (0, 0))
+    series = {name: np.pad(values, peace) for name, values in panel.series.items()}
+    return panel.with_series(series), districts.world
 
 
 def grid(events):
@@ -69,11 +76,8 @@ def grid(events):
     return Districts(world, shapely.box(west, south, west + 0.5, south + 0.5))
 
 
-def scored(history, model, draws):
-    world = history.districts.world
-    table = backtest(
-        history.panel, HORIZON, lambda past: model(past, world, HORIZON, draws, 0).draws
-    )
+def scored(panel, world, model, draws):
+    table = backtest(panel, HORIZON, lambda past: model(past, world, HORIZON, draws, 0).draws)
     return overall(table).set_index(["model", "outcome"]).loc[OURS]
 
 
@@ -86,15 +90,15 @@ def main():
     asked = parser.parse_args()
     for chosen in asked.sets:
         rows = {}
-        for name, history in sets[chosen]:
-            ours = scored(history, pooled, asked.draws)
+        for name, *case in sets[chosen]:
+            ours = scored(*case, pooled, asked.draws)
             row = rows[name] = {
                 "Events": ours["skill"]["events"],
                 "Deaths": ours["skill"]["deaths"],
             }
             row["Both"] = ours["skill"].mean()
             if asked.peer:
-                peer = scored(history, boosted, asked.draws)["skill"]
+                peer = scored(*case, boosted, asked.draws)["skill"]
                 row |= {"Boosting, events": peer["events"], "Boosting, deaths": peer["deaths"]}
             for label, column in (("Active", "coverage"), ("National", "national_coverage")):
                 row |= {f"{label}, {outcome}": share for outcome, share in ours[column].items()}

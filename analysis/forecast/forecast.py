@@ -147,7 +147,7 @@ def forecast(
     people = None
     if population is not None:
         table = read_district_table(population, history.districts)
-        after = history.panel.calendar.first_day(len(history.panel))[()]
+        after = np.datetime64(history.panel.future.label(1), "D")
         people = table.values(population_column, before=after, complete=False)
     result = _forecast(history, settings, people, progress)
     if out is not None:

@@ -71,7 +71,7 @@ def recent_months(panel: Panel, world: World, horizon: int, draws: int, seed: in
     A month with missing counts is replayed only if there is no other. It then leaves them NaN.
     """
     series = {name: panel.series[name] for name in OUTCOMES if name in panel.series}
-    known = sum(np.isfinite(values).sum(axis=1) for values in series.values())
+    known = np.isfinite(list(series.values())).sum(axis=(0, 2))
     recent = np.flatnonzero(known)[-RECENT_MONTHS:]
     recent = recent[known[recent] == known[recent].max()]
     chances = np.cumsum(0.5 ** ((recent[-1] - recent) / RECENT_HALF_LIFE))
@@ -87,7 +87,7 @@ MODELS: dict[str, Model] = {
     "recent_months": recent_months,
     "analog": analog,
 }
-POOL = {"event_process": 0.8, "recent_months": 0.2}
+POOL = {"event_process": 0.85, "recent_months": 0.15}
 
 
 def pooled(

@@ -10,7 +10,7 @@ from marchland.simulation.panel import Panel
 from marchland.simulation.streams import Random, uniform_at
 from marchland.simulation.world import World
 
-HALF_LIFE, LONG_HALF_LIFE = 6, 48
+HALF_LIFE, LONG_HALF_LIFE = 6, 24
 # How many events' worth of weight each level gives to the wider one that it is shrunk to.
 TO_REGION, TO_COUNTRY, TO_LONG_PAST = 30.0, 3.0, 60.0
 # The deadliest events recur less often than their past share: without this, forecasts of deaths

@@ -143,8 +143,8 @@ def fit_shock(cases: Cases, coefficients: Array) -> float:
         for values in (cases.events, mean, variance)
     )
     seen = np.flatnonzero(expected > 0)
-    noise = noise[seen] / expected[seen] ** 2
-    excess = np.minimum((observed[seen] / expected[seen] - 1) ** 2 - noise, 1)
-    weight = 0.5 ** ((len(expected) - 1 - seen) / HALF_LIFE) / (1 + noise / PRIOR_SHOCK**2) ** 2
-    pooled = max(weight @ excess, 0) + PRIOR_SHOCK_MONTHS * PRIOR_SHOCK**2
+    chance = noise[seen] / expected[seen] ** 2
+    excess = np.minimum((observed[seen] / expected[seen] - 1) ** 2 - chance, 1)
+    weight = 0.5 ** ((len(expected) - 1 - seen) / HALF_LIFE) / (1 + chance / PRIOR_SHOCK**2) ** 2
+    pooled = max(float(weight @ excess), 0) + PRIOR_SHOCK_MONTHS * PRIOR_SHOCK**2
     return float(np.sqrt(pooled / (weight.sum() + PRIOR_SHOCK_MONTHS)))

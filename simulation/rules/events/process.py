@@ -185,7 +185,7 @@ class EventProcess(Rule):
         ]
 
     def _season(self, step: Step, offset: int = 0) -> float:
-        return self.learned.season[step.calendar.month_of_year(step.number + offset)]
+        return float(self.learned.season[step.calendar.month_of_year(step.number + offset)])
 
     def _sum(
         self, step: Step, signals: Arrays, factor: Array, only: slice | int = WEIGHTS
@@ -230,7 +230,7 @@ def _weighted(weights: Array, memory: Array, nearby: Array, share: Array, source
     total = np.empty(nearby.shape)
     for district in range(len(total)):
         background, part = sources[BACKGROUND, district], share[district]
-        for lane in range(total.shape[1]):
+        for lane in range(nearby.shape[1]):
             rate = weights[BACKGROUND, lane] * background
             rate += weights[_NEARBY, lane] * part * nearby[district, lane]
             for scale in range(YEARS + 1):
@@ -244,7 +244,7 @@ def _log_region(slopes: Array, trends: Array, drift: float, noise: Array) -> Arr
     logs = np.empty(noise.shape)
     for district in range(len(logs)):
         sudden, steady = trends[0, district], trends[1, district]
-        for lane in range(logs.shape[1]):
+        for lane in range(noise.shape[1]):
             trend = slopes[0, lane] * sudden + slopes[1, lane] * steady
             logs[district, lane] = trend + drift * (noise[district, lane] - drift / 2)
     return logs
