@@ -20,11 +20,11 @@ Design = Literal["grid", "latin_hypercube", "morris", "sobol"]
 class Factor(Settings):
     """What one swept key may be. A bare list stands for ``values``."""
 
-    values: list[Any] | None = Field(None, min_length=1)
+    values: list[Any] | None = Field(default=None, min_length=1)
     """The values to try. Each item is one value, even if it is itself a list or a table."""
     range: tuple[float, float] | None = None
     """The lowest and highest value of a number."""
-    count: int | None = Field(None, ge=2, le=MAX_POINTS)
+    count: int | None = Field(default=None, ge=2, le=MAX_POINTS)
     """Use only this many evenly spaced values of the range. A grid needs it."""
     log: bool = False
     """Spread the range evenly in its logarithm."""
@@ -77,13 +77,13 @@ class SweepSettings(Settings):
     """The swept keys. They may also be written directly under ``[sweep]``."""
     cases: list[dict[str, Any]] = Field(default_factory=list)
     """Listed cases, each a table of dotted keys with one value each. A grid runs for each."""
-    samples: int | None = Field(None, ge=2, le=MAX_POINTS)
+    samples: int | None = Field(default=None, ge=2, le=MAX_POINTS)
     """Points of a Latin hypercube (100), Morris paths (20) or Sobol base samples (256)."""
     levels: int = Field(4, ge=2, le=100, multiple_of=2)
     """Levels of each key in a Morris design."""
     second_order: bool = False
     """Also estimate Sobol indices of pairs of keys, which nearly doubles the points."""
-    resample_experts: int | None = Field(None, ge=2, le=MAX_POINTS)
+    resample_experts: int | None = Field(default=None, ge=2, le=MAX_POINTS)
     """Repeat with this many bootstrap draws of the experts behind each cognitive map."""
     maximize: OneOrMore[str] = Field(default_factory=list)
     """Outcomes of which more is better. Interventions are otherwise ranked by lowering them."""
@@ -120,6 +120,12 @@ class SweepSettings(Settings):
                     raise ValueError(f"Give {key!r} a count, or choose a design that samples.")
         elif self.cases:
             raise ValueError(f"Listed cases go with a grid, not with design = {self.design!r}.")
+        counts = [len(factor.values or ()) for factor in self.vary.values()]
+        if self.design == "morris" and max([*counts, self.resample_experts or 0]) > self.levels:
+            raise ValueError(
+                f"Morris paths visit only {self.levels} levels of a key, and would skip some of "
+                "the listed values or experts. Raise levels, or choose another design."
+            )
         if self.design == "sobol" and self.samples and self.samples.bit_count() != 1:
             power = 1 << self.samples.bit_length()
             raise ValueError(f"Sobol samples must be a power of two, such as {power}.")

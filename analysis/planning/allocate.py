@@ -187,7 +187,7 @@ def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
     """
     fields, count = scenario.engine().fields, scenario.settings.run.replicates
     expected = f"expected_{spending.outcome}"
-    targets = {each.target for each in spending.arm}
+    targets = {str(each.target) for each in spending.arm}
     if expected in fields and not any(name in fields and fields[name].count for name in targets):
         return replace(spending, outcome=expected), min(count, SMOOTH_REPLICATES)
     return spending, count if fields[spending.outcome].count else min(count, SMOOTH_REPLICATES)

@@ -81,7 +81,8 @@ def read_population(source: Tabular, world: World) -> Array:
     labels = column(table, *DISTRICT, "name")
     positions = _districts(table, labels, Gazetteer(world))
     if (repeated := pd.Index(positions).duplicated()).any():
-        raise MarchlandError(f"{place_of(labels, repeated.argmax())} repeats a district. Keep one.")
+        row = int(repeated.argmax())
+        raise MarchlandError(f"{place_of(labels, row)} repeats a district. Keep one.")
     people = np.full(len(world), np.nan)
     people[positions] = _amounts(column(table, "population", "people", "pop"), "count")
     return people

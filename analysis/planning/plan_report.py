@@ -188,7 +188,8 @@ def _maps(page: Page, planner: Planner, options: dict[str, Depots], banned: Arra
             to_rgba(COLORS[place % len(COLORS)], 0.35) for place in depots.shares.argmax(axis=0)
         ]
         drawing.backdrop(right, "Areas served").set_facecolor(tints)
-        right.scatter(*drawing.points[banned.astype(int)].T, marker="x", s=8, c=GRAY, lw=0.6)
+        x, y = drawing.points[banned.astype(int)].T
+        right.scatter(x, y, marker="x", s=8, c=GRAY, lw=0.6)
         for axes in (left, right):
             for name, marker, size, color in (
                 (CURRENT, "s", 25, "white"),

@@ -16,7 +16,7 @@ from marchland.simulation.arrays import Array, kernel
 
 ROUNDS = 600
 PATIENCE = 15  # Rounds without a better bound before the step is halved.
-SHORTLIST = 25  # Sites handed to milp beyond the K of the best plan so far.
+SHORTLIST = 10  # The fewest sites handed to milp beyond those of the best plan so far.
 PAIRS = 4000  # Pairs of site and district that milp gets beyond those it surely needs.
 TOLERANCE = 1e-7
 
@@ -58,7 +58,8 @@ class SitingProblem:
         open_floors = np.where(np.isin(np.arange(len(floors)), best.sites), -np.inf, floors)
         ranked = np.argsort(open_floors, kind="stable")
         running = int((open_floors < best.mean_cost * (1 - TOLERANCE)).sum())
-        listed = min(running, self.count + max(SHORTLIST, self.count))
+        spare = SHORTLIST * (3 if self.capacity.min() >= 1 else 1)  # Capacities slow the solver.
+        listed = min(running, self.count + max(spare, self.count, PAIRS // len(self.need)))
         reach = np.maximum(prices, (self.cost[best.sites] * (best.shares > 0)).max(axis=0))
         sites, _, bound = self._program(np.sort(ranked[:listed]), reach, seconds)
         if len(sites):

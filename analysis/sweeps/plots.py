@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, SEQUENTIAL, panels
 from marchland.analysis.reports.page import Page, number
@@ -57,15 +57,15 @@ def responses(
             x = _positions(axes, tally, key)
             what = f"Effect on {outcome}" if row[0] else f"Baseline {outcome}"
             for arm in row:
-                y, style = tally.responses[:, arm, column], {"color": _color(arm)}
+                y, color = tally.responses[:, arm, column], _color(arm)
                 spread = pd.Series(y).groupby(x).agg(["mean", "min", "max"])
                 if not grid:
                     some = np.random.default_rng(0).permutation(len(y))[:DOTS]
                     axes.scatter(
-                        x[some], y[some], 8, alpha=0.5, linewidths=0, label=arms[arm], **style
+                        x[some], y[some], 8, alpha=0.5, linewidths=0, label=arms[arm], color=color
                     )
                 elif key == EXPERTS:
-                    axes.hist(spread["mean"].dropna(), 20, alpha=0.6, label=arms[arm], **style)
+                    axes.hist(spread["mean"].dropna(), 20, alpha=0.6, label=arms[arm], color=color)
                     axes.set(xlabel=what, ylabel="Panels of experts")
                     continue
                 else:
@@ -73,7 +73,7 @@ def responses(
                         own = effects[effects["arm"] == arms[arm]]
                         ends = own[["low", "high"]].groupby(x[own["point"]]).mean()
                         spread[["min", "max"]] = ends
-                    _line(axes, spread, arms[arm], _color(arm), _ordered(tally, key))
+                    _line(axes, spread, arms[arm], color, _ordered(tally, key))
                 axes.set(xlabel=_wrapped(key), ylabel=what if key == shown[0] else "")
             if row[0] and key == shown[0]:
                 _legend(axes)
@@ -187,6 +187,10 @@ def _positions(axes: Axes, tally: Tally, key: str) -> Array:
     if _ordered(tally, key):
         if factor and factor.log:
             axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter("")
+            if np.ptp(np.log10(tally.table[key])) <= 2:
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         return tally.table[key].to_numpy()
     places, labels = pd.factorize(tally.table[key], use_na_sentinel=False)
     ticks = range(0, len(labels), -(-len(labels) // TICKS))

@@ -55,9 +55,13 @@ def sweep_finding(sweep: "Sweep") -> str:
         about = "that effect"
     found = sweep.sensitivity.query("arm == @subject and outcome == @outcome")
     for index in ("total", "mu_star", "first_order"):
-        values = found[found["index"] == index].set_index("key")["value"].dropna()
-        if len(values) > 1:
-            words.append(f"Of the swept keys, {values.idxmax()} moves {about} most.")
+        rows = found[found["index"] == index].nlargest(2, "value")
+        if len(rows) > 1:
+            best, second = rows.iloc[0], rows.iloc[1]
+            # A grid of one replicate has exact indices and no intervals.
+            clear = best["value"] > second["value"] and not best["low"] <= second["value"]
+            key = f"The key {best['key']}" if clear else "No one key clearly"
+            words.append(f"{key} moves {about} most.")
             break
     ranks = sweep.rankings[sweep.rankings["outcome"] == outcome].dropna(subset="first")
     if len(ranks):

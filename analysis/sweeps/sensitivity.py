@@ -58,7 +58,8 @@ def _grid(design: Design, response: Array, leave_outs: Array) -> Iterator[Row]:
         for index, share in (("first_order", first / variance), ("total", total / variance)):
             error = np.sqrt((groups - 1) * share[1:].var()) if groups > 1 else np.nan
             margin = stdtrit(groups - 1, 0.975) * error
-            yield key, index, share[0], *np.clip([share[0] - margin, share[0] + margin], 0, 1)
+            low, high = np.clip([share[0] - margin, share[0] + margin], 0, 1)
+            yield key, index, share[0], low, high
 
 
 def _hypercube(design: Design, response: Array, seed: int) -> Iterator[Row]:
@@ -80,7 +81,7 @@ def _hypercube(design: Design, response: Array, seed: int) -> Iterator[Row]:
             bins = pd.factorize(values.astype(str))[0]
         random = np.random.default_rng(seed)
         draws = (random.integers(count, size=count) for _ in range(RESAMPLES))
-        error = np.std([_explained(bins[draw], response[draw]) for draw in draws], ddof=1)
+        error = pd.Series([_explained(bins[draw], response[draw]) for draw in draws]).std()
         yield _around(key, "first_order", _explained(bins, response), Z * error)
         if key in ordered:
             pair = [ordered.index(key), len(ordered)]
@@ -88,8 +89,8 @@ def _hypercube(design: Design, response: Array, seed: int) -> Iterator[Row]:
             rest = own - others @ np.linalg.lstsq(others, own)[0]
             # Other keys may fix the ranks entirely, which leaves only rounding to correlate.
             value = np.corrcoef(rest.T)[0, 1] if np.abs(rest[:, 1]).max() > 1e-6 else 0.0
-            ends = np.tanh(np.arctanh(value) + np.array([-Z, Z]) / np.sqrt(spare))
-            yield key, "rank_correlation", value, *ends
+            low, high = np.tanh(np.arctanh(value) + np.array([-Z, Z]) / np.sqrt(spare))
+            yield key, "rank_correlation", value, low, high
 
 
 def _explained(bins: Array, response: Array) -> float:

@@ -17,10 +17,11 @@ from marchland.analysis.records import run_record, write_json
 from marchland.analysis.sweeps.cluster import on_cluster
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.report import sweep_finding, sweep_page
+from marchland.analysis.sweeps.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.store import Store, open_store
 from marchland.analysis.sweeps.tables import TableStream
 from marchland.analysis.sweeps.tally import Tally, chunks
-from marchland.analysis.sweeps.trials import run_batch
+from marchland.analysis.sweeps.trials import Trial, run_batch
 from marchland.analysis.workers import in_order
 from marchland.scenarios.files import PathLike, staged, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario
@@ -28,6 +29,7 @@ from marchland.simulation.errors import MarchlandError
 
 OUTCOMES = "outcomes.parquet"
 TABLES = ("points", "effects", "sensitivity", "rankings", "combinations", "failures")
+MAX_DISTRICT_STEPS = 10**14
 LARGEST_BATCH = 64
 FEWEST_BATCHES = 64
 
@@ -102,6 +104,7 @@ def sweep(
         raise MarchlandError(f"{key} is swept. To change its values, set sweep.{key} to a list.")
     folder = None if out is None else Path(out)
     loaded = experiment.scenario
+    _check_size(Trial.of(loaded), len(experiment.design), MAX_ROWS if out else MAX_ROWS_IN_MEMORY)
     files = (*([loaded.folder / loaded.name] if loaded.name else []), *experiment.files)
     record = run_record("sweep", loaded.resolved(), files, loaded.setup.seed)
     with ExitStack() as stack:
@@ -121,6 +124,19 @@ def sweep(
             counts = {"points": len(experiment.design), "failed": len(errors)}
             write_json(record | counts, scratch / "run.json")
     return result
+
+
+def _check_size(trial: Trial, points: int, max_rows: int) -> None:
+    sizes = {
+        "rows of outcomes": (points * len(trial.arms) * trial.replicates, max_rows),
+        "district-steps": (points * trial.size, MAX_DISTRICT_STEPS),
+    }
+    for what, (size, limit) in sizes.items():
+        if size > limit:
+            raise MarchlandError(
+                f"This sweep has {size:,} {what}, over the limit of {limit:,}. "
+                "Use fewer points, or lower run.replicates."
+            )
 
 
 def _run_missing(

@@ -221,6 +221,7 @@ def test_a_map_that_never_settles_is_counted():
         ({"run.steps": {"range": [3, 1], "count": 2}}, "low to high"),
         ({"design": "sobol", "samples": 100, "run.steps": [1, 2]}, "such as 128"),
         ({key: {"range": [0, 1], "count": 1000} for key in (X, Y, Z)}, "1,000,000,000 points"),
+        ({"design": "morris", "run.steps": [1, 2, 3, 4, 5]}, "would skip"),
         ({"resample_experts": 5}, "several experts"),
         ({"run.steps": [1], "maximize": "unrst"}, "Did you mean 'unrest'"),
         ({"run.outcomes": [["jobs"]]}, "keep the scenario's outcomes"),
@@ -229,6 +230,11 @@ def test_a_map_that_never_settles_is_counted():
 def test_bad_designs_are_explained(section, message):
     with pytest.raises(MarchlandError, match=message):
         sweep(society(section))
+
+
+def test_a_sweep_of_billions_of_rows_is_refused():
+    with pytest.raises(MarchlandError, match="rows of outcomes, over the limit"):
+        sweep(known({X: {"range": [0, 1], "count": 5000}}, replicates=1_000_000))
 
 
 @pytest.mark.parametrize("design", ["grid", "latin_hypercube", "morris", "sobol"])
