@@ -173,7 +173,7 @@ def sheets(source: Source) -> dict[str, Grid]:
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
-        # An error such as #DIV/0! stays in its cell, as in a CSV file, and is not taken for a blank.
+        # An error such as #DIV/0! stays in its cell, as in CSV, and is not taken for a blank.
         return {
             sheet.name: [
                 [cell.value if isinstance(cell, CellError) else cell_text(cell) for cell in row]
