@@ -1,10 +1,12 @@
 """Independent jobs over worker processes."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from operator import length_hint
+from threading import Thread
 from typing import Any, TypeVar
 
 from loky import ProcessPoolExecutor, cpu_count
@@ -65,6 +67,14 @@ def in_order(
 
 def _receive(work: Callable[[Any], Any]) -> None:
     _received["work"] = work
+    Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def _end_with_parent(parent: int) -> None:
+    """A program that is killed outright cannot stop its workers, so they watch for that."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def _do(job: Any) -> Any:

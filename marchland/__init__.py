@@ -9,12 +9,17 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
+    "analysis.forecast.forecast": ["forecast"],
     "analysis.inspection": ["inspect"],
+    "analysis.planning.allocate": ["allocate"],
+    "analysis.planning.plan": ["plan"],
     "analysis.studies.automaton.study": ["study_automaton"],
     "analysis.studies.cognitive_maps.study": ["study_map"],
     "analysis.studies.papers": ["replicate"],
     "analysis.studies.uganda.study": ["study_space_time"],
+    "analysis.sweeps.function": ["OutcomeFunction"],
     "analysis.sweeps.run": ["run"],
+    "analysis.sweeps.sweep": ["sweep"],
     "scenarios.generators": ["generate_space", "world_from_graph"],
     "scenarios.geography": ["read_districts"],
     "scenarios.history": ["read_history"],

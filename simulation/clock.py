@@ -11,6 +11,7 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 
 Unit = Literal["month", "week", "step"]
+DAY, MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Calendar:
 
     def first_day(self, steps: ArrayLike) -> Array:
         """The day on which each step begins, as ``datetime64[D]``."""
-        stride = 1 if self.unit == "month" else 7
-        return (self._origin() + stride * np.asarray(steps)).astype("datetime64[D]")
+        length = MONTH if self.unit == "month" else 7 * DAY
+        return (self._origin() + length * np.asarray(steps)).astype("datetime64[D]")
 
     def steps_of(self, days: ArrayLike) -> Array:
         """The step in which each day falls."""

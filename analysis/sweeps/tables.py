@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -59,7 +60,7 @@ class TableStream:
     """A Parquet file that grows table by table: on disk, or in memory if there is no path."""
 
     def __init__(self, path: Path | None) -> None:
-        self.sink = pa.BufferOutputStream() if path is None else path
+        self.sink: Any = pa.BufferOutputStream() if path is None else path
         self._writer: pq.ParquetWriter | None = None
 
     def write(self, table: pa.Table) -> None:

@@ -7,10 +7,11 @@ import shapely
 
 from marchland.scenarios.presets.fictional_land import Land, bump
 from marchland.simulation.arrays import Array
+from marchland.simulation.clock import DAY, Calendar
 
 COUNTRY = "Tarsavia"
 GOVERNMENT = f"Government of {COUNTRY}"
-FIRST_MONTH = np.datetime64("2015-01")
+CALENDAR = Calendar("month", "2015-01")
 MONTHS = 120
 PLANNED_AID_MONTHS = 24
 SECTORS = ("health", "roads", "schools", "water")
@@ -43,7 +44,7 @@ def invent_events(land: Land, random: np.random.RandomState) -> list[dict[str, A
         for district in np.repeat(np.arange(len(counts)), counts):
             longitude, latitude = villages[district][random.randint(len(villages[district]))]
             actor, opponent = _sides(pull[:, district], random)
-            day = (FIRST_MONTH + month).astype("datetime64[D]") + random.randint(28)
+            day = CALENDAR.first_day(month) + random.randint(28) * DAY
             events.append(
                 {
                     "id": len(events) + 1,
@@ -88,7 +89,7 @@ def invent_aid(land: Land, random: np.random.RandomState) -> list[dict[str, Any]
     return [
         {
             "district": land.ids[district],
-            "month": str(FIRST_MONTH + month),
+            "month": CALENDAR.label(month),
             "sector": SECTORS[sector],
             "amount": round(random.lognormal(11, 0.8), -2),
         }
