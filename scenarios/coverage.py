@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar, parse_day
+from marchland.simulation.clock import DAY, MONTH, Calendar, parse_day
 from marchland.simulation.errors import MarchlandError
 
 Day = np.datetime64
@@ -26,7 +26,7 @@ def month_start(day: Day) -> Day:
 
 def month_end(day: Any) -> Any:
     """The last day of the month of a day, or of each of an array of days."""
-    return (day.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
+    return (day.astype("datetime64[M]") + MONTH).astype("datetime64[D]") - DAY
 
 
 def window(since: int | str | None, until: int | str | None) -> tuple[Day | None, Day | None]:
@@ -73,7 +73,7 @@ class Span:
     def end(self, followed: bool) -> Day:
         """Its last day. Only a file that another follows is taken to finish its month."""
         if self.unfinished:
-            return month_start(self.days[-1]) - 1
+            return month_start(self.days[-1]) - DAY
         if not followed:
             return self.days[-1]
         return self.capped(
@@ -128,7 +128,7 @@ class Coverage:
             if quiet <= longest:
                 latest = max(spans, key=lambda span: span.days[-1])
                 ranges.append((latest.start(), latest.capped(self.until)))
-        days = np.unique(np.concatenate([np.arange(start, end + 1) for start, end in ranges]))
+        days = np.unique(np.concatenate([np.arange(start, end + DAY) for start, end in ranges]))
         if self.begins:
             days = days[days >= min(self.begins[country] for country in countries)]
         days = days if self.since is None else days[days >= self.since]
@@ -153,7 +153,7 @@ class Coverage:
                 "Later days are unobserved, not peaceful. Give an earlier --origin or until."
             )
         raise MarchlandError(
-            f"The events end on {self.until - quiet}, {quiet:,} days before {self.until}, but "
+            f"The events end on {self.until - quiet * DAY}, {quiet:,} days before {self.until}, but "
             f"their longest silence is {longest:,} days. That time looks unobserved, not peaceful. "
             "Give an earlier --origin or until, or add a file that covers it."
         )
@@ -161,10 +161,11 @@ class Coverage:
     def silences(self) -> list[str]:
         """A note on the longest run of years with no row, which one mistyped date can cause."""
         gaps = (span.longest_gap(self.until) for span in self.spans if not span.exact)
-        length, start = max(gaps, default=(0, 0))
+        length, start = max(gaps, default=(0, Day("NaT", "D")))
         if length < LONG_SILENCE_DAYS:
             return []
-        return [f"No row is dated between {start} and {start + length}, so that counts as peace."]
+        end = start + length * DAY
+        return [f"No row is dated between {start} and {end}, so that counts as peace."]
 
     def _spans(self, countries: Collection[str]) -> list[Span]:
         return [

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from marchland.scenarios.readers.events import Events
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 
@@ -100,12 +100,12 @@ def _split_weeks(day: Array, position: Array, kind: Array, counts: Array) -> tup
     """
     row = np.lexsort((counts[1], counts[0], kind, day, position))
     start, (events, deaths) = day[row], counts[:, row]
-    month = (start + 6).astype("datetime64[M]").astype("datetime64[D]")
-    later_days = np.where(month > start, (start + 7 - month).astype(int), 0)
+    month = (start + 6 * DAY).astype("datetime64[M]").astype("datetime64[D]")
+    later_days = np.where(month > start, (start + 7 * DAY - month).astype(int), 0)
     after = np.cumsum(events * later_days)
     before = after - events * later_days
     origin = before[np.searchsorted(position[row], position[row])]
     moved = np.round((after - origin) / 7) - np.round((before - origin) / 7)
     moved_deaths = np.where(moved > 0, np.round(deaths * moved / np.maximum(events, 1)), 0)
     pieces = np.hstack([[events - moved, deaths - moved_deaths], [moved, moved_deaths]])
-    return np.tile(row, 2), np.concatenate([start, start + 6]), pieces
+    return np.tile(row, 2), np.concatenate([start, start + 6 * DAY]), pieces

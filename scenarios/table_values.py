@@ -11,7 +11,7 @@ from marchland.scenarios.names import fold
 from marchland.scenarios.readers.numbers import numbers
 from marchland.scenarios.receipt import SetAside, counted, describe, listed
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.world import World
 
@@ -91,7 +91,7 @@ class Table:
         """
         rows = self._column(column)
         if self.dated:
-            end = self._days(self.rows, "last").max() + 1
+            end = self._days(self.rows, "last").max() + DAY
             edges = [np.datetime64("1800-01-01"), end if before is None else before]
             values = self._between(rows, np.array(edges, dtype="datetime64[D]"))[0]
         else:
@@ -163,7 +163,7 @@ class Table:
             values = np.full((periods, size), np.nan)
             values[latest["period"], latest["position"]] = latest["value"]
             return pd.DataFrame(values).ffill().to_numpy(copy=True)
-        first, after = self._days(rows, "first"), self._days(rows, "last") + 1
+        first, after = self._days(rows, "first"), self._days(rows, "last") + DAY
         start = (np.searchsorted(edges, first, side="right") - 1).clip(0)
         count = (np.searchsorted(edges, after).clip(max=periods) - start).clip(0)
         row = np.repeat(np.arange(len(rows)), count)

@@ -22,6 +22,7 @@ from marchland.scenarios.receipt import counted
 from marchland.scenarios.settings import InputFile, validated
 from marchland.scenarios.table_values import Table
 from marchland.simulation.arrays import Array
+from marchland.simulation.clock import DAY, YEAR
 from marchland.simulation.errors import MarchlandError
 
 _IDS = (*ALIASES["district_code"], "id", *ALIASES["district"], "name", *ALIASES["location"])
@@ -140,9 +141,9 @@ class TableSettings(PlacementSettings):
             raise MarchlandError(f"{place_of(cells, int(np.isnat(first).argmax()))} needs a date.")
         last = first
         if cells.str.fullmatch(r"\d{4}(\.0)?").all():
-            last = (first.astype("datetime64[Y]") + 1).astype("datetime64[D]") - 1
+            last = (first.astype("datetime64[Y]") + YEAR).astype("datetime64[D]") - DAY
         elif fold(name) == "week":
-            last = first + 6
+            last = first + 6 * DAY
         elif np.all(first == first.astype("datetime64[M]")):
             last = month_end(first)
         return pd.DataFrame({"first": first, "last": last}, index=table.index), [

@@ -11,7 +11,7 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 
 Unit = Literal["month", "week", "step"]
-DAY, MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
+DAY, MONTH, YEAR = np.timedelta64(1, "D"), np.timedelta64(1, "M"), np.timedelta64(1, "Y")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from marchland.scenarios.readers.event_rows import COUNTRY, PRECISE, PROVINCE
 from marchland.scenarios.readers.numbers import numbers
 from marchland.scenarios.readers.table import column, find_column
 from marchland.simulation.arrays import Array
+from marchland.simulation.clock import DAY, YEAR
 
 AMOUNTS = ("commitments", "disbursements")
 CREDIT = "AidData, William & Mary, aiddata.org; see the release for its terms"
@@ -46,7 +47,7 @@ def aid_rows(release: pd.DataFrame, order: DateOrder | None) -> pd.DataFrame:
 
     start, end = day("start_actual_isodate"), day("end_actual_isodate")
     start = np.where(np.isnat(start), day("transactions_start_year"), start)
-    year_end = (day("transactions_end_year").astype("datetime64[Y]") + 1).astype("M8[D]") - 1
+    year_end = (day("transactions_end_year").astype("datetime64[Y]") + YEAR).astype("M8[D]") - DAY
     end = np.fmax(start, np.where(np.isnat(end), year_end, end))
     code = number("precision_code")
     # Code 8 is a seat of government, which stands in for money spent nationwide.

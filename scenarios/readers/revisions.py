@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from marchland.scenarios.readers.event_rows import Part
 from marchland.scenarios.readers.event_types import CIVILIAN_TARGETING
 from marchland.simulation.arrays import Array
+from marchland.simulation.clock import YEAR
 from marchland.simulation.errors import MarchlandError
 
 YEARLY_DAYS = 300
@@ -87,7 +88,7 @@ def superseded(frame: pd.DataFrame, parts: Sequence[Part]) -> dict[str, Array]:
                 years = day.astype("datetime64[Y]")
                 # UCDP's yearly releases end with a year, but a user's own merged file may not.
                 whole_years = days.max().astype("datetime64[M]").astype(int) % 12 == 11
-                end = years[part == number].max() + 1 if whole_years else days.max()
+                end = years[part == number].max() + YEAR if whole_years else days.max()
                 inside = (years >= days.min().astype("datetime64[Y]")) & (day < end)
                 gone |= provisional & inside & frame["country"].isin(countries).to_numpy()
         return {"replaced by UCDP's yearly release": gone}

@@ -8,6 +8,7 @@ import pandas as pd
 from marchland.scenarios.coverage import Coverage, Span, month_end, month_start
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers.event_rows import Part
+from marchland.simulation.clock import DAY
 
 #: A UCDP file with this share of its rows in its last month covers only that month.
 ONE_MONTH_SHARE = 0.8
@@ -38,8 +39,8 @@ def _span(part: Part, rows: pd.DataFrame, spelled: Mapping[str, str], alone: boo
         if (rows["date"].to_numpy() >= first).mean() >= ONE_MONTH_SHARE:
             days = days[days >= first]
     if part.resolution != "day":
-        ends = days + 6 if part.resolution == "week" else month_end(days)
-        days = np.unique(np.concatenate(list(map(np.arange, days, ends + 1))))
+        ends = days + 6 * DAY if part.resolution == "week" else month_end(days)
+        days = np.unique(np.concatenate(list(map(np.arange, days, ends + DAY))))
     countries = frozenset(spelled[fold(name)] for name in rows["country"].unique())
     worldwide = part.provider == "ucdp" and len(countries) > 1
     return Span(

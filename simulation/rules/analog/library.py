@@ -8,7 +8,7 @@ import numpy as np
 from hijridate import Gregorian
 
 from marchland.simulation.arrays import Array, Arrays
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.analog.layout import Layout
@@ -26,7 +26,7 @@ def holy(calendar: Calendar, steps: Array) -> Array:
     """Whether the 15th of each month, or the middle of each week, is in a holy Islamic month."""
     if not calendar.dated:
         return np.zeros(len(steps), dtype=bool)
-    days = calendar.first_day(steps) + (14 if calendar.unit == "month" else 3)
+    days = calendar.first_day(steps) + (14 if calendar.unit == "month" else 3) * DAY
     try:
         months = [Gregorian.fromdate(day).to_hijri().month for day in days.tolist()]
     except OverflowError as error:
