@@ -81,7 +81,7 @@ def batch_run(replicates):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--points", type=int, default=6000)
+    parser.add_argument("--points", type=int, default=8000)
     parser.add_argument("--replicates", type=int, default=16)
     options = parser.parse_args()
     points, replicates = options.points, options.replicates
