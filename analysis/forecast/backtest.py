@@ -39,10 +39,11 @@ def benchmarks(past: Array) -> dict[str, Array]:
     past = past[np.isfinite(past).any(axis=1)][-YEAR:]
     if not len(past):
         past = np.full((1, past.shape[1]), np.nan)
-    levels, level = np.unique(past[-1], return_inverse=True)
-    evenly = (np.arange(POISSON_DRAWS) + 0.5) / POISSON_DRAWS
-    last = negative_binomial(evenly, np.nan_to_num(levels)[:, None]) + 0 * levels[:, None]
-    return dict(zip(BENCHMARKS, (np.zeros((len(level), 1)), last[level], past.T), strict=True))
+    last, active = np.zeros((past.shape[1], POISSON_DRAWS), dtype=np.int32), past[-1] > 0
+    evenly = np.tile((np.arange(POISSON_DRAWS) + 0.5) / POISSON_DRAWS, (active.sum(), 1))
+    luck = np.random.default_rng(0).permuted(evenly, axis=1)
+    last[active] = negative_binomial(luck, past[-1, active, None])
+    return dict(zip(BENCHMARKS, (np.zeros((len(last), 1)), last, past.T), strict=True))
 
 
 def backtest(panel: Panel, horizon: int, predict: Callable[[Panel], Arrays]) -> pd.DataFrame:

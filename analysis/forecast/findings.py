@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 MODEL_NAMES = {
     OURS: "This forecast",
-    "all_zero": "Nothing happens",
-    "last_value": "Like last month",
-    "last_12_months": "Like one of the last 12 months",
+    "all_zero": "All quiet",
+    "last_value": "As last month",
+    "last_12_months": "As last year",
 }
 NAMED_DISTRICTS = 3
 
@@ -56,7 +56,8 @@ def finding(result: "Forecast") -> str:
     worst = totals(result.summary, "district").nlargest(NAMED_DISTRICTS, "events_mean")
     worst = worst[worst["events_mean"] >= 1]
     if len(worst):
-        sentences.append(f"The most events are expected in {listed(list(worst['name']))}.")
+        names = " and ".join(filter(None, (", ".join(worst["name"][:-1]), worst["name"].iloc[-1])))
+        sentences.append(f"The most events are expected in {names}.")
     return " ".join([*sentences, track_record(result)])
 
 

@@ -17,7 +17,7 @@ from marchland.simulation.rule import Basis
 if TYPE_CHECKING:
     from marchland.analysis.forecast.forecast import Forecast
 
-LISTED, PAST_MONTHS = 12, 36
+LISTED, PAST_MONTHS = 10, 36
 REASON_NAMES = {
     "own_history": "Own history",
     "neighbors": "Neighbors",
@@ -100,7 +100,7 @@ def _add_ranking(page: Page, result: "Forecast", areas: pd.DataFrame, level: str
     for outcome in result.futures.draws:
         ends = zip(areas[f"{outcome}_q05"], areas[f"{outcome}_q95"], strict=True)
         table[f"Expected {outcome}"] = areas[f"{outcome}_mean"]
-        table[f"Range of {outcome}"] = [f"{low:,}\N{EN DASH}{high:,}" for low, high in ends]
+        table[f"Range, {outcome}"] = [f"{low:,}\N{EN DASH}{high:,}" for low, high in ends]
         formats[f"Expected {outcome}"] = ",.0f" if areas[f"{outcome}_mean"].min() >= 2 else ",.1f"
     if "deaths" in result.futures.draws:
         table["Chance of 25+ deaths"] = areas["deaths_chance_25"].map(_chance)
@@ -178,15 +178,20 @@ def _add_track_record(page: Page, result: "Forecast") -> None:
     )
     headings = {
         "crps": "Error (CRPS)",
-        "brier": "Error of any-or-none (Brier)",
+        "brier": "Error (Brier)",
         "skill": "Gain on best benchmark",
-        "coverage": "In 90% range, active districts",
-        "national_coverage": "In 90% range, national total",
+        "coverage": "Districts in range",
+        "national_coverage": "Totals in range",
     }
     table = pd.DataFrame(
         {"Outcome": scores["outcome"].str.capitalize(), "Method": scores["model"].map(MODEL_NAMES)}
     ).join(scores[list(headings)].rename(columns=headings))
-    caption = "Errors are means over districts and months; lower is better. Ranges should hold 90%."
+    caption = (
+        "Errors are means over districts and months, and lower is better. CRPS is the error of the "
+        "count, and Brier that of the chance of any at all. The 90% ranges should hold 90% of the "
+        'months of recently active districts, and of the monthly totals. "As last year" takes any '
+        "of a district's last 12 months as equally likely."
+    )
     page.table(
         table,
         caption,

@@ -9,7 +9,7 @@ from marchland.simulation.arrays import Array, frozen, ordered_sum
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.events.deaths import Tolls
-from marchland.simulation.rules.events.drivers import Drivers
+from marchland.simulation.rules.events.drivers import MONTHS_FITTED, MONTHS_READ, Drivers
 from marchland.simulation.rules.events.fit import (
     BACKGROUND,
     BURSTINESS,
@@ -54,7 +54,7 @@ class EventModel:
     ceiling
         The highest mean of any district-month.
     months
-        How many months were observed.
+        How many of the latest months were fitted.
     """
 
     coefficients: Array
@@ -82,8 +82,7 @@ class EventModel:
                 f"The event process is fitted to months, not {panel.calendar.unit}s. "
                 'Count the history with step = "month".'
             )
-        months = int((~np.isnan(panel.series["events"])).any(axis=1).sum())
-        if not months:
+        if np.isnan(panel.series["events"][-MONTHS_READ:]).all():
             raise MarchlandError(
                 "The history covers no whole month, so the event process cannot be fitted. "
                 "Give more data or a later origin."
@@ -115,7 +114,7 @@ class EventModel:
             ceiling=CEILING_TIMES_RECORD * np.nanmax(panel.series["events"]) + CEILING_MARGIN,
             tolls=tolls,
             uses_groups="presence" in panel.series,
-            months=months,
+            months=min(len(panel), MONTHS_FITTED),
         )
 
     def draw(self, random: Random) -> Array:

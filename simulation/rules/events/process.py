@@ -168,7 +168,7 @@ class EventProcess(Rule):
             Basis(
                 "fitted",
                 "Events",
-                f"Fitted to {model.months:,} observed months, starting from values typical of "
+                f"Fitted to the last {model.months} months, starting from values typical of "
                 f"other conflicts. Of the rate, {own:.0%} goes with a district's own past, "
                 f"{neighbors:.0%} with its neighbors' and {groups:.0%} with nearby groups. These "
                 "are associations. Each replicate draws its own coefficients.",
