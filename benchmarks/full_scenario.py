@@ -74,6 +74,6 @@ if __name__ == "__main__":
     slower, size = min((numpy_seconds(nigeria, peer, size), size) for size in (8, 16, 32, 100))
     rows = [
         ("marchland", f"{seconds:.2f}", ""),
-        (f"NumPy, blocks of {size}", f"{slower:.2f}", f"{slower / seconds:.1f}"),
+        (f"NumPy, blocks of {size}", f"{slower:.2f}", f"{slower / seconds:.2f}"),
     ]
     print_table(("Program", f"Seconds for {REPLICATES} replicates", "marchland's lead"), rows)

@@ -129,7 +129,7 @@ class Groups:
     def __init__(self, rule, steps):
         self.past, self.dormant_after = rule.past, rule.dormant_after
         past, self.projection = rule.past, rule.past.fit.projection
-        self.tree = KDTree(past.ground.marks)
+        self.tree = KDTree(past.ground.marks.T)
         self.tight = 2 * (EARTH_RADIUS_KM / past.reach_km) ** 2
         readings = past.outlook.own, past.outlook.opponents
         decays = self.projection.alpha, self.projection.beta

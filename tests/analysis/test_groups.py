@@ -86,6 +86,15 @@ def test_built_pair_years_match_a_hand_count(battles):
     assert pairs.loc[(2012, "Band C", "Band D"), counted].tolist() == [0, 0]
 
 
+def test_covariates_that_say_nothing_are_left_out_with_a_note(battles):
+    pairs = locate_groups(battles, regression=True, **QUICK).pairs
+    pairs = pairs.assign(remarks="checked", time=pairs["year"], twice=2 * pairs["year"])
+    regression = locate_groups(battles, pairs=pairs, **QUICK).regression
+
+    assert {"remarks", "time", "twice"} & set(regression.coefficients["term"]) == {"time"}
+    assert {"remarks", "twice"} <= {note.split()[0] for note in regression.notes}
+
+
 def test_a_years_locations_ignore_that_year_and_later_ones(battles):
     changed = battles.copy()
     changed.loc[changed["date"] >= "2013", "latitude"] += 3

@@ -9,11 +9,14 @@ from marchland.scenarios.history import read_history
 from marchland.scenarios.scenario import load_scenario
 from marchland.simulation.checks import check_rule
 from marchland.simulation.clock import Calendar
+from marchland.simulation.distance import haversine_km
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import EventLog, Panel
 from marchland.simulation.rule import fit_rules
 from marchland.simulation.rules.armed_groups import rule as module
+from marchland.simulation.rules.armed_groups.fit import unit_vectors
+from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import Projection
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.armed_groups.tracks import monthly_movement_km, spread_km
@@ -103,6 +106,18 @@ def test_an_event_without_coordinates_stands_at_its_districts_center():
         ArmedGroups().fit(each, WORLD).tracks for each in (panel, replace(panel, log=unplaced))
     ]
     assert_array_equal(tracks[0].position, tracks[1].position)
+
+
+def test_a_groups_district_is_that_of_the_nearest_site_or_center():
+    rng = np.random.default_rng(0)
+    centers, sites, asked = (rng.uniform(4, 13, (2, size)) for size in (50, 3000, 200))
+    owner = np.r_[rng.integers(50, size=3000), np.arange(50)]
+    asked[:, 0] = 60, -100
+    km = haversine_km(*asked[..., None], *np.hstack([sites, centers]))
+
+    found = Ground.survey(centers, sites, owner[:3000]).districts(unit_vectors(asked))
+
+    assert_array_equal(found, owner[km.argmin(axis=1)])
 
 
 def test_a_group_falls_dormant_after_24_silent_months():

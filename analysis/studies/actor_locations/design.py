@@ -66,7 +66,7 @@ class Design:
         for name in pairs.columns.drop(KEYS):
             values = pairs[name].to_numpy(dtype=float)
             if name in kept or not _adds_to(list(kept.values()), values):
-                notes.append(f"{name} is left out: it is constant, or follows from the others.")
+                notes.append(f"{name} is left out: it has no numbers that add to the others.")
                 continue
             kept[name] = _filled(values)
             if blank := np.isnan(values).mean():

@@ -120,7 +120,9 @@ def read_pairs(source: Tabular, actors: Sequence[str]) -> pd.DataFrame:
     for name in text.columns.drop(keys):
         # R and pandas save their row numbers in a first column with no name.
         if name != "column 1":
-            table[name] = numbers(text[name])
+            values = numbers(text[name], strict=False)
+            # A column of remarks holds no number at all, and the regression leaves it out.
+            table[name] = values if np.isnan(values).all() else numbers(text[name])
     return table.astype({"year": int})
 
 

@@ -1,5 +1,6 @@
 """Kim, Liu and Desmarais (2023) on their Nigerian battles, or on the invented country."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,9 @@ def replicate(data: Path | None, *, seed: int = 0, progress: bool = False) -> Re
         finding += f" Not reproduced: {'; '.join(missed)}." if len(missed) else ""
         table["verdict"] = np.where(table["verdict"], "reproduced", "not reproduced")
     page = Page("Projected actor locations, replicated", finding, kind="Replication")
-    page.facts("The invented events" if data is None else "The events", study.receipt.facts())
+    # The authors' table has none of the columns by which ACLED's files are recognized.
+    receipt = study.receipt if data is None else replace(study.receipt, provider="acled")
+    page.facts("The invented events" if data is None else "The events", receipt.facts())
     page.heading("Published and ours")
     page.table(
         table.rename(columns=str.capitalize),

@@ -10,6 +10,7 @@ from marchland.simulation.distance import EARTH_RADIUS_KM
 from marchland.simulation.rules.armed_groups.fit import unit_vectors
 
 PRESENCE_RADIUS_KM = 50.0
+_MARK_BITS = 2**28 - 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,7 +27,7 @@ class Ground:
     first_site
         Where each district's rows begin, shape (district + 1,).
     marks, mark_district
-        Distinct sites and centers as unit vectors (mark, 3), from south to north, and their
+        Distinct sites and centers as unit vectors (3, mark), from south to north, and their
         districts.
     """
 
@@ -50,7 +51,7 @@ class Ground:
             centers=unit_vectors(centers),
             sites=rows[order],
             first_site=np.searchsorted(owner[order], np.arange(len(numbers) + 1)),
-            marks=np.ascontiguousarray(rows[distinct, 2:]),
+            marks=np.ascontiguousarray(rows[distinct, 2:].T),
             mark_district=owner[distinct],
         )
 
@@ -97,26 +98,29 @@ def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Arra
                     cosine = x * xs[place] + y * ys[place] + z * zs[place]
                     total[place] += height * closeness(cosine, width)
         for place in range(len(total)):
-            out[place, column] = total[place] / (1 + total[place])
+            total[place] /= 1 + total[place]
+        for place in range(len(total)):
+            out[place, column] = total[place]
     return out
 
 
 @kernel
 def _nearest(marks: Array, district: Array, vectors: Array) -> Array:
     out = np.full(vectors.shape[1], -1, dtype=np.int32)
-    middles = np.searchsorted(marks[:, 2], vectors[2])
+    xs, ys, zs = marks[0], marks[1], marks[2]
+    middles = np.searchsorted(zs, vectors[2])
     for point in range(len(out)):
-        x, y, z = vectors[0, point], vectors[1, point], vectors[2, point]
-        if np.isnan(x):
-            continue
-        best = np.inf
-        # Walk north and then south, until the gap in that direction alone is too wide.
-        for first, stop, stride in ((middles[point], len(marks), 1), (middles[point] - 1, -1, -1)):
-            for mark in range(first, stop, stride):
-                gap = (marks[mark, 2] - z) ** 2
-                if gap >= best:
-                    break
-                gap += (marks[mark, 0] - x) ** 2 + (marks[mark, 1] - y) ** 2
-                if gap < best:
-                    best, out[point] = gap, district[mark]
+        x, y, z, width = vectors[0, point], vectors[1, point], vectors[2, point], 32
+        # Widen a band of latitudes until nothing beyond it can be nearer.
+        while out[point] < 0 and not np.isnan(x):
+            low, high = max(middles[point] - width, 0), min(middles[point] + width, len(zs))
+            best = np.iinfo(np.int64).max
+            for mark in range(np.uint64(low), np.uint64(high)):
+                gap = (xs[mark] - x) ** 2 + (ys[mark] - y) ** 2 + (zs[mark] - z) ** 2
+                # Positive floats sort like their bits, and a minimum of integers vectorizes.
+                best = min(best, np.float64(gap).view(np.int64) & ~_MARK_BITS | np.int64(mark))
+            gap, width = np.int64(best).view(np.float64), 4 * width
+            south, north = (zs[low] - z) ** 2, (zs[high - 1] - z) ** 2
+            if (low == 0 or south > gap) and (high == len(zs) or north > gap):
+                out[point] = district[best & _MARK_BITS]
     return out
