@@ -146,7 +146,7 @@ def _from_table(table: pd.DataFrame, gazetteer: Gazetteer, shapes: Array | None)
     if not located.all():
         rest = table[~located]
         positions[~located] = _districts(rest, column(rest, *DISTRICT, *NAME), gazetteer)
-    for row in np.flatnonzero(located):
+    for row in np.flatnonzero(located).tolist():
         assert world.centers is not None
         km = haversine_km(*places[row], *world.centers.T)
         outside = km
