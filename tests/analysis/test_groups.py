@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 from marchland.analysis.studies.actor_locations.groups import locate_groups
 from marchland.analysis.studies.actor_locations.pairs import read_pairs
 from marchland.scenarios.presets.fictional import country_folder
+from marchland.simulation.clock import DAY
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.errors import MarchlandError
 
@@ -23,7 +24,7 @@ def battles():
     first = rng.integers(12, size=260)
     second = first + rng.choice([-2, -1, -1, 1, 1, 2], 260)
     second = np.where((second < 0) | (second > 11), 2 * first - second, second)
-    days = np.datetime64("2010-01-01") + np.r_[0, rng.integers(2190, size=258), 2190]
+    days = np.datetime64("2010-01-01") + np.r_[0, rng.integers(2190, size=258), 2190] * DAY
     return pd.DataFrame(
         {
             "date": days.astype(str),

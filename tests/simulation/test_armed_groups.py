@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from marchland.scenarios.history import read_history
 from marchland.scenarios.scenario import load_scenario
 from marchland.simulation.checks import check_rule
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError
@@ -38,7 +38,7 @@ def panel_of(rows, months):
     np.add.at(counts, (month, district), 1)
     sides = [[actors.index(name) if name else -1 for name in row[2:]] for row in rows]
     log = EventLog(
-        day=CALENDAR.first_day(month) + 14,
+        day=CALENDAR.first_day(month) + 14 * DAY,
         district=district,
         latitude=WORLD.centers[district, 0],
         longitude=WORLD.centers[district, 1],

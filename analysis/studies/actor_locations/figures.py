@@ -167,7 +167,8 @@ def track(page: Page, study: GroupStudy, name: str, ground: Backdrop) -> None:
             ground.draw(axes, "Latest" if date == len(marched.years) else str(year_of(cutoff)[0]))
             earlier = own.time < cutoff
             fade = np.clip(365 / (cutoff - own.time[earlier]), 0.1, 0.8)
-            axes.scatter(*points[::-1, earlier], s=7, c=COLORS[0], alpha=fade, linewidths=0)
+            latitude, longitude = points[:, earlier]
+            axes.scatter(longitude, latitude, s=7, c=COLORS[0], alpha=fade, linewidths=0)
             axes.plot(*located[0, ::-1, : date + 1], color="black", linewidth=0.8)
             axes.plot(*located[1:, ::-1, date].T, ".", color=COLORS[4], markersize=5)
             axes.plot(*located[0, ::-1, date], "*", color=COLORS[1], mec="black", mew=0.5, ms=9)

@@ -81,9 +81,11 @@ class Rivalries:
         peak = np.where(np.isnan(vectors[0]), 0.0, activity / reach_km[:, None] ** 2)
         groups = np.concatenate([np.nan_to_num(vectors), peak[None]]).transpose(2, 0, 1).copy()
         luck = (step.random.key("claims"), step.number, step.replicates)
-        drawn = _draw(events, luck, ground.first_site, ground.sites)
+        lanes, drawn = _draw(events, luck, ground.first_site, ground.sites)
         rivalries = (self.recent, self.watchers, self.background)
-        sums = np.moveaxis(_claim(*drawn, groups, tightness(reach_km), *rivalries), 0, -1).copy()
+        sums = np.moveaxis(
+            _claim(lanes, drawn, groups, tightness(reach_km), *rivalries), 0, -1
+        ).copy()
         return sums[:6].reshape(2, 3, *peak.shape), sums[6]
 
 

@@ -118,7 +118,8 @@ def _nearest(marks: Array, district: Array, vectors: Array) -> Array:
             for mark in range(np.uint64(low), np.uint64(high)):
                 gap = (xs[mark] - x) ** 2 + (ys[mark] - y) ** 2 + (zs[mark] - z) ** 2
                 # Positive floats sort like their bits, and a minimum of integers vectorizes.
-                best = min(best, np.float64(gap).view(np.int64) & ~_MARK_BITS | np.int64(mark))
+                bits = int(np.float64(gap).view(np.int64))
+                best = min(best, bits & ~_MARK_BITS | int(np.int64(mark)))
             gap, width = np.int64(best).view(np.float64), 4 * width
             south, north = (zs[low] - z) ** 2, (zs[high - 1] - z) ** 2
             if (low == 0 or south > gap) and (high == len(zs) or north > gap):
