@@ -14,7 +14,7 @@ from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
 from marchland.scenarios.receipt import listed
 from marchland.scenarios.settings import validated
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
 
 PLACE = ("district", "country")
@@ -84,7 +84,7 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
     features = {name: numbers(table[name]) for name in sorted(numeric)} | {"deaths": toll}
 
     since, until = settings.window()
-    kept = (days >= (since or days.min())) & (days + 6 <= (until or days.max() + 6))
+    kept = (days >= (since or days.min())) & (days + 6 * DAY <= (until or days.max() + 6 * DAY))
     if not kept.any():
         raise MarchlandError(f"The weeks run from {days.min()} to {days.max()}. Widen the dates.")
     calendar = Calendar("week", str(days[kept].min()))

@@ -16,6 +16,7 @@ from marchland.analysis.studies.early_warning.planted import planted_series, str
 from marchland.analysis.studies.early_warning.replication import replicate
 from marchland.analysis.warning.presets import PRESETS, Design, design_of
 from marchland.analysis.warning.warn import model_class, warn
+from marchland.simulation.clock import DAY
 
 QUICK = {"networks": 1, "rounds": 1}
 KINDS = {
@@ -38,7 +39,7 @@ def extra(require):
 def events():
     """Four invented years in ACLED's layout. One country is covered only for the last months."""
     random, count = np.random.default_rng(0), 4000
-    days = np.datetime64("2020-01-04") + random.integers(0, 208 * 7, count)
+    days = np.datetime64("2020-01-04") + random.integers(0, 208 * 7, count) * DAY
     countries = random.choice(["Borduria", ODD_NAME], count).astype(object)
     countries[(days > np.datetime64("2023-09-01")) & (random.random(count) < 0.3)] = "Latecomer"
     kinds = random.choice(list(KINDS), count)

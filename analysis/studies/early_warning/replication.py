@@ -80,7 +80,9 @@ def replicate(
         _accuracy(scores),
     ]
     comparison = pd.DataFrame(rows, columns=["finding", "published", "ours", "verdict"])
-    finding = " ".join(f"{row[0]}: {row[3].lower()}." for row in rows)
+    if data is None:  # Invented events can reproduce nothing.
+        comparison = comparison.replace({"Reproduced": "Seen", "Not reproduced": "Not seen"})
+    finding = " ".join(comparison["finding"] + ": " + comparison["verdict"].str.lower() + ".")
     page = Page("Early warning with integrated gradients", finding, kind="Replication")
     page.facts("Data", facts)
     page.caution(INVENTED if data is None else OTHER_DATA)

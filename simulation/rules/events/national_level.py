@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
-from marchland.simulation.clock import Calendar
+from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted
@@ -133,7 +133,7 @@ class NationalLevel(Rule):
         return share
 
     def _days(self, first_week: int, weeks: int) -> Array:
-        return self.weeks.first_day(first_week) + np.arange(7 * weeks)
+        return self.weeks.first_day(first_week) + np.arange(7 * weeks) * DAY
 
     def _months(self, calendar: Calendar) -> Array:
         """The step in which each day of the warning falls."""
