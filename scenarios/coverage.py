@@ -153,8 +153,8 @@ class Coverage:
                 "Later days are unobserved, not peaceful. Give an earlier --origin or until."
             )
         raise MarchlandError(
-            f"The events end on {self.until - quiet * DAY}, {quiet:,} days before {self.until}, but "
-            f"their longest silence is {longest:,} days. That time looks unobserved, not peaceful. "
+            f"The events end on {self.until - quiet * DAY}, {quiet:,} days before {self.until}, "
+            f"but their longest silence is {longest:,} days. That looks unobserved, not peaceful. "
             "Give an earlier --origin or until, or add a file that covers it."
         )
 
