@@ -79,7 +79,9 @@ class Rivalries:
         """
         events = np.ascontiguousarray(np.broadcast_to(step.state["events"], step.shape))
         peak = np.where(np.isnan(vectors[0]), 0.0, activity / reach_km[:, None] ** 2)
-        groups = np.concatenate([np.nan_to_num(vectors), peak[None]]).transpose(2, 0, 1).copy()
+        groups = (
+            np.concatenate([np.where(peak > 0, vectors, 0.0), peak[None]]).transpose(2, 0, 1).copy()
+        )
         luck = (step.random.key("claims"), step.number, step.replicates)
         lanes, drawn = _draw(events, luck, ground.first_site, ground.sites)
         rivalries = (self.recent, self.watchers, self.background)

@@ -1,12 +1,13 @@
 """The ground that groups move over: where events can happen, and how near a group is."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from marchland.simulation.arrays import Array, inlined, kernel
 from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.lanes import WIDTH, load, multiply_add, store
 from marchland.simulation.rules.armed_groups.fit import unit_vectors
 
 PRESENCE_RADIUS_KM = 50.0
@@ -48,7 +49,7 @@ class Ground:
         order = np.flatnonzero(usable)[np.argsort(owner[usable], kind="stable")]
         _, distinct = np.unique(points[0] + 1j * points[1], return_index=True)
         return cls(
-            centers=unit_vectors(centers),
+            centers=np.ascontiguousarray(unit_vectors(centers)),
             sites=rows[order],
             first_site=np.searchsorted(owner[order], np.arange(len(numbers) + 1)),
             marks=np.ascontiguousarray(rows[distinct, 2:].T),
@@ -76,31 +77,32 @@ def tightness(reach_km: Array) -> Array:
 
 
 @inlined
-def closeness(cosine: float, tight: float) -> float:
+def closeness(cosine: Any, tight: float) -> Any:
     """1 / (1 + (distance / reach)^2)^2. As a density, half of it lies within the reach."""
-    spread = 1 + tight * (1 - cosine)
-    return 1 / (spread * spread)
+    spread = multiply_add(1.0 - cosine, tight, 1.0)
+    return 1.0 / (spread * spread)
 
 
 @kernel
 def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Array:
-    out = np.empty((centers.shape[1], peak.shape[1]))
-    total = np.empty(centers.shape[1])
-    xs, ys, zs = centers[0], centers[1], centers[2]
-    for column in range(peak.shape[1]):
-        total[:] = 0.0
-        for group in range(peak.shape[0]):
-            height, width = peak[group, column], tight[group, column]
-            if height > 0:
-                x, y = vectors[0, group, column], vectors[1, group, column]
-                z = vectors[2, group, column]
-                for place in range(len(total)):
-                    cosine = x * xs[place] + y * ys[place] + z * zs[place]
-                    total[place] += height * closeness(cosine, width)
-        for place in range(len(total)):
-            total[place] /= 1 + total[place]
-        for place in range(len(total)):
-            out[place, column] = total[place]
+    districts, columns = centers.shape[1], peak.shape[1]
+    out, strip = np.empty((districts, columns)), np.empty(WIDTH)
+    for first in range(0, districts, WIDTH):
+        left = districts - first
+        xs, ys = load(centers, first, left), load(centers, districts + first, left)
+        zs = load(centers, 2 * districts + first, left)
+        for column in range(columns):
+            total = xs * 0.0
+            for group in range(len(peak)):
+                if peak[group, column] > 0:
+                    cosine = xs * vectors[0, group, column]
+                    cosine = multiply_add(ys, vectors[1, group, column], cosine)
+                    cosine = multiply_add(zs, vectors[2, group, column], cosine)
+                    near = closeness(cosine, tight[group, column])
+                    total = multiply_add(near, peak[group, column], total)
+            store(strip, 0, WIDTH, total / (total + 1.0))
+            for place in range(min(left, WIDTH)):
+                out[first + place, column] = strip[place]
     return out
 
 
