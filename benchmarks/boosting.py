@@ -55,16 +55,18 @@ def boosted(panel, world, horizon, draws, seed):
     result = {}
     for outcome in OUTCOMES:
         observed = np.nan_to_num(panel.series[outcome][month + ahead, district])
+        # One massacre can make Poisson boosting diverge, so targets and means are capped.
+        cap = np.quantile(observed[observed > 0], 0.95 if outcome == "deaths" else 0.995)
         model = HistGradientBoostingRegressor(
             loss="poisson",
             learning_rate=0.1,
             max_iter=60,
             max_leaf_nodes=8,
             min_samples_leaf=200,
-            l2_regularization=10,
+            l2_regularization=10 * observed[observed > 0].clip(max=cap).mean() ** 2,
             early_stopping=False,
-        ).fit(past, observed, sample_weight=weight / weight.min())
-        mean = model.predict(future)
+        ).fit(past, np.minimum(observed, cap), sample_weight=weight / weight.min())
+        mean = np.minimum(model.predict(future), cap)
         dispersion = chosen_dispersion(model.predict(past), observed, mean)
         evenly = random.permuted(np.tile((np.arange(draws) + 0.5) / draws, (len(mean), 1)), axis=1)
         counts = negative_binomial(evenly, mean[:, None], dispersion[:, None])
