@@ -72,9 +72,9 @@ def _add_places(page: Page, result: "Forecast") -> None:
     worst = list(result.futures.draws)[-1]
     maps = {"events_mean": "Expected events", "events_chance_1": "Chance of any event, %"}
     if result.population is not None:
-        maps[f"{worst}_per_100k"] = f"Expected {worst} per 100,000 people"
+        maps[f"{worst}_per_100k"] = f"{worst.capitalize()} per 100,000"
     elif worst == "deaths":
-        maps["deaths_chance_25"] = "Chance of 25 or more deaths, %"
+        maps["deaths_chance_25"] = "Chance of 25+ deaths, %"
     page.heading("Where")
     atlas = DistrictMap(result.history.districts.world, result.history.districts.shapes)
     with panels(page, f"{span(result.months)}, in total.", len(maps), height=3.3) as figure:
