@@ -25,6 +25,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
 
 
+def reordered(function: Function) -> Function:
+    """Compile a kernel that may reorder its sums into vectors. No replicates may enter them."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(**options, fastmath={"reassoc", "contract"})(function))
+
+
 def frozen(values: Array) -> Array:
     """Mark an array read-only, so that forks and recordings can share it."""
     values.setflags(write=False)

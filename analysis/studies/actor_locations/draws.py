@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined
+from marchland.simulation.arrays import Array, inlined, reordered
 from marchland.simulation.lanes import WIDTH, load, multiply_add, store
-from marchland.simulation.rules.armed_groups.modes import reordered
 from marchland.simulation.streams import philox
 
 CORRELATIONS = np.linspace(-0.998, 0.998, 999)

@@ -17,9 +17,8 @@ from marchland.analysis.studies.actor_locations.draws import (
     normal_above,
     precision_of,
 )
-from marchland.simulation.arrays import Array, inlined
+from marchland.simulation.arrays import Array, inlined, reordered
 from marchland.simulation.lanes import load, multiply_add, store
-from marchland.simulation.rules.armed_groups.modes import reordered
 
 STRIP = 2048  # Cells that stay in the fastest cache while every term passes over them.
 

@@ -6,23 +6,15 @@ s^q exp(-a s) / Gamma(q) over log s. The trapezoid rule turns that into 64 expon
 which has a recursion. Weights are right to 1e-9 up to a decay of 4, and to about 1e-4 at 20.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
 
-from marchland.simulation.arrays import Array
+from marchland.simulation.arrays import Array, reordered
 from marchland.simulation.rules.armed_groups.projection import OFFSET
 
 MODES = 64
 FASTEST_RATE = 120.0
 SERIES_TERMS = 6
 FLAT_MODES = 32  # Further modes, too slow to tell from the slowest, and so added to it.
-
-#: Compiles a kernel that may reorder its sums into vectors. No replicates may enter them.
-reordered: Any = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-)
 
 
 class Modes:
