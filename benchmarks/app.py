@@ -55,7 +55,9 @@ STUDENT = """([start, seconds]) => {
   new MutationObserver(() => requestAnimationFrame(() => {
     while (waits.length < app.dataset.step) waits.push(Date.now() - due(waits.length));
   })).observe(app, { attributeFilter: ["data-step"] });
-  for (let count = 0; count < seconds; count++) setTimeout(() => step.click(), due(count) - Date.now());
+  for (let count = 0; count < seconds; count++) {
+    setTimeout(() => step.click(), due(count) - Date.now());
+  }
 }"""
 
 
@@ -91,7 +93,7 @@ def check(page, scenario, step):
 
 def start(browser):
     pictures, ensembles = [], []
-    for _ in range(4):
+    for _ in range(3):
         with profile(browser) as context:
             page, began = context.new_page(), time.perf_counter()
             with app() as address:

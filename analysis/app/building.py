@@ -12,6 +12,7 @@ from marchland.analysis.records import plain
 from marchland.analysis.studies.cognitive_maps.running import MapRun
 from marchland.analysis.studies.cognitive_maps.spaces import space_measures
 from marchland.analysis.studies.cognitive_maps.structure import structure
+from marchland.analysis.sweeps.tables import KEY_COLUMNS
 from marchland.scenarios.geography import Districts, DistrictSettings
 from marchland.scenarios.readers.maps.read import MapFileSettings
 from marchland.scenarios.scenario import Scenario
@@ -27,7 +28,8 @@ _REPLACED = {*MapFileSettings.model_fields, "weights", "default_initial", "watch
 def examine_map(draft: Draft, session: Session) -> dict[str, Any]:
     """The map's structure, and a run of it alone from each concept's mean start."""
     measured = structure(draft.map)
-    section = _map_section(draft, session, keep_data=False) | {"couplings": []}
+    section = _map_section(draft, session, keep_data=False)
+    section["couplings"] = []
     for concept in draft.concepts:
         if not concept.start.kind.endswith(("_as", "_of")):
             section["initial"][concept.name] = concept.start.mean
@@ -79,7 +81,8 @@ def _clustering(districts: Districts) -> list[tuple[int, float]]:
 def build(draft: Draft, session: Session, uploads: Uploads) -> tuple[Scenario, list[str]]:
     """The draft as a scenario, and what had to be left out or replaced, in words."""
     name, link = edited_rules(session)
-    base, notes = session.scenario, []
+    base = session.scenario
+    notes: list[str] = []
     if draft.space == "current":
         document = _carried_over(draft, session, notes)
     else:
@@ -95,7 +98,6 @@ def build(draft: Draft, session: Session, uploads: Uploads) -> tuple[Scenario, l
             if each.start.kind == "kept"
         ]
     rules = {key: rule for key, rule in document.get("rules", {}).items() if key != link}
-    driven = draft.map.concepts if not draft.links else draft.map.drivers
     if "history" in document and draft.drives:
         rules[link or "effect_on_events"] = {
             "type": "link",
@@ -106,9 +108,13 @@ def build(draft: Draft, session: Session, uploads: Uploads) -> tuple[Scenario, l
     rules[name or "society"] = _map_section(draft, session, keep_data=draft.space == "current")
     outcomes = list(document["run"].get("outcomes", []))
     if not set(outcomes) & set(draft.map.concepts):
-        last = [each for each in reversed(draft.map.concepts) if each not in driven]
-        chosen = dict.fromkeys(filter(None, [draft.drives, *last, *driven]))
-        outcomes += list(chosen)[: max(1, 3 - len(outcomes))]
+        # The concepts with the most causes make the most telling outcomes.
+        causes = draft.map.linked.sum(axis=0)
+        ranked = [draft.map.concepts[place] for place in (-causes).argsort(kind="stable")]
+        chosen = dict.fromkeys(filter(None, [draft.drives, *ranked]))
+        outcomes += [each for each in chosen if each not in KEY_COLUMNS][
+            : max(1, 3 - len(outcomes))
+        ]
     document |= {
         "title": draft.title,
         "rules": rules,

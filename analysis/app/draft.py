@@ -23,8 +23,8 @@ class Start(Settings):
     """A concept's starting value. ``kept`` leaves it as the open scenario has it."""
 
     kind: Literal["value", "normal", "uniform", "same_as", "opposite_of", "kept"] = "value"
-    mean: float = Field(0.5, ge=-1, le=1)
-    spread: float = Field(0.1, ge=0, le=1)
+    mean: float = Field(default=0.5, ge=-1, le=1)
+    spread: float = Field(default=0.1, ge=0, le=1)
     """The standard deviation, or half the width of a uniform range."""
     other: str = ""
 
@@ -44,7 +44,7 @@ class Concept(Settings):
     origin: str | None = None
     x: float = 0.5
     y: float = 0.5
-    start: Start = Field({}, validate_default=True)
+    start: Start = Start()
 
 
 class DraftCoupling(Settings):
@@ -55,7 +55,7 @@ class DraftCoupling(Settings):
     target: Name
     layer: Name = "borders"
     neighbors: Literal["mean", "sum"] = "mean"
-    parameters: dict[str, float] = Field({})
+    parameters: dict[str, float] = Field(default={})
 
     def keys(self) -> dict[str, Any]:
         """The coupling as a scenario writes it."""
@@ -66,11 +66,11 @@ class Generator(Settings):
     """The keys of an invented space, within the app's limits."""
 
     type: Name
-    rounds: int | None = Field(None, le=9)
+    rounds: int | None = Field(default=None, le=9)
     districts: Size | None = None
-    rows: int | None = Field(None, le=44)
-    columns: int | None = Field(None, le=44)
-    degree: int | None = Field(None, le=20)
+    rows: int | None = Field(default=None, le=44)
+    columns: int | None = Field(default=None, le=44)
+    degree: int | None = Field(default=None, le=20)
     rewiring: float | None = None
     seed: int | None = None
 
@@ -84,15 +84,15 @@ class Draft(Settings):
 
     title: Name = "My model"
     concepts: list[Concept] = Field(min_length=1, max_length=limits.CONCEPTS)
-    links: list[tuple[Name, Name, float]] = Field([], max_length=limits.LINKS)
+    links: list[tuple[Name, Name, float]] = Field(default=[], max_length=limits.LINKS)
     memory: float = 0.5
     gain: float = 0.75
-    couplings: list[DraftCoupling] = Field([], max_length=limits.COUPLINGS)
+    couplings: list[DraftCoupling] = Field(default=[], max_length=limits.COUPLINGS)
     drives: str = ""
     """The concept that scales the rate of events, where the space has events."""
     elasticity: float = 1.0
     space: Literal["current", "generated", "uploaded"] = "current"
-    generator: Generator = Field({"type": "planar_small_world", "rounds": 5}, validate_default=True)
+    generator: Generator = Generator(type="planar_small_world", rounds=5)
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -125,13 +125,21 @@ def edited_rules(session: Session) -> tuple[str | None, str | None]:
     return None, None
 
 
-def draft_of(session: Session) -> Draft:
-    """The open scenario's map as a draft, or a first pair of concepts if it has none."""
+def draft_of(session: Session) -> tuple[Draft, str]:
+    """The open scenario's map as a draft, or else a first pair of concepts and the reason why."""
     name, link = edited_rules(session)
     rule: Any = session.setup.rules.get(name or "")
-    if rule is None or len(rule.map.concepts) > limits.CONCEPTS:
+    if (
+        rule is None
+        or len(rule.map.concepts) > limits.CONCEPTS
+        or rule.map.linked.sum() > limits.LINKS
+    ):
         pair = [Concept(name="grievance", y=0.2), Concept(name="unrest", y=0.8)]
-        return Draft(concepts=pair, links=[("grievance", "unrest", 0.5)])
+        note = (
+            f"The editor holds up to {limits.CONCEPTS} concepts and {limits.LINKS} links. This "
+            "scenario's map is larger, so you start a new one."
+        )
+        return Draft(concepts=pair, links=[("grievance", "unrest", 0.5)]), note if rule else ""
     sections = session.document()["rules"]
     section, first = sections[name], session.tracks[0].engine(0).state
     default = section.get("default_initial", rule.default_initial)
@@ -154,15 +162,16 @@ def draft_of(session: Session) -> Draft:
         for each, keys in zip(rule.couplings, section.get("couplings", []), strict=True)
     ]
     driving = {key: sections[link].get(key, 0) for key in ("source", "elasticity")} if link else {}
-    return Draft(
+    draft = Draft(
         concepts=concepts,
-        links=rule.map.links()[: limits.LINKS + 1],
+        links=rule.map.links(),
         memory=rule.memory,
         gain=rule.gain,
         couplings=couplings,
         drives=driving.get("source", ""),
         elasticity=driving.get("elasticity", 1.0),
     )
+    return draft, ""
 
 
 def _start(given: Any, values: Any) -> Start:

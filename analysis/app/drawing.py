@@ -46,7 +46,7 @@ class Drawing:
             "names": world.names,
             "provinces": world.provinces,
             "points": short(self.points, 4),
-            "paths": [_dot(*point, radius) for point in self.points.tolist()]
+            "paths": [_dot(x, y, radius) for x, y in self.points.tolist()]
             if rings is None
             else ["".join(_ring(self.project(ring)) for ring in own) for own in rings],
             "links": world.layer().links()[0].tolist() if rings is None else [],

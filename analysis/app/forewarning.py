@@ -14,7 +14,7 @@ from marchland.analysis.warning.gradients import integrated_gradients
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 
-FEATURES = ("events here", "events next door", "aid")
+FEATURES = ("aid", "events here", "events next door")
 MONTHS = 6
 PENALTY = 1e-3
 
@@ -73,4 +73,4 @@ class Forewarning:
 
     def _features(self, events: Array) -> Array:
         nearby = self.world.neighbor_mean(events[..., None])[..., 0]
-        return np.log1p(np.stack([events, nearby, self._aid[: len(events)]], axis=-1))
+        return np.log1p(np.stack([self._aid[: len(events)], events, nearby], axis=-1))

@@ -6,6 +6,7 @@ few messages that this app needs get through, and only from its own page.
 """
 
 import json
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -54,10 +55,12 @@ class Gate:
     local
         Answer only to loopback names, so that no web page can reach the app by pointing a name
         of its own at this machine.
+    tabs
+        The ids of the kernels that are open.
     """
 
-    def __init__(self, app: ASGIApp, local: bool) -> None:
-        self.app, self.local, self.tabs = app, local, 0
+    def __init__(self, app: ASGIApp, local: bool, tabs: Collection[str]) -> None:
+        self.app, self.local, self.tabs = app, local, tabs
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -85,12 +88,7 @@ class Gate:
             for name, value in scope["headers"]
             if not (name.endswith(b"script-name") or name.startswith(b"x-forwarded-"))
         ]
-        opens = scope["type"] == "websocket"
-        self.tabs += opens
-        try:
-            await self.app({**scope, "headers": kept}, checked, stamped)
-        finally:
-            self.tabs -= opens
+        await self.app({**scope, "headers": kept}, checked, stamped)
 
     def _refusal(self, scope: Scope) -> str:
         headers = Headers(scope=scope)
@@ -103,6 +101,7 @@ class Gate:
         except ValueError:
             return "The address is malformed."
         opening = scope["type"] == "websocket" or scope["path"] == "/"
-        if opening and self.tabs >= limits.TABS:
+        returning = any(part in self.tabs for part in scope["path"].split("/"))
+        if opening and not returning and len(self.tabs) >= limits.TABS:
             return f"This app already has {limits.TABS} tabs open. Close one and reload."
         return ""

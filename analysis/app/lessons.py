@@ -86,7 +86,7 @@ def _past_as_guide(session: Session) -> tuple[int, str]:
     usual, doubled = (
         track.totals(1, session.steps)[:, track.rows["events"]].sum() for track in session.tracks
     )
-    return usual != doubled, (
+    return usual == doubled, (
         f"the year has {number(usual)} events with aid as planned, and {number(doubled)} with aid "
         "doubled. The true effect is zero."
     )
@@ -102,7 +102,7 @@ def _groups_move(session: Session) -> tuple[int, str]:
         distances.append(haversine_km(*start, *engine.state["group_position"][:, group]))
     usual, ceasefire = distances
     farther, gone = int((ceasefire > usual).sum()), int(np.isnan(ceasefire).sum())
-    choice = 2 if gone > REPLICATES / 2 else int(farther > REPLICATES * 2 / 3)
+    choice = 1 if gone > REPLICATES / 2 else 2 * (farther > REPLICATES * 2 / 3)
     return choice, (
         f"the ceasefire leaves the group farther from its start in {farther} of {REPLICATES} runs. "
         f"The median distance is {np.nanmedian(ceasefire):.0f} km with it, and "

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from marchland.analysis.app import limits
+from marchland.analysis.app.session import Session
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.presets.fictional import demo_scenario
 from marchland.scenarios.scenario import Scenario, load_scenario
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from starlette.applications import Starlette
 
 PORT = 8765
-EVERYWHERE = ("0.0.0.0", "::")
 # Solara reads its settings from the environment when it is imported.
 SOLARA = {
     "SOLARA_APP": "marchland.analysis.app.page",
@@ -58,6 +58,7 @@ def serve(
     """
     changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
     loaded = load_scenario(scenario or demo_scenario(), changes)
+    Session(loaded)  # A fault in the first steps, or a wait for the compiler, belongs here.
     with _listen(host, port) as listener:
         import uvicorn
 
@@ -69,7 +70,8 @@ def serve(
             ws_max_size=limits.MESSAGE_BYTES,
             timeout_graceful_shutdown=2,
         )
-        shown = "localhost" if address in EVERYWHERE else f"[{host}]" if ":" in host else host
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        shown = f"[{address}]" if ":" in address else address
         ready(f"http://{shown}:{port}")
         uvicorn.Server(config).run([listener])
 
@@ -80,7 +82,7 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         raise MarchlandError(
-            f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}. "
+            f"Cannot listen on {host}, port {port}: {str(error.strerror).partition(' (')[0]}. "
             "Choose another --port, or a --host that is this machine's."
         ) from None
     # Accepted sockets inherit this. Without it, each frame waits 40 ms to be acknowledged.
@@ -91,7 +93,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _application(scenario: Scenario, local: bool) -> "Starlette":
     os.environ.update(SOLARA)
     warnings.filterwarnings("ignore", "Cookies with samesite=none")
-    from solara.server import server, settings
+    from solara.server import kernel_context, server, settings
     from solara.server import starlette as solara
     from starlette.applications import Starlette
     from starlette.middleware import Middleware
@@ -119,5 +121,5 @@ def _application(scenario: Scenario, local: bool) -> "Starlette":
     ]
     # Compression costs more than it saves when the browser is on this machine.
     packing = [] if local else [Middleware(GZipMiddleware, compresslevel=3)]
-    middleware = [Middleware(Gate, local=local), *packing]
+    middleware = [Middleware(Gate, local=local, tabs=kernel_context.contexts), *packing]
     return Starlette(routes=routes, middleware=middleware, lifespan=solara.lifespan)

@@ -114,15 +114,8 @@ class Session:
         """Each simulated event takes time, so a visitor cannot call for them without end."""
         fields = self.tracks[0].fields
         factor = prod(max(1.0, each.amount.max()) for each in changes if each.scale is not None)
-        added = sum(
-            abs(each.amount).max()
-            for each in changes
-            if each.scale is None
-            and (
-                each.target == EVENT_RATE.name
-                or (each.target in fields and fields[each.target].count)
-            )
-        )
+        counts = {EVENT_RATE.name, *(name for name, field in fields.items() if field.count)}
+        added = sum(abs(c.amount).max() for c in changes if c.scale is None and c.target in counts)
         if factor > limits.FACTOR or added > limits.ADDED_COUNT:
             raise MarchlandError(
                 f"In the app, interventions together multiply by at most {limits.FACTOR}, and push "

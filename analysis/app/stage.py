@@ -19,7 +19,7 @@ from marchland.simulation.state import Field
 
 LOOK_AHEAD = 36  # Steps that are run to choose a scale, which then stays fixed.
 PAST = 12
-TRAIL = 12
+TRAIL = 24
 
 
 def describe_stage(scenario: Scenario, baseline: Track, steps: int) -> dict[str, Any]:

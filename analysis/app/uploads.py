@@ -53,7 +53,7 @@ class Uploads:
             suffix, data = (_boundaries if kind == "boundaries" else _events)(name, data)
         stem = re.sub(r"[^\w-]+", "_", name.partition(".")[0])[:40]
         kept = {"boundaries": self.names["boundaries"]} if kind == "events" else {}
-        names: Any = {**kept, kind: f"{kind}_{stem}{suffix}"}
+        names: Any = {**kept, kind: f"my_{stem}{suffix}"}
         uploads = Uploads(names, TemporaryDirectory(prefix="marchland-"))
         for other in kept.values():
             shutil.copyfile(self.folder / other, uploads.folder / other)

@@ -32,6 +32,11 @@ class View(ipyvue.VueTemplate):
         """What is in view, with its sliders and interventions, ready for ``marchland.run``."""
         return self.visit.session.scenario.with_settings(self.visit.session.document())
 
+    def close(self) -> None:
+        """Close the widget, and let go of its model and any uploads."""
+        self.__dict__.pop("visit", None)
+        super().close()
+
     def vue_ask(self, request: Mapping[str, Any]) -> None:
         """Answer a request, and only once however often it comes.
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
-from pydantic import Base64Bytes, Field, create_model
+from pydantic import Base64Bytes, ConfigDict, Field, create_model
 
 from marchland.analysis.app import lessons, limits
 from marchland.analysis.app.download import scenario_file
@@ -30,11 +30,16 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 _ACTIONS: dict[str, type[Settings]] = {}
 
 
+class _Arguments(Settings):
+    # Looking for the source of each generated class would delay the first picture by a second.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+
 def action(method: Method) -> Method:
     """Let the page call a method. Its arguments are checked against their annotations."""
     hints = get_type_hints(method, include_extras=True)
     keys: Any = {name: (hint, ...) for name, hint in hints.items() if name != "return"}
-    _ACTIONS[method.__name__] = create_model(method.__name__, __base__=Settings, **keys)
+    _ACTIONS[method.__name__] = create_model(method.__name__, __base__=_Arguments, **keys)
     return method
 
 
@@ -132,7 +137,8 @@ class Visit:
         """Start an intervention."""
         if not isinstance(change.start, int) or change.combine:
             raise MarchlandError("Give one action, and the step at which it starts.")
-        return self._adopt(self.session.with_intervention(change.model_dump(exclude_unset=True)))
+        keys = change.model_dump(exclude_unset=True) | {"start": change.start}
+        return self._adopt(self.session.with_intervention(keys))
 
     @action
     def ensemble(self, field: str) -> dict[str, Any]:
@@ -165,8 +171,10 @@ class Visit:
     @action
     def draft(self) -> dict[str, Any]:
         """What the editors start from."""
+        draft, note = draft_of(self.session)
         return {
-            "draft": draft_of(self.session).model_dump(),
+            "draft": draft.model_dump(),
+            "note": note,
             "templates": coupling_templates(),
             "has_events": self.session.scenario.history is not None,
             "limits": {"concepts": limits.CONCEPTS, "upload": limits.UPLOAD_BYTES},

@@ -40,7 +40,7 @@ def serving(*words):
         try:
             yield re.search(r"http://\S+", server.stdout.readline())[0]
         finally:
-            server.kill()
+            server.terminate()
 
 
 @pytest.fixture(scope="session")

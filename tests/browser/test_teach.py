@@ -13,9 +13,9 @@ def test_each_lesson_is_predicted_tried_and_checked(tab):
     page.get_by_role("button", name="1. Borders leak").click()
     tab.press("Show the answer")
     tab.wait_for("Make a prediction first")
-    for lesson in range(1, 6):
+    for lesson, right in enumerate([1, 0, 2, 1, 2], start=1):
         expect(tab.control("Lesson")).to_have_value(str(lesson - 1))
-        page.get_by_role("radio").nth(1).check()
+        page.get_by_role("radio").nth(right).check()
         if lesson <= 3:
             tab.press("Start the intervention")
             expect(page.locator(".watch .pane")).to_have_count(3)

@@ -9,7 +9,13 @@ export function aboutPanel(player) {
   player.on("settings", () => {
     const { stage, settings } = player;
     const entry = ({ status, subject, detail }) =>
-      h("div.basis", {}, h(`span.status.${status}`, {}, status), h("b", {}, subject), h("p", {}, detail));
+      h(
+        "div.basis",
+        {},
+        h(`span.status.${status}`, {}, status),
+        h("b", {}, subject),
+        h("p", {}, detail),
+      );
     fill(
       element,
       stage.note && h("p.caution", {}, stage.note),

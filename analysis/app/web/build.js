@@ -9,7 +9,11 @@ const EDITORS = { "1. Map": mapEditor, "2. Couplings": couplingsEditor, "3. Spac
 
 export function buildPage(player, onbuilt) {
   const body = h("div.editor", { role: "tabpanel" });
-  const title = h("input", { value: "My model", maxlength: 200, oninput: () => (work.draft.title = title.value.trim() || "My model") });
+  const title = h("input", {
+    value: "My model",
+    maxlength: 200,
+    oninput: () => (work.draft.title = title.value.trim() || "My model"),
+  });
   const names = Object.keys(EDITORS);
   // The draft, with the templates and limits that came with it.
   let work = null;
@@ -17,7 +21,7 @@ export function buildPage(player, onbuilt) {
   const steps = tabs("Editors", names, (name) => {
     current = name;
     next.hidden = name === names.at(-1);
-    fill(body, EDITORS[name](player, work));
+    fill(body, work && EDITORS[name](player, work));
   });
   const next = button("Next", () => steps.open(names[names.indexOf(current) + 1]));
 
@@ -27,6 +31,7 @@ export function buildPage(player, onbuilt) {
       const fresh = await player.ask("draft");
       if (!fresh) return;
       work = { ...fresh, uploads };
+      player.tell("notice", { text: fresh.note });
       work.draft.title = title.value.trim() || work.draft.title;
       work.draft.concepts.forEach((concept) => Object.assign(concept, places.get(concept.name)));
       fetched = JSON.stringify(work.draft);

@@ -13,11 +13,6 @@ export function conceptCanvas(editor) {
   const element = h("div.canvas", {}, svg);
   let [size, pen, drag] = [null, null, null];
 
-  function placeOf(name) {
-    const { x, y } = draft.concepts.find((concept) => concept.name === name);
-    return [x, y];
-  }
-
   function pointer(event) {
     const box = svg.getBoundingClientRect();
     return [event.clientX - box.left, event.clientY - box.top];
@@ -55,24 +50,35 @@ export function conceptCanvas(editor) {
 
   function draw() {
     if (!size) return;
-    pen = new ConceptPen(size, CONCEPT_BOX, draft.links, placeOf);
+    const places = draft.concepts.map(({ name, x, y }) => [name, [x, y]]);
+    pen = new ConceptPen(size, CONCEPT_BOX, draft.links, places);
     const arrows = draft.links.map((link) => {
       const label = `Link from ${spoken(link[0])} to ${spoken(link[1])}`;
       return pen.arrow(link, handlers(link, label), true);
     });
     const boxes = draft.concepts.map((concept) => {
       const box = pen.concept(concept.name, handlers(concept, `Concept ${spoken(concept.name)}`));
-      box.append(s("circle", { class: "handle", cx: CONCEPT_BOX[0] / 2 - 3, cy: 3 - CONCEPT_BOX[1] / 2, r: 5.5 }));
+      box.append(
+        s("circle", {
+          class: "handle",
+          cx: CONCEPT_BOX[0] / 2 - 3,
+          cy: 3 - CONCEPT_BOX[1] / 2,
+          r: 5.5,
+        }),
+      );
       return box;
     });
-    const thread = drag?.linking && s("polyline", { class: "thread", points: `${pen.pixel(drag.concept.name)} ${drag.at}` });
+    const thread =
+      drag?.linking &&
+      s("polyline", { class: "thread", points: `${pen.pixel(drag.concept.name)} ${drag.at}` });
     redraw(svg, thread, arrows, boxes);
   }
 
   svg.addEventListener("pointermove", (event) => {
     if (!drag) return;
     drag.at = pointer(event);
-    if (!drag.linking) [drag.concept.x, drag.concept.y] = pen.place(drag.at.map((at, axis) => at + drag.grip[axis]));
+    if (!drag.linking)
+      [drag.concept.x, drag.concept.y] = pen.place(drag.at.map((at, axis) => at + drag.grip[axis]));
     draw();
   });
   const under = (at) => draft.concepts.find(({ name }) => pen.covers(name, at));
@@ -82,7 +88,10 @@ export function conceptCanvas(editor) {
     if (linking && under(at) && under(at) !== concept) editor.link(concept.name, under(at).name);
     draw();
   });
-  svg.addEventListener("dblclick", (event) => under(pointer(event)) || editor.add(pen.place(pointer(event))));
+  svg.addEventListener(
+    "dblclick",
+    (event) => under(pointer(event)) || editor.add(pen.place(pointer(event))),
+  );
   whenResized(element, (...pixels) => {
     size = pixels;
     draw();

@@ -5,17 +5,20 @@ import { h, redraw } from "./dom.js";
 import { spoken, titled } from "./words.js";
 
 const COUPLING_TEXTS = {
-  threshold_impact: "If the neighbors differ from a district by more than the threshold, it moves toward them by the impact.",
+  threshold_impact:
+    "If the neighbors differ from a district by more than the threshold, it moves toward them by the impact.",
   rate: "A share of the neighbors' value is added at every step.",
   decaying_impact: "A share of the neighbors' value is added, and that share fades with time.",
-  fractional_vote: "If a given share of the neighbors is on one side of a half, the district moves that way.",
+  fractional_vote:
+    "If a given share of the neighbors is on one side of a half, the district moves that way.",
   majority_vote: "If most neighbors are on one side of a half, the district moves that way.",
 };
 
 export function couplingsEditor(player, { draft, templates, has_events: hasEvents, uploads }) {
   const [list, effect] = [h("div.couplings"), h("div")];
   const templateOf = (type) => templates.find((template) => template.type === type);
-  const defaults = (type) => Object.fromEntries(templateOf(type).sliders.map(({ name, value }) => [name, value]));
+  const defaults = (type) =>
+    Object.fromEntries(templateOf(type).sliders.map(({ name, value }) => [name, value]));
 
   function card(coupling, place) {
     const pick = (label, key, options) => {
@@ -29,7 +32,8 @@ export function couplingsEditor(player, { draft, templates, has_events: hasEvent
       return field;
     };
     // A coupling may read another rule's field, or be of a kind that a program registered.
-    const including = (options, name) => (options.some(([value]) => value === name) ? options : [...options, [name, spoken(name)]]);
+    const including = (options, name) =>
+      options.some(([value]) => value === name) ? options : [...options, [name, spoken(name)]];
     const concepts = conceptOptions(draft.concepts);
     const remove = () => {
       draft.couplings.splice(place, 1);
@@ -38,19 +42,45 @@ export function couplingsEditor(player, { draft, templates, has_events: hasEvent
     return h(
       "section.card.coupling",
       {},
-      h("p.chosen", {}, heading(`Neighbors' ${spoken(coupling.source)} → ${spoken(coupling.target)}`), button("Remove", remove, { class: "quiet" })),
-      h("div.pair", {}, pick("Next door", "source", including(concepts, coupling.source)), pick("Moves at home", "target", concepts)),
-      pick("Template", "type", including(templates.map(({ type }) => [type, titled(type)]), coupling.type)),
+      h(
+        "p.chosen",
+        {},
+        heading(`Neighbors' ${spoken(coupling.source)} → ${spoken(coupling.target)}`),
+        button("Remove", remove, { class: "quiet" }),
+      ),
+      h(
+        "div.pair",
+        {},
+        pick("Next door", "source", including(concepts, coupling.source)),
+        pick("Moves at home", "target", concepts),
+      ),
+      pick(
+        "Template",
+        "type",
+        including(
+          templates.map(({ type }) => [type, titled(type)]),
+          coupling.type,
+        ),
+      ),
       hint(COUPLING_TEXTS[coupling.type]),
       templateOf(coupling.type)?.sliders.map((each) =>
-        slider(titled(each.name), { ...each, value: coupling.parameters[each.name] }, (value) => (coupling.parameters[each.name] = value)),
+        slider(
+          titled(each.name),
+          { ...each, value: coupling.parameters[each.name] },
+          (value) => (coupling.parameters[each.name] = value),
+        ),
       ),
     );
   }
 
   function add() {
     const { name } = draft.concepts[0];
-    draft.couplings.push({ type: templates[0].type, source: name, target: name, parameters: defaults(templates[0].type) });
+    draft.couplings.push({
+      type: templates[0].type,
+      source: name,
+      target: name,
+      parameters: defaults(templates[0].type),
+    });
     draw();
   }
 
@@ -60,17 +90,44 @@ export function couplingsEditor(player, { draft, templates, has_events: hasEvent
       draft.drives = name;
       draw();
     };
-    const elasticity = { value: draft.elasticity, low: -10, high: 10, about: "Log change in the rate per unit of the concept." };
+    const elasticity = {
+      value: draft.elasticity,
+      low: -10,
+      high: 10,
+      about: "Log change in the rate per unit of the concept.",
+    };
     const fitted = { current: hasEvents, uploaded: uploads.events }[draft.space];
     redraw(
       effect,
-      labeled("Concept that scales the event rate", choice([["", "None"], ...conceptOptions(draft.concepts)], draft.drives, drive)),
+      labeled(
+        "Concept that scales the event rate",
+        choice([["", "None"], ...conceptOptions(draft.concepts)], draft.drives, drive),
+      ),
       draft.drives && slider("Elasticity", elasticity, (value) => (draft.elasticity = value)),
-      hint(fitted ? "The rate is fitted to the events. This link to it is an assumption." : "This acts only on a space with events, which the next editor can upload."),
+      hint(
+        fitted
+          ? "The rate is fitted to the events. This link to it is an assumption."
+          : "This acts only on a space with events, which the next editor can upload.",
+      ),
     );
   }
 
   draw();
-  const about = "In the first phase of each step, every district looks across its borders. A coupling says which of the neighbors' concepts moves which of its own.";
-  return [list, h("aside.card", {}, h("div.panel", {}, heading("Across borders"), h("p", {}, about), heading("Effect on violence"), effect))];
+  const about =
+    "In the first phase of each step, every district looks across its borders. A coupling says which of the neighbors' concepts moves which of its own.";
+  return [
+    list,
+    h(
+      "aside.card",
+      {},
+      h(
+        "div.panel",
+        {},
+        heading("Across borders"),
+        h("p", {}, about),
+        heading("Effect on violence"),
+        effect,
+      ),
+    ),
+  ];
 }

@@ -1,10 +1,17 @@
 // The first editor: concepts, links and starting values, with measures and a trial run.
 import { conceptCanvas } from "./build_canvas.js";
-import { addConcept, addLink, applyTemplate, emptiestPlace, removeConcept, renameConcept } from "./build_draft.js";
+import {
+  addConcept,
+  addLink,
+  applyTemplate,
+  emptiestPlace,
+  removeConcept,
+  renameConcept,
+} from "./build_draft.js";
 import { Chart } from "./chart.js";
-import { button, choice, heading, hint, labeled, slider, table } from "./controls.js";
+import { actionList, button, choice, heading, hint, labeled, slider, table } from "./controls.js";
 import { fill, h, redraw } from "./dom.js";
-import { counted, number, signed, spoken } from "./words.js";
+import { counted, number, signed, spoken, titled } from "./words.js";
 
 const STARTS = [
   ["value", "The same everywhere"],
@@ -13,8 +20,7 @@ const STARTS = [
   ["same_as", "The same as another"],
   ["opposite_of", "The opposite of another"],
 ];
-const LAYOUTS = [["", "Choose…"], ["flow", "Flow"], ["circle", "Circle"], ["spring", "Spring"]];
-const SHAPES = [["", "Choose…"], ["star", "Star"], ["cycle", "Cycle"], ["blank", "Blank"]];
+const MOST_UNDONE = 100;
 
 export const conceptOptions = (concepts) => concepts.map(({ name }) => [name, spoken(name)]);
 
@@ -25,14 +31,24 @@ function startForm(editor, concept) {
   const kinds = STARTS.filter(([kind]) => others.length || !/_as|_of/.test(kind));
   if (concept.origin) kinds.push(["kept", "As in the scenario"]);
   const setKind = (kind) => {
-    Object.assign(start, { kind, other: /_as|_of/.test(kind) ? start.other || others[0].name : "" });
+    Object.assign(start, {
+      kind,
+      other: /_as|_of/.test(kind) ? start.other || others[0].name : "",
+    });
     editor.changed(true);
   };
-  const amount = (label, key, high) => slider(label, { value: start[key], low: 0, high }, (value) => editor.set(start, key, value));
+  const amount = (label, key, high) =>
+    slider(label, { value: start[key], low: 0, high }, (value) => editor.set(start, key, value));
   return [
     labeled("Starts", choice(kinds, start.kind, setKind)),
-    relative && labeled("Other concept", choice(conceptOptions(others), start.other, (name) => editor.set(start, "other", name))),
-    !relative && start.kind !== "kept" && amount(start.kind === "value" ? "Starting value" : "Mean", "mean", 1),
+    relative &&
+      labeled(
+        "Other concept",
+        choice(conceptOptions(others), start.other, (name) => editor.set(start, "other", name)),
+      ),
+    !relative &&
+      start.kind !== "kept" &&
+      amount(start.kind === "value" ? "Starting value" : "Mean", "mean", 1),
     start.kind === "uniform" && amount("Either side of it", "spread", 0.5),
     start.kind === "normal" && amount("Standard deviation", "spread", 0.5),
   ];
@@ -40,13 +56,19 @@ function startForm(editor, concept) {
 
 function conceptForm(editor, concept) {
   const others = editor.draft.concepts.filter((other) => other !== concept);
-  const name = h("input", { value: concept.name, maxlength: 60, onchange: () => editor.rename(concept, name) });
-  const targets = choice([["", "Choose…"], ...conceptOptions(others)], "", (to) => to && editor.link(concept.name, to));
+  const name = h("input", {
+    value: concept.name,
+    maxlength: 60,
+    onchange: () => editor.rename(concept, name),
+  });
+  const linker = actionList("Link to", choice(conceptOptions(others)), "Link", (to) =>
+    editor.link(concept.name, to),
+  );
   return [
     heading("Concept"),
     labeled("Name", name),
     startForm(editor, concept),
-    others.length > 0 && [labeled("Link to", targets), button("Delete concept", () => editor.remove(concept))],
+    others.length > 0 && [linker, button("Delete concept", () => editor.remove(concept))],
   ];
 }
 
@@ -59,12 +81,21 @@ function linkForm(editor, link) {
 }
 
 function structureReport({ measures, concepts, loops, loop_count: count }) {
-  const rows = concepts.map((row) => [spoken(row.concept), row.kind, number(row.centrality), number(row.loops)]);
+  const rows = concepts.map((row) => [
+    spoken(row.concept),
+    row.kind,
+    number(row.centrality),
+    number(row.loops),
+  ]);
   const strongest = loops.map((row) => [spoken(row.loop), row.kind, signed(row.strength)]);
   return [
     heading("Structure"),
-    h("p", {}, `${counted(measures.concepts, "concept")}, ${counted(measures.links, "link")} and ${counted(count, "loop")}. `,
-      `Density ${number(measures.density)}; ${counted(measures.drivers, "driver")} and ${counted(measures.receivers, "receiver")}.`),
+    h(
+      "p",
+      {},
+      `${counted(measures.concepts, "concept")}, ${counted(measures.links, "link")} and ${counted(count, "loop")}. `,
+      `Density ${number(measures.density)}; ${counted(measures.drivers, "driver")} and ${counted(measures.receivers, "receiver")}.`,
+    ),
     table(["Concept", "Kind", "Centrality", "Loops"], rows, 2),
     count > 0 && table(["Strongest loops", "Kind", "Strength"], strongest, 2),
   ];
@@ -72,14 +103,20 @@ function structureReport({ measures, concepts, loops, loop_count: count }) {
 
 function trialChart({ trial, bounds }, picked) {
   const last = Object.values(trial)[0].length - 1;
-  const line = ([name, values]) => (name === picked ? { values, color: "#0072b2" } : { values, color: "#8d97a3", kind: "observed" });
-  const lines = Object.entries(trial).sort(([one], [other]) => (one === picked) - (other === picked));
+  const line = ([name, values]) =>
+    name === picked ? { values, color: "#0072b2" } : { values, color: "#8d97a3", kind: "observed" };
+  const lines = Object.entries(trial).sort(
+    ([one], [other]) => (one === picked) - (other === picked),
+  );
   return {
     title: "Trial run, without space",
     reading: picked in trial ? `${spoken(picked)} ends at ${number(trial[picked].at(-1))}` : "",
     span: [0, last],
     range: bounds,
-    labels: [[0, "start"], [last, counted(last, "update")]],
+    labels: [
+      [0, "start"],
+      [last, counted(last, "update")],
+    ],
     lines: lines.map(line),
   };
 }
@@ -87,6 +124,12 @@ function trialChart({ trial, bounds }, picked) {
 export function mapEditor(player, { draft, limits }) {
   const [form, report, ending, chart] = [h("div"), h("div"), hint(), new Chart()];
   const refuse = (text) => player.tell("notice", { text, error: true });
+  const earlier = [];
+  function remember() {
+    const { concepts, links, couplings, drives } = draft;
+    if (earlier.push(structuredClone({ concepts, links, couplings, drives })) > MOST_UNDONE)
+      earlier.shift();
+  }
   let examined = null;
   const editor = {
     draft,
@@ -94,7 +137,9 @@ export function mapEditor(player, { draft, limits }) {
     pick(item) {
       editor.picked = item;
       canvas.draw();
-      const guide = hint("Click a concept or a link to change it. Drag a concept to move it, and its dot to link it. Double-click to add one.");
+      const guide = hint(
+        "Click a concept or a link to change it. Drag a concept to move it, and its dot to link it. Double-click to add one.",
+      );
       redraw(form, !item ? guide : item.name ? conceptForm(editor, item) : linkForm(editor, item));
       if (examined) chart.draw(trialChart(examined, item?.name ?? item?.[1]));
     },
@@ -111,11 +156,16 @@ export function mapEditor(player, { draft, limits }) {
       editor.changed(false);
     },
     add(place) {
-      if (draft.concepts.length >= limits.concepts) return refuse(`The editor holds up to ${limits.concepts} concepts.`);
+      if (draft.concepts.length >= limits.concepts)
+        return refuse(`The editor holds up to ${limits.concepts} concepts.`);
+      remember();
       editor.changed(true, addConcept(draft, place));
       form.querySelector("input").select();
     },
-    link: (from, to) => editor.changed(true, addLink(draft, from, to)),
+    link(from, to) {
+      remember();
+      editor.changed(true, addLink(draft, from, to));
+    },
     rename(concept, input) {
       const name = input.value.trim();
       const taken = draft.concepts.some((other) => other !== concept && other.name === name);
@@ -125,28 +175,60 @@ export function mapEditor(player, { draft, limits }) {
       editor.changed(false);
     },
     remove(item) {
+      remember();
       if (!item.name) draft.links = draft.links.filter((link) => link !== item);
       else if (draft.concepts.length > 1) removeConcept(draft, item);
       editor.changed(true, null);
     },
   };
   const canvas = conceptCanvas(editor);
-  const layouts = choice(LAYOUTS, "", async (layout) => {
-    const places = layout && (await player.ask("arrange", { draft, layout }));
-    (places || []).forEach(([x, y], place) => Object.assign(draft.concepts[place], { x, y }));
+  const buttonSet = (label, names, act) =>
+    h(
+      "div.set",
+      { role: "group", "aria-label": label },
+      h("span", {}, label),
+      names.map((name) => button(titled(name), () => act(name))),
+    );
+  const layouts = buttonSet("Layout", ["flow", "circle", "spring"], async (layout) => {
+    const concepts = [...draft.concepts];
+    const places = (await player.ask("arrange", { draft, layout })) ?? [];
+    places.forEach(([x, y], place) => Object.assign(concepts[place] ?? {}, { x, y }));
     canvas.draw();
   });
-  const templates = choice(SHAPES, "", (shape) => {
-    if (!shape) return;
+  const templates = buttonSet("Start afresh", ["star", "cycle", "blank"], (shape) => {
+    remember();
     applyTemplate(draft, shape);
     editor.changed(true, null);
   });
-  const dial = (label, key, high, about) => slider(label, { value: draft[key], low: 0, high, about }, (value) => editor.set(draft, key, value));
+  const undo = button("Undo", () => {
+    if (earlier.length) Object.assign(draft, earlier.pop());
+    editor.changed(true, null);
+  });
+  const dial = (label, key, high, about) =>
+    slider(label, { value: draft[key], low: 0, high, about }, (value) =>
+      editor.set(draft, key, value),
+    );
   editor.changed(true);
-  const tools = [button("Add concept", () => editor.add(emptiestPlace(draft))), labeled("Layout", layouts), labeled("Replace with a template", templates)];
-  const dials = h("div", {}, dial("Memory", "memory", 1, "Weight of a concept's own last value."), dial("Gain", "gain", 5, "Multiplies every link."), ending);
+  const tools = [
+    button("Add concept", () => editor.add(emptiestPlace(draft))),
+    undo,
+    layouts,
+    templates,
+  ];
+  const dials = h(
+    "div",
+    {},
+    dial("Memory", "memory", 1, "Weight of a concept's own last value."),
+    dial("Gain", "gain", 5, "Multiplies every link."),
+    ending,
+  );
   return [
-    h("div.theater", {}, h("div.card.maps", {}, h("div.options", {}, tools), canvas.element), h("div.card.trial", {}, chart.element, dials)),
+    h(
+      "div.theater",
+      {},
+      h("div.card.maps", {}, h("div.options", {}, tools), canvas.element),
+      h("div.card.trial", {}, chart.element, dials),
+    ),
     h("aside.card", {}, h("div.panel", {}, form, report)),
   ];
 }

@@ -34,14 +34,29 @@ function base64Of(file) {
 function byDegree(title, bars, range) {
   const [first, last] = [bars[0]?.[0] ?? 0, bars.at(-1)?.[0] ?? 0];
   const every = Math.ceil((last - first + 1) / 10);
-  const labels = Array.from({ length: Math.floor((last - first) / every) + 1 }, (_, at) => [first + at * every, first + at * every]);
+  const labels = Array.from({ length: Math.floor((last - first) / every) + 1 }, (_, at) => [
+    first + at * every,
+    first + at * every,
+  ]);
   return { title, bars, range, labels, span: [first - 0.6 * every, last + 0.6 * every] };
 }
 
 export function spaceEditor(player, { draft, uploads, limits }) {
-  const [form, report, picture] = [h("div"), h("div", { "aria-live": "polite" }), h("section.pane")];
+  const [form, report, picture] = [
+    h("div"),
+    h("div", { "aria-live": "polite" }),
+    h("section.pane"),
+  ];
   const charts = [new Chart(), new Chart()];
-  const plots = h("div.card.trends", {}, h("div.charts", {}, charts.map((chart) => chart.element)));
+  const plots = h(
+    "div.card.trends",
+    {},
+    h(
+      "div.charts",
+      {},
+      charts.map((chart) => chart.element),
+    ),
+  );
 
   async function examine() {
     const waiting = draft.space === "uploaded" && !uploads.boundaries;
@@ -49,17 +64,33 @@ export function spaceEditor(player, { draft, uploads, limits }) {
     plots.hidden = !space;
     if (!space) {
       fill(report);
-      return fill(picture, h("div.empty", {}, hint(waiting ? "Your districts will appear here." : "There is no such space.")));
+      return fill(
+        picture,
+        h(
+          "div.empty",
+          {},
+          hint(waiting ? "Your districts will appear here." : "There is no such space."),
+        ),
+      );
     }
-    const describe = (place) => `${space.districts.names[place]}: ${counted(space.neighbors[place], "neighbor")}`;
+    const describe = (place) =>
+      `${space.districts.names[place]}: ${counted(space.neighbors[place], "neighbor")}`;
     const map = new DistrictMap(space.districts, { label: "Map of the space", describe });
-    const scale = new ColorScale({ low: 0, high: 2 * Math.ceil(Math.max(1, ...space.neighbors) / 2) });
+    const scale = new ColorScale({
+      low: 0,
+      high: 2 * Math.ceil(Math.max(1, ...space.neighbors) / 2),
+    });
     map.paint(space.neighbors, scale);
     fill(picture, h("h3", {}, "Number of neighbors"), map.element, scale.legend());
     charts[0].draw(byDegree("Districts, by number of neighbors", space.degrees, [0, 1]));
     charts[1].draw(byDegree("Clustering, by number of neighbors", space.clustering, [0, 1]));
     const receipt = { ...space.receipt, ...space.events };
-    fill(report, Object.keys(receipt).length > 0 && [heading("Receipt"), factList(receipt)], heading("Measures"), factList(space.measures));
+    fill(
+      report,
+      Object.keys(receipt).length > 0 && [heading("Receipt"), factList(receipt)],
+      heading("Measures"),
+      factList(space.measures),
+    );
   }
 
   function fileBox(label, kind, accept) {
@@ -78,7 +109,12 @@ export function spaceEditor(player, { draft, uploads, limits }) {
       }
       update();
     }
-    const input = h("input", { type: "file", accept, onchange, disabled: kind === "events" && !uploads.boundaries });
+    const input = h("input", {
+      type: "file",
+      accept,
+      onchange,
+      disabled: kind === "events" && !uploads.boundaries,
+    });
     return [labeled(label, input), uploads[kind] && hint(`Read ${uploads[kind]}.`)];
   }
 
@@ -89,12 +125,22 @@ export function spaceEditor(player, { draft, uploads, limits }) {
       update({ generator: { type: chosen, ...Object.fromEntries(keys) } });
     };
     const box = ([key, [, min, max, step]]) =>
-      labeled(titled(key), numberBox(draft.generator[key], { min, max, step }, (value) => {
-        draft.generator[key] = value;
-        examine();
-      }));
+      labeled(
+        titled(key),
+        numberBox(draft.generator[key], { min, max, step }, (value) => {
+          draft.generator[key] = value;
+          examine();
+        }),
+      );
     return [
-      labeled("Generator", choice(Object.keys(GENERATORS).map((name) => [name, titled(name)]), type, choose)),
+      labeled(
+        "Generator",
+        choice(
+          Object.keys(GENERATORS).map((name) => [name, titled(name)]),
+          type,
+          choose,
+        ),
+      ),
       h("div.pair", {}, Object.entries(GENERATORS[type]).map(box)),
     ];
   }
@@ -103,7 +149,10 @@ export function spaceEditor(player, { draft, uploads, limits }) {
     Object.assign(draft, changes);
     redraw(
       form,
-      labeled("Space", choice(SPACES, draft.space, (space) => update({ space }))),
+      labeled(
+        "Space",
+        choice(SPACES, draft.space, (space) => update({ space })),
+      ),
       draft.space === "generated" && generatorForm(),
       draft.space === "uploaded" && [
         fileBox("Boundaries (GeoJSON or zipped shapefile)", "boundaries", ".geojson,.json,.zip"),
@@ -114,5 +163,8 @@ export function spaceEditor(player, { draft, uploads, limits }) {
   }
 
   update();
-  return [h("div.theater", {}, h("div.card.maps", {}, h("div.panes", {}, picture)), plots), h("aside.card", {}, h("div.panel", {}, form, report))];
+  return [
+    h("div.theater", {}, h("div.card.maps", {}, h("div.panes", {}, picture)), plots),
+    h("aside.card", {}, h("div.panel", {}, form, report)),
+  ];
 }

@@ -15,13 +15,17 @@ function shadesOf(stops) {
   return Array.from({ length: SHADES }, (_, shade) => {
     const place = (shade / (SHADES - 1)) * (stops.length - 1);
     const left = Math.min(Math.floor(place), stops.length - 2);
-    const mix = (value, at) => Math.round(value + (channels[left + 1][at] - value) * (place - left));
+    const mix = (value, at) =>
+      Math.round(value + (channels[left + 1][at] - value) * (place - left));
     return `rgb(${channels[left].map(mix)})`;
   });
 }
 
 const RISING_SHADES = shadesOf(RISING);
 const TWO_SIDED_SHADES = shadesOf(TWO_SIDED);
+
+/** The scale of a change, which may go either way. */
+export const around0 = (reach) => ({ low: -reach, high: reach, root: true, open: true });
 
 /** `root` spreads out small values, as counts need. `open` marks ends that values may pass. */
 export class ColorScale {
@@ -31,10 +35,6 @@ export class ColorScale {
     this.ticks = (root ? [0, 0.25, 1] : [0, 0.5, 1]).map((share) => low + share * (high - low));
     if (root && high >= 4) this.ticks = this.ticks.map(Math.floor);
     if (this.twoSided) this.ticks = [low, 0, high];
-  }
-
-  static around0(reach) {
-    return new ColorScale({ low: -reach, high: reach, root: true, open: true });
   }
 
   share(value) {
@@ -63,7 +63,9 @@ export class ColorScale {
       "div.legend",
       { role: "img", "aria-label": `Legend, from ${number(this.low)} to ${number(this.high)}` },
       h("div.ramp", { style: ramp }),
-      this.ticks.map((tick) => h("span", { style: `left: ${100 * this.share(tick)}%` }, text(tick))),
+      this.ticks.map((tick) =>
+        h("span", { style: `left: ${100 * this.share(tick)}%` }, text(tick)),
+      ),
     );
   }
 }

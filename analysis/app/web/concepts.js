@@ -4,32 +4,40 @@ import { signed, spoken } from "./words.js";
 
 const LETTERS_IN_A_LINE = 15;
 const CANVAS_MARGIN = 6;
+const CHECKED_SHARES = Array.from({ length: 15 }, (_, place) => (place + 1) / 16);
 
 /** A name on one line or two. */
 function nameLines(name) {
   const whole = spoken(name);
   const cut = whole.length > LETTERS_IN_A_LINE ? whole.lastIndexOf(" ", LETTERS_IN_A_LINE) : -1;
-  const fit = (text) => (text.length > LETTERS_IN_A_LINE ? `${text.slice(0, LETTERS_IN_A_LINE - 1)}…` : text);
+  const fit = (text) =>
+    text.length > LETTERS_IN_A_LINE + 2 ? `${text.slice(0, LETTERS_IN_A_LINE)}…` : text;
   return (cut > 0 ? [whole.slice(0, cut), whole.slice(cut + 1)] : [whole]).map(fit);
 }
 
-/** Draws `links`, and concepts whose places run from 0 to 1, in a canvas of `size` pixels. */
+/** Draws `links`, and `places` by name that run from 0 to 1, in a canvas of `size` pixels. */
 export class ConceptPen {
-  constructor(size, box, links, placeOf) {
-    Object.assign(this, { box, links, placeOf });
+  constructor(size, box, links, places) {
+    Object.assign(this, { size, box, links });
     this.room = size.map((side, axis) => side - box[axis] - 2 * CANVAS_MARGIN);
+    const pixel = (share, axis) => box[axis] / 2 + CANVAS_MARGIN + share * this.room[axis];
+    this.pixels = new Map(places.map(([name, place]) => [name, place.map(pixel)]));
   }
 
   pixel(name) {
-    return this.placeOf(name).map((share, axis) => this.box[axis] / 2 + CANVAS_MARGIN + share * this.room[axis]);
+    return this.pixels.get(name);
   }
 
   place(pixel) {
-    return pixel.map((at, axis) => clamp((at - this.box[axis] / 2 - CANVAS_MARGIN) / this.room[axis], 0, 1));
+    return pixel.map((at, axis) =>
+      clamp((at - this.box[axis] / 2 - CANVAS_MARGIN) / this.room[axis], 0, 1),
+    );
   }
 
   covers(name, pixel) {
-    return this.pixel(name).every((center, axis) => Math.abs(center - pixel[axis]) < this.box[axis] / 2);
+    return this.pixel(name).every(
+      (center, axis) => Math.abs(center - pixel[axis]) < this.box[axis] / 2,
+    );
   }
 
   /** Where a ray from a box's center toward a point leaves the box. */
@@ -39,12 +47,33 @@ export class ConceptPen {
     return center.map((at, axis) => at + along[axis] * Math.min(...reaches, 1));
   }
 
-  /** A link's arrow, which is dashed if it lowers and bends if another runs the opposite way. */
-  arrow([source, target, weight], attributes = {}, withWeight = false) {
+  /** The point that a link bends toward, to miss other boxes and a link that runs the other way. */
+  bend(source, target) {
     const [from, to] = [this.pixel(source), this.pixel(target)];
     const [across, down] = [to[0] - from[0], to[1] - from[1]];
-    const bow = this.links.some((link) => link[0] === target && link[1] === source) ? 0.18 : 0;
-    let bend = [from[0] + across / 2 - down * bow, from[1] + down / 2 + across * bow];
+    const others = [...this.pixels.keys()].filter((name) => name !== source && name !== target);
+    const lost = (point) =>
+      point.some((at, axis) => at < 0 || at > this.size[axis]) ||
+      others.some((name) => this.covers(name, point));
+    const opposed = this.links.some((link) => link[0] === target && link[1] === source);
+    let best = { hidden: Infinity };
+    for (const bow of opposed ? [0.18, 0.35] : [0, 0.2, -0.2, 0.4, -0.4, 0.65, -0.65]) {
+      const bend = [from[0] + across / 2 - down * bow, from[1] + down / 2 + across * bow];
+      const along = (t) =>
+        from.map(
+          (at, axis) => (1 - t) ** 2 * at + 2 * t * (1 - t) * bend[axis] + t ** 2 * to[axis],
+        );
+      const hidden = CHECKED_SHARES.map(along).filter(lost).length;
+      if (hidden < best.hidden) best = { hidden, bend };
+      if (!hidden) break;
+    }
+    return best.bend;
+  }
+
+  /** A link's arrow, which is dashed if it lowers. */
+  arrow([source, target, weight], attributes = {}, withWeight = false) {
+    const [from, to] = [this.pixel(source), this.pixel(target)];
+    let bend = this.bend(source, target);
     let [start, end] = [this.edge(from, bend), this.edge(to, bend)];
     if (source === target) {
       bend = [from[0], from[1] - 60];
@@ -55,11 +84,17 @@ export class ConceptPen {
     const [x, y] = [0, 1].map((axis) => (start[axis] + 2 * bend[axis] + end[axis]) / 4);
     return s(
       "g",
-      { ...attributes, class: `link ${weight < 0 ? "lowers" : "raises"} ${attributes.class ?? ""}` },
+      {
+        ...attributes,
+        class: `link ${weight < 0 ? "lowers" : "raises"} ${attributes.class ?? ""}`,
+      },
       s("title", {}, spoken(`${source} → ${target}: ${signed(weight)}`)),
       s("path", { class: "reach", d: curve }),
       s("path", { class: "shaft", d: curve, "stroke-width": 0.8 + 2 * Math.abs(weight) }),
-      s("polygon", { points: "1,0 -8,-4.5 -8,4.5", transform: `translate(${end}) rotate(${angle})` }),
+      s("polygon", {
+        points: "1,0 -8,-4.5 -8,4.5",
+        transform: `translate(${end}) rotate(${angle})`,
+      }),
       withWeight && s("text", { x, y: y + 4 }, signed(weight)),
     );
   }
@@ -70,7 +105,11 @@ export class ConceptPen {
     const lines = [...nameLines(name), ...(value === null ? [] : [value])];
     return s(
       "g",
-      { ...attributes, class: `concept ${attributes.class ?? ""}`, transform: `translate(${this.pixel(name)})` },
+      {
+        ...attributes,
+        class: `concept ${attributes.class ?? ""}`,
+        transform: `translate(${this.pixel(name)})`,
+      },
       s("title", {}, spoken(name)),
       s("rect", { x: -width / 2, y: -height / 2, width, height, rx: 8 }),
       lines.map((line, row) => s("text", { y: 4 + 13 * row - 6.5 * (lines.length - 1) }, line)),

@@ -13,12 +13,29 @@ export function labeled(text, control) {
 
 /** Give a list its options, as [value, text] pairs. */
 export function offer(list, options, chosen) {
-  fill(list, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  fill(
+    list,
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
   return list;
 }
 
 export function choice(options, chosen, onchoose) {
-  return offer(h("select", { onchange: (event) => onchoose(event.target.value) }), options, chosen);
+  return offer(
+    h("select", { onchange: (event) => onchoose?.(event.target.value) }),
+    options,
+    chosen,
+  );
+}
+
+/** A list with a button, for a choice that acts. The arrow keys can then browse it freely. */
+export function actionList(label, list, verb, act) {
+  return h(
+    "div.row.acting",
+    {},
+    labeled(label, list),
+    button(verb, () => act(list.value)),
+  );
 }
 
 export function numberBox(value, attributes, onset) {
@@ -61,18 +78,26 @@ export function tabs(label, names, onopen) {
     buttons[place].focus();
     open(names[place]);
   }
-  return { open, element: h("div.tabs", { role: "tablist", "aria-label": label, onkeydown }, buttons) };
+  return {
+    open,
+    element: h("div.tabs", { role: "tablist", "aria-label": label, onkeydown }, buttons),
+  };
 }
 
 /** A table whose first `textual` columns are words and the rest numbers. */
 export function table(header, rows, textual = 1) {
-  const cells = (tag, row) => row.map((cell, place) => h(place < textual ? tag : `${tag}.number`, {}, cell));
+  const cells = (tag, row) =>
+    row.map((cell, place) => h(place < textual ? tag : `${tag}.number`, {}, cell));
   const body = rows.map((row) => h("tr", {}, cells("td", row)));
   return h("table", {}, h("thead", {}, h("tr", {}, cells("th", header))), h("tbody", {}, body));
 }
 
 export function factList(facts) {
-  return h("dl", {}, Object.entries(facts).map(([name, text]) => [h("dt", {}, name), h("dd", {}, text)]));
+  return h(
+    "dl",
+    {},
+    Object.entries(facts).map(([name, text]) => [h("dt", {}, name), h("dd", {}, text)]),
+  );
 }
 
 export const hint = (...text) => h("p.hint", {}, text);

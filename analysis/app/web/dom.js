@@ -3,7 +3,8 @@
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
 }
@@ -39,7 +40,9 @@ export function redraw(element, ...children) {
 
 /** Call `draw(width, height)` whenever a visible element changes size. */
 export function whenResized(element, draw) {
-  new ResizeObserver(([{ contentRect: box }]) => box.width && draw(box.width, box.height)).observe(element);
+  new ResizeObserver(([{ contentRect: box }]) => box.width && draw(box.width, box.height)).observe(
+    element,
+  );
 }
 
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));

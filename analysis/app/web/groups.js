@@ -1,7 +1,9 @@
 // Armed groups as lettered markers with trails.
 import { s } from "./dom.js";
 
-export const TRAIL_STEPS = 12;
+export const TRAIL_STEPS = 24;
+const TRAIL_LENGTHS = [TRAIL_STEPS, 10, 4];
+const MARKER_RADIUS = 10;
 const FEW_GROUPS = 12;
 
 export function initials(name) {
@@ -14,31 +16,43 @@ function freePlace([x, y], taken, gap) {
   for (let turn = 0; ; turn++) {
     const reach = 0.6 * gap * Math.sqrt(turn);
     const place = [x + reach * Math.cos(2.4 * turn), y + reach * Math.sin(2.4 * turn)];
-    if (taken.every((other) => Math.hypot(other[0] - place[0], other[1] - place[1]) >= gap)) return place;
+    if (taken.every((other) => Math.hypot(other[0] - place[0], other[1] - place[1]) >= gap))
+      return place;
   }
 }
 
-/** `history` holds each group's place at each step, latest last, and `unit` is a pixel's length. */
-export function groupMarks(names, history, unit) {
-  const radius = names.length > FEW_GROUPS || unit > 2 ? 8 : 11;
-  const [trails, markers, taken] = [[], [], []];
-  names.forEach((name, group) => {
-    const trail = history.map((places) => places[group]).filter(([x]) => x !== null);
-    if (history.at(-1)[group][0] === null) return;
-    const place = freePlace(trail.at(-1), taken, 1.7 * radius * unit);
-    taken.push(place);
-    // Three strokes on top of one another, so that the trail fades with age.
-    const stretch = (share) => [...trail.slice(-TRAIL_STEPS * share), place].join(" ");
-    trails.push([1, 1 / 2, 1 / 4].map((share) => s("polyline", { class: "trail", points: stretch(share) })));
-    markers.push(
+/** One map's markers, which are made once and then moved. */
+export class GroupLayer {
+  constructor(names) {
+    this.small = names.length > FEW_GROUPS;
+    // Strokes of several lengths on top of one another make a trail that fades with age.
+    this.trails = names.map(() => TRAIL_LENGTHS.map(() => s("polyline", { class: "trail" })));
+    this.markers = names.map((name) =>
       s(
         "g",
-        { class: "group", "data-group": name, transform: `translate(${place}) scale(${unit})` },
-        s("title", {}, name),
-        s("circle", { r: radius }),
-        s("text", { "font-size": radius * 0.95, dy: "0.36em" }, initials(name)),
+        { class: "group", "data-group": name, role: "img", "aria-label": name },
+        s("circle", { r: MARKER_RADIUS }),
+        s("text", { y: 3.5 }, initials(name)),
       ),
     );
-  });
-  return [trails, markers];
+    this.element = s("g", {}, this.trails, this.markers);
+  }
+
+  /** `history` holds each group's place at each step, latest last. `unit` is a pixel's length. */
+  draw(history, unit) {
+    const size = unit * (this.small || unit > 2 ? 0.8 : 1);
+    const taken = [];
+    this.markers.forEach((marker, group) => {
+      const dormant = history.at(-1)[group][0] === null;
+      for (const part of [marker, ...this.trails[group]]) part.toggleAttribute("hidden", dormant);
+      if (dormant) return;
+      const trail = history.map((places) => places[group]).filter(([x]) => x !== null);
+      const place = freePlace(trail.at(-1), taken, 1.7 * MARKER_RADIUS * size);
+      taken.push(place);
+      marker.setAttribute("transform", `translate(${place}) scale(${size})`);
+      this.trails[group].forEach((stroke, at) =>
+        stroke.setAttribute("points", [...trail.slice(-TRAIL_LENGTHS[at]), place].join(" ")),
+      );
+    });
+  }
 }

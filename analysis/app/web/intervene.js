@@ -1,5 +1,15 @@
 // Start an intervention on the selected districts, and read what 200 runs say of it.
-import { button, choice, heading, hint, labeled, numberBox, offer, table } from "./controls.js";
+import {
+  actionList,
+  button,
+  choice,
+  heading,
+  hint,
+  labeled,
+  numberBox,
+  offer,
+  table,
+} from "./controls.js";
 import { fill, h, redraw } from "./dom.js";
 import { districtOptions } from "./why.js";
 import { counted, number, signed, spoken, titled } from "./words.js";
@@ -19,8 +29,11 @@ function ensembleResult({ ensemble, settings, stage }) {
       .map((row) => [
         titled(row.outcome),
         number(row.baseline),
-        [h("b", {}, signed(row.difference)), row.relative !== null && ` (${signed(Number((100 * row.relative).toPrecision(2)))}%)`,
-          h("small", {}, `${signed(row.low)} to ${signed(row.high)}`)],
+        [
+          h("b", {}, signed(row.difference)),
+          row.relative !== null && ` (${signed(Number((100 * row.relative).toPrecision(2)))}%)`,
+          h("small", {}, `${signed(row.low)} to ${signed(row.high)}`),
+        ],
       ]);
     return table([name === "all" ? "Everywhere" : "Where it acts", "Baseline", "Difference"], rows);
   };
@@ -31,25 +44,30 @@ function ensembleResult({ ensemble, settings, stage }) {
   ]);
   return [
     heading(`200 runs of ${counted(settings.steps, stage.unit)}`),
-    settings.arm ? [area("all"), area("targeted")] : table(["Outcome", "Mean", "9 runs in 10"], levels),
+    settings.arm
+      ? [area("all"), area("targeted")]
+      : table(["Outcome", "Mean", "9 runs in 10"], levels),
     hint(
       "Counts are totals, and the rest are means. ",
-      settings.arm && "Under each difference is the 95% interval of its mean. It follows from the model's assumptions, and is no estimate of a real effect.",
+      settings.arm &&
+        "Under each difference is the 95% interval of its mean. It follows from the model's assumptions, and is no estimate of a real effect.",
     ),
   ];
 }
 
 export function intervenePanel(player) {
   const [chosen, running, result] = [h("p.chosen"), h("div"), h("div", { "aria-live": "polite" })];
-  const adder = choice([], null, (value) => {
+  const adder = choice([]);
+  function addPlace(value) {
     const { provinces } = player.stage.districts;
     const province = value.startsWith("p") && value.slice(1);
-    const places = province ? [...provinces.keys()].filter((place) => provinces[place] === province) : [Number(value)];
-    if (value) player.select([...player.selected, ...places]);
-    adder.value = "";
-  });
+    const places = province
+      ? [...provinces.keys()].filter((place) => provinces[place] === province)
+      : [Number(value)];
+    player.select([...player.selected, ...places]);
+  }
   const target = choice([], null, suggest);
-  const action = choice(ACTIONS, null, () => {});
+  const action = choice(ACTIONS);
   const amount = numberBox(0.5, { step: "any" }, () => {});
   const length = h("input", { type: "number", min: 1, placeholder: "To the end" });
   const size = h("div.pair", {}, labeled("Action", action), labeled("Amount", amount));
@@ -64,21 +82,35 @@ export function intervenePanel(player) {
 
   async function onsubmit(event) {
     event.preventDefault();
-    const change = target.value === ISOLATE ? { isolate: true } : { target: target.value, [action.value]: amount.valueAsNumber };
+    const change =
+      target.value === ISOLATE
+        ? { isolate: true }
+        : { target: target.value, [action.value]: amount.valueAsNumber };
     change.start = player.query.step + 1;
     if (length.value) change.end = change.start + length.valueAsNumber - 1;
-    if (player.selected.size) change.where = { district: [...player.selected].map((place) => player.stage.districts.ids[place]) };
+    if (player.selected.size)
+      change.where = {
+        district: [...player.selected].map((place) => player.stage.districts.ids[place]),
+      };
     if (await player.change("intervene", { change })) player.select([]);
   }
 
   player.on("stage", () => {
     const { districts, fields } = player.stage;
     const provinces = [...new Set(districts.provinces ?? [])].filter(Boolean).sort();
-    offer(adder, [["", "Choose one…"], ...provinces.map((name) => [`p${name}`, `All of ${name}`]), ...districtOptions(districts)]);
+    offer(adder, [
+      ...provinces.map((name) => [`p${name}`, `All of ${name}`]),
+      ...districtOptions(districts),
+    ]);
     const { signals, rules } = player.settings;
-    const parameters = rules.flatMap((rule) => rule.sliders.map(({ name }) => `${rule.name}.${name}`));
+    const parameters = rules.flatMap((rule) =>
+      rule.sliders.map(({ name }) => `${rule.name}.${name}`),
+    );
     offer(target, [
-      ...[...new Set([...signals, ...fields.map(({ name }) => name)])].map((name) => [name, titled(name)]),
+      ...[...new Set([...signals, ...fields.map(({ name }) => name)])].map((name) => [
+        name,
+        titled(name),
+      ]),
       [ISOLATE, "Close the borders around them"],
       ...parameters.map((name) => [name, `Parameter ${spoken(name)}`]),
     ]);
@@ -91,14 +123,30 @@ export function intervenePanel(player) {
     if (chosen.dataset.places !== String([...selected])) {
       chosen.dataset.places = [...selected];
       const text = `${counted(selected.size, "district")}: ${names.join(", ")}${selected.size > 3 ? "…" : ""}`;
-      fill(chosen, selected.size ? [h("span", {}, text), clear] : "Everywhere, until you click districts on the map.");
+      fill(
+        chosen,
+        selected.size
+          ? [h("span", {}, text), clear]
+          : "Everywhere, until you click districts on the map.",
+      );
     }
     start.textContent = `Start intervention after ${player.when(Math.min(query.step, settings.steps))}`;
   });
   player.on("settings", () => {
     const arm = player.settings.arms.find(({ name }) => name === player.settings.arm);
-    const stop = button("Remove", () => player.change("compare", { arm: null }), { class: "quiet" });
-    redraw(running, arm && h("div.running", {}, h("p.chosen", {}, h("b", {}, `Running “${spoken(arm.name)}”`), stop), arm.does.map((text) => h("p", {}, `It ${text}.`))));
+    const stop = button("Remove", () => player.change("compare", { arm: null }), {
+      class: "quiet",
+    });
+    redraw(
+      running,
+      arm &&
+        h(
+          "div.running",
+          {},
+          h("p.chosen", {}, h("b", {}, `Running “${spoken(arm.name)}”`), stop),
+          arm.does.map((text) => h("p", {}, `It ${text}.`)),
+        ),
+    );
   });
   let shown;
   player.on("frame", () => {
@@ -111,7 +159,7 @@ export function intervenePanel(player) {
     { onsubmit },
     heading("Where"),
     chosen,
-    labeled("Add a place", adder),
+    actionList("Province or district", adder, "Add", addPlace),
     heading("What"),
     labeled("Target", target),
     size,

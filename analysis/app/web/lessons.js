@@ -1,7 +1,7 @@
 // The lessons: predict, try, and check against the answer key.
-import { ColorScale } from "./colors.js";
+import { ColorScale, around0 } from "./colors.js";
 import { button, choice, heading, hint, labeled, table } from "./controls.js";
-import { fill, h, sum } from "./dom.js";
+import { fill, h, redraw, sum } from "./dom.js";
 import { number, signed } from "./words.js";
 
 const REFERENCES = [
@@ -16,16 +16,33 @@ function warningReasons(player) {
   async function update() {
     const { step, district } = player.query;
     if (district === null) return fill(reasons, hint("Click a district to see its warning."));
-    const warning = await player.ask("warning", { step, district, reference: reference.value }, "warning");
+    const warning = await player.ask(
+      "warning",
+      { step, district, reference: reference.value },
+      "warning",
+    );
     if (!warning) return;
-    const scale = ColorScale.around0(Math.max(...warning.parts.flat().map(Math.abs)) || 1);
+    const scale = new ColorScale(around0(Math.max(...warning.parts.flat().map(Math.abs)) || 1));
     const cell = (part) =>
-      h("span.cell", { style: `background: ${scale.color(part)}; color: ${scale.ink(part)}` }, part.toFixed(2).replace(/^-0\.00/, "0.00"));
-    const rows = warning.parts.map((parts, row) => [warning.features[row], ...parts.map(cell), h("b", {}, signed(Number(sum(parts).toFixed(2))))]);
+      h(
+        "span.cell",
+        { style: `background: ${scale.color(part)}; color: ${scale.ink(part)}` },
+        part.toFixed(2).replace(/^-0\.00/, "0.00"),
+      );
+    const rows = warning.parts.map((parts, row) => [
+      warning.features[row],
+      ...parts.map(cell),
+      h("b", {}, signed(Number(sum(parts).toFixed(2)))),
+    ]);
     const months = warning.parts[0].map((_, place, all) => String(all.length - place));
     fill(
       reasons,
-      h("p", {}, h("b", {}, player.stage.districts.names[district]), ` expects ${number(warning.forecast)} events in ${warning.month}, against ${number(warning.reference)} for the reference.`),
+      h(
+        "p",
+        {},
+        h("b", {}, player.stage.districts.names[district]),
+        ` expects ${number(warning.forecast)} events in ${warning.month}, against ${number(warning.reference)} for the reference.`,
+      ),
       table(["Months before", ...months, "Sum"], rows),
     );
   }
@@ -44,18 +61,41 @@ function lessonPage(player, lessons, extra) {
     const answer = await player.ask("answer_key", { number: place });
     if (!answer) return;
     const verdict = `${guess === answer.choice ? "You were right" : "Not so"}. ${lesson.choices[answer.choice]}.`;
-    fill(key, h("div.running", {}, h("b", {}, verdict), h("p", {}, answer.reason), h("p", {}, lesson.moral)));
+    fill(
+      key,
+      h(
+        "div.running",
+        {},
+        h("b", {}, verdict),
+        h("p", {}, answer.reason),
+        h("p", {}, lesson.moral),
+      ),
+    );
     key.scrollIntoView({ block: "nearest" });
   }
-  const next = place + 1 < lessons.length && button("Next lesson", () => player.change("open_lesson", { number: place + 1 }));
+  const next =
+    place + 1 < lessons.length &&
+    button("Next lesson", () => player.change("open_lesson", { number: place + 1 }));
   return [
     h("p", {}, lesson.idea),
     hint(lesson.paper),
     heading("Predict"),
-    h("fieldset", {}, h("legend", {}, lesson.question), radios.map((radio, at) => h("label.check", {}, radio, lesson.choices[at]))),
+    h(
+      "fieldset",
+      {},
+      h("legend", {}, lesson.question),
+      radios.map((radio, at) => h("label.check", {}, radio, lesson.choices[at])),
+    ),
     heading("Try"),
-    lesson.arm && button("Start the intervention", () => player.change("compare", { arm: lesson.arm }), { class: "primary" }),
-    h("ol", {}, lesson.steps.map((text) => h("li", {}, text))),
+    lesson.arm &&
+      button("Start the intervention", () => player.change("compare", { arm: lesson.arm }), {
+        class: "primary",
+      }),
+    h(
+      "ol",
+      {},
+      lesson.steps.map((text) => h("li", {}, text)),
+    ),
     extra,
     heading("Check"),
     h("div.row", {}, button("Show the answer", reveal), next),
@@ -72,12 +112,27 @@ export function lessonsPanel(player) {
     lessons ??= await player.ask("list_lessons");
     const title = (lesson, place) => `${place + 1}. ${lesson.title}`;
     if (player.lesson === null) {
-      const card = (lesson, place) => button([h("b", {}, title(lesson, place)), h("span", {}, lesson.summary)], () => open(place), { class: "lesson" });
-      return fill(element, hint("Five lessons of about ten minutes, on an invented country. Opening one replaces the model in view."), lessons.map(card));
+      const card = (lesson, place) =>
+        button(
+          [h("b", {}, title(lesson, place)), h("span", {}, lesson.summary)],
+          () => open(place),
+          { class: "lesson" },
+        );
+      return fill(
+        element,
+        hint(
+          "Five lessons of about ten minutes, on an invented country. Opening one replaces the model in view.",
+        ),
+        lessons.map(card),
+      );
     }
-    const list = choice(lessons.map((lesson, place) => [place, title(lesson, place)]), player.lesson, (place) => open(Number(place)));
+    const list = choice(
+      lessons.map((lesson, place) => [place, title(lesson, place)]),
+      player.lesson,
+      (place) => open(Number(place)),
+    );
     const warns = player.lesson === lessons.length - 1;
-    fill(element, labeled("Lesson", list), lessonPage(player, lessons, warns && warning.element));
+    redraw(element, labeled("Lesson", list), lessonPage(player, lessons, warns && warning.element));
     element.parentElement.scrollTop = 0;
     if (warns) warning.update();
   });

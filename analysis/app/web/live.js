@@ -13,7 +13,9 @@ import { whyPanel } from "./why.js";
 async function downloadScenario(player) {
   const file = await player.ask("download");
   if (!file) return;
-  const href = URL.createObjectURL(new Blob([Uint8Array.from(atob(file.data), (byte) => byte.charCodeAt(0))]));
+  const href = URL.createObjectURL(
+    new Blob([Uint8Array.from(atob(file.data), (byte) => byte.charCodeAt(0))]),
+  );
   h("a", { href, download: file.name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
@@ -45,7 +47,11 @@ export function mountLive(host, source, styles, height) {
     await player.change("start_over");
     pages.open("Watch");
   }
-  const tools = [pages.element, button("Start over", startOver), button("Download scenario", download)];
+  const tools = [
+    pages.element,
+    button("Start over", startOver),
+    button("Download scenario", download),
+  ];
   // A notebook would take the keys for its own shortcuts.
   host.setAttribute("data-lm-suppress-shortcuts", "true");
   fill(host, h("style", {}, styles), appFrame(player, height, tools, watch.element, build.element));

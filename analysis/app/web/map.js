@@ -3,6 +3,7 @@ import { clamp, fill, h, s, whenResized } from "./dom.js";
 
 const ARROW_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const DRAG_PIXELS = 4;
+const NAMED_DOTS = 24;
 
 /** The part of the frame in view, which maps side by side share. */
 export class Camera {
@@ -12,7 +13,8 @@ export class Camera {
 
   move(zoom, center = this.center) {
     this.zoom = clamp(zoom, 1, 16);
-    const inside = (side, axis) => clamp(center[axis], side / 2 / this.zoom, side - side / 2 / this.zoom);
+    const inside = (side, axis) =>
+      clamp(center[axis], side / 2 / this.zoom, side - side / 2 / this.zoom);
     this.center = this.size.map(inside);
     this.onmove();
   }
@@ -25,8 +27,19 @@ export class Camera {
 
 export class DistrictMap {
   /** `describe(district)` gives the text that is shown for the district under the pointer. */
-  constructor(districts, { label, camera = new Camera(districts.size), describe, onpick, onresize }) {
-    Object.assign(this, { districts, camera, describe, onpick, colors: [], pointed: null, unit: 1 });
+  constructor(
+    districts,
+    { label, camera = new Camera(districts.size), describe, onpick, onresize },
+  ) {
+    Object.assign(this, {
+      districts,
+      camera,
+      describe,
+      onpick,
+      colors: [],
+      pointed: null,
+      unit: 1,
+    });
     this.paths = districts.paths.map((d, place) =>
       s("path", { d, "data-district": districts.ids[place], "data-place": place }),
     );
@@ -38,7 +51,17 @@ export class DistrictMap {
     );
     this.area = s("svg", { class: "overlay targeted" });
     this.marks = s("g");
-    this.overlay = s("svg", { class: "overlay" }, Object.values(this.outlines), this.marks);
+    const named = links.length > 0 && this.paths.length <= NAMED_DOTS;
+    const names =
+      named &&
+      districts.points.map(([x, y], place) => s("text", { x, y: y + 10 }, districts.names[place]));
+    this.overlay = s(
+      "svg",
+      { class: "overlay" },
+      Object.values(this.outlines),
+      s("g", { class: "names" }, names),
+      this.marks,
+    );
     this.tip = h("div.tip", { role: "status", hidden: true });
     this.element = h(
       "div.map",
@@ -65,7 +88,8 @@ export class DistrictMap {
   /** Follow the camera. `unit` is then the length of a pixel in the frame. */
   aim() {
     const box = this.camera.box;
-    for (const layer of [this.ground, this.area, this.overlay]) layer.setAttribute("viewBox", box.join(" "));
+    for (const layer of [this.ground, this.area, this.overlay])
+      layer.setAttribute("viewBox", box.join(" "));
     if (this.pixels) this.unit = Math.max(box[2] / this.pixels[0], box[3] / (this.pixels[1] || 1));
     this.ground.style.strokeWidth = this.unit * (this.paths.length > 300 ? 0.4 : 0.7);
   }
@@ -73,7 +97,8 @@ export class DistrictMap {
   paint(values, scale) {
     values.forEach((value, place) => {
       const color = scale.color(value);
-      if (color !== this.colors[place]) this.paths[place].setAttribute("fill", (this.colors[place] = color));
+      if (color !== this.colors[place])
+        this.paths[place].setAttribute("fill", (this.colors[place] = color));
     });
     if (this.pointed !== null) this.tip.textContent = this.describe(this.pointed);
   }
@@ -82,16 +107,27 @@ export class DistrictMap {
     const layer = this.outlines[kind];
     if (layer.dataset.places === String(places)) return;
     layer.dataset.places = places;
-    fill(layer, places.map((place) => s("path", { d: this.districts.paths[place] })));
+    fill(
+      layer,
+      places.map((place) => s("path", { d: this.districts.paths[place] })),
+    );
   }
 
   /** Draw one line around some districts: their borders, with all that lies inside masked out. */
   enclose(places) {
     if (this.area.dataset.places === String(places)) return;
     this.area.dataset.places = places;
-    const [id, d] = [`area${Math.random()}`, places.map((place) => this.districts.paths[place]).join("")];
+    const [id, d] = [
+      `area${Math.random()}`,
+      places.map((place) => this.districts.paths[place]).join(""),
+    ];
     const whole = { x: -50, y: -50, width: 1100, height: 1100 };
-    const mask = s("mask", { id, maskUnits: "userSpaceOnUse", ...whole }, s("rect", { ...whole, fill: "#fff" }), s("path", { class: "inside", d }));
+    const mask = s(
+      "mask",
+      { id, maskUnits: "userSpaceOnUse", ...whole },
+      s("rect", { ...whole, fill: "#fff" }),
+      s("path", { class: "inside", d }),
+    );
     fill(this.area, d && [mask, s("path", { class: "rim", d, mask: `url(#${id})` })]);
   }
 
@@ -103,7 +139,11 @@ export class DistrictMap {
     this.tip.textContent = this.describe(place);
     const pixel = (at, axis) => this.pixels[axis] / 2 + (at - this.camera.center[axis]) / this.unit;
     const [x, y] = this.districts.points[place].map(pixel);
-    const left = clamp(x - this.tip.offsetWidth / 2, 0, Math.max(0, this.pixels[0] - this.tip.offsetWidth));
+    const left = clamp(
+      x - this.tip.offsetWidth / 2,
+      0,
+      Math.max(0, this.pixels[0] - this.tip.offsetWidth),
+    );
     this.tip.style.translate = `${left}px ${y > 60 ? y - 24 - this.tip.offsetHeight : y + 24}px`;
   }
 
@@ -121,7 +161,8 @@ export class DistrictMap {
 
   listen() {
     const on = (type, handle) => this.element.addEventListener(type, handle);
-    const under = ({ target }) => (target.dataset.place === undefined ? null : Number(target.dataset.place));
+    const under = ({ target }) =>
+      target.dataset.place === undefined ? null : Number(target.dataset.place);
     let grip = null;
     on("pointerdown", (event) => (grip = { at: [event.x, event.y], center: this.camera.center }));
     on("pointermove", (event) => {
@@ -129,7 +170,10 @@ export class DistrictMap {
       if (!event.buttons || !grip || this.camera.zoom === 1) return;
       const moved = [event.x - grip.at[0], event.y - grip.at[1]];
       grip.dragged ||= Math.hypot(...moved) > DRAG_PIXELS;
-      this.camera.move(this.camera.zoom, grip.center.map((at, axis) => at - moved[axis] * this.unit));
+      this.camera.move(
+        this.camera.zoom,
+        grip.center.map((at, axis) => at - moved[axis] * this.unit),
+      );
     });
     on("click", (event) => !grip?.dragged && under(event) !== null && this.onpick?.(under(event)));
     on("pointerleave", () => this.point(null));
@@ -138,7 +182,8 @@ export class DistrictMap {
       if (event.key in ARROW_KEYS) {
         this.point(this.toward(ARROW_KEYS[event.key]));
         this.camera.move(this.camera.zoom, this.districts.points[this.pointed]);
-      } else if (["Enter", " "].includes(event.key) && this.pointed !== null) this.onpick?.(this.pointed);
+      } else if (["Enter", " "].includes(event.key) && this.pointed !== null)
+        this.onpick?.(this.pointed);
       else return;
       event.preventDefault();
       event.stopPropagation();

@@ -1,8 +1,8 @@
 // The maps in view: one; or baseline, intervention and difference; or the two phases of a step.
-import { ColorScale } from "./colors.js";
+import { ColorScale, around0 } from "./colors.js";
 import { button, choice, hint, labeled, offer } from "./controls.js";
 import { fill, h, s } from "./dom.js";
-import { TRAIL_STEPS, groupMarks, initials } from "./groups.js";
+import { GroupLayer, TRAIL_STEPS, initials } from "./groups.js";
 import { Camera, DistrictMap } from "./map.js";
 import { minus, number, signed, spoken, titled } from "./words.js";
 
@@ -14,11 +14,20 @@ function paneContents({ frame, stage, settings }, row) {
   const scale = stage.fields[row].scale;
   const last = maps.length - 1;
   const arm = settings.arm && `With “${spoken(settings.arm)}”`;
-  const around0 = (reach) => ({ low: -reach, high: reach, root: true, open: true });
   if (phase?.name) {
     return [
-      { title: `Phase 1, influence: ${phase.name}`, values: phase.values, scale: around0(phase.reach) },
-      { title: `Phase 2, update: ${spoken(field)}`, values: maps[last], scale, arm: last, acts: true },
+      {
+        title: `Phase 1, influence: ${phase.name}`,
+        values: phase.values,
+        scale: around0(phase.reach),
+      },
+      {
+        title: `Phase 2, update: ${spoken(field)}`,
+        values: maps[last],
+        scale,
+        arm: last,
+        acts: true,
+      },
     ];
   }
   if (!last) return [{ title: "", values: maps[0], scale, arm: 0 }];
@@ -33,17 +42,28 @@ function paneContents({ frame, stage, settings }, row) {
 /** Arrows from the neighbors of the inspected district, wider for a stronger push. */
 function pushArrows({ frame, stage }, unit) {
   const { neighbors, district } = frame.why ?? {};
-  const push = neighbors?.pushes.find(({ target }) => frame.phase?.name === `neighbors' push on ${target}`);
+  const push = neighbors?.pushes.find(
+    ({ target }) => frame.phase?.name === `neighbors' push on ${target}`,
+  );
   const strongest = Math.max(...(push?.parts ?? []).map(Math.abs));
   return (push?.parts ?? []).map((part, place) => {
-    const [from, to] = [neighbors.districts[place], district].map((at) => stage.districts.points[at]);
+    const [from, to] = [neighbors.districts[place], district].map(
+      (at) => stage.districts.points[at],
+    );
     const length = (0.62 * Math.hypot(to[0] - from[0], to[1] - from[1])) / unit;
     const angle = (Math.atan2(to[1] - from[1], to[0] - from[0]) * 180) / Math.PI;
     const half = 0.6 + (1.8 * Math.abs(part)) / strongest;
-    const side = [[0, half], [length - 7, half], [length - 7, half + 2.5]];
+    const side = [
+      [0, half],
+      [length - 7, half],
+      [length - 7, half + 2.5],
+    ];
     const points = [...side, [length, 0], ...side.map(([x, y]) => [x, -y]).reverse()].join(" ");
     const transform = `translate(${from}) rotate(${angle}) scale(${unit})`;
-    return part !== 0 && s("polygon", { class: `push ${part < 0 ? "lowers" : "raises"}`, points, transform });
+    return (
+      part !== 0 &&
+      s("polygon", { class: `push ${part < 0 ? "lowers" : "raises"}`, points, transform })
+    );
   });
 }
 
@@ -53,8 +73,17 @@ class Pane {
     const describe = (place) =>
       `${names[place]}${provinces ? `, ${provinces[place]}` : ""}: ` +
       (this.scale.twoSided ? signed : number)(this.values[place]) +
-      player.stage.groups.map((name, group) => (this.homes?.[group] === place ? ` · ${name}` : "")).join("");
-    this.map = new DistrictMap(player.stage.districts, { label: "Map", camera, describe, onpick, onresize });
+      player.stage.groups
+        .map((name, group) => (this.homes?.[group] === place ? ` · ${name}` : ""))
+        .join("");
+    this.map = new DistrictMap(player.stage.districts, {
+      label: "Map",
+      camera,
+      describe,
+      onpick,
+      onresize,
+    });
+    this.groups = new GroupLayer(player.stage.groups);
     [this.title, this.legend] = [h("h3"), h("div")];
     this.element = h("section.pane", {}, this.title, this.map.element, this.legend);
   }
@@ -73,7 +102,8 @@ class Pane {
     if (arm === undefined) return fill(this.map.marks, pushArrows(player, this.map.unit));
     const lately = traces[arm].groups.slice(Math.max(0, frame.step - TRAIL_STEPS), frame.step + 1);
     const history = [...stage.trails, ...lately].slice(-TRAIL_STEPS);
-    fill(this.map.marks, groupMarks(stage.groups, history, this.map.unit));
+    this.groups.draw(history, this.map.unit);
+    if (!this.groups.element.parentNode) fill(this.map.marks, this.groups.element);
   }
 }
 
@@ -82,13 +112,18 @@ export function mapArea(player, live, onpick) {
   const row = h("div.panes");
   const key = h("div.key");
   const area = h("span", {}, h("u.area"), "Where it acts");
+  const arrows = h("span", {}, "A dark arrow pushes up, and a white one down.");
   const fields = choice([], null, (field) => player.show({ field, signal: null }));
   const arms = choice([], null, (arm) => player.change("compare", { arm: arm || null }));
   const signals = choice([], null, (signal) => player.show({ signal }));
   const signalChoice = labeled("Signal", signals);
-  const phases = h("input", { type: "checkbox", onchange: () => player.show({ phases: phases.checked }) });
+  const phases = h("input", {
+    type: "checkbox",
+    onchange: () => player.show({ phases: phases.checked }),
+  });
   const silence = hint("This model sends no signals.");
-  const zoom = (label, name, times) => button(label, () => camera.move(camera.zoom * times), { "aria-label": name });
+  const zoom = (label, name, times) =>
+    button(label, () => camera.move(camera.zoom * times), { "aria-label": name });
 
   function outline() {
     for (const { map } of panes) {
@@ -107,13 +142,18 @@ export function mapArea(player, live, onpick) {
     }
     contents.forEach((content, place) => panes[place].draw(player, content));
     outline();
+    arrows.hidden = !panes[0].map.marks.querySelector(".push");
     area.hidden = !panes.some(({ map }) => map.area.dataset.places);
     const { names = [], name } = player.frame.phase ?? {};
     signalChoice.hidden = !name;
     silence.hidden = !player.frame.phase || Boolean(name);
     if (signals.dataset.names !== `${name}${names}`) {
       signals.dataset.names = `${name}${names}`;
-      offer(signals, names.map((each) => [each, titled(each)]), name);
+      offer(
+        signals,
+        names.map((each) => [each, titled(each)]),
+        name,
+      );
     }
   }
 
@@ -126,10 +166,13 @@ export function mapArea(player, live, onpick) {
     };
     fill(row);
     const names = new Set([...outcomes, ...player.stage.fields.map(({ name }) => name)]);
-    offer(fields, [...names].map((name) => [name, titled(name)]));
+    offer(
+      fields,
+      [...names].map((name) => [name, titled(name)]),
+    );
     const entry = (name) => h("span", {}, h("i", {}, initials(name)), name);
     const many = h("span", {}, "Markers are armed groups. Point at a district for their names.");
-    fill(key, groups.length > GROUPS_IN_THE_KEY ? many : groups.map(entry), area);
+    fill(key, groups.length > GROUPS_IN_THE_KEY ? many : groups.map(entry), area, arrows);
   });
   player.on("settings", () => {
     const named = player.settings.arms.map(({ name }) => [name, titled(name)]);

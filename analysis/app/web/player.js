@@ -12,7 +12,8 @@ export class Player extends EventTarget {
   }
 
   on(events, handle) {
-    for (const type of events.split(" ")) this.addEventListener(type, (event) => handle(event.detail));
+    for (const type of events.split(" "))
+      this.addEventListener(type, (event) => handle(event.detail));
   }
 
   tell(type, detail) {
@@ -59,8 +60,16 @@ export class Player extends EventTarget {
     Object.assign(this, { settings, revision, frame: null, traces: [], ensemble: null });
     if (stage) {
       Object.assign(this, { stage, lesson, playing: null, selected: new Set() });
-      this.query = { step: 0, field: stage.outcomes[0], district: null, phases: false, signal: null };
-      this.speed = SPEEDS.find((speed) => speed * SECONDS_FOR_A_RUN >= Math.max(settings.steps, 11));
+      this.query = {
+        step: 0,
+        field: stage.outcomes[0],
+        district: null,
+        phases: false,
+        signal: null,
+      };
+      this.speed = SPEEDS.find(
+        (speed) => speed * SECONDS_FOR_A_RUN >= Math.max(settings.steps, 11),
+      );
       this.tell("stage");
     }
     this.query.step = Math.min(this.query.step, settings.steps);

@@ -8,7 +8,9 @@ import { whyPanel } from "./why.js";
 /** Answers the requests that need no model. */
 function recordedSource({ stage, settings, maps, arms }) {
   let shown = [arms[0]];
-  const current = () => ({ settings: { ...settings, ...shown.at(-1).settings, arm: shown.at(-1).name } });
+  const current = () => ({
+    settings: { ...settings, ...shown.at(-1).settings, arm: shown.at(-1).name },
+  });
   const actions = {
     describe: () => ({ ...current(), stage, lesson: null }),
     compare({ arm }) {
@@ -24,13 +26,19 @@ function recordedSource({ stage, settings, maps, arms }) {
         first: 0,
         past: [],
         values: shown.map(({ values }) => values.map((steps) => steps[step][district])),
-        history: shown.map(({ values }) => values[row].slice(0, step + 1).map((map) => map[district])),
+        history: shown.map(({ values }) =>
+          values[row].slice(0, step + 1).map((map) => map[district]),
+        ),
       };
       return {
         step,
         field,
         maps: shown.map(({ values }) => values[row][step]),
-        traces: shown.map((arm) => ({ totals: arm.totals.map(news), groups: news(arm.groups), homes: news(arm.homes) })),
+        traces: shown.map((arm) => ({
+          totals: arm.totals.map(news),
+          groups: news(arm.groups),
+          homes: news(arm.homes),
+        })),
         targeted: shown.at(-1).targeted[step],
         why: why || undefined,
       };
@@ -43,7 +51,11 @@ export async function mountReplay(host) {
   const packed = Uint8Array.from(atob(host.dataset.recording), (byte) => byte.charCodeAt(0));
   const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   const player = new Player(recordedSource(await new Response(unpacked).json()));
-  const watch = watchPage(player, { Why: whyPanel(player, false), About: aboutPanel(player) }, false);
+  const watch = watchPage(
+    player,
+    { Why: whyPanel(player, false), About: aboutPanel(player) },
+    false,
+  );
   fill(host, appFrame(player, "100vh", null, watch.element));
   player.change("describe");
 }

@@ -18,26 +18,43 @@ function ruleSliders(player, { name: rule, type, sliders }) {
       { "aria-label": titled(rule) },
       h("h3", {}, titled(rule), type !== rule && h("small", {}, spoken(type))),
       sliders.filter((each) => !weights.includes(each)).map(one),
-      weights.length > 0 && h("details", {}, h("summary", {}, `Weights of ${weights.length} links`), weights.map(one)),
+      weights.length > 0 &&
+        h("details", {}, h("summary", {}, `Weights of ${weights.length} links`), weights.map(one)),
     )
   );
 }
 
 export function settingsPanel(player) {
   const [run, rules] = [h("div.triple"), h("div")];
-  const drawRules = () => fill(rules, player.settings.rules.map((rule) => ruleSliders(player, rule)));
+  const drawRules = () =>
+    fill(
+      rules,
+      player.settings.rules.map((rule) => ruleSliders(player, rule)),
+    );
   const restore = button("Restore the sliders", async () => {
     await player.change("restore_parameters");
     drawRules();
   });
   function drawRun() {
     const box = (label, key, min, max) =>
-      labeled(label, numberBox(player.settings[key], { min, max }, (value) => player.setRun({ [key]: value }).then(drawRun)));
-    redraw(run, box("Steps", "steps", 1, player.settings.most_steps), box("Seed", "seed", 0, 2 ** 31), box("Run", "replicate", 0, 9999));
+      labeled(
+        label,
+        numberBox(player.settings[key], { min, max }, (value) =>
+          player.setRun({ [key]: value }).then(drawRun),
+        ),
+      );
+    redraw(
+      run,
+      box("Steps", "steps", 1, player.settings.most_steps),
+      box("Seed", "seed", 0, 2 ** 31),
+      box("Run", "replicate", 0, 9999),
+    );
   }
   player.on("stage", drawRules);
   player.on("settings", drawRun);
-  const about = hint("A slider changes the model from step 0, on the same luck. To change it in mid-run, intervene.");
+  const about = hint(
+    "A slider changes the model from step 0, on the same luck. To change it in mid-run, intervene.",
+  );
   return h("div", {}, run, about, rules, restore);
 }
 
@@ -49,7 +66,10 @@ export function cautionStrip(player) {
     clearTimeout(timer);
     timer = setTimeout(async () => {
       const cautions = (await player.ask("cautions", {}, "cautions")) ?? [];
-      fill(strip, cautions.map((text) => h("p.caution", {}, text)));
+      fill(
+        strip,
+        cautions.map((text) => h("p.caution", {}, text)),
+      );
     }, QUIET_MILLISECONDS);
   });
   return strip;

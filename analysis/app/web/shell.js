@@ -24,13 +24,21 @@ export function watchPage(player, panels, live, above = null) {
   side.open(Object.keys(panels)[0]);
   let ensemble;
   player.on("frame", () => {
-    if (player.ensemble && player.ensemble !== ensemble && current !== "Lessons") side.open("Intervene");
+    if (player.ensemble && player.ensemble !== ensemble && current !== "Lessons")
+      side.open("Intervene");
     ensemble = player.ensemble;
   });
   const element = h(
     "div.watch",
     {},
-    h("div.theater", {}, transportBar(player), above, mapArea(player, live, onpick), trendArea(player, live)),
+    h(
+      "div.theater",
+      {},
+      transportBar(player),
+      above,
+      mapArea(player, live, onpick),
+      trendArea(player, live),
+    ),
     h("aside.card", {}, side.element, h("div.panel", { role: "tabpanel" }, Object.values(panels))),
   );
   return { element, open: side.open };

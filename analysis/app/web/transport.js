@@ -56,8 +56,14 @@ export function transportBar(player) {
     { role: "group", "aria-label": "Playback" },
     play,
     pause,
-    iconButton("Step", halt(() => player.step())),
-    iconButton("Reset", halt(() => player.show({ step: 0 }))),
+    iconButton(
+      "Step",
+      halt(() => player.step()),
+    ),
+    iconButton(
+      "Reset",
+      halt(() => player.show({ step: 0 })),
+    ),
     timeline,
     h("div.clock", {}, date, count),
     speed,

@@ -33,14 +33,21 @@ function ensembleParts(bands, colors) {
 }
 
 function seriesOf(player, name) {
-  return player.traces.map(({ totals }) => totals[player.rowOf(name)].slice(0, player.frame.step + 1));
+  return player.traces.map(({ totals }) =>
+    totals[player.rowOf(name)].slice(0, player.frame.step + 1),
+  );
 }
 
 function levelChart(player, name) {
   const { count, range, past } = player.stage.fields[player.rowOf(name)];
   const series = seriesOf(player, name);
   const { bands, means } = ensembleParts(player.ensemble?.bands[name]?.arms ?? [], ARM_COLORS);
-  const observed = { values: [...past, series[0][0]], from: -past.length, color: "#7b8591", kind: "observed" };
+  const observed = {
+    values: [...past, series[0][0]],
+    from: -past.length,
+    color: "#7b8591",
+    kind: "observed",
+  };
   return {
     title: titled(name),
     reading: armReadings(series),
@@ -48,7 +55,11 @@ function levelChart(player, name) {
     range: count ? [0, range[1]] : [range[0] - Math.abs(range[0]) / 20, range[1]],
     ...timeAxis(player, -past.length),
     bands,
-    lines: [observed, ...means, ...series.map((values, arm) => ({ values, color: ARM_COLORS[arm] }))],
+    lines: [
+      observed,
+      ...means,
+      ...series.map((values, arm) => ({ values, color: ARM_COLORS[arm] })),
+    ],
   };
 }
 
@@ -77,7 +88,8 @@ export function trendArea(player, live) {
     await player.runEnsemble();
     many.ariaBusy = "false";
   });
-  const stroke = (kind, color, text) => h("span", {}, h(`u.${kind}`, { style: `color: ${color}` }), text);
+  const stroke = (kind, color, text) =>
+    h("span", {}, h(`u.${kind}`, { style: `color: ${color}` }), text);
   player.on("frame", () => {
     const { frame, settings, stage, ensemble } = player;
     const room = MOST_CHARTS - (settings.arm ? 1 : 0);
@@ -89,13 +101,23 @@ export function trendArea(player, live) {
       chart.element.hidden = place >= contents.length;
       if (contents[place]) chart.draw(contents[place]);
     });
+    element.classList.toggle("comparing", Boolean(settings.arm) && !frame.phase);
     fill(
       key,
       stroke("solid", ARM_COLORS[0], `Baseline, run ${settings.replicate}`),
       settings.arm && stroke("solid", ARM_COLORS[1], "Intervention, on the same luck"),
-      ensemble && [stroke("dashed", ARM_COLORS[0], "Mean of 200 runs"), stroke("wide", ARM_COLORS[0], "9 runs in 10")],
+      ensemble && [
+        stroke("dashed", ARM_COLORS[0], "Mean of 200 runs"),
+        stroke("wide", ARM_COLORS[0], "9 runs in 10"),
+      ],
       !ensemble && h("span", {}, "Counts are summed over districts, and the rest averaged."),
     );
   });
-  return h("div.card.trends", {}, h("div.charts", {}, charts.map((chart) => chart.element)), h("div.foot", {}, key, live && many));
+  const row = h(
+    "div.charts",
+    {},
+    charts.map((chart) => chart.element),
+  );
+  const element = h("div.card.trends", {}, row, h("div.foot", {}, key, live && many));
+  return element;
 }

@@ -12,15 +12,24 @@ const CONCEPT_ROW = 68;
 
 /** Every district, by name, as options of a list. */
 export function districtOptions({ names, provinces, ids }) {
-  const label = (name, place) => name + (provinces ? `, ${provinces[place]}` : name === ids[place] ? "" : ` (${ids[place]})`);
+  const label = (name, place) =>
+    name + (provinces ? `, ${provinces[place]}` : name === ids[place] ? "" : ` (${ids[place]})`);
   const order = new Intl.Collator("en", { numeric: true });
-  return names.map((name, place) => [String(place), label(name, place)]).sort((a, b) => order.compare(a[1], b[1]));
+  return names
+    .map((name, place) => [String(place), label(name, place)])
+    .sort((a, b) => order.compare(a[1], b[1]));
 }
 
-function liveConceptMap(player, { concepts, links, places, rows }) {
+/** `routed` keeps the arrows, which change only with the settings. */
+function liveConceptMap(player, { concepts, links, places, rows }, routed) {
   if (concepts.some((name) => player.rowOf(name) < 0)) return null;
   const size = [PANEL_WIDTH, rows * CONCEPT_ROW];
-  const pen = new ConceptPen(size, [98, 45], links, (name) => places[concepts.indexOf(name)]);
+  const pen = new ConceptPen(
+    size,
+    [98, 45],
+    links,
+    concepts.map((name, at) => [name, places[at]]),
+  );
   const boxes = concepts.map((name) => {
     const row = player.rowOf(name);
     const values = player.frame.why.values.map((arm) => arm[row]);
@@ -29,10 +38,25 @@ function liveConceptMap(player, { concepts, links, places, rows }) {
     const text = [...new Set(values.map((value) => value?.toFixed(2) ?? "–"))].join(" → ");
     return pen.concept(name, { style, "data-concept": name }, text);
   });
-  const arrows = links.map((link) => pen.arrow(link));
+  if (!routed.has(concepts[0]))
+    routed.set(
+      concepts[0],
+      links.map((link) => pen.arrow(link)),
+    );
+  const arrows = routed.get(concepts[0]);
   return [
     heading("Its cognitive map"),
-    s("svg", { class: "concepts", viewBox: `0 0 ${size.join(" ")}`, role: "img", "aria-label": "Cognitive map" }, arrows, boxes),
+    s(
+      "svg",
+      {
+        class: "concepts",
+        viewBox: `0 0 ${size.join(" ")}`,
+        role: "img",
+        "aria-label": "Cognitive map",
+      },
+      arrows,
+      boxes,
+    ),
     hint("A solid arrow raises and a dashed one lowers. The links are assumed."),
   ];
 }
@@ -40,23 +64,41 @@ function liveConceptMap(player, { concepts, links, places, rows }) {
 function neighborTable(player, { districts, values, pushes, unlisted }) {
   if (!districts.length) return [heading("Its neighbors"), hint("It has none.")];
   const { names } = player.stage.districts;
-  const fixed = (push) => (push > 0 ? "+" : "") + push.toFixed(4).replace("-", "−");
+  const fixed = (push) =>
+    (push >= 5e-5 ? "+" : push <= -5e-5 ? "−" : "") + Math.abs(push).toFixed(4);
   const rows = districts.map((place, row) => [
     names[place],
     number(values[row]),
     ...pushes.map(({ parts }) => fixed(parts[row])),
   ]);
   if (unlisted) rows.push([`and ${unlisted} more`]);
-  if (pushes.length) rows.push([h("b", {}, "Together"), "", ...pushes.map(({ total }) => h("b", {}, fixed(total)))]);
-  const header = ["Neighbor", `${titled(player.frame.field)} before`, ...pushes.map(({ target }) => `Push on ${target}`)];
-  return [heading(pushes.length ? "What each neighbor pushed" : "Its neighbors"), table(header, rows)];
+  if (pushes.length)
+    rows.push([h("b", {}, "Together"), "", ...pushes.map(({ total }) => h("b", {}, fixed(total)))]);
+  const header = [
+    "Neighbor",
+    `${titled(player.frame.field)} before`,
+    ...pushes.map(({ target }) => `Push on ${target}`),
+  ];
+  return [
+    heading(pushes.length ? "What each neighbor pushed" : "Its neighbors"),
+    table(header, rows),
+  ];
 }
 
 function historyChart(player) {
   const { why, field, step } = player.frame;
   const { scale } = player.stage.fields[player.rowOf(field)];
-  const past = { values: [...why.past, why.history[0][0]], from: -why.past.length, color: "#7b8591", kind: "observed" };
-  const lines = why.history.map((values, arm) => ({ values, from: why.first, color: ARM_COLORS[arm] }));
+  const past = {
+    values: [...why.past, why.history[0][0]],
+    from: -why.past.length,
+    color: "#7b8591",
+    kind: "observed",
+  };
+  const lines = why.history.map((values, arm) => ({
+    values,
+    from: why.first,
+    color: ARM_COLORS[arm],
+  }));
   const last = why.first ? step : Math.min(player.settings.steps, Math.max(step, 120));
   return {
     title: `${titled(field)} here`,
@@ -68,14 +110,19 @@ function historyChart(player) {
 }
 
 export function whyPanel(player, live) {
-  const list = choice([], null, (place) => player.show({ district: place === "" ? null : Number(place) }));
+  const list = choice([], null, (place) =>
+    player.show({ district: place === "" ? null : Number(place) }),
+  );
   const chart = new Chart();
   const details = h("div");
+  const routed = new Map();
   const invitation = h(
     "div.empty",
     {},
     h("b", {}, "Click a district to ask why."),
-    hint(`You will see its history and its cognitive map${live ? ", and what each neighbor pushed" : ""}.`),
+    hint(
+      `You will see its history and its cognitive map${live ? ", and what each neighbor pushed" : ""}.`,
+    ),
   );
   const element = h("div", {}, labeled("District", list), invitation, chart.element, details);
 
@@ -89,16 +136,25 @@ export function whyPanel(player, live) {
     const signals = (why.signals ?? []).map(([name, value]) => [titled(name), signed(value)]);
     fill(
       details,
-      why.analogs?.length > 0 && [heading("The analog that it matched"), why.analogs.map((text) => h("p.analog", {}, text))],
+      why.analogs?.length > 0 && [
+        heading("The analog that it matched"),
+        why.analogs.map((text) => h("p.analog", {}, text)),
+      ],
       why.neighbors && neighborTable(player, why.neighbors),
       live && !step && hint("Take a step to see what acts on it."),
-      why.maps.map((map) => liveConceptMap(player, map)),
-      signals.length > 0 && [heading("All that it heard in phase 1"), table(["Signal", "Value"], signals)],
+      why.maps.map((map) => liveConceptMap(player, map, routed)),
+      signals.length > 0 && [
+        heading("All that it heard in phase 1"),
+        table(["Signal", "Value"], signals),
+      ],
     );
   }
 
-  player.on("stage", () => offer(list, [["", "Choose one…"], ...districtOptions(player.stage.districts)]));
+  player.on("stage", () =>
+    offer(list, [["", "Choose one…"], ...districtOptions(player.stage.districts)]),
+  );
   player.on("view", () => (list.value = player.query.district ?? ""));
+  player.on("settings", () => routed.clear());
   player.on("frame panel", draw);
   return element;
 }

@@ -2,7 +2,10 @@
 
 const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
-const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
 
 export const spoken = (name) => name.replaceAll("_", " ");
 export const titled = (name) => spoken(name).replace(/^./, (letter) => letter.toUpperCase());
@@ -14,7 +17,9 @@ export function number(value) {
   const size = Math.abs(value);
   if (size < 1e-9) return "0";
   if (size < 1e-4) return value.toExponential(0).replaceAll("-", "−");
-  return (size >= 1e5 ? COMPACT : size >= 100 ? WHOLE : THREE_DIGITS).format(value).replace("-", "−");
+  return (size >= 1e5 ? COMPACT : size >= 100 ? WHOLE : THREE_DIGITS)
+    .format(value)
+    .replace("-", "−");
 }
 
 export const signed = (value) => (value >= 1e-9 ? "+" : "") + number(value);

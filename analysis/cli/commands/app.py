@@ -1,5 +1,7 @@
 """``marchland app``."""
 
+import gc
+import signal
 import webbrowser
 from pathlib import Path
 from typing import Any
@@ -28,13 +30,24 @@ def command(scenario: Path | None, opens: bool, **choices: Any) -> None:
 
     Without a scenario it opens on an invented country, with five lessons.
     """
-    from marchland.analysis.app.server import EVERYWHERE, serve
+    gc.disable()  # Loading makes little garbage, and looking for it takes half a second.
+    from marchland.analysis.app.server import serve
 
     def ready(address: str) -> None:
+        gc.freeze()
+        gc.enable()
         click.echo(f"Open {address} (Ctrl+C stops the app)")
-        if choices["host"] in EVERYWHERE:
-            click.echo("Others put this machine's network address in place of localhost.")
+        if choices["host"] in ("0.0.0.0", "::"):
+            click.echo("Others on your network open the same port at this machine's address.")
         if opens:
             webbrowser.open(address)
 
-    serve(scenario, ready=ready, **choices)
+    # An orderly exit removes visitors' uploads.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        serve(scenario, ready=ready, **choices)
+    except KeyboardInterrupt:
+        click.echo("Stopped.", err=True)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        gc.enable()
