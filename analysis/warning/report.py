@@ -152,10 +152,6 @@ def _record(page: Page, result: "Warnings") -> None:
         f"There are {counted(len(origins), 'origin')}, from {origins[0]} to {origins[-1]}. {which} "
         "forecast from each, with no sight of later weeks."
     )
-    if skill > 0:
-        page.text(f"Its CRPS was {skill:.1%} below that of the best naive forecast, {best}.")
-    else:
-        page.caution(
-            f"It did no better than a naive forecast, {best}. Read the warnings with care."
-        )
+    side = "below" if skill > 0 else "above"
+    page.text(f"Its CRPS was {abs(skill):.1%} {side} that of the best naive forecast, {best}.")
     score_table(page, result.backtest)

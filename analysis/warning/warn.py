@@ -54,7 +54,7 @@ class Warnings:
     seed_ranks
         Each place's rank under each training seed.
     cautions
-        What was left out, and why.
+        What was left out and why, and whether a naive forecast won the backtest.
     """
 
     ranking: pd.DataFrame
@@ -198,6 +198,8 @@ def warn(
         scored = _backtest(series, trained, saved is None, backtest, escalation, seed, progress)
     except TooShortError:
         scored = score_origins(series, {}, [], escalation)
+    if not scored.empty and summarize(scored).set_index("model")["skill"][TRANSFORMER] <= 0:
+        cautions.append("In the backtest, a naive forecast did as well. Read these with care.")
     result = Warnings(
         ranking=outlook.ranking(escalation),
         forecast=outlook.bands(),
