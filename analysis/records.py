@@ -3,7 +3,8 @@
 import hashlib
 import json
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from marchland.scenarios.files import PathLike
+from marchland.scenarios.files import FORMAT_KEY, RESULTS_FORMAT, PathLike, staged
 from marchland.simulation.errors import MarchlandError
 
-FORMAT_VERSION = 1
-STAMP = {"marchland_format_version": str(FORMAT_VERSION)}
+FORMAT_VERSION = RESULTS_FORMAT
+STAMP = {FORMAT_KEY: str(FORMAT_VERSION)}
 LIBRARIES = ("marchland", "numpy", "numba", "scipy", "pandas", "pyarrow", "shapely")
 
 
@@ -42,6 +43,43 @@ def run_record(
         "settings": settings,
         "inputs": [{"file": Path(path).name, "sha256": file_hash(path)} for path in inputs],
     }
+
+
+@contextmanager
+def results_folder(out: PathLike, record: Mapping[str, Any]) -> Iterator[Path]:
+    """A scratch folder whose files, with ``record`` as ``run.json``, become the results in ``out``.
+
+    What an earlier run wrote there and this one does not is removed, unless it has been edited
+    since or is now an input. No input is replaced.
+    """
+    earlier = earlier_outputs(out, record["command"])
+    inputs = {(each["file"], each["sha256"]) for each in record["inputs"]}
+    with staged(out) as folder:
+        yield folder
+        outputs = {file.name: file_hash(file) for file in sorted(folder.iterdir())}
+        write_json({**record, "outputs": outputs}, folder / "run.json")
+        suspects = (earlier.keys() - outputs.keys()) | (outputs.keys() & dict(inputs).keys())
+        there = {(f.name, file_hash(f)) for f in Path(out).iterdir() if f.name in suspects}
+        for name, digest in there & inputs:
+            if outputs.get(name, digest) != digest:
+                raise MarchlandError(
+                    f"The results would replace {Path(out, name)}, which is an input. "
+                    "Give --out another folder."
+                )
+    for name, _ in (there - inputs) & earlier.items():
+        if name not in outputs:
+            Path(out, name).unlink()
+
+
+def earlier_outputs(out: PathLike, command: str) -> dict[str, str]:
+    """The hash of each result already in ``out``. Another command's folder is refused."""
+    record = read_record(out) if Path(out, "run.json").exists() else {"command": command}
+    if record.get("command") != command:
+        raise MarchlandError(
+            f"{out} holds the results of {record.get('command')!r}, and those of {command!r} "
+            "would replace some of them. Give --out another folder."
+        )
+    return record.get("outputs", {})
 
 
 def to_json(value: Any) -> str:

@@ -1,7 +1,7 @@
 """Writing that never leaves half a file, and text that stays text in a spreadsheet."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PathLike = str | os.PathLike[str]
+#: The format of stored results, and the key under which a Parquet file states it.
+RESULTS_FORMAT = 1
+FORMAT_KEY = "marchland_format_version"
 
 
 @contextmanager
@@ -30,6 +33,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path that takes the place of ``path`` only if the block ends without error."""
     with staged(Path(path).parent) as scratch:
         yield scratch / Path(path).name
+
+
+def file_stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    """The time and size of these files, or of those in these folders, to notice a change by."""
+    files = (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
+    found = {file: file.stat() for file in files if file.is_file()}
+    return {file: (stat.st_mtime_ns, stat.st_size) for file, stat in found.items()}
 
 
 def as_text(cell: Any) -> Any:

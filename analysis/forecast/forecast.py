@@ -18,9 +18,9 @@ from marchland.analysis.forecast.findings import finding
 from marchland.analysis.forecast.models import POOL, Futures, event_process, pooled
 from marchland.analysis.forecast.scores import quantiles
 from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import run_record, write_json, write_parquet
+from marchland.analysis.records import results_folder, run_record, write_parquet
 from marchland.analysis.sweeps.tables import TableStream
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.history import History, read_history
 from marchland.scenarios.readers.events import EventSources
 from marchland.scenarios.settings import OneOrMore, Settings, validated
@@ -218,7 +218,7 @@ def _write(result: Forecast, record: dict[str, Any], out: PathLike) -> None:
     from marchland.analysis.forecast.report import brief  # Matplotlib is slow to import.
 
     history = result.history
-    with staged(out) as folder:
+    with results_folder(out, record) as folder:
         stream = TableStream(folder / "draws.parquet")
         for month in range(len(result.months)):
             stream.write(result.month_table(month))
@@ -232,4 +232,3 @@ def _write(result: Forecast, record: dict[str, Any], out: PathLike) -> None:
         observed = history_table(history.panel, history.districts.world)
         write_parquet(observed, folder / "history.parquet")
         brief(result).write(folder / "report.html")
-        write_json(record, folder / "run.json")

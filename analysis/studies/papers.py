@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.simulation.errors import MarchlandError, unknown
 
 if TYPE_CHECKING:
@@ -53,16 +53,15 @@ def replicate(
     progress: bool = False,
 ) -> Replication:
     """Rerun one paper's experiment, on the files in ``data`` or else on invented ones."""
-    from marchland.analysis.records import run_record, write_json
+    from marchland.analysis.records import results_folder, run_record
 
     if paper not in PAPERS:
         raise unknown("paper", paper, PAPERS)
     study = import_module(f"marchland.analysis.studies.{paper.replace('-', '_')}.replication")
     result = study.replicate(None if data is None else Path(data), seed=seed, progress=progress)
     if out is not None:
-        with staged(out) as folder:
+        record = run_record("replicate", {"paper": paper}, result.inputs, seed)
+        with results_folder(out, record) as folder:
             result.page.write(folder / "report.html")
             write_csv(result.comparison, folder / "comparison.csv")
-            record = run_record("replicate", {"paper": paper}, result.inputs, seed)
-            write_json(record, folder / "run.json")
     return result

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from marchland.analysis.forecast.scores import draws_needed
-from marchland.analysis.records import run_record, write_json, write_parquet
+from marchland.analysis.records import results_folder, run_record, write_parquet
 from marchland.analysis.warning.backtest import (
     SKIP,
     TRANSFORMER,
@@ -25,7 +25,7 @@ from marchland.analysis.warning.outlook import BAND, Outlook
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_panel, read_weekly
 from marchland.analysis.warning.series import TooShortError, Weekly
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.readers.events import EventSources
 from marchland.scenarios.receipt import listed
 from marchland.simulation.errors import MarchlandError
@@ -293,11 +293,10 @@ def _write(
         "stability": result.stability,
         "backtest": result.backtest,
     }
-    with staged(out) as folder:
+    with results_folder(out, record) as folder:
         warning_page(result, explain, week).write(folder / "report.html")
         write_parquet(result.draws, folder / "draws.parquet")
         write_parquet(result.outlook.history(), folder / "history.parquet")
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
         result.model.save(folder / "model.npz")
-        write_json(record, folder / "run.json")

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
+from marchland.scenarios.files import FORMAT_KEY, RESULTS_FORMAT
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers.sources import intact
 from marchland.scenarios.registry import Context, RuleSettings
@@ -15,9 +16,6 @@ from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rules.events.national_level import NationalLevel
 from marchland.simulation.rules.events.process import EventProcess
-
-#: The newest format of a warning's tables that this reader understands.
-WARNING_FORMAT = 1
 
 
 class NationalLevelSettings(RuleSettings):
@@ -59,8 +57,8 @@ class NationalLevelSettings(RuleSettings):
                     f"{self.warning} holds no warning by country. Give the --out folder of "
                     "marchland warn, run without --districts."
                 )
-            version = int((schema.metadata or {}).get(b"marchland_format_version", 0))
-            if version > WARNING_FORMAT:
+            version = int((schema.metadata or {}).get(FORMAT_KEY.encode(), 0))
+            if version > RESULTS_FORMAT:
                 raise MarchlandError(f"{path} has the newer format {version}. Upgrade marchland.")
             countries = pq.read_table(path, columns=["country"])["country"].unique().to_pylist()
             found = [name for name in countries if fold(self.country) in ("", fold(name))]

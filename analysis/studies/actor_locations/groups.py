@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator
 
-from marchland.analysis.records import run_record, write_json
+from marchland.analysis.records import results_folder, run_record
 from marchland.analysis.studies.actor_locations.design import Design
 from marchland.analysis.studies.actor_locations.locations import distance_table, location_table
 from marchland.analysis.studies.actor_locations.marching import march, predictions, year_of
 from marchland.analysis.studies.actor_locations.pairs import build_pairs, read_pairs
 from marchland.analysis.studies.actor_locations.regression import regress
 from marchland.analysis.studies.actor_locations.study import GroupStudy
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.geography import Districts, DistrictSettings, read_districts
 from marchland.scenarios.history import event_log
 from marchland.scenarios.readers.event_rows import PRECISE
@@ -166,8 +166,7 @@ def _write(study: GroupStudy, track: str | None, record: dict, out: Path, pairs:
         }
         if pairs is None:
             tables["pair_years.csv"] = study.pairs
-    with staged(out) as folder:
+    with results_folder(out, record) as folder:
         for name, table in tables.items():
             write_csv(table, folder / name)
         report(study, track).write(folder / "report.html")
-        write_json(record, folder / "run.json")
