@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isfinite
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,8 @@ from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.rule import Basis, Parameter, Rule, Step, guessed_parameter
 from marchland.simulation.state import Field
 from marchland.simulation.streams import uniform_at
+
+TAKEN_NAMES = {"id", "name", "province", "step", "random"}
 
 
 class DistrictView:
@@ -81,6 +85,10 @@ class FunctionRule(Rule):
             raise unknown("setting", name, self.settings)
         return replace(self, settings={**self.settings, **settings})
 
+    def start(self, step: Step) -> Arrays:
+        by_district = (field for field in self.owned if np.ndim(field.initial))
+        return {field.name: np.reshape(field.initial, (-1, 1)) for field in by_district}
+
     def update(self, step: Step, signals: Arrays) -> Arrays:
         following = {field.name: step.state[field.name].copy() for field in self.owned}
         size, borders = len(step.world), step.world.layer()
@@ -93,6 +101,11 @@ class FunctionRule(Rule):
                 for name, value in self._named(result).items():
                     if name not in following:
                         raise unknown(f"field of the rule {self.__name__!r}:", name, following)
+                    if not (isinstance(value, Real | np.bool_ | np.ndarray) and isfinite(value)):
+                        raise MarchlandError(
+                            f"The rule {self.__name__!r} gave {name!r} the value {value!r} in "
+                            f"{view.name}. Return a finite number, even with no neighbors."
+                        )
                     following[name][number, lane] = value
         return following
 
@@ -121,7 +134,7 @@ class FunctionRule(Rule):
 
 
 def district_rule(
-    *fields: Field, reads: Sequence[str] = (), **initial: float
+    *fields: Field, reads: str | Sequence[str] = (), **initial: Any
 ) -> Callable[[Callable[..., Any]], FunctionRule]:
     """Turn ``function(district, neighbors, ...)`` into a rule.
 
@@ -131,7 +144,8 @@ def district_rule(
     Parameters
     ----------
     fields, initial
-        What the rule owns: ``Field`` objects, or names with their starting values.
+        What the rule owns: ``Field`` objects, or names with their starting values, each one
+        number or one for each district.
     reads
         The other fields and inputs that it looks at.
 
@@ -145,10 +159,20 @@ def district_rule(
     owned = (*fields, *(Field(name, initial=value) for name, value in initial.items()))
     if not owned or not all(isinstance(field, Field) for field in owned):
         raise MarchlandError("Name the rule's field and its start, as in @district_rule(fear=0.0).")
+    for name in TAKEN_NAMES & {field.name for field in owned}:
+        raise MarchlandError(f"A district already has a {name!r}. Give the field another name.")
+    needed = (reads,) if isinstance(reads, str) else tuple(reads)
 
     def decorate(function: Callable[..., Any]) -> FunctionRule:
-        keywords = list(inspect.signature(function).parameters.values())[2:]
+        signature = inspect.signature(function)
+        try:
+            signature.bind("district", "neighbors")
+        except TypeError:
+            raise MarchlandError(
+                "A rule's function takes (district, neighbors), then only keywords with defaults."
+            ) from None
+        keywords = list(signature.parameters.values())[2:]
         settings = {each.name: each.default for each in keywords if each.default is not each.empty}
-        return FunctionRule(function=function, owned=owned, needed=tuple(reads), settings=settings)
+        return FunctionRule(function=function, owned=owned, needed=needed, settings=settings)
 
     return decorate

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,10 +11,13 @@ import networkx as nx
 import numpy as np
 from mesa.discrete_space import CellAgent, FixedAgent, Network
 
+from marchland.simulation.agenda import limits
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rule import Rule
 from marchland.simulation.world import World
+
+CLOCKS = ("steps", "time")  # Which of these a model has depends on the version of Mesa.
 
 
 class District(FixedAgent):
@@ -34,7 +38,12 @@ class District(FixedAgent):
         return float(self.model.engine.state[name][self.number, 0])
 
     def __setitem__(self, name: str, value: float) -> None:
-        self.model.engine.set(name, value, self.id)
+        engine = self.model.engine
+        if name in engine.fields:
+            low, high = limits(engine.fields[name])
+            if not low <= value <= high:
+                raise MarchlandError(f"{name!r} lies between {low:g} and {high:g}, not {value}.")
+        engine.set(name, value, self.id)
 
     def __getattr__(self, name: str) -> Any:
         fields = self.model.engine.fields if "model" in vars(self) else {}
@@ -98,7 +107,8 @@ class ConflictModel(mesa.Model):
     world
         The districts, or an engine of one replicate to go on from.
     rules, options
-        As for :class:`Engine`: ``inputs``, ``calendar``, ``seed`` and ``interventions``.
+        As for :class:`Engine`: ``inputs``, ``calendar``, ``seed`` and ``interventions``. As in
+        Mesa, ``rng`` also names the seed, and None draws a new one, kept as ``engine.seed``.
     replicate
         Which replicate this is. It equals the same one in any batch run.
 
@@ -107,7 +117,8 @@ class ConflictModel(mesa.Model):
     districts, groups
         Mesa ``AgentSet`` objects.
     datacollector
-        Set it to a Mesa ``DataCollector``, and each step ends by collecting.
+        Set it to a Mesa ``DataCollector``, and it collects step 0 and the end of each step. A
+        subclass with a ``step`` of its own collects for itself, as any Mesa model does.
     """
 
     def __init__(
@@ -119,7 +130,14 @@ class ConflictModel(mesa.Model):
         **options: Any,
     ) -> None:
         if isinstance(world, World):
-            world = Engine(world, rules, replicates=[replicate], **options)
+            seed = options.pop("seed", options.pop("rng", 0))
+            seed = secrets.randbits(32) if seed is None else seed
+            world = Engine(world, rules, replicates=[replicate], seed=seed, **options)
+        elif not isinstance(world, Engine) or rules or replicate or options:
+            raise MarchlandError(
+                "Give a World with rules, or an engine alone, such as "
+                "scenario.engine(arm, [replicate])."
+            )
         if len(world.replicates) != 1:
             raise MarchlandError("A ConflictModel holds one replicate. Use run() for a batch.")
         super().__init__(rng=np.random.default_rng([abs(world.seed), int(world.replicates[0])]))
@@ -133,6 +151,7 @@ class ConflictModel(mesa.Model):
         self.districts = mesa.agent.AgentSet(self._districts, self.random)
         self.groups = mesa.agent.AgentSet(self._groups, self.random)
         self._follow_engine()
+        self._views = {*vars(self), "_views"} - {*CLOCKS, "datacollector", "running"}
 
     def register_agent(self, agent: Any) -> None:
         super().register_agent(agent)
@@ -151,10 +170,22 @@ class ConflictModel(mesa.Model):
 
     def step(self) -> None:
         """Neighbor influence, then the local update, then the groups' moves."""
+        collector = self.datacollector if type(self).step is ConflictModel.step else None
+        if collector and self.engine.number == 0 and not any(collector.model_vars.values()):
+            self._collect_start()
         self.engine.step()
         self._follow_engine()
-        if self.datacollector is not None:
-            self.datacollector.collect(self)
+        if collector:
+            collector.collect(self)
+
+    def _collect_start(self) -> None:
+        """Mesa counts a step before it is taken, and ``batch_run`` takes row 0 for step 0."""
+        counted = {name: getattr(self, name) for name in CLOCKS if hasattr(self, name)}
+        for name in counted:
+            setattr(self, name, 0)
+        self.datacollector.collect(self)
+        for name, value in counted.items():
+            setattr(self, name, value)
 
     def _follow_engine(self) -> None:
         world = self.engine.world
@@ -174,8 +205,7 @@ class ConflictModel(mesa.Model):
 
     def __reduce__(self) -> tuple:
         # Cells point at one another too deeply to be copied, so the views are built anew.
-        kept = {name: vars(self)[name] for name in ("steps", "time") if name in vars(self)}
-        kept.update(datacollector=self.datacollector, running=self.running)
+        kept = {name: value for name, value in vars(self).items() if name not in self._views}
         return _rebuilt, (type(self), self.engine.fork()), kept
 
 

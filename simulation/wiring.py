@@ -72,11 +72,11 @@ class Wiring:
                 )
         for signal in rule.sends:
             if signal.name not in self.signals:
-                target, _, action = signal.name.partition(":")
-                heard = [each.partition(":") for each in self.signals]
+                target, action = _split(signal.name)
+                heard = (name for name, act in map(_split, self.signals) if act in (action, ""))
                 raise MarchlandError(
                     f"The rule {name!r} acts on {target!r}, to which no rule responds. "
-                    + suggestion(target, (each[0] for each in heard if each[2] in (action, "")))
+                    + suggestion(target, heard)
                 )
         if rule.unit not in (None, calendar.unit):
             raise MarchlandError(
@@ -85,12 +85,23 @@ class Wiring:
             )
 
 
+def _split(signal: str) -> tuple[str, str]:
+    """A signal's target and action, as in ``jobs:push``. A concept's name may hold colons too."""
+    target, colon, action = signal.rpartition(":")
+    return (target, action) if colon else (signal, "")
+
+
 def named_rules(rules: Iterable[Rule] | Mapping[str, Rule]) -> dict[str, Rule]:
     """Rules by name. In a list, ``EventProcess`` is named ``event_process``."""
     if isinstance(rules, Mapping):
         return dict(rules)
     named = {}
-    for rule in rules:
+    for rule in [rules] if isinstance(rules, Rule) else rules:
+        if not isinstance(rule, Rule):
+            raise MarchlandError(
+                f"{rule!r} is not a rule. Decorate a function with @district_rule(...), "
+                "or call a Rule class to make one."
+            )
         spelled = getattr(rule, "__name__", type(rule).__name__)
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", spelled).lower()
         if name in named:

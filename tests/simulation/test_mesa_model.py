@@ -48,9 +48,55 @@ def test_agent_sets_and_a_data_collector_see_the_fields():
     )
     model.step()
     assert model.districts.select(lambda each: each.fear > 0).get("id") == ["AF0101", "007"]
-    assert model.datacollector.get_model_vars_dataframe()["total"].tolist() == [3]
-    assert model.datacollector.get_agent_vars_dataframe()["fear"].tolist() == [2, 1, 0]
+    assert model.datacollector.get_model_vars_dataframe()["total"].tolist() == [0, 3]
+    assert model.datacollector.get_agent_vars_dataframe()["fear"].tolist() == [0, 0, 0, 2, 1, 0]
     assert (model.steps, len(model.groups)) == (1, 0)
+
+
+class Fearful(ConflictModel):
+    def __init__(self, memory=0.5, seed=0):
+        super().__init__(WORLD, fear(memory=memory), inputs=EVENTS, seed=seed)
+        self.memory = memory
+        self.datacollector = mesa.DataCollector(
+            {"west": lambda model: model.district("AF0101").fear}, {"fear": "fear"}
+        )
+
+
+def test_batch_run_labels_each_row_with_its_own_step():
+    options = {"max_steps": 2, "data_collection_period": 1, "display_progress": False}
+    rows = mesa.batch_run(Fearful, {"memory": [0.5]}, **options)
+    west = [(row["Step"], row["west"], row["fear"]) for row in rows if row["AgentID"] == 1]
+    assert west == [(0, 0, 0), (1, 2, 2), (2, 3, 3)]
+
+
+def test_a_subclass_with_its_own_step_collects_for_itself_and_can_be_copied():
+    class Own(Fearful):
+        def step(self):
+            super().step()
+            self.datacollector.collect(self)
+
+    model = copy.deepcopy(Own(memory=0.75))
+    model.step()
+    assert (model.memory, model.datacollector.model_vars["west"]) == (0.75, [1])
+
+
+def test_no_seed_is_a_new_seed_as_in_mesa():
+    assert len({Fearful(seed=None).engine.seed for _ in range(3)}) > 1
+    assert ConflictModel(WORLD, [March()], rng=5).engine.seed == 5
+
+
+def test_options_beside_an_engine_are_refused_and_not_ignored():
+    with pytest.raises(MarchlandError, match="an engine alone"):
+        ConflictModel(Fearful().engine, seed=5)
+
+
+def test_a_function_rule_starts_by_district_within_its_bounds():
+    share = Field("share", initial=[0.1, 0.2, 0.3], bounds=(0, 1))
+    rule = district_rule(share, reads="events")(lambda district, neighbors: district.share)
+    model = ConflictModel(WORLD, [rule], inputs=EVENTS)
+    assert model.districts.get("share") == [0.1, 0.2, 0.3]
+    with pytest.raises(MarchlandError, match="between 0 and 1"):
+        model.district("7").share = 7
 
 
 def test_assigning_to_an_agent_changes_the_running_model():
@@ -107,6 +153,9 @@ def test_a_function_rule_draws_repeatably_and_anew_each_call():
         (lambda district, neighbors: district.faer, "Did you mean 'fear'"),
         (lambda district, neighbors: None, "Return the new value"),
         (lambda district, neighbors: setattr(district, "fear", 1), "cannot assign"),
+        (lambda district, neighbors: np.nan, "the value nan in a"),
+        (lambda district, neighbors: "high", "finite number"),
+        (lambda district: 1, r"takes \(district, neighbors\)"),
     ],
 )
 def test_a_students_slips_get_plain_messages(function, message):
