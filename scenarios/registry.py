@@ -1,12 +1,12 @@
 """The rules that a scenario file may name. A file names rules and never runs code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 
-from pydantic import Field, create_model
+from pydantic import ConfigDict, Field, create_model
 
 from marchland.scenarios.settings import Settings
 from marchland.simulation.arrays import Array
@@ -51,6 +51,8 @@ class RuleSettings(Settings):
 class _PlainSettings(RuleSettings):
     """Keys that pass straight to a rule's constructor."""
 
+    # The keys are made at run time, so there is no source to search for their docstrings.
+    model_config = ConfigDict(use_attribute_docstrings=False)
     make: ClassVar[Callable[..., Rule]]
 
     def build(self, context: Context) -> Rule:
@@ -67,7 +69,7 @@ _TYPES = {
     "national_level": "marchland.scenarios.rules.national_level:NationalLevelSettings",
 }
 
-#: What this program has registered. A pickled scenario takes these along to its workers.
+#: What this program has registered. A pickled scenario takes those it names to its workers.
 OWN_RULES: dict[str, Any] = {}
 OWN_COUPLINGS: dict[str, Callable[[Array, Array], Array]] = {}
 
@@ -102,20 +104,20 @@ def settings_for(name: str) -> type[RuleSettings]:
     return typed_section(name, entry)
 
 
-def typed_section(name: str, entry: Any) -> type[RuleSettings]:
+def typed_section(name: str, entry: Any, required: Collection[str] = ()) -> type[RuleSettings]:
     """A section with a ``type`` and the keys that a dataclass or a function rule is made from."""
     keys: dict[str, Any]
     if isinstance(entry, Rule):
         keys = {key: (Any, value) for key, value in getattr(entry, "settings", {}).items()}
         keys.update({each.name: (int | float, each.value) for each in entry.parameters()})
     else:
-        keys = _keys_of(entry)
+        keys = _keys_of(entry, required)
     section = create_model(name, __base__=_PlainSettings, __doc__=entry.__doc__, **keys)
     section.make = entry
     return section
 
 
-def _keys_of(rule: Any) -> dict[str, Any]:
+def _keys_of(rule: Any, required: Collection[str]) -> dict[str, Any]:
     hints = get_type_hints(rule)
     keys = {}
     for each in fields(rule):
@@ -123,6 +125,7 @@ def _keys_of(rule: Any) -> dict[str, Any]:
             low, high = each.metadata.get("range", (None, None))
             default = each.default if each.default_factory is MISSING else each.default_factory()
             about = each.metadata.get("about") or None
-            key = Field(... if default is MISSING else default, ge=low, le=high, description=about)
+            needed = default is MISSING or each.name in required
+            key = Field(... if needed else default, ge=low, le=high, description=about)
             keys[each.name] = (hints[each.name], key)
     return keys

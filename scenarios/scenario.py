@@ -2,6 +2,8 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,7 +12,7 @@ from pydantic import BaseModel
 from marchland.scenarios import registry
 from marchland.scenarios.arms import build_arms, check_arms
 from marchland.scenarios.document import Document, read_document, with_changes
-from marchland.scenarios.files import PathLike
+from marchland.scenarios.files import PathLike, file_stamps
 from marchland.scenarios.inputs import table_inputs, table_series
 from marchland.scenarios.layers import add_layers
 from marchland.scenarios.registry import Context, RuleSettings, settings_for
@@ -29,6 +31,17 @@ if TYPE_CHECKING:
 
 REMEMBERED = 64
 Value = TypeVar("Value")
+
+
+@dataclass
+class _Memory:
+    """The reads and fits that a scenario shares with its variants, and the files behind them."""
+
+    values: OrderedDict[tuple, Any] = field(default_factory=OrderedDict)
+    stamps: dict[Path, Any] = field(default_factory=dict)
+
+    def outdated(self) -> bool:
+        return file_stamps(self.stamps) != self.stamps
 
 
 class Scenario:
@@ -60,20 +73,22 @@ class Scenario:
     """
 
     def __init__(self, document: Document, folder: PathLike = ".", name: str = "") -> None:
-        self.folder, self.name = Path(folder).resolve(), name
-        self._memory: OrderedDict[tuple, Any] = OrderedDict()
-        self._load(document)
+        self._load(document, Path(folder).resolve(), name, _Memory())
 
     def with_settings(self, changes: Mapping[str, Any]) -> "Scenario":
         """The scenario with dotted keys changed. Unaffected reads and fits are reused."""
-        return _remembering(
-            with_changes(self.document, changes), self.folder, self.name, self._memory
-        )
+        memory = _Memory() if self._memory.outdated() else self._memory
+        return _loaded(with_changes(self.document, changes), self.folder, self.name, memory)
 
     def __reduce__(self) -> tuple:
         # Sections of rules belong to classes made at run time, so they are validated anew.
-        memory = OrderedDict((key, value) for key, value in self._memory.items() if key[0])
-        own = registry.OWN_RULES, registry.OWN_COUPLINGS
+        values = OrderedDict(each for each in self._memory.values.items() if each[0][0])
+        text = repr(self.document)
+        own = [
+            {name: entry for name, entry in registered.items() if repr(name) in text}
+            for registered in (registry.OWN_RULES, registry.OWN_COUPLINGS)
+        ]
+        memory = replace(self._memory, values=values)
         return _unpickled, (*own, self.document, self.folder, self.name, memory)
 
     def engine(self, arm: str = BASELINE, replicates: int | Iterable[int] = 1) -> Engine:
@@ -91,7 +106,13 @@ class Scenario:
     @property
     def files(self) -> tuple[Path, ...]:
         """The input files that it names."""
-        return tuple(dict.fromkeys(_paths([self.settings, self.rule_settings])))
+        data = (section for key, section in self.settings if key not in ("rules", "sweep"))
+        return tuple(dict.fromkeys(_paths([*data, self.rule_settings])))
+
+    @property
+    def own_file(self) -> tuple[Path, ...]:
+        """The scenario file, if it was read from one."""
+        return (self.folder / self.name,) if (self.folder / self.name).is_file() else ()
 
     @property
     def population(self) -> Array | None:
@@ -112,9 +133,9 @@ class Scenario:
         """What is fitted and what assumed, rule by rule."""
         return [each for rule in self.setup.rules.values() for each in rule.basis()]
 
-    def _load(self, document: Document) -> None:
-        with located(self.name, separator=": "):
-            self.document = document
+    def _load(self, document: Document, folder: Path, name: str, memory: _Memory) -> None:
+        self.document, self.folder, self.name, self._memory = document, folder, name, memory
+        with located(name, separator=": "):
             self.settings = settings = validated(ScenarioSettings, document, folder=self.folder)
             self.rule_settings = {name: self._rule_section(name) for name in settings.rules}
             self._load_data()
@@ -139,8 +160,8 @@ class Scenario:
                 self.tables, rules, self._mentioned(), calendar, settings.run.steps
             )
             wiring = Wiring(rules, inputs, calendar)
-            check_arms(self.arms, wiring, world, calendar, settings.run.steps)
             self.outcomes = _outcomes(settings.run.outcomes, wiring)
+            check_arms(self.arms, wiring, world, calendar, settings.run.steps, self.outcomes)
             self.alarms = {name: f.alarm for name, f in wiring.visible.items() if f.alarm}
             self.setup = Setup(
                 world=world,
@@ -155,11 +176,17 @@ class Scenario:
         keys = self.settings.rules[name]
         with located(f"rules.{name}"):
             if not isinstance(keys, Mapping) or "type" not in keys:
-                raise MarchlandError('A rule is a table with a type, as in type = "event_process".')
+                close = get_close_matches(name, self.settings.rules.keys() - {name}, n=1)
+                hint = f" Did you mean the rule {close[0]!r}?" if close else ""
+                raise MarchlandError(
+                    f'A rule is a table with a type, as in type = "event_process".{hint}'
+                )
             if "." in name:
                 raise MarchlandError("A rule's name cannot hold a period.")
             section = settings_for(str(keys["type"]))
-            return self._once((), lambda: validated(section, keys, folder=self.folder), repr(keys))
+            return self._once(
+                (), lambda: validated(section, keys, folder=self.folder), section, repr(keys)
+            )
 
     def _load_data(self) -> None:
         settings = self.settings
@@ -213,7 +240,8 @@ class Scenario:
             return fit_rules(unfitted, past, context.world)
 
         keys = repr({name: self.settings.rules[name] for name in unfitted})
-        return {**rules, **self._once(("districts", "layers", "history", "tables"), fit, keys)}
+        data = ("districts", "layers", "history", "tables")
+        return {**rules, **self._once(data, fit, keys, *map(type, unfitted.values()))}
 
     def _mentioned(self) -> set[str]:
         changes = [change for arm in self.arms.values() for change in arm]
@@ -223,18 +251,20 @@ class Scenario:
     def _once(self, sections: tuple[str, ...], make: Callable[[], Value], *more: Hashable) -> Value:
         """``make()``, remembered for as long as those sections of the file stay the same."""
         key = (sections, *(repr(self.document.get(section)) for section in sections), *more)
-        if key not in self._memory:
-            self._memory[key] = make()
-        self._memory.move_to_end(key)
-        while len(self._memory) > REMEMBERED:
-            self._memory.popitem(last=False)
-        return self._memory[key]
+        values = self._memory.values
+        if key not in values:
+            if sections:
+                self._memory.stamps = file_stamps(self.files) | self._memory.stamps
+            values[key] = make()
+        values.move_to_end(key)
+        while len(values) > REMEMBERED:
+            values.popitem(last=False)
+        return values[key]
 
 
-def _remembering(document: Document, folder: Path, name: str, memory: OrderedDict) -> Scenario:
+def _loaded(*parts: Any) -> Scenario:
     scenario = Scenario.__new__(Scenario)
-    scenario.folder, scenario.name, scenario._memory = folder, name, memory
-    scenario._load(document)
+    scenario._load(*parts)
     return scenario
 
 
@@ -242,17 +272,26 @@ def _unpickled(rules: Mapping[str, Any], couplings: Mapping[str, Any], *parts: A
     for name, rule in rules.items():
         registry.register(name, rule)
     registry.OWN_COUPLINGS.update(couplings)
-    return _remembering(*parts)
+    return _loaded(*parts)
 
 
 def load_scenario(
-    scenario: PathLike | Scenario, settings: Mapping[str, Any] | None = None
+    scenario: PathLike | Document | Scenario,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
 ) -> Scenario:
-    """Read a scenario file, or take a loaded one, with ``settings`` changing dotted keys."""
+    """A scenario from its file or its contents, with ``settings`` changing dotted keys.
+
+    A loaded one is taken as it is, unless a file that it names has changed since.
+    """
+    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
     if isinstance(scenario, Scenario):
-        return scenario.with_settings(settings) if settings else scenario
+        unchanged = not changes and not scenario._memory.outdated()
+        return scenario if unchanged else scenario.with_settings(changes)
+    if isinstance(scenario, Mapping):
+        return Scenario(with_changes(scenario, changes))
     path = Path(scenario)
-    return Scenario(with_changes(read_document(path), settings or {}), path.parent, path.name)
+    return Scenario(with_changes(read_document(path), changes), path.parent, path.name)
 
 
 def _outcomes(chosen: list[str], wiring: Wiring) -> tuple[str, ...]:

@@ -111,7 +111,7 @@ def validated(
 
 def _explain(problem: Any, key: str) -> tuple[str, str]:
     # Pydantic also lists the member of a union that it tried, which is no key of the user's.
-    tried = ("int", "float", "str", "bool")
+    tried = ("int", "float", "str", "bool", "constrained-int")
     path = [str(part) for part in problem["loc"] if part not in tried and "[" not in str(part)]
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "unknown_key":

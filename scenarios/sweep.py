@@ -9,11 +9,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from marchland.scenarios.document import MAX_DEPTH
 from marchland.scenarios.settings import OneOrMore, Settings
 from marchland.simulation.arrays import Array
 
 MAX_POINTS = 1_000_000
-MAX_NESTING = 20
 Design = Literal["grid", "latin_hypercube", "morris", "sobol"]
 
 
@@ -142,11 +142,13 @@ def _factor(key: str, value: Any) -> Any:
 
 def _dotted(table: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     """TOML nests a dotted key that has no quotes; join it up again. A quoted key stays whole."""
-    if len(above) > MAX_NESTING:
-        raise ValueError(f"The key {'.'.join(above)!r} has more than {MAX_NESTING} parts.")
+    if len(above) > MAX_DEPTH:
+        raise ValueError(f"The key {'.'.join(above)!r} has more than {MAX_DEPTH} parts.")
     for key, value in table.items():
         nested = isinstance(value, Mapping) and not {"range", "values"} & value.keys()
-        if nested and "." not in key:
-            yield from _dotted(value, (*above, key))
+        # Below the top, a quoted part with a period is a name, such as a concept's.
+        parts = (*above, f'"{key}"' if above and "." in key else key)
+        if nested and (above or "." not in key):
+            yield from _dotted(value, parts)
         else:
-            yield ".".join((*above, key)), value
+            yield ".".join(parts), value

@@ -1,7 +1,7 @@
 """Interventions bound to a run: checked against it, timed, placed and applied."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -68,7 +68,7 @@ def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[K
     if target in wiring.inputs:
         return "input", target
     if target in wiring.visible:
-        low, high = _limits(wiring.visible[target])
+        low, high = limits(wiring.visible[target])
         amount = intervention.amount
         if intervention.action == "hold" and not np.all((low <= amount) & (amount <= high)):
             raise MarchlandError(f"{target!r} can be held only between {low:g} and {high:g}.")
@@ -93,7 +93,9 @@ def _check_links(intervention: Intervention, wiring: Wiring, world: World) -> No
             f"input, not by {intervention.where.by!r}. Name the districts instead."
         )
     borders = world.layer(intervention.layer)
-    world.pairs(intervention.add)
+    for source, target in world.pairs(intervention.add):
+        if source == target:
+            raise MarchlandError(f"{world.ids[source]!r} cannot be linked to itself.")
     for pair, (source, target) in zip(intervention.cut, world.pairs(intervention.cut), strict=True):
         if target not in borders.of(source):
             raise MarchlandError(f"There is no link between {pair[0]!r} and {pair[1]!r} to cut.")
@@ -116,10 +118,14 @@ def _changed(rule: Rule, target: str, intervention: Intervention) -> Rule:
     name = target.partition(".")[2]
     value = next(each.value for each in rule.parameters() if each.name == name)
     changed = float(intervention.change(value))
-    return rule.with_parameter(name, round(changed) if isinstance(value, int) else changed)
+    # A setting that was merely written without a decimal point may still take a fraction.
+    declared = any(each.name == name and each.type in (int, "int") for each in fields(rule))
+    whole = declared or (isinstance(value, int) and changed.is_integer())
+    return rule.with_parameter(name, round(changed) if whole else changed)
 
 
-def _limits(field: Field) -> tuple[float, float]:
+def limits(field: Field) -> tuple[float, float]:
+    """The lowest and highest value that a field may be given."""
     return field.bounds or (0.0 if field.count else -np.inf, np.inf)
 
 
@@ -179,7 +185,7 @@ class Due:
         if self._fields[name].count:
             whole = np.floor(changed)
             changed = whole + (random.uniform(f"round {name}") < changed - whole)
-        return np.where(changed == values, values, np.clip(changed, *_limits(self._fields[name])))
+        return np.where(changed == values, values, np.clip(changed, *limits(self._fields[name])))
 
     def held(self, state: State) -> State:
         """The state with holds already in place, so that rules see them in the first step too."""

@@ -29,6 +29,9 @@ class Place:
     by: str | None = None
 
     def __post_init__(self) -> None:
+        for key in ("districts", "provinces"):
+            names = np.atleast_1d(np.array(getattr(self, key), dtype=object))
+            object.__setattr__(self, key, tuple(map(str, names)))
         if (self.top is None) != (self.by is None) or (self.top is not None and self.top < 1):
             raise MarchlandError("Give top (1 or more) and by together, as in top=10, by='events'.")
 
@@ -98,6 +101,10 @@ class Intervention:
             raise MarchlandError(f"The {self.action} on {self.target!r} must be a finite number.")
         if self.scale is not None and np.any(np.less(self.scale, 0)):
             raise MarchlandError(f"The scale on {self.target!r} cannot be negative.")
+        if not self.relinks and (self.layer, self.weight) != (BORDERS, 1):
+            raise MarchlandError("layer and weight go with cut, add or isolate, not with a target.")
+        if not isinstance(self.where, Place):
+            raise MarchlandError(f"where takes a Place, as in Place(districts={self.where!r}).")
         if self.isolate and self.where == Place():
             raise MarchlandError("To isolate districts, say which in where.")
 

@@ -9,6 +9,7 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterSciNotation
 
 from marchland.analysis.reports.page import Page
 from marchland.simulation.arrays import Array
@@ -44,6 +45,11 @@ def panels(
     with mpl.rc_context(STYLE):
         figure = Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            # A log axis labels itself in math text, which is switched off.
+            if isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
         page.figure(figure, caption)
 
 

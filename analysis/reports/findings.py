@@ -29,7 +29,23 @@ def period(scenario: "Scenario") -> str:
 
 
 def finding(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
-    """The baseline's first outcome, and the arm that changes it most."""
+    """The baseline's first outcome, the arm that changes it most, and any arm that does nothing."""
+    arms = [arm for arm in scenario.arms if arm != BASELINE]
+    idle = [_quoted(arm) for arm in arms if summary.idle(arm, scenario.outcomes)]
+    sentence = _largest_change(scenario, summary, effects)
+    if not idle:
+        return sentence
+    return (
+        f"{sentence} No outcome changes at all under {listed(idle)}: check that a rule leads "
+        "from its target to an outcome, and that it has time to act."
+    )
+
+
+def _quoted(arm: str) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{arm}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
+def _largest_change(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
     outcome = scenario.outcomes[0]
     level = summary.paired(BASELINE, "all", outcome)[0]
     low, high = np.quantile(level, [0.05, 0.95])
@@ -52,8 +68,8 @@ def finding(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) ->
     )
     which = "changes that most" if len(rows) > 1 else "changes that"
     return (
-        f"{sentence} Under the scenario's assumptions, \N{LEFT DOUBLE QUOTATION MARK}{best['arm']}"
-        f"\N{RIGHT DOUBLE QUOTATION MARK} {which}: {_change(best)} overall{local}."
+        f"{sentence} Under the scenario's assumptions, {_quoted(best['arm'])} "
+        f"{which}: {_change(best)} overall{local}."
     )
 
 

@@ -10,14 +10,15 @@ import numpy as np
 from marchland import __version__
 from marchland.analysis.records import file_hash
 from marchland.analysis.sweeps.designs import CASE, EXPERTS, make_design
-from marchland.analysis.sweeps.trials import Trial, reason
+from marchland.analysis.sweeps.trials import Trial, reason, run_batch
+from marchland.scenarios.files import file_stamps
 from marchland.scenarios.readers.maps.read import MapFileSettings
 from marchland.scenarios.scenario import Scenario
 from marchland.scenarios.settings import validated
 from marchland.scenarios.sweep import SweepSettings
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 
-BATCH_DISTRICT_STEPS = 20_000_000
 PROBES = 8
 
 
@@ -60,7 +61,7 @@ class Experiment:
         listed = [settings.cases, *(factor.values for factor in settings.vary.values())]
         swapped = _files_named(listed, scenario.folder)
         self.files = tuple(dict.fromkeys([*scenario.files, *swapped]))
-        self._stamps = self._file_stamps()
+        self._stamps = file_stamps(self.files)
 
     def changes(self, point: int) -> dict[str, Any]:
         """The dotted keys that turn the scenario into one point."""
@@ -78,18 +79,18 @@ class Experiment:
             return "Every point must keep the scenario's outcomes and its interventions' names."
         return Trial.of(changed)
 
-    def batches(self, points: Iterable[int], most: int) -> Iterator[list[tuple[int, Trial | str]]]:
-        """Numbered trials, in batches large enough to be worth sending and storing."""
-        batch: list[tuple[int, Trial | str]] = []
-        size = 0
-        for point in points:
-            batch.append((point, trial := self.trial(point)))
-            size += 0 if isinstance(trial, str) else trial.size
-            if len(batch) >= most or size >= BATCH_DISTRICT_STEPS:
-                yield self._unchanged(batch)
-                batch, size = [], 0
-        if batch:
-            yield self._unchanged(batch)
+    def trials(self, points: Iterable[int]) -> list[tuple[int, Trial | str]]:
+        """Points with their trials."""
+        return [(point, self.trial(point)) for point in points]
+
+    def run(self, points: Iterable[int]) -> list[tuple[int, Array | str]]:
+        """Load, fit and run points, as :func:`run_batch` does."""
+        return run_batch(self.trials(points))
+
+    def check_files(self) -> None:
+        """Raise an error if an input has changed since the sweep began."""
+        for file, _ in file_stamps(self.files).items() ^ self._stamps.items():
+            raise MarchlandError(f"{file} changed during the sweep. Restore it and run again.")
 
     def identity(self) -> dict[str, Any]:
         """All that the points' results depend on. It stays the same if the folder moves."""
@@ -141,15 +142,6 @@ class Experiment:
         spread = np.unique(np.linspace(0, len(self.design) - 1, PROBES).astype(int))
         if all(isinstance(self.trial(int(point)), str) for point in spread):
             raise MarchlandError(f"sweep: At {self.changes(0)}: {self.trial(0)}")
-
-    def _file_stamps(self) -> dict[Path, int]:
-        inner = (file for path in self.files for file in (path, *path.rglob("*")))
-        return {file: file.stat().st_mtime_ns for file in inner}
-
-    def _unchanged(self, batch: list[tuple[int, Trial | str]]) -> list[tuple[int, Trial | str]]:
-        for file, _ in self._file_stamps().items() ^ self._stamps.items():
-            raise MarchlandError(f"{file} changed during the sweep. Restore it and run again.")
-        return batch
 
 
 def _files_named(values: Iterable[Any], folder: Path) -> Iterator[Path]:

@@ -24,8 +24,7 @@ class OutcomeFunction:
     def __call__(
         self, settings: Mapping[str, Any] | None = None, seed: int | None = None, **keys: Any
     ) -> dict[str, float]:
-        changes = {**(settings or {}), **keys, **({} if seed is None else {"run.seed": seed})}
-        trial = Trial.of(self.scenario.with_settings(changes))
+        trial = Trial.of(load_scenario(self.scenario, {**(settings or {}), **keys}, seed))
         values = trial.run()[1][ALL]
         means, effects = values.mean(axis=-1), (values - values[0]).mean(axis=-1)
         results = {}

@@ -187,8 +187,6 @@ def _positions(axes: Axes, tally: Tally, key: str) -> Array:
     if _ordered(tally, key):
         if factor and factor.log:
             axes.set_xscale("log")
-            axes.xaxis.set_major_formatter("{x:g}")
-            axes.xaxis.set_minor_formatter("")
             if np.ptp(np.log10(tally.table[key])) <= 2:
                 axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         return tally.table[key].to_numpy()

@@ -7,6 +7,7 @@ import pandas as pd
 
 from marchland.analysis.reports.page import Page, number
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
+from marchland.scenarios.receipt import counted
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
@@ -44,7 +45,8 @@ def sweep_finding(sweep: "Sweep") -> str:
     levels = sweep.points[outcome]
     words = [
         f"{failed:,} of {len(levels):,} points failed and are left out." if failed else "",
-        f"Over {len(levels) - failed:,} points, the baseline for {outcome} {_span(levels)}.",
+        f"Over {counted(len(levels) - failed, 'point')}, the baseline for {outcome}",
+        f"{_span(levels)}.",
     ]
     subject, about = BASELINE, "it"
     effects = effects[(effects["outcome"] == outcome) & (effects["area"] == "all")]
@@ -147,8 +149,8 @@ def _facts(tally: Tally) -> dict[str, str]:
     facts = {
         "Design": f"{len(tally.table):,} points from "
         + ("listed cases" if settings.cases else DESIGNS[settings.design][0]),
-        "At each point": f"{run.replicates:,} replicates of {run.steps:,} steps, with seed "
-        f"{run.seed}, unless swept",
+        "At each point": f"{counted(run.replicates, 'replicate')} of {counted(run.steps, 'step')}, "
+        f"with seed {run.seed}, unless swept",
     }
     for place, case in enumerate(settings.cases[:SHOWN_ROWS]):
         facts[f"Case {place}"] = ", ".join(f"{k} = {v}" for k, v in case.items()) or "as written"

@@ -1,25 +1,30 @@
 """Run a scenario's baseline and each of its interventions."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from marchland.analysis.districts import district_table, history_table, write_geojson
 from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import run_record, write_json, write_parquet
+from marchland.analysis.records import results_folder, run_record, write_parquet
 from marchland.analysis.reports.findings import finding
 from marchland.analysis.sweeps.blocks import replicate_blocks
 from marchland.analysis.sweeps.run_summary import RunSummary
-from marchland.analysis.sweeps.tables import KEY_COLUMNS, TableStream, groups_table, results_table
+from marchland.analysis.sweeps.tables import (
+    KEY_COLUMNS,
+    StoredTable,
+    TableStream,
+    groups_table,
+    results_table,
+)
 from marchland.analysis.workers import in_order
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.document import Document
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import recorded_steps, simulate
@@ -39,17 +44,17 @@ class RunResult:
     scenario: Scenario = field(repr=False)
     effects: pd.DataFrame
     summary: RunSummary = field(repr=False)
-    stored: Mapping[str, Path | pa.Buffer] = field(repr=False)
+    stored: Mapping[str, StoredTable] = field(repr=False)
 
     @cached_property
     def results(self) -> pd.DataFrame:
         """One row an arm, replicate, recorded step and district, with a column an outcome."""
-        return pq.read_table(self.stored["results"]).to_pandas()
+        return self.stored["results"].read()
 
     @cached_property
     def groups(self) -> pd.DataFrame:
         """Each armed group's district by arm, replicate and recorded step."""
-        return pq.read_table(self.stored["groups"]).to_pandas()
+        return self.stored["groups"].read()
 
     @property
     def finding(self) -> str:
@@ -64,7 +69,7 @@ class RunResult:
 
 
 def run(
-    scenario: PathLike | Scenario,
+    scenario: PathLike | Document | Scenario,
     *,
     out: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -87,21 +92,16 @@ def run(
     replay
         Also write ``replay.html``, which plays a replicate of each arm with no Python.
     """
-    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
-    scenario = load_scenario(scenario, changes)
+    scenario = load_scenario(scenario, settings, seed)
     _check_size(scenario, MAX_ROWS_IN_MEMORY if out is None else MAX_ROWS)
-    with ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(staged(out))
+    with nullcontext() if out is None else results_folder(out, _record(scenario)) as folder:
         streams = {
             name: TableStream(folder and folder / f"{name}.parquet")
             for name in ("results", "groups")
         }
         with closing(streams["results"]), closing(streams["groups"]):
             summary = _simulate(scenario, streams, workers, progress)
-        stored = {
-            name: stream.sink.getvalue() if out is None else Path(out).resolve() / f"{name}.parquet"
-            for name, stream in streams.items()
-        }
+        stored = {name: stream.stored(out) for name, stream in streams.items()}
         effects = summary.effects(list(scenario.arms), scenario.outcomes)
         result = RunResult(scenario, effects, summary, stored)
         if folder is not None:
@@ -159,7 +159,8 @@ def _write(result: RunResult, folder: Path) -> None:
     write_geojson(places, scenario.districts.shapes, folder / "districts.geojson")
     if scenario.history is not None:
         write_parquet(history_table(scenario.history.panel, world), folder / "history.parquet")
-    files = (*([scenario.folder / scenario.name] if scenario.name else []), *scenario.files)
-    write_json(
-        run_record("run", scenario.resolved(), files, scenario.setup.seed), folder / "run.json"
-    )
+
+
+def _record(scenario: Scenario) -> dict[str, Any]:
+    files = (*scenario.own_file, *scenario.files)
+    return run_record("run", scenario.resolved(), files, scenario.setup.seed)

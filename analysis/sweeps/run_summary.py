@@ -81,6 +81,14 @@ class RunSummary:
         """The share of replicates in which an arm acts on each district."""
         return self._targeted[arm] / self.replicates
 
+    def idle(self, arm: str, outcomes: Sequence[str]) -> bool:
+        """Whether an arm leaves all these outcomes exactly as in the baseline."""
+        return all(
+            np.array_equal(*self.paired(arm, "all", outcome))
+            and np.array_equal(self._districts[arm, outcome], self._districts[BASELINE, outcome])
+            for outcome in outcomes
+        )
+
     def trajectory(self, arm: str, outcome: str) -> Array:
         """An outcome over all districts, shape (recorded step, replicate)."""
         return np.concatenate(self._trajectories[arm, outcome], axis=-1)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +10,20 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import run_record, write_json
+from marchland.analysis.records import earlier_outputs, results_folder, run_record
 from marchland.analysis.sweeps.cluster import on_cluster
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.report import sweep_finding, sweep_page
 from marchland.analysis.sweeps.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.store import Store, open_store
-from marchland.analysis.sweeps.tables import TableStream
+from marchland.analysis.sweeps.tables import StoredTable, TableStream
 from marchland.analysis.sweeps.tally import Tally, chunks
 from marchland.analysis.sweeps.trials import Trial, run_batch
 from marchland.analysis.workers import in_order
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.document import Document
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.errors import MarchlandError
 
@@ -32,6 +32,7 @@ TABLES = ("points", "effects", "sensitivity", "rankings", "combinations", "failu
 MAX_DISTRICT_STEPS = 10**14
 LARGEST_BATCH = 64
 FEWEST_BATCHES = 64
+BATCH_DISTRICT_STEPS = 20_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,12 +61,12 @@ class Sweep:
     rankings: pd.DataFrame
     combinations: pd.DataFrame
     failures: pd.DataFrame
-    _outcomes: Path | pa.Buffer = field(repr=False)
+    _outcomes: StoredTable = field(repr=False)
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """One row a point, arm and replicate. It can be large, so it is read only on request."""
-        return pq.read_table(self._outcomes).to_pandas()
+        return self._outcomes.read()
 
     @property
     def finding(self) -> str:
@@ -74,7 +75,7 @@ class Sweep:
 
 
 def sweep(
-    scenario: PathLike | Scenario,
+    scenario: PathLike | Document | Scenario,
     *,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
@@ -98,31 +99,28 @@ def sweep(
     restart
         Discard the points stored in ``out``.
     """
-    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
-    experiment = Experiment(load_scenario(scenario, changes))
-    for key in changes.keys() & set(experiment.keys):
+    loaded = load_scenario(scenario, settings, seed)
+    experiment = Experiment(loaded)
+    for key in {*(settings or ()), *(() if seed is None else ["run.seed"])} & set(experiment.keys):
         raise MarchlandError(f"{key} is swept. To change its values, set sweep.{key} to a list.")
-    folder = None if out is None else Path(out)
-    loaded = experiment.scenario
     _check_size(Trial.of(loaded), len(experiment.design), MAX_ROWS if out else MAX_ROWS_IN_MEMORY)
-    files = (*([loaded.folder / loaded.name] if loaded.name else []), *experiment.files)
+    files = (*loaded.own_file, *experiment.files)
     record = run_record("sweep", loaded.resolved(), files, loaded.setup.seed)
-    with ExitStack() as stack:
-        store = stack.enter_context(open_store(folder, experiment.identity(), restart))
+    if out is not None:
+        earlier_outputs(out, "sweep")  # Refuses another command's folder before any point runs.
+    with open_store(None if out is None else Path(out), experiment.identity(), restart) as store:
         errors = _run_missing(experiment, store, workers, cluster, progress)
-        scratch = folder and stack.enter_context(staged(folder))
-        tally = Tally(experiment)
-        with closing(TableStream(scratch and scratch / OUTCOMES)) as stream:
-            for chunk in chunks(store):
-                stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
-        stored = stream.sink.getvalue() if folder is None else folder.resolve() / OUTCOMES
-        result = _result(tally, errors, stored)
-        if scratch is not None:
-            for name in TABLES:
-                write_csv(getattr(result, name), scratch / f"{name}.csv")
-            sweep_page(result, tally).write(scratch / "report.html")
-            counts = {"points": len(experiment.design), "failed": len(errors)}
-            write_json(record | counts, scratch / "run.json")
+        record |= {"points": len(experiment.design), "failed": len(errors)}
+        with nullcontext() if out is None else results_folder(out, record) as folder:
+            tally = Tally(experiment)
+            with closing(TableStream(folder and folder / OUTCOMES)) as stream:
+                for chunk in chunks(store):
+                    stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
+            result = _result(tally, errors, stream.stored(out))
+            if folder is not None:
+                for name in TABLES:
+                    write_csv(getattr(result, name), folder / f"{name}.csv")
+                sweep_page(result, tally).write(folder / "report.html")
     return result
 
 
@@ -148,14 +146,18 @@ def _run_missing(
     errors: dict[int, str] = {}
     if not missing:
         return errors
-    batches = experiment.batches(missing, min(LARGEST_BATCH, len(missing) // FEWEST_BATCHES))
+    affordable = BATCH_DISTRICT_STEPS // Trial.of(experiment.scenario).size
+    size = max(1, min(LARGEST_BATCH, affordable, len(missing) // FEWEST_BATCHES))
+    batches = [missing[first : first + size] for first in range(0, len(missing), size)]
     if cluster is None:
-        results = in_order(run_batch, batches, workers and min(workers, len(missing)))
+        results = in_order(experiment.run, batches, workers and min(workers, len(batches)))
     else:
-        results = on_cluster(run_batch, batches, cluster)
+        # A cluster's workers have no files, so points are read and fitted here.
+        results = on_cluster(run_batch, map(experiment.trials, batches), cluster)
     with progress_bar("Sweeping", total, progress) as advance, closing(results):  # type: ignore[type-var]
         advance(len(finished))
         for batch in results:
+            experiment.check_files()
             store.add((point, values) for point, values in batch if not isinstance(values, str))
             errors |= {point: error for point, error in batch if isinstance(error, str)}
             advance(len(batch))
@@ -169,7 +171,7 @@ def _run_missing(
     return errors
 
 
-def _result(tally: Tally, errors: Mapping[int, str], outcomes: Path | pa.Buffer) -> Sweep:
+def _result(tally: Tally, errors: Mapping[int, str], outcomes: StoredTable) -> Sweep:
     failed = sorted(errors)
     failures = tally.table.iloc[failed].assign(error=[errors[point] for point in failed])
     return Sweep(

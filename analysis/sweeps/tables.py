@@ -1,16 +1,20 @@
 """Recordings as long tables, streamed to Parquet a block at a time."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from marchland.analysis.records import STAMP
+from marchland.scenarios.files import PathLike, file_stamps
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import Recording
 
 KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")
@@ -82,3 +86,26 @@ class TableStream:
         """Finish the file."""
         if self._writer is not None:
             self._writer.close()
+
+    def stored(self, out: PathLike | None) -> "StoredTable":
+        """The finished table, to be read once its file has moved into ``out``."""
+        if out is None:
+            return StoredTable(self.sink.getvalue())
+        path = Path(out, self.sink.name).resolve()
+        return StoredTable(path, {path: file_stamps([self.sink])[self.sink]})
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """A table that may be large, and so is read only on request."""
+
+    source: Path | pa.Buffer
+    stamps: dict[Path, Any] | None = None
+
+    def read(self) -> pd.DataFrame:
+        """The table, unless a later run has taken the place of its file."""
+        if self.stamps and file_stamps(self.stamps) != self.stamps:
+            raise MarchlandError(
+                f"{self.source} has been replaced or removed since this run. Give each its own out."
+            )
+        return pq.read_table(self.source).to_pandas()

@@ -1,9 +1,9 @@
 """The ``cognitive_map`` section of a scenario."""
 
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from marchland.scenarios.readers.maps.read import MapFileSettings
 from marchland.scenarios.registry import OWN_COUPLINGS, Context, RuleSettings, typed_section
@@ -25,7 +25,15 @@ _PASSED_ON = (
 @cache
 def coupling_section(kind: type[Coupling]) -> type[RuleSettings]:
     """The keys of a kind of coupling."""
-    return typed_section(kind.__name__, kind)
+    # Only the paper's threshold coupling has published sizes to fall back on.
+    required = () if kind is COUPLINGS["threshold_impact"] else ("rate", "impact", "decay")
+    return typed_section(kind.__name__, kind, required)
+
+
+def _with_defaults(keys: dict[str, Any]) -> dict[str, Any]:
+    """A coupling with the keys that were left out, so that ``run.json`` states them."""
+    known = coupling_section(COUPLINGS.get(str(keys.get("type")), Coupling)).model_fields
+    return {name: key.default for name, key in known.items() if not key.is_required()} | keys
 
 
 class CognitiveMapSettings(RuleSettings, MapFileSettings):
@@ -69,7 +77,7 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
     """Starting values by concept."""
     default_initial: StartSettings | None = None
     """The start of the other concepts. By default 0.5."""
-    couplings: list[dict[str, Any]] = Field([])
+    couplings: OneOrMore[Annotated[dict[str, Any], AfterValidator(_with_defaults)]] = Field([])
     """Effects across borders. Each has a `type`, a `source` and a `target`."""
 
     @model_validator(mode="before")
@@ -108,17 +116,27 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
         inline = bool(self.links or self.concepts)
         if inline == (self.map is not None):
             raise MarchlandError("Give either map, a file, or links, and not both.")
+        for key in ("transpose", "divide_by", "participant", "resample_experts") if inline else ():
+            if getattr(self, key) != MapFileSettings.model_fields[key].default:
+                raise MarchlandError(f"{key} goes with a map file, not with links. Remove it.")
         concept_map = ConceptMap.from_links(self.links, self.concepts) if inline else self.read()
         for source, targets in self.weights.items():
             for target, weight in targets.items():
                 with located(f"weights.{source}.{target}"):
+                    if not concept_map.linked[
+                        concept_map.number(source), concept_map.number(target)
+                    ]:
+                        raise MarchlandError(
+                            f"The map has no link from {source!r} to {target!r}. Write the source "
+                            "first, or list the link in the map, with the weight 0 if need be."
+                        )
                     concept_map = concept_map.with_weight(source, target, weight)
         return concept_map
 
 
 def _coupling(place: int, keys: dict[str, Any], concept_map: ConceptMap, context: Context) -> Any:
     with located(f"couplings.{place}"):
-        name = str(keys.get("type"))
+        name = str(keys.get("type", ""))
         if name not in COUPLINGS and name not in OWN_COUPLINGS:
             raise unknown("coupling type", name, (*COUPLINGS, *OWN_COUPLINGS))
         kind = COUPLINGS.get(name, Coupling)

@@ -80,15 +80,25 @@ class StartSettings(Settings):
             raise ValueError("when, then and otherwise go together.")
         if self.scale != "none" and self.table is None and self.history is None:
             raise ValueError("scale goes with table or history.")
+        if self.column is not None and self.table is None:
+            raise ValueError("column goes with table.")
         return self
 
     def build(self, concept: str, low: float, context: Context) -> starts.Start:
         """The start of a concept whose range begins at ``low``."""
         start = self._source(concept, low, context)
         areas = [(area.build(), area.start.build(concept, low, context)) for area in self.areas]
+        for place, _ in areas:
+            place.named(context.world)
         return starts.ByArea(areas, start) if areas else start
 
     def _source(self, concept: str, low: float, context: Context) -> starts.Start:
+        for value in self.uniform or (self.normal or self.inverse_gaussian or ())[:1]:
+            if not low <= value <= 1:
+                raise MarchlandError(
+                    f"Draws for {concept!r} would pile up at an end of its range, {low:g} to 1, "
+                    f"since {value:g} lies outside it. Give a share, not a percentage."
+                )
         if self.uniform:
             return starts.Uniform(*self.uniform)
         if self.normal:

@@ -1,6 +1,7 @@
 """Links that join one method to another. No paper does so, so each link is an assumption."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Signal, Step, parameter
 from marchland.simulation.state import Field
+
+LEFT_OUT: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,16 +26,23 @@ class Link(Rule):
     source: str
     """A concept, a field such as events or presence, or a table's column."""
     target: str
-    """`event_rate`, or a concept."""
-    elasticity: float = parameter(0.0, -10, 10, "Log change in the event rate per unit of source.")
-    push: float = parameter(0.0, -2, 2, "Weight with which the source pushes the concept.")
+    """`event_rate`, which needs `elasticity`, or a concept, which needs `push`."""
+    elasticity: float = parameter(
+        LEFT_OUT, -10, 10, "Log change in the event rate per unit of source."
+    )
+    push: float = parameter(LEFT_OUT, -2, 2, "Weight with which the source pushes the concept.")
     half: float = parameter(1.0, 1e-9, 1e12, "Value of the source that gives half of the push.")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         wanted, other = ("elasticity", "push") if self.scales_rate else ("push", "elasticity")
         if getattr(self, other):
             raise MarchlandError(f"A link to {self.target!r} takes {wanted}, not {other}.")
+        if getattr(self, wanted) is LEFT_OUT:
+            raise MarchlandError(
+                f"Give the link to {self.target!r} its size, as in {wanted} = 0.5."
+            )
+        object.__setattr__(self, other, 0.0)
+        super().__post_init__()
 
     @property
     def scales_rate(self) -> bool:

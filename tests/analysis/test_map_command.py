@@ -71,3 +71,13 @@ def test_bad_input_gives_a_message_and_changes_nothing(command, ratings, words, 
     assert message in result.stderr
     assert [file.name for file in Path().iterdir()] == ["ratings.csv"]
     assert ratings.read_text(encoding="utf-8") == RATINGS
+
+
+@pytest.mark.parametrize(
+    "words", [("--spread", 0.1), ("--layout", "matrix"), ("--save-as", "map-results/weights.csv")]
+)
+def test_an_option_that_would_come_to_nothing_is_refused(command, words):
+    Path("small.csv").write_text("source,target,weight\na,b,0.5\n", encoding="utf-8")
+    result = command("map", "small.csv", *words)
+    assert result.exit_code == 1
+    assert words[0] in result.stderr

@@ -124,7 +124,7 @@ def test_a_pushed_driver_is_displaced_but_in_fcmpy_gains_an_input():
 
 
 def test_a_single_shot_lasts_only_on_a_driver():
-    changes = {name: WhatIf(start={name: 1}) for name in ("aid", "jobs")}
+    changes = {name: WhatIf(shock={name: 1}) for name in ("aid", "jobs")}
     rule = map_rule(CHAIN, "fcmpy", inference="kosko")
     table = what_ifs(rule, changes, "fcmpy").set_index(["what_if", "concept"])
     assert table.percent["aid", "jobs"] == pytest.approx(100 * (sigmoid(0.8) / sigmoid(0.4) - 1))

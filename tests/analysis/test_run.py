@@ -15,6 +15,8 @@ from scipy import stats
 
 import marchland
 from marchland import MarchlandError, Scenario
+from marchland.analysis.records import file_hash, read_record, results_folder, run_record
+from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.workers import in_order
 from marchland.scenarios.presets.fictional import copy_country
@@ -139,6 +141,70 @@ def test_a_fault_while_writing_leaves_earlier_results_whole(command, tmp_path, m
     assert (tmp_path / "d/effects.csv").read_text(encoding="utf-8") == "earlier"
 
 
+def test_a_folder_holds_one_run_and_the_users_own_files(tmp_path):
+    record = run_record("run", {}, [], 0)
+    with results_folder(tmp_path, record) as folder:
+        for name in ("stale.csv", "edited.csv", "reused.csv"):
+            (folder / name).write_text(name, encoding="utf-8")
+    for name in ("edited.csv", "notes.txt"):
+        (tmp_path / name).write_text("mine", encoding="utf-8")
+    with results_folder(tmp_path, run_record("run", {}, [tmp_path / "reused.csv"], 0)) as folder:
+        (folder / "new.csv").write_text("new", encoding="utf-8")
+    left = sorted(file.name for file in tmp_path.iterdir())
+    assert left == ["edited.csv", "new.csv", "notes.txt", "reused.csv", "run.json"]
+    assert read_record(tmp_path)["outputs"] == {"new.csv": file_hash(tmp_path / "new.csv")}
+
+
+def test_results_replace_neither_another_commands_nor_an_input(tmp_path):
+    scenario = marchland.write_country(tmp_path)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    small = {"run.replicates": 1, "run.outcomes": "events", "interventions": {}}
+    with pytest.raises(MarchlandError, match=r"districts\.geojson, which is an input"):
+        marchland.run(scenario, settings=small, out=tmp_path)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+    with results_folder(tmp_path / "out", run_record("run", {}, [], 0)):
+        pass
+    with pytest.raises(MarchlandError, match="holds the results of 'run'"):
+        marchland.sweep(scenario, out=tmp_path / "out")
+    assert not (tmp_path / "out/points.sqlite").exists()
+
+
+def test_a_result_never_reads_a_later_runs_table(tmp_path):
+    plain = {**SMALL, "interventions": {}}
+    first = marchland.run(Scenario(plain, name="Not a file"), out=tmp_path)
+    second = marchland.run(plain, settings={"run.steps": 1}, out=tmp_path)
+    assert second.results["step"].max() == 1
+    with pytest.raises(MarchlandError, match="has been replaced"):
+        _ = first.results
+
+
+def test_the_finding_names_an_intervention_that_does_nothing():
+    idle = marchland.run(SMALL).finding.partition("No outcome changes at all")[2]
+    assert "nothing" in idle
+    assert "aid" not in idle
+
+
+def test_a_log_axis_has_plain_labels():
+    with panels(Page("", ""), "") as (axes,):
+        axes.semilogy([1, 1000])
+    assert "100" in [label.get_text() for label in axes.get_yticklabels()]
+
+
+@pytest.mark.parametrize("rule", ["event_process", "analog", "national_events"])
+def test_a_peaceful_history_runs(rule, tmp_path):
+    months = pd.period_range("2022-01", "2024-12", freq="M")
+    rows = "".join(f"{district},{month},0,0\n" for district in "ab" for month in months)
+    (tmp_path / "peace.csv").write_text(f"district,month,events,deaths\n{rows}", encoding="utf-8")
+    scenario = {
+        "districts": {"links": [["a", "b"]]},
+        "history": {"files": [tmp_path / "peace.csv"]},
+        "run": {"replicates": 2},
+        "rules": {"violence": {"type": rule}},
+    }
+    assert marchland.run(scenario).results["events"].sum() == 0
+
+
 def test_a_killed_worker_is_reported():
     with pytest.raises(MarchlandError, match="worker process was killed"):
         list(in_order(lambda job: os.kill(os.getpid(), signal.SIGTERM), range(2), workers=2))
@@ -148,7 +214,7 @@ def test_workers_need_no_main_guard_and_take_a_lambda(tmp_path):
     script = f"""
 import marchland
 marchland.register("own", marchland.district_rule(luck=0.0)(lambda d, neighbors: d.random()))
-scenario = marchland.Scenario({{**{SMALL!r}, "rules": {{"r": {{"type": "own"}}}}, "interventions": {{}}}})
+scenario = {{**{SMALL!r}, "rules": {{"r": {{"type": "own"}}}}, "interventions": {{}}}}
 results = marchland.run(scenario, workers=2, settings={{"run.replicates": 600}}).results
 print(results.query("step > 0")["luck"].nunique())
 """

@@ -1,18 +1,20 @@
 import pickle
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+import marchland
 from marchland import Field, MarchlandError, Rule
 from marchland.analysis.sweeps.function import OutcomeFunction
 from marchland.analysis.sweeps.run import run
-from marchland.analysis.sweeps.sweep import sweep
 from marchland.scenarios import registry
 from marchland.scenarios.scenario import Scenario
 
+sweep = partial(marchland.sweep, workers=1)  # A worker could not import this file's rule.
 X, Y, Z = (f"rules.known.{name}" for name in "xyz")
 FUNCTIONS = {
     "ishigami": lambda x, y, z: np.sin(x) + 7 * np.sin(y) ** 2 + 0.1 * z**4 * np.sin(x),
@@ -100,7 +102,7 @@ def test_each_point_equals_a_run_with_its_settings():
 def test_sobol_indices_match_the_ishigami_function():
     ranges = {key: {"range": [-np.pi, np.pi]} for key in (X, Y, Z)}
 
-    result = sweep(known({"design": "sobol", "samples": 1024, **ranges}, "ishigami"), workers=1)
+    result = sweep(known({"design": "sobol", "samples": 1024, **ranges}, "ishigami"))
 
     # The closed forms for a = 7 and b = 0.1.
     first, second = 0.5 * (1 + 0.1 * np.pi**4 / 5) ** 2, 49 / 8
@@ -265,3 +267,13 @@ def test_the_outcome_function_pickles_and_agrees_with_a_run():
     assert outcomes["jobs.unrest.difference"] == effect["difference"]
     assert function(seed=3, **{"rules.society.gain": 0.8}) == outcomes
     assert function({"rules.society.gain": 0.8}, seed=4) != outcomes
+
+
+def test_a_concept_with_a_period_can_be_swept_from_the_command_line():
+    scenario = {
+        "districts": {"ids": ["a"]},
+        "run": {"steps": 1, "replicates": 1, "outcomes": "calm"},
+        "rules": {"map": {"type": "cognitive_map", "links": [["U.S. aid", "calm", 0.5]]}},
+    }
+    result = sweep(scenario, settings={'sweep.rules.map.weights."U.S. aid".calm': [0, 1]})
+    assert result.points["calm"].tolist() == pytest.approx(np.tanh([0.5, 1]))

@@ -25,6 +25,7 @@ couplings = [{ type = "rate", source = "unrest", target = "unrest", rate = 0.1 }
 target = "Economy"
 push = 0.2
 """
+LINK = {"type": "link", "source": "Economy"}
 
 
 @pytest.fixture
@@ -54,6 +55,21 @@ def path(tmp_path):
         ({"interventions.x.combine": ["x"]}, "interventions.x: .*circle"),
         ({"interventions.x.combine": ["ad"]}, "interventions.x: .*Did you mean 'aid'"),
         ({"tables.start.file": "gone.csv"}, "tables.start.file: There is no file"),
+        ({"rules.socity.gain": 1}, "Did you mean the rule 'society'"),
+        ({"run.record": 0}, "run.record: [^\n]*$"),
+        ({"rules.l": {**LINK, "target": "event_rate"}}, "rules.l: .*elasticity = "),
+        ({"rules.l": {**LINK, "target": "unrest"}}, "rules.l: .*push = "),
+        ({"rules.l": {**LINK, "target": "un: rest", "push": 1}}, "'un: rest'.*mean 'unrest'"),
+        ({"rules.society.couplings.0.rate": None}, "couplings.0.rate: This key is required"),
+        ({"rules.society.weights.unrest.unrest": 0.2}, "no link from 'unrest' to 'unrest'"),
+        ({"rules.society.transpose": True}, "goes with a map file"),
+        ({"rules.society.initial.unrest.uniform": [0, 100]}, "initial.unrest: .*percentage"),
+        ({"rules.society.initial.unrest.normal": [70, 4]}, "initial.unrest: .*percentage"),
+        ({"rules.society.initial.Economy.areas": [{"district": "z", "start": 0}]}, "district 'z'"),
+        ({"interventions.aid.target": "income", "run.outcomes": "unrest"}, "No rule reads"),
+        ({"interventions.aid.weight": 3}, "not with a target"),
+        ({"interventions.x.add": [["a", "a"]]}, "linked to itself"),
+        ({"run.origin": "2024-12", "interventions.aid.end": 2025}, '"2025-01"'),
         ({"format_version": 2}, "Upgrade marchland"),
     ],
 )
@@ -113,6 +129,28 @@ def test_changed_settings_reuse_fits_and_survive_pickling():
     assert changed.setup.rules["unrest"].elasticity == 0.5
     earlier = scenario.with_settings({"history.until": "2024-06"})
     assert earlier.setup.rules["violence"] is not scenario.setup.rules["violence"]
+
+
+def test_a_loaded_scenario_notices_that_its_data_have_changed(path):
+    scenario = load_scenario(path)
+    assert load_scenario(scenario) is scenario
+    (path.parent / "start.csv").write_text("district,income\na,500\nb,10\nc,10\n", encoding="utf-8")
+    for again in (load_scenario(scenario), scenario.with_settings({"run.steps": 2})):
+        assert again.engine().state["Economy"].ravel().tolist() == [1, 0, 0]
+
+
+def test_a_rule_that_is_registered_again_replaces_the_first(path):
+    scenario = load_scenario(path)
+    for value in (1, 2):
+        marchland.register("level", marchland.district_rule(level=value)(lambda d, n: d.level))
+        scenario = scenario.with_settings({"rules.level.type": "level"})
+        assert scenario.engine().state["level"][0] == value
+
+
+def test_resolved_settings_state_a_couplings_defaults(path):
+    coupling = {"type": "threshold_impact", "source": "unrest", "target": "unrest"}
+    resolved = load_scenario(path, {"rules.society.couplings": coupling}).resolved()
+    assert resolved["rules"]["society"]["couplings"][0]["impact"] == 0.05
 
 
 def test_a_map_settles_first_only_when_it_drives_the_event_rate():

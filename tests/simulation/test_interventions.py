@@ -94,6 +94,19 @@ def test_links_are_cut_and_added_only_while_it_lasts():
     assert course("nearby", change)[1:4].tolist() == [[10, 101, 10], [100, 100, 11], [10, 101, 10]]
 
 
+def test_a_parameter_written_as_a_whole_number_is_not_rounded():
+    slower = Intervention(target="growth.speed", scale=0.5)
+    engine = Engine(WORLD, [Growth(speed=1)], inputs={"aid": [0, 0, 0]}, interventions=[slower])
+    engine.step()
+    assert engine.state["Economy"][0] == 0.5
+
+
+def test_one_name_is_not_taken_letter_by_letter():
+    world = World.from_edges([(1, 2), (2, 12)])
+    for name in ("12", 12, [12]):
+        assert Place(districts=name).named(world).ravel().tolist() == [False, False, True]
+
+
 def test_isolating_a_province_keeps_its_inner_links():
     cordon = Intervention(isolate=True, where=Place(provinces=["North"]))
     assert course("nearby", cordon)[1].tolist() == [10, 1, 0]

@@ -80,7 +80,7 @@ def command(
     study = study_map(
         file,
         settings={**{key: value for key, value in named.items() if value}, **settings},
-        what_ifs=alone_and_together(push=push, hold=hold, start=shock),
+        what_ifs=alone_and_together(push=push, hold=hold, shock=shock),
         seed=seed or 0,
         out=out,
         **keys,

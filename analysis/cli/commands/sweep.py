@@ -9,7 +9,7 @@ from marchland.analysis.cli import options
 
 
 @click.command()
-@click.argument("scenario", type=options.INPUT)
+@click.argument("scenario", type=options.INPUT, default="scenario.toml")
 @options.out("sweep-results")
 @options.seed
 @options.workers

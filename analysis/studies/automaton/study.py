@@ -9,11 +9,11 @@ import pandas as pd
 
 from marchland.analysis.forecast.scores import crps
 from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import run_record, write_json, write_parquet
+from marchland.analysis.records import results_folder, run_record, write_parquet
 from marchland.analysis.studies.automaton.scoring import baselines, measures
 from marchland.analysis.studies.automaton.trial import Trial
 from marchland.analysis.studies.subjects import rule_of
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.inputs import table_series
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array
@@ -133,12 +133,11 @@ def study_automaton(
     if out is not None:
         asked = {"holdout": holdout, "group": group, "scale": scale, "placebos": placebos}
         record = run_record("study_automaton", asked | scenario.resolved(), scenario.files, seed)
-        with staged(out) as folder:
+        with results_folder(out, record) as folder:
             for name in ("scores", "weights", "what_if", "placebos"):
                 write_csv(getattr(study, name), folder / f"{name}.csv")
             write_parquet(study.forecasts, folder / "forecasts.parquet")
             study.report().write(folder / "report.html")
-            write_json(record, folder / "run.json")
     return study
 
 

@@ -159,14 +159,14 @@ class WhatIf:
         The value of that input.
     hold
         Values at which concepts are fixed: Mental Modeler's scenario.
-    start
+    shock
         Other starting values: FCMpy's single shot.
     """
 
     push: Mapping[str, float] = field(default_factory=dict)
     effectiveness: float = 1.0
     hold: Mapping[str, float] = field(default_factory=dict)
-    start: Mapping[str, float] = field(default_factory=dict)
+    shock: Mapping[str, float] = field(default_factory=dict)
 
     def run(self, baseline: MapRun, preset: str = "paper", seed: int = 0) -> MapRun:
         """Run the changed map by a tool's own procedure.
@@ -176,11 +176,11 @@ class WhatIf:
         """
         rule, push = baseline.rule, self.push
         self._check(rule)
-        initial = {**rule.initial, **self.start}
+        initial = {**rule.initial, **self.shock}
         if preset == "fcmpy" and push:
             names = rule.map.concepts
             extra = f"intervention{' ' * (1 + max(map(len, names)))}"
-            initial = {**dict(zip(names, baseline.values, strict=True)), **self.start}
+            initial = {**dict(zip(names, baseline.values, strict=True)), **self.shock}
             initial[extra] = self.effectiveness
             links = [*rule.map.links(), *((extra, *pushed) for pushed in push.items() if pushed[1])]
             rule, push = replace(rule, map=ConceptMap.from_links(links, (*names, extra))), {}
@@ -196,7 +196,7 @@ class WhatIf:
     def _check(self, rule: CognitiveMap) -> None:
         if not 0 <= self.effectiveness <= 1:
             raise MarchlandError(f"effectiveness lies between 0 and 1, not {self.effectiveness}.")
-        for action in ("push", "hold", "start"):
+        for action in ("push", "hold", "shock"):
             low = -1 if action == "push" else rule.bounds[0]
             for name, value in getattr(self, action).items():
                 rule.map.number(name)
@@ -208,7 +208,7 @@ class WhatIf:
 
 
 def alone_and_together(**actions: Sequence[tuple[str, float]]) -> dict[str, WhatIf]:
-    """A what-if for each ``push``, ``hold`` or ``start`` of a concept, and one for them all.
+    """A what-if for each ``push``, ``hold`` or ``shock`` of a concept, and one for them all.
 
     Two values for one action on one concept are alternatives, so then nothing is combined.
     """

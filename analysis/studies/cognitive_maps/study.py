@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.records import run_record, write_json
+from marchland.analysis.records import results_folder, run_record
 from marchland.analysis.studies.cognitive_maps.posterior import SPREAD, MapFit
 from marchland.analysis.studies.cognitive_maps.running import (
     ONE_PLACE,
@@ -19,7 +19,7 @@ from marchland.analysis.studies.cognitive_maps.running import (
 from marchland.analysis.studies.cognitive_maps.running import what_ifs as compare
 from marchland.analysis.studies.cognitive_maps.structure import Structure, structure
 from marchland.scenarios.document import with_changes
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.geography import Districts
 from marchland.scenarios.readers.maps.mental_modeler import LAYOUT as MENTAL_MODELER
 from marchland.scenarios.readers.maps.read import MapFile
@@ -127,6 +127,8 @@ def study_map(
     save_as, layout
         Where to save the map, fitted if it was; see :func:`write_map`.
     """
+    if (spread is not None and fit is None) or (layout is not None and save_as is None):
+        raise MarchlandError("--spread goes with --fit, and --layout with --save-as.")
     inputs = [path, *([] if fit is None or isinstance(fit, pd.DataFrame) else [fit])]
     _check_overwrites(inputs, save_as, out)
     keys = _section(path, settings or {})
@@ -192,14 +194,13 @@ def _section(path: PathLike, settings: Mapping[str, Any]) -> CognitiveMapSetting
 def _check_overwrites(
     inputs: list[PathLike], save_as: PathLike | None, out: PathLike | None
 ) -> None:
-    written = [
-        *filter(None, [save_as]),
-        *(Path(out, f"{name}.csv") for name in TABLES if out is not None),
-    ]
-    for path in {Path(each).resolve() for each in inputs} & {Path(e).resolve() for e in written}:
+    read = {Path(each).resolve() for each in inputs}
+    results = {Path(out, f"{name}.csv").resolve() for name in TABLES if out is not None}
+    saved = set() if save_as is None else {Path(save_as).resolve()}
+    for path in (read & (results | saved)) | (results & saved):
         raise MarchlandError(
-            f"The results would replace {path.name}, which is an input. Give --out or "
-            "--save-as another place."
+            f"The results would replace {path.name}, which is an input or the saved map. "
+            "Give --out or --save-as another place."
         )
 
 
@@ -234,8 +235,7 @@ def _write(study: MapStudy, record: dict[str, Any], out: Path) -> None:
     }
     if study.fit is not None:
         tables |= {"fit.csv": study.fit.links, "fitted_map.csv": edge_list(study.fit.map)}
-    with staged(out) as folder:
+    with results_folder(out, record) as folder:
         for name, table in tables.items():
             write_csv(table, folder / name)
         map_report(study).write(folder / "report.html")
-        write_json(record, folder / "run.json")

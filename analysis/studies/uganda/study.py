@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from marchland.analysis.records import run_record, write_json
+from marchland.analysis.records import results_folder, run_record
 from marchland.analysis.studies.subjects import rule_of
 from marchland.analysis.studies.uganda.checks import AXES, SamplerCheck, model_table
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
@@ -69,8 +69,7 @@ def study_space_time(
     ``out`` is a folder for ``report.html``, the tables and ``run.json``. Without it, nothing is
     written.
     """
-    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
-    scenario = load_scenario(scenario, changes)
+    scenario = load_scenario(scenario, settings, seed)
     rule, seed = rule_of(scenario, NationalEvents, "national_events"), scenario.setup.seed
     density = rule.learned.density
     if density is None or rule.learned.counts.peaceful:
@@ -93,9 +92,8 @@ def study_space_time(
     )
     if out is not None:
         record = run_record("study_space_time", scenario.resolved(), scenario.files, seed)
-        with staged(out) as folder:
+        with results_folder(out, record) as folder:
             for name in ("models", "sampler", "places"):
                 write_csv(getattr(study, name), folder / f"{name}.csv")
             study.report().write(folder / "report.html")
-            write_json(record, folder / "run.json")
     return study

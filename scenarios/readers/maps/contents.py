@@ -86,7 +86,10 @@ class Contents:
             name = tidy(re.sub(r"^'(?=[-+=@])|\0", "", text))
             self._spellings[text] = self._names.setdefault(same_name(name), name)
             if len(self._names) > MAX_CONCEPTS:
-                raise MarchlandError(f"A map has at most {MAX_CONCEPTS:,} concepts.")
+                raise MarchlandError(
+                    f"A map has at most {MAX_CONCEPTS:,} concepts, and this file would give more. "
+                    "Check that it is a map, with the columns source, target and weight."
+                )
         if expert not in self.experts:
             self.experts[expert] = Expert()
         self.experts[expert].concepts.add(self._spellings[text])
