@@ -108,7 +108,7 @@ def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:
     else:
         events, districts, _ = read_placed(paths, source, **keys)
     events.coverage.check_declared(events.countries)
-    frame, receipt = events.frame, events.receipt
+    frame, receipt = events.readable().frame, events.receipt
     types, countries = (_totals(frame, name) for name in ("type", "country"))
     facts = receipt.facts() | {
         "Columns": ", ".join(

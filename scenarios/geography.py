@@ -156,15 +156,12 @@ class DistrictSettings(Settings):
         written = table[columns["name"]] if "name" in columns else ids
         names = [name or code for name, code in zip(written, ids, strict=True)]
         provinces = names if level == "province" else None
-        centers = shapely.centroid(shapes)
-        astray = ~shapely.intersects(shapes, centers)
-        centers[astray] = shapely.point_on_surface(shapes[astray])
         world = World.from_edges(
             [],
             ids=ids,
             names=names,
             provinces=table[columns["province"]] if "province" in columns else provinces,
-            centers=shapely.get_coordinates(centers)[:, ::-1],
+            centers=centers_of(shapes),
         )
         marks = list(map(fold, table.columns))
         credits = (
@@ -224,6 +221,14 @@ class DistrictSettings(Settings):
             world=world.relinked(cut=world.pairs(self.cut), add=world.pairs(self.add)),
             linking=f"{districts.linking}; {len(self.add)} added and {len(self.cut)} cut by hand",
         )
+
+
+def centers_of(shapes: Array) -> Array:
+    """Each centroid's latitude and longitude, or an inner point's if it falls outside."""
+    centers = shapely.centroid(shapes)
+    astray = ~shapely.intersects(shapes, centers)
+    centers[astray] = shapely.point_on_surface(shapes[astray])
+    return shapely.get_coordinates(centers)[:, ::-1]
 
 
 def _provinces(features: Features, columns: Mapping[str, str]) -> Features:

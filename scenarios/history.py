@@ -41,7 +41,8 @@ class HistorySettings(PlacementSettings, EventSettings):
 
     def load(self, districts: Districts) -> History:
         """Read the files and count their rows by period and district."""
-        return self.count(self.place(self.read(self.files), districts), districts)
+        events = self.read(self.files, _place_columns(districts))
+        return self.count(self.place(events, districts), districts)
 
     def count(self, events: Events, districts: Districts, *, by_type: bool = False) -> History:
         """Count events that :meth:`place` has given their districts."""
@@ -77,12 +78,20 @@ def read_placed(
     """Read events and districts, and give each row its district. See :func:`read_history`."""
     own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
     settings = validated(HistorySettings, keys)
-    rows = settings.read(events)
-    if not isinstance(districts, Districts):
-        source, districts = districts, read_districts(districts, **own)
-        if needs_provinces(rows) and districts.level != "province" and "level" not in own:
-            districts = read_districts(source, **own, level="province")
-    return settings.place(rows, districts), districts, settings
+    found = districts if isinstance(districts, Districts) else read_districts(districts, **own)
+    rows = settings.read(events, _place_columns(found))
+    unsettled = found is not districts and found.level != "province" and "level" not in own
+    if unsettled and needs_provinces(rows):
+        found = read_districts(districts, **own, level="province")
+    return settings.place(rows, found), found, settings
+
+
+def _place_columns(districts: Districts) -> dict[str, str]:
+    """The boundary file's own names for its columns, under the roles that they have in events."""
+    roles = {"id": "district_code", "name": "district", "province": "province"}
+    if districts.level == "province":
+        roles = {"id": "province_code", "name": "province"}
+    return {role: districts.columns[key] for key, role in roles.items() if key in districts.columns}
 
 
 def read_history(

@@ -41,6 +41,12 @@ def bare(name: str) -> str:
     return fold(_UNIT_WORD.sub("", name))
 
 
+def _keys(code: str, name: str) -> list[tuple[int, str]]:
+    """Ever looser spellings of an id and a name. Spreadsheets drop an id's leading zeros."""
+    number = code.lstrip("0") if code.isdigit() else ""
+    return list(enumerate((code.casefold(), name, fold(name), bare(name), number)))
+
+
 class Gazetteer:
     """Finds the one district that a label means. A label that fits several finds none.
 
@@ -56,7 +62,7 @@ class Gazetteer:
         self.provinces = set(map(bare, set(world.provinces or ())))
         self.known: dict[tuple[int, str], list[int]] = defaultdict(list)
         for number, (code, name) in enumerate(zip(world.ids, world.names, strict=True)):
-            for key in enumerate((code.casefold(), name, fold(name), bare(name))):
+            for key in _keys(code, name):
                 self.known[key].append(number)
 
     def candidates(self, label: str, province: str = "") -> list[int]:
@@ -69,7 +75,7 @@ class Gazetteer:
         for key in filter(None, (fold(f"{province}/{label}"), fold(label))):
             if key in self.match:
                 return [self.match[key]]
-        keys = enumerate((label.casefold(), label, fold(label), bare(label)))
+        keys = _keys(label, label)
         found = next((self.known[key] for key in keys if key[1] and key in self.known), [])
         if province and self.world.provinces is not None:
             inside = [at for at in found if bare(self.world.provinces[at]) == bare(province)]

@@ -99,7 +99,8 @@ def _split_weeks(day: Array, position: Array, kind: Array, counts: Array) -> tup
     piece's row, a day in its month, and its events and deaths, shape (2, pieces).
     """
     row = np.lexsort((counts[1], counts[0], kind, day, position))
-    start, (events, deaths) = day[row], counts[:, row]
+    start, (known, deaths) = day[row], counts[:, row]
+    events = np.nan_to_num(known)
     month = (start + 6 * DAY).astype("datetime64[M]").astype("datetime64[D]")
     later_days = np.where(month > start, (start + 7 * DAY - month).astype(int), 0)
     after = np.cumsum(events * later_days)
@@ -108,4 +109,5 @@ def _split_weeks(day: Array, position: Array, kind: Array, counts: Array) -> tup
     moved = np.round((after - origin) / 7) - np.round((before - origin) / 7)
     moved_deaths = np.where(moved > 0, np.round(deaths * moved / np.maximum(events, 1)), 0)
     pieces = np.hstack([[events - moved, deaths - moved_deaths], [moved, moved_deaths]])
+    pieces[:, np.tile(np.isnan(known), 2)] = np.nan
     return np.tile(row, 2), np.concatenate([start, start + 6 * DAY]), pieces

@@ -14,6 +14,10 @@ SetAside = Mapping[str, Mapping[str, Array]]
 SINGLE_EVENTS = "single events"
 SHOWN_RUNS = 5
 JSON_ROWS = 1000
+_PLAIN = """
+    rows_read rows_kept set_aside events deaths first_date last_date vague_share provider content
+    selection files notes
+"""
 CREDITS = {
     "ucdp": (
         "UCDP Georeferenced Event Dataset (Sundberg and Melander 2013), ucdp.uu.se",
@@ -136,17 +140,8 @@ class Receipt:
     def as_dict(self) -> dict[str, Any]:
         """The receipt as plain values, with the first thousand row numbers of each reason."""
         credit, terms = CREDITS[self.provider]
-        same: tuple[str, ...] = (
-            "rows_read",
-            "rows_kept",
-            "set_aside",
-            "events",
-            "deaths",
-            "first_date",
-        )
-        same += ("last_date", "vague_share", "provider", "content", "selection", "files", "notes")
         return {
-            **{name: getattr(self, name) for name in same},
+            **{name: getattr(self, name) for name in _PLAIN.split()},
             "first_complete_month": str(self.months[0]) if len(self.months) else None,
             "last_complete_month": str(self.months[-1]) if len(self.months) else None,
             "missing_months": list(map(str, self.missing_months)),

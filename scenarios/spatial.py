@@ -71,6 +71,14 @@ def nearest(districts: Districts, latitude: Array, longitude: Array, within_km: 
     return np.append(order, NOT_FOUND)[rank][spot]
 
 
+def locate(districts: Districts, latitude: Array, longitude: Array, within_km: float) -> Array:
+    """The district that holds each point, or else the :func:`nearest`. NaN finds none."""
+    found = containing(districts, latitude, longitude)
+    stray = (found == NOT_FOUND) & ~np.isnan(latitude + longitude)
+    found[stray] = nearest(districts, latitude[stray], longitude[stray], within_km)
+    return found
+
+
 def _precedence(districts: Districts) -> Array:
     """An order of the districts that does not depend on their order in the file."""
     world, shapes = districts.world, districts.shapes

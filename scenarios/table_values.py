@@ -96,9 +96,8 @@ class Table:
             values = self._between(rows, np.array(edges, dtype="datetime64[D]"))[0]
         else:
             values = np.bincount(rows["position"], rows["value"], len(self.world)).astype(float)
-            values[
-                (np.bincount(rows["position"], minlength=len(values)) == 0) & (not self.flow)
-            ] = np.nan
+            if not self.flow:
+                values[~np.isin(np.arange(len(values)), rows["position"])] = np.nan
         values = self._filled(values)
         if complete and np.isnan(values).any():
             raise self._incomplete(column, rows, np.flatnonzero(np.isnan(values)))

@@ -9,23 +9,22 @@ import pandas as pd
 from marchland.scenarios import spatial
 from marchland.scenarios.coverage import month_end
 from marchland.scenarios.geography import Districts
-from marchland.scenarios.names import NOT_FOUND, Gazetteer, fold, tidy
+from marchland.scenarios.joining import KEYS, join
+from marchland.scenarios.names import NOT_FOUND, fold, tidy
 from marchland.scenarios.placement import UNMATCHED, PlacementSettings
 from marchland.scenarios.readers import aiddata
-from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
 from marchland.scenarios.readers.header import Wanted
-from marchland.scenarios.readers.labels import one_spelling, per_label
+from marchland.scenarios.readers.labels import one_spelling
 from marchland.scenarios.readers.numbers import place_of
 from marchland.scenarios.readers.table import column, find_column, read_table, read_tables
-from marchland.scenarios.receipt import counted
+from marchland.scenarios.receipt import counted, listed
 from marchland.scenarios.settings import InputFile, validated
 from marchland.scenarios.table_values import Table
 from marchland.simulation.arrays import Array
 from marchland.simulation.clock import DAY, YEAR
 from marchland.simulation.errors import MarchlandError
 
-_IDS = (*ALIASES["district_code"], "id", *ALIASES["district"], "name", *ALIASES["location"])
 _DATES = (r"(.*[\W_])?date", r"(.*[\W_])?month", "week", "period", "year")
 _NUMBER = r"[^A-Za-z0-9]*\d[^A-Za-z]*([eE][-+]?\d+)?"
 _AMOUNTS = r"\w*(amount|usd|commitment|disbursement|spending|budget|projects)\w*|aid"
@@ -61,7 +60,7 @@ class TableSettings(PlacementSettings):
         source = self.file if frame is None else frame
         if source is None:
             raise MarchlandError("A table needs the key file.")
-        expect = [*_IDS, *filter(None, (self.id, self.date, districts.columns.get("id")))]
+        expect = [*KEYS, *filter(None, (self.id, self.date, districts.columns.get("id")))]
         tables = read_tables(source, Wanted({*map(fold, expect), "projectid"}))
         if (release := aiddata.find_release(tables)) is not None and self.id is None:
             return self._aid(release, districts)
@@ -71,8 +70,15 @@ class TableSettings(PlacementSettings):
         return self._joined(table, districts)
 
     def _joined(self, table: pd.DataFrame, districts: Districts) -> Table:
-        position, key, notes = self._positions(table, districts)
+        joined = join(table, districts, self.id, self.province, self.match)
+        position, key, missed = joined.position, joined.key, ", ".join(joined.missed)
+        note = f"No district found for {missed}. Pair names and ids with the key match."
         found = position != NOT_FOUND
+        if not found.any():
+            raise MarchlandError(
+                f"{table.attrs['source']}, column {key!r} names none of the districts, whose ids "
+                f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
+            )
         aside = {UNMATCHED: {table.attrs["source"]: table.index[~found].to_numpy()}}
         table = table[found]
         rows, used = self._dated(table)
@@ -92,40 +98,8 @@ class TableSettings(PlacementSettings):
             flow=flow,
             fill=self.fill,
             set_aside={} if found.all() else aside,
-            notes=tuple(notes),
+            notes=(note,) if missed else (),
         )
-
-    def _positions(self, table: pd.DataFrame, districts: Districts) -> tuple[Array, str, list[str]]:
-        """Each row's district, the column that named it, and a note on the names not found."""
-        gazetteer = Gazetteer(districts.world, self.match)
-        above = find_column(table, districts.columns.get("province", ""), *ALIASES["province"])
-        above = column(table, self.province).name if self.province else above
-        known = {find_column(table, name) for name in (*districts.columns.values(), *_IDS)}
-        # A column of counts can pass for numbered districts, so only text is tried unasked.
-        texts = [name for name in table if table[name].str.contains(r"^\D", regex=True).all()]
-        tried = [name for name in table if name in known or name in texts] or [table.columns[0]]
-
-        def joined(name: str) -> Array:
-            province = table[above] if above and above != name else np.full(len(table), "")
-            return per_label(gazetteer.find, table[name], province)
-
-        found = {
-            name: joined(name) for name in ([column(table, self.id).name] if self.id else tried)
-        }
-        key = max(found, key=lambda name: (len({*found[name]} - {NOT_FOUND}), name in known))
-        lost = table[found[key] == NOT_FOUND]
-        within = lost[above] if above and above != key else {}
-        labels = [
-            f"{gazetteer.why_not(label, within.get(row, ''))} in row {row}"
-            for row, label in lost[key].drop_duplicates().head(10).items()
-        ]
-        note = f"No district found for {', '.join(labels)}. Pair names and ids with the key match."
-        if len(lost) == len(table):
-            raise MarchlandError(
-                f"{table.attrs['source']}, column {key!r} names none of the districts, whose ids "
-                f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
-            )
-        return found[key], key, [note] * bool(labels)
 
     def _dated(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         """The first and last day that each row speaks of, if dated, and the columns that say so."""
@@ -146,21 +120,16 @@ class TableSettings(PlacementSettings):
             last = first + 6 * DAY
         elif np.all(first == first.astype("datetime64[M]")):
             last = month_end(first)
-        return pd.DataFrame({"first": first, "last": last}, index=table.index), [
-            *{name, year or name}
-        ]
+        days = pd.DataFrame({"first": first, "last": last}, index=table.index)
+        return days, [name, year or name]
 
     def _aid(self, release: pd.DataFrame, districts: Districts) -> Table:
         rows, name = aiddata.aid_rows(release, self.date_order), release.attrs["source"]
         if districts.world.centers is None:
             raise MarchlandError(f"{name} gives coordinates, so it needs districts from a map.")
         latitude, longitude = rows["latitude"].to_numpy(), rows["longitude"].to_numpy()
-        position, reach = (
-            spatial.containing(districts, latitude, longitude),
-            self.reach_km(districts),
-        )
-        stray = (position == NOT_FOUND) & ~np.isnan(latitude + longitude)
-        position[stray] = spatial.nearest(districts, latitude[stray], longitude[stray], reach)
+        reach = self.reach_km(districts)
+        position = spatial.locate(districts, latitude, longitude, reach)
         reasons = {
             "located only to a province or country": self.too_vague(rows["precision"], districts),
             "no coordinates": np.isnan(latitude + longitude),
@@ -197,6 +166,33 @@ class TableSettings(PlacementSettings):
             set_aside=aside,
             notes=(*notes, f"Credit: {aiddata.CREDIT}."),
         )
+
+
+def read_population(
+    source: Any, districts: Districts, name: str | None = None, before: np.datetime64 | None = None
+) -> Array:
+    """People by district, and NaN where the table gives none.
+
+    Parameters
+    ----------
+    name
+        The column. By default ``population``, or else the only one whose name is like that.
+    before
+        In a dated table, use the latest figures before this day.
+    """
+    table = read_district_table(source, districts)
+    alike = [each for each in table.cells if re.search("pop|people|inhabitants", fold(each))]
+    if name is None and len(alike) != 1 and "population" not in map(fold, alike):
+        raise MarchlandError(
+            f"Which column of {table.source} holds the population? Name one with "
+            f"--population-column: {listed(alike or list(table.cells), 20)}."
+        )
+    name = name or (alike[0] if len(alike) == 1 else "population")
+    people = table.values(name, before=before, complete=False)
+    if (people < 0).any():
+        district = districts.world.names[int((people < 0).argmax())]
+        raise MarchlandError(f"{table.source}: the {name} of {district!r} is negative. Correct it.")
+    return people
 
 
 def read_district_table(source: Any, districts: Districts, **keys: Any) -> Table:

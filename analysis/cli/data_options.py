@@ -62,8 +62,6 @@ _DISTRICTS: dict[str, tuple[str, str, dict[str, Any]]] = {
         {"metavar": "NAME=ID", **_PAIRS},
     ),
 }
-#: The keys that mean something only together with districts.
-DISTRICT_KEYS = tuple(_DISTRICTS)
 
 events = click.argument("events", nargs=-1, required=True, type=INPUT)
 

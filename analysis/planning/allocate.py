@@ -18,10 +18,10 @@ from marchland.analysis.planning.allocation_report import (
 )
 from marchland.analysis.planning.spending import SEARCH_STEPS, Spending
 from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import run_record, write_json
+from marchland.analysis.records import results_folder, run_record
 from marchland.analysis.sweeps.effects import paired_effect
 from marchland.analysis.sweeps.run import MAX_DISTRICT_STEPS
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.scenarios.settings import Settings, validated
 from marchland.simulation.arrays import Array
@@ -81,7 +81,8 @@ def allocate(
 ) -> Allocation:
     """Spread an intervention over districts so as to lower an outcome most.
 
-    The scenario's replicates choose the doses, and as many fresh ones test them.
+    The scenario's replicates choose the doses, and as many fresh ones test them. If a simple rule
+    does better in that test, it becomes the plan.
 
     Parameters
     ----------
@@ -96,19 +97,7 @@ def allocate(
     scenario = load_scenario(scenario, changes)
     name = asked.intervention or next(iter(scenario.settings.interventions), "")
     spending = _spending(scenario, name, asked)
-    count, nothing = scenario.settings.run.replicates, np.zeros(len(spending.costs))
-    with progress_bar("Allocating", SEARCH_STEPS + 1, progress) as advance:
-        guide, choosing = _guide(scenario, spending)
-        proposals = guide.search(choosing, workers, advance)
-        usual = spending.measure(nothing[None], range(count), workers)[1][0]
-        rivals = {EVEN: spending.even(), WORST_FIRST: spending.in_turn(-spending.sign * usual)}
-        # The search can be misled by effects that travel far, so whole plans have the last word.
-        options = np.array([nothing, *proposals, *rivals.values()])
-        goodness = spending.sign * guide.measure(options, range(count), workers)[0].mean(axis=1)
-        plans = {ALLOCATED: options[goodness.argmax()], **rivals}
-        fresh = range(count, 2 * count)
-        whole, local = spending.measure(np.array([nothing, *plans.values()]), fresh, workers)
-        advance(1)
+    plans, whole, local = _tested(scenario, spending, workers, progress)
     doses = np.array(list(plans.values()))
     lead = paired_effect(whole[1:], np.broadcast_to(whole[1], whole[1:].shape))
     comparison = pd.DataFrame(
@@ -136,13 +125,35 @@ def allocate(
     )
     if out is not None:
         used = scenario.resolved() | {"allocate": asked.model_dump() | {"intervention": name}}
-        with staged(out) as folder:
+        record = run_record("allocate", used, scenario.files, scenario.setup.seed)
+        with results_folder(out, record) as folder:
             write_csv(result.allocation, folder / "allocation.csv")
             write_csv(comparison, folder / "comparison.csv")
             allocation_page(result, scenario, spending, table).write(folder / "report.html")
-            record = run_record("allocate", used, scenario.files, scenario.setup.seed)
-            write_json(record, folder / "run.json")
     return result
+
+
+def _tested(
+    scenario: Scenario, spending: Spending, workers: int | None, progress: bool
+) -> tuple[dict[str, Array], Array, Array]:
+    """The doses of the plan and its rivals, and their :meth:`Spending.measure` after a baseline."""
+    count, nothing = scenario.settings.run.replicates, np.zeros(len(spending.costs))
+    first, fresh, third = (range(n * count, (n + 1) * count) for n in range(3))
+    with progress_bar("Allocating", SEARCH_STEPS + 1, progress) as advance:
+        guide, choosing = _guide(scenario, spending)
+        proposals = guide.search(choosing, workers, advance)
+        usual = spending.measure(nothing[None], first, workers)[1][0]
+        rivals = {EVEN: spending.even(), WORST_FIRST: spending.in_turn(-spending.sign * usual)}
+        # The search can be misled by luck and by effects that travel far, so whole plans are
+        # compared on replicates that it has not seen.
+        options = np.array([nothing, *proposals, *rivals.values()])
+        favorite = options[spending.best(guide.measure(options, third, workers)[0])]
+        options = np.array([nothing, favorite, *rivals.values()])
+        whole, local = spending.measure(options, fresh, workers)
+        advance(1)
+    chosen = spending.best(whole)
+    shown = [0, chosen, 2, 3]
+    return {ALLOCATED: options[chosen], **rivals}, whole[shown], local[shown]
 
 
 def _spending(scenario: Scenario, name: str, asked: AllocationSettings) -> Spending:
@@ -202,7 +213,8 @@ def _costs(scenario: Scenario, column: str | None, allowed: Array) -> Array:
     if column not in fixed:
         raise unknown("table column", column, fixed)
     costs = np.where(allowed, fixed[column].values(column), 1.0)
-    for district in np.flatnonzero(~(costs > 0)):
+    if not (costs > 0).all():
+        district = int((costs > 0).argmin())
         raise MarchlandError(
             f"The {column} of {scenario.setup.world.names[district]!r} is {costs[district]:g}. "
             "Every district that may get a dose needs a cost above zero."

@@ -29,10 +29,10 @@ def allocation_finding(name: str, comparison: pd.DataFrame, sign: int) -> str:
         return f"No way was found to {'raise' if sign > 0 else 'lower'} {outcome} with {name!r}."
     ends = sign * rows[["lead_low", "lead_high"]].drop(ALLOCATED)
     # A single replicate has no interval, and is then never called clear.
-    ahead, behind = ends.index[ends.min(axis=1) > 0], ends.index[ends.max(axis=1) < 0]
+    ahead, same = ends.index[ends.min(axis=1) > 0], ends.index[(ends == 0).all(axis=1)]
     verdict = "It is not clearly better than either."
-    if len(behind):
-        verdict = f"It does worse than {' and '.join(behind)} spending."
+    if len(same):
+        verdict = f"Nothing better than {same[0]} spending was found, so the plan does the same."
     elif len(ahead):
         verdict = (
             f"It is clearly better than {'both' if len(ahead) > 1 else f'{ahead[0]} spending'}."
@@ -67,7 +67,8 @@ def allocation_page(
             "A dose": " and ".join(dose),
             "Budget": f"{number(spending.budget)}, over {np.count_nonzero(spending.most):,} "
             f"eligible districts, with a dose of at most {spending.most.max():g} in each",
-            "Replicates": f"{count:,} to choose, and {count:,} fresh ones for every figure here",
+            "Replicates": f"{2 * count:,} to search, and {count:,} fresh ones for every figure "
+            "here and for the last choice between the search's plan and the simpler rules",
         },
     )
     page.caution("This is a what-if. The intervention's effect is assumed, not measured.")

@@ -36,8 +36,6 @@ class PlanSettings(Settings):
     """The most that a site can hold, unless its own row says."""
     keep: bool = False
     """Keep the current sites open, as part of ``sites``."""
-    seconds: float = Field(10.0, gt=0)
-    """The time allowed to the integer program. The gap is stated either way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +83,9 @@ class Planner:
         hold so much, all districts share the shortage.
         """
         problem = self._problem(candidates, np.isin(candidates, required), self.settings.sites)
-        layout, gap = problem.solve(self.settings.seconds)
+        layout, gap = problem.solve()
         if limited := self._limited(problem, layout, candidates):
-            layout, gap = limited.solve(self.settings.seconds)
+            layout, gap = limited.solve()
         depots = self._stocked(layout, candidates)
         stranded = np.isinf(depots.cost).all(axis=0) & self.futures.draws.any(axis=1)
         stranded |= (np.isinf(depots.cost) & (depots.shares > 0)).any(axis=0) & (self.need > 0)

@@ -1,6 +1,6 @@
 """The futures that a plan must serve: need by district, from a forecast or a run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -9,16 +9,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import shapely
 
 from marchland.analysis.records import read_record
 from marchland.scenarios.files import PathLike
+from marchland.scenarios.geography import Districts, centers_of
+from marchland.scenarios.readers.gdal import open_layer
 from marchland.scenarios.readers.sources import intact
+from marchland.scenarios.readers.table import find_column
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.world import World
 
 Weight = Literal["events", "deaths", "people"]
+#: Gives the people of each district, in place of the districts' own column.
+Population = Callable[[Districts], Array] | None
+#: A folder's file of draws, and the file of districts that goes with it.
+LAYOUTS = {"draws.parquet": "forecast.geojson", "results.parquet": "districts.geojson"}
 PAST_PERIODS = 24
 BATCH_ROWS = 500_000
 
@@ -39,8 +47,7 @@ class Futures:
         The files that were read, and the ``run.json`` of their folder.
     """
 
-    world: World
-    shapes: Array | None
+    districts: Districts
     draws: Array
     past: Array
     periods: list[str]
@@ -48,27 +55,31 @@ class Futures:
     inputs: tuple[Path, ...] = ()
     record: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def world(self) -> World:
+        """The districts' ids, names and centers."""
+        return self.districts.world
 
-def read_futures(folder: PathLike, weight: Weight, population: Any = None) -> Futures:
+
+def read_futures(folder: PathLike, weight: Weight, population: Population = None) -> Futures:
     """Read the folder of ``marchland forecast``, or the baseline of ``marchland run``."""
-    import geopandas as gpd
-    from pyogrio.errors import DataSourceError
-
     folder = Path(folder)
-    record = read_record(folder)
-    command = record.get("command")
+    stamp = folder / "run.json"
+    stamped = stamp.is_file() and b"format_version" in stamp.read_bytes()
+    record = read_record(folder) if stamped else {}  # A folder made by hand has no stamp.
+    command = record.get("command", "forecast" if (folder / "draws.parquet").exists() else "run")
     if command not in ("forecast", "run", "demo"):
         raise MarchlandError(f"{folder} holds a {command}. Give the folder of a forecast or a run.")
-    names = ("draws.parquet", "forecast.geojson")
-    if command != "forecast":
-        names = ("results.parquet", "districts.geojson")
-    paths = [folder / name for name in (*names, "history.parquet")]
-    for path in paths[:2]:
-        if not path.exists():
-            raise MarchlandError(f"{path} is missing. Write it again with marchland {command}.")
-    with intact(str(folder), pa.ArrowException, DataSourceError):
+    name = "draws.parquet" if command == "forecast" else "results.parquet"
+    paths = [folder / each for each in (name, LAYOUTS[name], "history.parquet")]
+    if not (paths[0].exists() and paths[1].exists()):
+        needed = ", or ".join(map(" and ".join, LAYOUTS.items()))
+        raise MarchlandError(
+            f"{folder} needs the files {needed}. Give the folder of a forecast or a run."
+        )
+    with intact(str(folder), pa.ArrowException):
         history = pd.read_parquet(paths[2]) if paths[2].exists() else None
-        districts = gpd.read_file(paths[1])
+        districts, _ = open_layer(paths[1], None)
         draws = _batches(paths[0], _measure(weight))
         futures = futures_from(draws, districts, history, weight, population)
     return replace(futures, inputs=tuple(filter(Path.exists, paths)), record=record)
@@ -76,18 +87,18 @@ def read_futures(folder: PathLike, weight: Weight, population: Any = None) -> Fu
 
 def futures_from(
     draws: Iterable[pd.DataFrame],
-    districts: pd.DataFrame,
+    table: pd.DataFrame,
     history: pd.DataFrame | None,
     weight: Weight,
-    population: Any = None,
+    population: Population = None,
 ) -> Futures:
-    """Sum tables laid out like a forecast's files. ``population(world)`` overrides the column."""
+    """Sum tables laid out like a forecast's files. ``table`` has one row a district."""
     measure = _measure(weight)
-    world = _world(districts)
-    people = None
+    districts = _districts(table)
+    world, people = districts.world, None
     if weight == "people":
-        given = districts.get("population", np.full(len(world), np.nan))
-        people = np.asarray(given if population is None else population(world), dtype=float)
+        given = table.get("population", np.full(len(world), np.nan))
+        people = np.asarray(given if population is None else population(districts), dtype=float)
         if np.isnan(people).any():
             name = world.names[int(np.isnan(people).argmax())]
             raise MarchlandError(
@@ -106,11 +117,8 @@ def futures_from(
     if not totals:
         raise MarchlandError("There are no draws to plan for. Make a forecast first.")
     past, past_periods = _past(history, measure, world, people, len(periods))
-    shapes = np.asarray(districts["geometry"]) if "geometry" in districts else None
-    drawn = shapes is not None and all(s is not None and s.area > 0 for s in shapes)
     return Futures(
-        world=world,
-        shapes=shapes if drawn else None,
+        districts=districts,
         draws=np.column_stack([totals[draw] for draw in sorted(totals)]),
         past=past,
         periods=list(map(str, sorted(periods))),
@@ -129,17 +137,20 @@ def _require(table: pd.DataFrame, what: str, *columns: str) -> None:
         raise MarchlandError(f"{what} lack the column {missing[0]!r}. They need {columns}.")
 
 
-def _world(districts: pd.DataFrame) -> World:
-    _require(districts, "The districts", "district")
-    known = districts.dropna(axis="columns")
-    located = {"latitude", "longitude"} <= set(known)
-    return World.from_edges(
+def _districts(table: pd.DataFrame) -> Districts:
+    key = find_column(table, "district", "district_id", "id") or "district"
+    _require(table, "The districts", key)
+    known = table.dropna(axis="columns")
+    shapes = np.asarray(known["geometry"]) if "geometry" in known else None
+    centers = None if shapes is None else centers_of(shapes)
+    world = World.from_edges(
         [],
-        ids=districts["district"],
-        names=known.get("name", districts["district"]).astype(str),
+        ids=table[key],
+        names=known.get("name", table[key]).astype(str),
         provinces=known["province"].astype(str) if "province" in known else None,
-        centers=known[["latitude", "longitude"]] if located else None,
+        centers=known.get(["latitude", "longitude"], centers),
     )
+    return Districts(world, shapes if shapes is not None and shapely.area(shapes).all() else None)
 
 
 def _batches(path: Path, measure: str) -> Iterator[pd.DataFrame]:
@@ -147,10 +158,9 @@ def _batches(path: Path, measure: str) -> Iterator[pd.DataFrame]:
         columns = file.schema_arrow.names
         if measure not in columns:
             raise MarchlandError(f"{path} has no {measure}. Add it to the run's outcomes.")
-        if "draw" in columns:
-            for batch in file.iter_batches(
-                BATCH_ROWS, columns=["district", "month", "draw", measure]
-            ):
+        if "arm" not in columns:
+            wanted = ["district", "month", "draw", measure]
+            for batch in file.iter_batches(BATCH_ROWS, columns=wanted):
                 yield batch.to_pandas()
             return
         period = "date" if "date" in columns else "step"

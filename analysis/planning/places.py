@@ -1,4 +1,4 @@
-"""The user's own places: candidate and current sites, no-go districts, people and travel times."""
+"""The user's own places: candidate and current sites, no-go districts and travel times."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -7,10 +7,14 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-import shapely
 from scipy.sparse import csgraph, csr_array
 
+from marchland.scenarios import spatial
+from marchland.scenarios.geography import Districts
+from marchland.scenarios.joining import KEYS, join
 from marchland.scenarios.names import NOT_FOUND, Gazetteer, bare, fold
+from marchland.scenarios.readers.columns import ALIASES
+from marchland.scenarios.readers.labels import per_label
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
 from marchland.simulation.arrays import Array
@@ -21,17 +25,16 @@ from marchland.simulation.world import World
 #: A table, or a list of tables and of districts' ids or names.
 Places = Tabular | Sequence[Tabular]
 
-DISTRICT = ("district", "district_id", "id", "pcode", "district_name")
-NAME = ("site", "site_name", "name", "depot")
-LATITUDE, LONGITUDE = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
+NAME = ("site", "site_name", "depot", "warehouse", "name")
+LATITUDE, LONGITUDE = ALIASES["latitude"], ALIASES["longitude"]
 FROM, TO = ("from", "origin", "source"), ("to", "destination", "target")
 TIME = ("hours", "minutes", "km", "time", "travel_time", "duration", "distance")
-KNOWN = (*DISTRICT, *NAME, *LATITUDE, *LONGITUDE, "province", "capacity")
+KNOWN = (*KEYS, *NAME, *LATITUDE, *LONGITUDE, "province", "capacity")
 FARTHEST_KM = 300
 MAX_PAIRS = 100_000_000
 
 
-def listed(places: Places | None) -> list[Tabular]:
+def as_list(places: Places | None) -> list[Tabular]:
     """Each table or name, with the names of existing files turned into paths."""
     single = isinstance(places, str | PathLike | pd.DataFrame)
     items: list = [] if places is None else [places] if single else list(places)  # type: ignore[arg-type]
@@ -52,13 +55,13 @@ def sites_in(world: World, districts: Array) -> pd.DataFrame:
     )
 
 
-def read_sites(places: Places | None, world: World, shapes: Array | None) -> pd.DataFrame:
+def read_sites(places: Places | None, districts: Districts) -> pd.DataFrame:
     """Sites as :func:`sites_in` lays them out. A row names a district, or gives coordinates."""
-    gazetteer = Gazetteer(world)
+    world, gazetteer = districts.world, Gazetteer(districts.world)
     parts = [sites_in(world, np.zeros(0, dtype=int))]
-    for item in listed(places):
+    for item in as_list(places):
         if not isinstance(item, str):
-            parts.append(_from_table(read_table(item, expect=KNOWN), gazetteer, shapes))
+            parts.append(_from_table(read_table(item, expect=KNOWN), districts))
         elif gazetteer.find(item) == NOT_FOUND:
             raise MarchlandError(f"{gazetteer.why_not(item)} is neither a file nor one district.")
         else:
@@ -73,19 +76,6 @@ def in_provinces(world: World, provinces: Sequence[str]) -> Array:
         if bare(name) not in known:
             raise unknown("province", name, world.provinces or ())
     return np.flatnonzero(np.isin(known, [bare(name) for name in provinces]))
-
-
-def read_population(source: Tabular, world: World) -> Array:
-    """People by district, and NaN for a district that the table leaves out."""
-    table = read_table(source, expect=(*KNOWN, "population"))
-    labels = column(table, *DISTRICT, "name")
-    positions = _districts(table, labels, Gazetteer(world))
-    if (repeated := pd.Index(positions).duplicated()).any():
-        row = int(repeated.argmax())
-        raise MarchlandError(f"{place_of(labels, row)} repeats a district. Keep one.")
-    people = np.full(len(world), np.nan)
-    people[positions] = _amounts(column(table, "population", "people", "pop"), "count")
-    return people
 
 
 def straight_lines(sites: pd.DataFrame, world: World) -> Array:
@@ -110,7 +100,7 @@ def read_travel(source: Tabular, sites: pd.DataFrame, world: World) -> tuple[Arr
     # A site that the table names has a node of its own; any other stands in its district.
     own = {fold(name) for name in sites["site"] if not gazetteer.candidates(name)}
     nodes = {name: len(world) + place for place, name in enumerate(sorted(own))}
-    start, end = (_districts(None, column(table, *names), gazetteer, nodes) for names in (FROM, TO))
+    start, end = (_nodes(column(table, *names), gazetteer, nodes) for names in (FROM, TO))
     size = len(world) + len(nodes)
     _check_size(len(sites), size)
     links = pd.Series(_amounts(times, None), [start, end]).dropna().groupby(level=[0, 1]).min()
@@ -135,29 +125,27 @@ def _check_size(sites: int, districts: int) -> None:
         )
 
 
-def _from_table(table: pd.DataFrame, gazetteer: Gazetteer, shapes: Array | None) -> pd.DataFrame:
-    world = gazetteer.world
+def _from_table(table: pd.DataFrame, districts: Districts) -> pd.DataFrame:
+    world = districts.world
     places = np.full((len(table), 2), np.nan)
     if world.centers is not None and find_column(table, *LATITUDE, *LONGITUDE):
         for axis, names in enumerate((LATITUDE, LONGITUDE)):
             places[:, axis] = numbers(column(table, *names), kind="degrees")
     located = ~np.isnan(places).any(axis=1)
-    positions = np.zeros(len(table), dtype=int)
+    positions = spatial.locate(districts, places[:, 0], places[:, 1], FARTHEST_KM)
+    if (far := located & (positions == NOT_FOUND)).any():
+        raise MarchlandError(
+            f"{place_of(column(table, *LATITUDE), int(far.argmax()))}: this site lies over "
+            f"{FARTHEST_KM} km from any district. Are latitude and longitude swapped?"
+        )
     if not located.all():
-        rest = table[~located]
-        positions[~located] = _districts(rest, column(rest, *DISTRICT, *NAME), gazetteer)
-    for row in np.flatnonzero(located).tolist():
-        assert world.centers is not None
-        km = haversine_km(*places[row], *world.centers.T)
-        outside = km
-        if shapes is not None:
-            outside = 111 * shapely.distance(shapes, shapely.Point(places[row, ::-1]))
-        if outside.min() > FARTHEST_KM:
+        joined = join(table[~located], districts)
+        if joined.missed:
             raise MarchlandError(
-                f"{place_of(column(table, *LATITUDE), row)}: this site lies {km.min():,.0f} km "
-                "from any district. Check that latitude and longitude are not swapped."
+                f"{table.attrs['source']}, column {joined.key!r}: no one district is "
+                f"{joined.missed[0]}. Give each site a district's id or name, or coordinates."
             )
-        positions[row] = outside.argmin()
+        positions[~located] = joined.position
     sites = sites_in(world, positions)
     sites.loc[located, ["latitude", "longitude"]] = places[located]
     if name := find_column(table, *NAME):
@@ -168,21 +156,14 @@ def _from_table(table: pd.DataFrame, gazetteer: Gazetteer, shapes: Array | None)
     return sites
 
 
-def _districts(
-    table: pd.DataFrame | None,
-    labels: pd.Series,
-    gazetteer: Gazetteer,
-    others: dict[str, int] | None = None,
-) -> Array:
-    within = None if table is None else find_column(table, "province")
-    provinces = [""] * len(labels) if table is None or within is None else table[within]
-    codes, pairs = pd.MultiIndex.from_arrays([labels, provinces]).factorize()
-    found = np.array([(others or {}).get(fold(p[0]), gazetteer.find(*p)) for p in pairs])[codes]
+def _nodes(labels: pd.Series, gazetteer: Gazetteer, sites: dict[str, int]) -> Array:
+    """The node of each named site or district."""
+    found = per_label(lambda label: sites.get(fold(label), gazetteer.find(label)), labels)
     if (found == NOT_FOUND).any():
         row = int((found == NOT_FOUND).argmax())
         raise MarchlandError(
-            f"{place_of(labels, row)}: {gazetteer.why_not(*pairs[codes[row]])} is not one "
-            "district. Correct the name, or use the district's id."
+            f"{place_of(labels, row)}: {gazetteer.why_not(labels.iloc[row])} is not one district "
+            "or site. Correct the name, or use the district's id."
         )
     return found
 

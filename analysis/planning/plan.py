@@ -14,10 +14,11 @@ from marchland.analysis.planning.depots import CURRENT, PLAN, TOP, Planner, Plan
 from marchland.analysis.planning.futures import Futures, futures_from, read_futures
 from marchland.analysis.planning.places import Places
 from marchland.analysis.planning.plan_report import plan_finding, plan_page
-from marchland.analysis.records import run_record, write_json
-from marchland.scenarios.files import PathLike, staged, write_csv
+from marchland.analysis.records import results_folder, run_record
+from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.settings import validated
+from marchland.scenarios.tables import read_population
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 
@@ -55,6 +56,7 @@ def plan(
     districts: pd.DataFrame | None = None,
     history: pd.DataFrame | None = None,
     population: Tabular | None = None,
+    population_column: str | None = None,
     candidates: Places | None = None,
     current: Places | None = None,
     no_go: Places | None = None,
@@ -77,10 +79,12 @@ def plan(
         A table of ``from``, ``to`` and ``hours``, in place of straight lines.
     settings
         The keys of :class:`PlanSettings`: ``weight``, ``per_unit``, ``level``, ``total_stock``,
-        ``capacity``, ``keep`` and ``seconds``.
+        ``capacity`` and ``keep``.
     """
     asked = validated(PlanSettings, {"sites": sites, **settings})
-    people = None if population is None else partial(places.read_population, population)
+    people = None
+    if population is not None:
+        people = partial(read_population, population, name=population_column)
     if not isinstance(forecast, pd.DataFrame):
         if out is not None and Path(out).resolve() == Path(forecast).resolve():
             raise MarchlandError(f"The plan would overwrite {forecast}. Give another --out.")
@@ -91,7 +95,7 @@ def plan(
         futures = futures_from([forecast], districts, history, asked.weight, people)
     world = futures.world
     banned = np.union1d(
-        places.read_sites(no_go, world, futures.shapes)["position"],
+        places.read_sites(no_go, futures.districts)["position"],
         places.in_provinces(world, no_go_provinces),
     )
     table, allowed, in_use = _site_rows(futures, asked, candidates, current, banned)
@@ -115,19 +119,19 @@ def plan(
         finding=plan_finding(depots, scores, unit),
     )
     if out is not None:
-        given = {"candidates": candidates, "current": current, "no_go": no_go}
-        items = {k: places.listed(v) for k, v in (given | {"travel": travel}).items()}
-        items["population"] = places.listed(population)
+        given: dict[str, Any] = {"candidates": candidates, "current": current, "no_go": no_go}
+        given |= {"travel": travel, "population": population}
+        items = {key: places.as_list(value) for key, value in given.items()}
         files = [item for each in items.values() for item in each if isinstance(item, Path)]
-        used = asked.model_dump() | items | {"no_go_provinces": list(no_go_provinces)}
-        record = run_record("plan", used, [*futures.inputs, *files], None)
+        used = asked.model_dump() | items
+        used |= {"no_go_provinces": list(no_go_provinces), "population_column": population_column}
+        record = run_record("plan", used, [*futures.inputs, *files], None) | {"gap": gap}
         page = plan_page(result, planner, options, len(allowed), banned, travel is not None)
-        with staged(out) as folder:
+        with results_folder(out, record) as folder:
             write_csv(result.sites, folder / "sites.csv")
             write_csv(result.assignments, folder / "assignments.csv")
             write_csv(result.scores, folder / "scores.csv")
             page.write(folder / "report.html")
-            write_json(record | {"gap": gap}, folder / "run.json")
     return result
 
 
@@ -140,10 +144,10 @@ def _site_rows(
 ) -> tuple[pd.DataFrame, Array, Array]:
     """Every site once, with the rows that may be chosen and the rows in use now."""
     world = futures.world
-    offered = places.read_sites(candidates, world, futures.shapes)
+    offered = places.read_sites(candidates, futures.districts)
     if not len(offered):
         offered = places.sites_in(world, np.arange(len(world)))
-    in_use = places.read_sites(current, world, futures.shapes)
+    in_use = places.read_sites(current, futures.districts)
     both = pd.concat([in_use, offered], ignore_index=True)
     same = both.groupby(["site", "position", "latitude", "longitude"], sort=False, dropna=False)
     table = same["capacity"].first().reset_index()
@@ -155,8 +159,8 @@ def _site_rows(
                 f"--keep needs --current with at most {asked.sites} sites, not {len(used_rows)}. "
                 "--sites counts the kept ones too."
             )
-        for row in used_rows[barred[used_rows]]:
-            raise MarchlandError(f"{table['site'][row]!r} is both kept and no-go. Choose one.")
+        if len(clash := used_rows[barred[used_rows]]):
+            raise MarchlandError(f"{table['site'][clash[0]]!r} is both kept and no-go. Choose one.")
         offered_rows = np.union1d(used_rows, offered_rows)
     allowed = offered_rows[~barred[offered_rows]]
     if len(allowed) < asked.sites:

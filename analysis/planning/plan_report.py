@@ -176,7 +176,7 @@ def _maps(page: Page, planner: Planner, options: dict[str, Depots], banned: Arra
     from marchland.analysis.reports.maps import DistrictMap
 
     depots = options[PLAN]
-    drawing = DistrictMap(planner.futures.world, planner.futures.shapes)
+    drawing = DistrictMap(planner.futures.world, planner.futures.districts.shapes)
     caption = (
         "Expected need, and the districts that each depot mainly serves. Stars are the depots."
     )

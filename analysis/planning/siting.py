@@ -18,6 +18,7 @@ ROUNDS = 600
 PATIENCE = 15  # Rounds without a better bound before the step is halved.
 SHORTLIST = 10  # The fewest sites handed to milp beyond those of the best plan so far.
 PAIRS = 4000  # Pairs of site and district that milp gets beyond those it surely needs.
+NODES = 200  # Branches that milp may try. A limit of time would make plans depend on the machine.
 TOLERANCE = 1e-7
 
 
@@ -52,7 +53,7 @@ class SitingProblem:
     required: Array
     count: int
 
-    def solve(self, seconds: float = 60.0) -> tuple[Layout, float]:
+    def solve(self) -> tuple[Layout, float]:
         """The best layout found, and the share by which its cost may exceed the optimum."""
         best, floors, prices = self._relax(self._relocated(self.assign(self._spread_out())))
         open_floors = np.where(np.isin(np.arange(len(floors)), best.sites), -np.inf, floors)
@@ -61,7 +62,7 @@ class SitingProblem:
         spare = SHORTLIST * (3 if self.capacity.min() >= 1 else 1)  # Capacities slow the solver.
         listed = min(running, self.count + max(spare, self.count, PAIRS // len(self.need)))
         reach = np.maximum(prices, (self.cost[best.sites] * (best.shares > 0)).max(axis=0))
-        sites, _, bound = self._program(np.sort(ranked[:listed]), reach, seconds)
+        sites, _, bound = self._program(np.sort(ranked[:listed]), reach)
         if len(sites):
             best = min(best, self.assign(sites), key=lambda layout: layout.mean_cost)
         bound = max(floors.min(), min(bound, floors[ranked[listed:]].min(initial=np.inf)))
@@ -73,7 +74,7 @@ class SitingProblem:
         cost = self.cost[sites]
         shares = (np.arange(len(sites))[:, None] == cost.argmin(axis=0)).astype(float)
         if np.any(shares @ self.need > self.capacity[sites] + TOLERANCE):
-            split = self._program(sites, None, np.inf)[1]
+            split = self._program(sites, None)[1]
             shares = np.where(self.need > 0, split, shares)
         return Layout(sites, shares, float((shares * cost).sum(axis=0) @ self.need))
 
@@ -145,9 +146,7 @@ class SitingProblem:
             alive = np.union1d(alive[floors[alive] < best.mean_cost], best.sites)
         return best, floors, kept
 
-    def _program(
-        self, sites: Array, reach: Array | None, seconds: float
-    ) -> tuple[Array, Array, float]:
+    def _program(self, sites: Array, reach: Array | None) -> tuple[Array, Array, float]:
         """Solve for the best of these sites. Gives those chosen, all shares and a lower bound.
 
         To keep the program small, sites well beyond a district's ``reach`` are pooled at the cost
@@ -166,21 +165,16 @@ class SitingProblem:
 
         # The variables are each pair's share, then whether each site is open.
         of_site = sparse.csr_array((np.ones(len(real)), (site[real], real)), (count, len(site)))
-        of_district = sparse.csr_array(
-            (np.ones(len(site)), (district, pairs)), cost.T.shape[:1] + pairs.shape
-        )
-        limited = np.flatnonzero(capacity < 1)
+        of_district = sparse.csr_array((np.ones(len(site)), (district, pairs)))
+        own = sparse.eye_array(len(site), format="csr")[real]
         loads = of_site @ sparse.diags_array(self.need[district])
+        room, limited = sparse.diags_array(capacity, format="csr"), np.flatnonzero(capacity < 1)
         rows = [
-            ([of_district[np.unique(district)], None], 1, 1),
-            (
-                [sparse.eye_array(len(site), format="csr")[real], -of_site.T.tocsr()[real]],
-                -np.inf,
-                0,
-            ),
-            ([loads[limited], -sparse.diags_array(capacity, format="csr")[limited]], -np.inf, 0),
-            ([None, capacity[None]], 1, np.inf),
-            ([None, np.ones((1, count))], self.count, self.count),
+            ([of_district[np.unique(district)], None], 1, 1),  # All need is served,
+            ([own, -of_site.T.tocsr()[real]], -np.inf, 0),  # by open sites only,
+            ([loads[limited], -room[limited]], -np.inf, 0),  # within their capacities.
+            ([None, capacity[None]], 1, np.inf),  # The open sites can hold it all,
+            ([None, np.ones((1, count))], self.count, self.count),  # and there are enough.
         ]
         heights = [next(b for b in blocks if b is not None).shape[0] for blocks, _, _ in rows]
         blocks, low, high = zip(*rows, strict=True)
@@ -193,7 +187,7 @@ class SitingProblem:
             constraints=LinearConstraint(
                 sparse.block_array(blocks), np.repeat(low, heights), np.repeat(high, heights)
             ),
-            options={"mip_rel_gap": TOLERANCE, "time_limit": seconds},
+            options={"mip_rel_gap": TOLERANCE, "node_limit": NODES},
         )
         shares = np.zeros(cost.shape)
         if result.x is None:

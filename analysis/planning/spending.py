@@ -77,6 +77,10 @@ class Spending:
             by_district += sums
         return np.concatenate(wholes, axis=1), by_district / len(replicates)
 
+    def best(self, outcomes: Array) -> int:
+        """The first option with the best mean, of outcomes shaped (option, replicate)."""
+        return int((self.sign * outcomes.mean(axis=1)).argmax())
+
     def even(self) -> Array:
         """The same dose in every district that may have one."""
         return self.most * min(1, self.budget / (self.most @ self.costs))

@@ -1,6 +1,7 @@
 """What the columns of an event table mean, under every name that they have had."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Literal
 
 import pandas as pd
@@ -75,22 +76,37 @@ _UCDP_LAYOUT = """
 """
 
 
-def wanted(named: Mapping[str, str]) -> Wanted:
-    """The columns worth reading, given those that the user has named."""
+def wanted(named: Mapping[str, str], usual: Mapping[str, str] | None = None) -> Wanted:
+    """The columns worth reading. The arguments are those of :func:`roles`."""
     for role in named:
         if role not in ALIASES:
             raise unknown("column role", role, ALIASES)
-    names = [*named.values(), *(name for names in ALIASES.values() for name in names)]
+    names = chain(named.values(), (usual or {}).values(), *ALIASES.values())
     return Wanted(set(map(fold, names)) - {""}, only=True, headerless=_UCDP_LAYOUT.split())
 
 
-def roles(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, pd.Series]:
-    """The column that plays each role. Naming a role's column as ``""`` leaves the role out."""
+def roles(
+    table: pd.DataFrame, named: Mapping[str, str], usual: Mapping[str, str] | None = None
+) -> dict[str, pd.Series]:
+    """The column that plays each role.
+
+    Parameters
+    ----------
+    named
+        The user's choices. Naming a role's column as ``""`` leaves the role out.
+    usual
+        The boundary file's own names, which are tried if no other column gives a place.
+    """
     found = {role: column(table, name) for role, name in named.items() if name}
     free = table.drop(columns=[cells.name for cells in found.values()])
     for role, aliases in ALIASES.items():
         if role not in named and (name := find_column(free, *aliases)):
             found[role] = table[name]
+    if usual and found.keys().isdisjoint({"latitude", "district_code", "district", "location"}):
+        free = table.drop(columns=[cells.name for cells in found.values()])
+        for role, alias in usual.items():
+            if role not in {*named, *found} and (name := find_column(free, alias)):
+                found[role] = table[name]
     return found
 
 

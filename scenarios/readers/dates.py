@@ -53,9 +53,8 @@ def dates(cells: pd.Series, *, order: DateOrder | None = None, strict: bool = Tr
     codes, distinct = pd.factorize(cells)
     inner, texts = pd.factorize(distinct.str.replace(_TIME, "", regex=True))
     day_first = (order or _order(cells, texts.tolist())) == "day-first"
-    days = np.array([_day(text, day_first) for text in texts.tolist()], dtype="datetime64[D]")[
-        inner
-    ][codes]
+    days = np.array([_day(text, day_first) for text in texts.tolist()], dtype="datetime64[D]")
+    days = days[inner[codes]]
     if strict and (bad := np.isnat(days) & ~cells.isin(BLANKS).to_numpy()).any():
         at = int(bad.argmax())
         raise MarchlandError(

@@ -63,9 +63,9 @@ def is_dated(table: pd.DataFrame, named: Mapping[str, str]) -> bool:
     return bool({"date", "month", "revised"} & roles(table, named).keys())
 
 
-def read_part(table: pd.DataFrame, named: Mapping[str, str], order: DateOrder | None) -> Part:
-    """Interpret a table of :func:`read_tables`."""
-    name, found, whose = table.attrs["source"], roles(table, named), provider(table)
+def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder | None) -> Part:
+    """Interpret a table of :func:`read_tables`, given the column that plays each role."""
+    name, whose = table.attrs["source"], provider(table)
     if "revised" in found and not {"date", "month"} & found.keys():
         found["date"] = found.pop("revised") if whose == "other" else None
     if found.get("date", found.get("month")) is None:
@@ -75,6 +75,8 @@ def read_part(table: pd.DataFrame, named: Mapping[str, str], order: DateOrder | 
         )
     # An ACLED or UCDP row with a column called "count" is still one event.
     totals = "events" in found and (whose == "other" or "actor1" not in found)
+    if totals and "id" in found and found.keys().isdisjoint({"latitude", *PLACES[1:]}):
+        found["district_code"] = found.pop("id")  # Totals have no event ids.
     notes: list[str] = []
     day, problems = _days(found, order, notes)
     columns = {
@@ -158,10 +160,10 @@ def _counts(
 
     events = _number(found, "events", size) if totals else np.ones(size)
     deaths = _number(found, "deaths", size)
-    problems["unreadable count of events"] = ~sound(events)
+    bad_deaths = np.zeros(size, dtype=bool)
     if "deaths" in found:
         blank = found["deaths"].isin(BLANKS).to_numpy()
-        problems["unreadable count of deaths"] = ~sound(deaths) & ~blank
+        bad_deaths = ~sound(deaths) & ~blank
         if blank.any():
             notes.append(f"{counted(blank.sum(), 'row')} without deaths: unknown, not zero.")
     else:
@@ -169,7 +171,12 @@ def _counts(
     outside = (deaths < _number(found, "low", size)) | (deaths > _number(found, "high", size))
     if outside.any():
         notes.append(f"{counted(outside.sum(), 'row')} with a best estimate outside low to high.")
-    return {"events": events, "deaths": deaths}
+    if not totals:
+        problems["unreadable count of deaths"] = bad_deaths
+        return {"events": events, "deaths": deaths}
+    # These rows go on as NaN, so that their place and period come out missing and not zero.
+    bad = bad_deaths | ~sound(events)
+    return {"events": np.where(bad, np.nan, events), "deaths": np.where(bad, np.nan, deaths)}
 
 
 def _coordinates(

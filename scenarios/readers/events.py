@@ -13,7 +13,7 @@ from marchland.scenarios.coverage import Coverage, window
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers import event_types, revisions
 from marchland.scenarios.readers.actors import with_lasting_names
-from marchland.scenarios.readers.columns import Provider, wanted
+from marchland.scenarios.readers.columns import Provider, roles, wanted
 from marchland.scenarios.readers.dates import DateOrder
 from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is_dated, read_part
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
@@ -28,6 +28,7 @@ from marchland.simulation.errors import MarchlandError, unknown
 EventSources: TypeAlias = Tabular | Sequence[Tabular]
 
 _INTERNAL = ["revised", "actor1_id", "actor2_id"]
+_CHECK_COLUMNS = "Check the columns, or name them with --column ROLE=NAME."
 
 
 class MixedSourcesError(MarchlandError):
@@ -79,14 +80,15 @@ class Events:
         """What was read, kept and set aside."""
         months = self.coverage.complete(Calendar("month", "1970-01"), self.countries)
         period = {"day": "daily", "week": "weekly", "month": "monthly"}[self.resolution]
-        deaths, days = self.frame["deaths"], self.frame["date"]
+        kept = self.readable()
+        deaths, days = kept.frame["deaths"], kept.frame["date"]
         return Receipt(
             files=self.parts,
             provider=self.provider,
             content=f"{period} totals" if self.totals else SINGLE_EVENTS,
             selection=self.selection,
-            rows_kept=len(self.frame),
-            rows=self.set_aside,
+            rows_kept=len(kept.frame),
+            rows=kept.set_aside,
             events=int(self.frame["events"].sum()),
             deaths=int(deaths.sum()) if deaths.count() else None,
             first_date=f"{days.min():%Y-%m-%d}",
@@ -95,6 +97,11 @@ class Events:
             vague_share=self.vague_share,
             notes=self.notes,
         )
+
+    def readable(self) -> Self:
+        """Without the totals whose count is unknown, which only mark their period as missing."""
+        unknown_count = self.frame["events"].isna().to_numpy()
+        return self.without({"blank or unreadable count": unknown_count}, _CHECK_COLUMNS)
 
     def noting(self, *notes: str) -> Self:
         """The same events with more notes on the receipt."""
@@ -131,9 +138,9 @@ class EventSettings(Settings):
     until: When | None = None
     """The last month or day to use. It declares that the files cover the time up to it."""
 
-    def read(self, sources: EventSources) -> Events:
-        """The selected rows of some files or data frames."""
-        parts = _read_parts(sources, self)
+    def read(self, sources: EventSources, usual: Mapping[str, str] | None = None) -> Events:
+        """The selected rows of some files or data frames. ``usual`` is as for :func:`roles`."""
+        parts = _read_parts(sources, self, usual)
         events = _merged(parts)
         coverage = coverage_of(parts, events.frame, *self.window())
         events = self._selected(replace(events, coverage=coverage)).noting(*coverage.silences())
@@ -188,18 +195,20 @@ def read_events(sources: EventSources, **keys: Any) -> Events:
     return validated(EventSettings, keys).read(sources)
 
 
-def _read_parts(sources: EventSources, settings: EventSettings) -> list[Part]:
+def _read_parts(
+    sources: EventSources, settings: EventSettings, usual: Mapping[str, str] | None
+) -> list[Part]:
     parts: list[Part] = []
     named = settings.columns
     for source in sources if isinstance(sources, list | tuple) else [sources]:
-        tables = read_tables(source, wanted(named))
+        tables = read_tables(source, wanted(named, usual))
         if len(tables) > 1:  # Workbooks and archives also hold terms of use and notes.
             dated = {"date": named["date"]} if "date" in named else {}
             tables = [table for table in tables if is_dated(table, dated)] or tables
         for table in tables:
             if any(part.name == table.attrs["source"] for part in parts):
                 table.attrs["source"] += f" [{len(parts) + 1}]"
-            parts.append(read_part(table, named, settings.date_order))
+            parts.append(read_part(table, roles(table, named, usual), settings.date_order))
     if not parts:
         raise MarchlandError("Give at least one file of events.")
     for part in parts[1:]:
@@ -253,7 +262,8 @@ def _merged(parts: list[Part]) -> Events:
         )
         for reason in dict.fromkeys(reason for part in parts for reason in part.problems)
     }
-    events = events.without(problems, "Check the columns, or name them with --column ROLE=NAME.")
+    events = events.without(problems, _CHECK_COLUMNS)
+    events.readable()  # Refuses totals with no count at all.
     events = events.without(revisions.superseded(events.frame, parts))
     older, newer = revisions.older_revisions(events.frame, parts)
     if len(older) and "actor2" not in events.columns:

@@ -1,17 +1,19 @@
 """Opening map files through GDAL: archives, layers and projections."""
 
+import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZipFile, is_zipfile
 
 import shapely
 
 from marchland.scenarios.names import fold
-from marchland.scenarios.readers.sources import intact, sources
+from marchland.scenarios.readers.limits import check_archive
+from marchland.scenarios.readers.sources import existing, intact, sources
 from marchland.scenarios.readers.unit_columns import DISTRICT_LEVEL, level_of
 from marchland.scenarios.receipt import listed
 from marchland.simulation.arrays import Array
@@ -19,6 +21,10 @@ from marchland.simulation.errors import MarchlandError, unknown
 
 _ONE_LAYER = (".geojson", ".shp", ".fgb")
 _SPATIAL = (*_ONE_LAYER, ".json", ".topojson", ".gpkg", ".kml", ".gml", ".gdb", ".tab")
+#: A proxy that cannot be parsed, and no remote file allowed, since one could name its own proxy.
+_OFFLINE = dict.fromkeys(
+    ("GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY", "CPL_VSIL_CURL_ALLOWED_FILENAME"), "offline://"
+)
 
 
 def is_spatial(path: Path) -> bool:
@@ -47,15 +53,16 @@ def open_layer(path: Path, layer: str | None) -> tuple[Any, list[str]]:
     import geopandas
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    if not path.exists():
-        raise MarchlandError(f"There is no file {str(path)!r}.")
-    if path.is_file() and not path.stat().st_size:
-        raise MarchlandError(f"{path.name} is empty. Export or download it again.")
+    existing(path)
     try:
         # GDAL warns of what is mended or refused below.
         with intact(path.name), _offline(), warnings.catch_warnings(action="ignore"):
             if path.suffix.lower() in (".parquet", ".geoparquet"):
                 return geopandas.read_parquet(path), []
+            if path.is_file() and is_zipfile(path):
+                check_archive(path.name, path)
+            elif path.suffix.lower() == ".gz":
+                sources(path)[0].read()  # GDAL would unpack it with no limit.
             dataset, chosen, notes = _choose(path, layer)
             return geopandas.read_file(dataset, layer=chosen, on_invalid="fix"), notes
     except MarchlandError:
@@ -69,15 +76,16 @@ def open_layer(path: Path, layer: str | None) -> tuple[Any, list[str]]:
 
 @contextmanager
 def _offline() -> Iterator[None]:
-    """Keep GDAL from following addresses in a file, by giving it a proxy that cannot be parsed."""
+    """Keep GDAL from following the web addresses in a file."""
     import pyogrio
 
-    proxies = ("GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY")
-    before = {name: pyogrio.get_gdal_config_option(name) for name in proxies}
-    pyogrio.set_gdal_config_options(dict.fromkeys(proxies, "offline://"))
+    before = {name: pyogrio.get_gdal_config_option(name) for name in _OFFLINE}
+    pyogrio.set_gdal_config_options(_OFFLINE)
+    exempt = {name: os.environ.pop(name) for name in ("no_proxy", "NO_PROXY") if name in os.environ}
     try:
         yield
     finally:
+        os.environ.update(exempt)
         pyogrio.set_gdal_config_options(before)
 
 

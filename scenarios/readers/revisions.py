@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marchland.scenarios.readers.event_rows import Part
+from marchland.scenarios.readers.event_rows import PLACES, Part
 from marchland.scenarios.readers.event_types import CIVILIAN_TARGETING
 from marchland.simulation.arrays import Array
 from marchland.simulation.clock import YEAR
@@ -77,32 +77,42 @@ def _maybe_repeated(ids: pd.Series) -> Array:
 
 
 def superseded(frame: pd.DataFrame, parts: Sequence[Part]) -> dict[str, Array]:
-    """For each reason, the rows whose dates and country a better file also covers."""
+    """For each reason, the rows whose dates and places a better file also covers."""
+    if parts[0].provider == "ucdp" and not parts[0].totals:
+        return {"replaced by UCDP's yearly release": _within_yearly(frame, parts)}
+    if parts[0].totals:
+        return {"replaced by a later download": _within_later(frame, parts)}
+    return {}
+
+
+def _within_yearly(frame: pd.DataFrame, parts: Sequence[Part]) -> Array:
     part, day = frame["part"].to_numpy(), frame["date"].to_numpy()
     gone = np.zeros(len(frame), dtype=bool)
-    if parts[0].provider == "ucdp":
-        provisional = np.array([each.provisional for each in parts])[part]
-        for number in np.unique(part[~provisional]) if provisional.any() else ():
-            days, countries = day[part == number], frame["country"][part == number].unique()
-            if np.ptp(days) >= np.timedelta64(YEARLY_DAYS, "D"):
-                years = day.astype("datetime64[Y]")
-                # UCDP's yearly releases end with a year, but a user's own merged file may not.
-                whole_years = days.max().astype("datetime64[M]").astype(int) % 12 == 11
-                end = years[part == number].max() + YEAR if whole_years else days.max()
-                inside = (years >= days.min().astype("datetime64[Y]")) & (day < end)
-                gone |= provisional & inside & frame["country"].isin(countries).to_numpy()
-        return {"replaced by UCDP's yearly release": gone}
-    if not (parts[0].totals and parts[0].provider == "acled"):
-        return {}
-    # ACLED's totals have no ids, and each download repeats the one before.
+    provisional = np.array([each.provisional for each in parts])[part]
+    for number in np.unique(part[~provisional]) if provisional.any() else ():
+        days, countries = day[part == number], frame["country"][part == number].unique()
+        if np.ptp(days) >= np.timedelta64(YEARLY_DAYS, "D"):
+            # UCDP's yearly releases end with a year, but a user's own merged file may not.
+            ends_year = pd.Timestamp(days.max()).month == 12
+            end = days.max().astype("datetime64[Y]") + YEAR if ends_year else days.max()
+            inside = (day >= days.min().astype("datetime64[Y]")) & (day < end)
+            gone |= provisional & inside & frame["country"].isin(countries).to_numpy()
+    return gone
+
+
+def _within_later(frame: pd.DataFrame, parts: Sequence[Part]) -> Array:
+    """Totals have no ids, and each download repeats the one before."""
+    part = frame["part"].to_numpy()
     files = pd.factorize(np.array([each.file for each in parts]))[0][part]
     rank = pd.Series(release_order(parts)[part]).groupby(files).transform("max")
-    # HDX publishes each class of event in a workbook of its own.
-    keys = [
-        frame[name] for name in ["country", "date"] + ["type"] * (parts[0].resolution == "month")
-    ]
-    gone = (rank < rank.groupby(keys, observed=True).transform("max")).to_numpy()
-    return {"replaced by a later download": gone}
+    if parts[0].provider != "acled":
+        keys = ["date", *PLACES, "latitude", "longitude", "subtype", "actor1", "actor2"]
+    elif parts[0].resolution == "month":
+        keys = ["date", "country", "type"]  # HDX has a workbook for each class of event.
+    else:
+        keys = ["date", "country"]
+    same = rank.groupby([frame[key] for key in keys], observed=True, dropna=False)
+    return (rank < same.transform("max")).to_numpy()
 
 
 def counted_twice(frame: pd.DataFrame) -> Array:

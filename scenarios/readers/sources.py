@@ -16,6 +16,7 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from marchland.scenarios.files import PathLike
+from marchland.scenarios.readers import limits
 from marchland.simulation.errors import MarchlandError
 
 Grid = list[list[str]]
@@ -26,7 +27,6 @@ SEPARATORS = ",;\t|"
 ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp1256", "gb18030", "latin_1"]
 HEAD_ROWS = 200
 NOTE_CELLS = 3
-MAX_BYTES = 2**31
 MAX_CELL = 2**24
 
 
@@ -44,11 +44,12 @@ class Source:
 
     def read(self) -> bytes:
         """All the bytes."""
+        data = io.BytesIO()
         with self.open() as stream:
-            data = b"".join(islice(iter(partial(stream.read, 2**24), b""), MAX_BYTES // 2**24 + 1))
-        if len(data) > MAX_BYTES:
-            raise MarchlandError(f"{self.name} holds over 2 GB. Save it as CSV in UTF-8.")
-        return data
+            while data.write(stream.read(2**24)):
+                if data.tell() > limits.MAX_BYTES:
+                    raise MarchlandError(f"{self.name} holds over 2 GB. Save it as CSV in UTF-8.")
+        return data.getvalue()
 
     def text(self) -> str:
         """All the text."""
@@ -61,22 +62,29 @@ class Source:
             return str(from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best() or "")
 
 
-def sources(path: PathLike) -> list[Source]:
-    """The file itself, or the tables inside it if it is a zip archive or a folder."""
+def existing(path: PathLike) -> Path:
+    """A folder, or a file with something in it. A URL is neither."""
     file = Path(path)
     if not file.exists():
         raise MarchlandError(f"There is no file {str(path)!r}.")
+    if file.is_file() and not file.stat().st_size:
+        raise MarchlandError(f"{file.name} is empty. Export or download it again.")
+    return file
+
+
+def sources(path: PathLike) -> list[Source]:
+    """The file itself, or the tables inside it if it is a zip archive or a folder."""
+    file = existing(path)
     if file.is_dir():
         inner = [each for each in sorted(file.rglob("*")) if _is_table(each.name)]
         found = [source for each in inner for source in sources(each)]
-    elif not file.stat().st_size:
-        raise MarchlandError(f"{file.name} is empty. Export or download it again.")
     elif file.suffix.lower() == ".zip":
         with intact(file.name), ZipFile(file) as archive:
+            limits.check_archive(file.name, file)
             members = sorted(name for name in archive.namelist() if _is_table(Path(name).name))
         found = [Source(f"{file.name}/{name}", partial(_member, file, name)) for name in members]
     else:
-        opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
+        opener: Any = limits.CheckedGzip if file.suffix.lower() == ".gz" else open
         found = [Source(file.name, partial(opener, file, "rb"))]
     if not found:
         raise MarchlandError(f"{file.name} holds no table. Give a CSV, xlsx, JSON or Parquet file.")
@@ -103,6 +111,10 @@ def intact(name: str, *also: type[BaseException]) -> Iterator[None]:
         yield
     except MarchlandError:
         raise
+    except RecursionError:
+        raise MarchlandError(
+            f"{name} is damaged or nested too deeply. Give a flat table."
+        ) from None
     except broken as error:
         raise MarchlandError(
             f"{name} is truncated or damaged ({str(error)[:120]}). Export or download it again."
@@ -168,8 +180,8 @@ def sheets(source: Source) -> dict[str, Grid]:
 
     with intact(source.name, CalamineError):
         data = io.BytesIO(source.read())
-        if is_zipfile(data) and sum(part.file_size for part in ZipFile(data).filelist) > MAX_BYTES:
-            raise MarchlandError(f"{source.name} unpacks to over 2 GB. Save it as CSV in UTF-8.")
+        if is_zipfile(data):
+            limits.check_workbook(source.name, data)
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
@@ -197,7 +209,8 @@ def read_grids(path: PathLike) -> dict[str, Grid]:
             else:
                 text = source.text()
                 grids[source.name] = list(split(text, find_separator(text)))
-    for grid in grids.values():
+    for name, grid in grids.items():
         width = max(map(len, grid), default=0)
+        limits.check_extent(name, len(grid), width, sum(map(len, grid)))
         grid[:] = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in grid]
     return grids

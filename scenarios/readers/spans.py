@@ -20,7 +20,8 @@ def coverage_of(
     """The coverage of files whose usable rows are ``frame``, before any selection."""
     spans, spelled = [], {fold(name): name for name in frame["country"].cat.categories}
     for part in parts:
-        dated = part.frame[["date", "country"]][~np.any(list(part.problems.values()), axis=0)]
+        unusable = np.any([*part.problems.values(), part.frame["events"].isna()], axis=0)
+        dated = part.frame[["date", "country"]][~unusable]
         if len(dated):
             spans.append(_span(part, dated, spelled, alone=len(parts) == 1))
     begins = {}

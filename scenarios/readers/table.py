@@ -18,6 +18,7 @@ from pyarrow import csv as arrow_csv
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers.header import Wanted
+from marchland.scenarios.readers.limits import check_extent
 from marchland.scenarios.readers.numbers import decimal_mark
 from marchland.scenarios.readers.sources import (
     HEAD_ROWS,
@@ -36,7 +37,6 @@ from marchland.simulation.errors import MarchlandError, suggestion, unknown
 Tabular: TypeAlias = PathLike | pd.DataFrame
 
 HEAD_BYTES = 2**18
-MAX_ROWS = 30_000_000
 _HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
 
 
@@ -77,7 +77,7 @@ def read_tables(source: Tabular, wanted: Wanted) -> list[pd.DataFrame]:
         tables = []
         for each in sources(source):
             name = each.name
-            with intact(name, pa.ArrowException, json.JSONDecodeError, RecursionError):
+            with intact(name, pa.ArrowException, json.JSONDecodeError):
                 tables += _tables_in(each, wanted)
     if all(table.empty for table in tables):
         raise MarchlandError(f"{name} is empty: it has no rows of data. Export it again.")
@@ -113,12 +113,14 @@ def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
         from pyarrow.parquet import ParquetFile
 
         file = ParquetFile(io.BytesIO(source.read()))
+        check_extent(source.name, file.metadata.num_rows, file.metadata.num_columns)
         names = [file.schema_arrow.names[place] for place in wanted.kept(file.schema_arrow.names)]
         yield _from_columns(source.name, names, file.read(names).columns, wanted)
     elif source.suffix in (".json", ".jsonl"):
         records = _records(source)
         names = list(dict.fromkeys(chain.from_iterable(records)))
         names = [names[place] for place in wanted.kept(names)]
+        check_extent(source.name, len(records), len(names), sum(map(len, records)))
         cells = [[record.get(name) for record in records] for name in names]
         yield _from_columns(source.name, names, cells, wanted)
     else:
@@ -129,7 +131,7 @@ def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
 def _records(source: Source) -> list[dict[str, Any]]:
     text = source.text()
     if source.suffix == ".jsonl":
-        text = f"[{','.join(filter(str.strip, text.split(chr(10))))}]"
+        text = "[" + ",".join(filter(str.strip, text.split("\n"))) + "]"
     found = json.loads(text)
     if isinstance(found, dict):
         found = found.get("data", found.get("Result"))
@@ -146,6 +148,7 @@ def _from_regular_text(source: Source, wanted: Wanted) -> pd.DataFrame | None:
         start = stream.read(HEAD_BYTES).decode("utf-8-sig", "replace")
     separator = find_separator(start)
     head = list(islice(split(start, separator), HEAD_ROWS))
+    check_extent(source.name, len(head), max(map(len, head), default=0))
     if not any(head) or "\0" in start or f'{separator} "' in start:
         return None
     skipped, header = wanted.header(head)
@@ -170,8 +173,7 @@ def _from_regular_text(source: Source, wanted: Wanted) -> pd.DataFrame | None:
         with source.open() as stream:
             for batch in filter(len, arrow_csv.open_csv(stream, *options)):
                 rows, last = rows + len(batch), batch[names[-1]][-1].as_py()
-                if rows > MAX_ROWS:
-                    raise MarchlandError(f"{source.name} has over {MAX_ROWS:,} rows. Split it.")
+                check_extent(source.name, rows, len(kept))
                 batches.append([pc.utf8_trim_whitespace(batch[name]) for name in kept])
     except pa.ArrowInvalid:
         return None
@@ -192,6 +194,8 @@ def _from_any_text(source: Source, wanted: Wanted) -> pd.DataFrame:
     if table is not None:
         return table
     separator = find_separator(text)
+    width = max(map(len, islice(split(text, separator), HEAD_ROWS)), default=0)
+    check_extent(source.name, text.count("\n"), width, len(text))
     rows = whole_rows(source.name, text, separator)
     return _from_rows(source.name, rows, wanted, separator)
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 
 from marchland import Field, MarchlandError, Rule, Signal
 from marchland.analysis.planning.allocate import allocate
+from marchland.analysis.planning.spending import Spending
 from marchland.scenarios import registry
 from marchland.scenarios.scenario import Scenario
 
@@ -85,6 +86,23 @@ def test_prices_and_the_place_limit_the_choice(planted):
 
     assert doses(allocate(scenario, 1, cost="price")) == {"d10": 1}
     assert doses(allocate(scenario, 1, anywhere=True))["d41"] >= 0.75
+
+
+def test_a_plan_that_loses_the_fresh_test_gives_way_to_the_simple_rule(planted, monkeypatch):
+    # Aid seems to work at d41 in every replicate but the fresh ones, where it works at d3.
+    misled, true = planted(at_home={"d41": 5}), planted(at_home={"d3": 5})
+    measure = Spending.measure
+
+    def fickle(spending, options, replicates, workers):
+        setup = (true if replicates == range(16, 32) else misled).setup
+        return measure(replace(spending, setup=setup), options, replicates, workers)
+
+    monkeypatch.setattr(Spending, "measure", fickle)
+    result = allocate(misled, 1)
+
+    assert doses(result) == {"d3": 1}
+    assert result.comparison["lead"].max() == 0
+    assert "Nothing better than worst first" in result.finding
 
 
 def test_nothing_is_spent_where_nothing_helps(planted):

@@ -197,3 +197,30 @@ def test_the_baseline_of_a_run_serves_as_futures(command, tmp_path):
     assert result.sites["expected_need"].sum() == pytest.approx(choosing["events"].sum() / 20)
     assert set(result.scores["tested_on"]) == {"held-out futures", "real past"}
     assert "no deaths" in command("plan", "run", "--sites", 3, "--weight", "deaths").stderr
+
+
+def test_tables_may_be_keyed_by_the_boundary_file_s_own_id_column():
+    people = pd.DataFrame({"ADM2_PCODE": DISTRICTS["district"], "pop_2020": [10, 1, 1, 1, 500]})
+    sites = pd.DataFrame({"DISTID": ["7", "d"], "capacity": [900, 800]})
+
+    result = planned(steady(1, 0, 0, 0, 1), weight="people", population=people, candidates=sites)
+
+    assert result.sites[["district", "stock", "capacity"]].iloc[0].tolist() == ["d", 510, 800]
+
+
+def test_a_folder_made_by_hand_needs_only_draws_and_shapes(command, tmp_path):
+    import geopandas as gpd
+    import shapely
+
+    folder = tmp_path / "mine"
+    folder.mkdir()
+    steady(4, 0, 2, 0, 3).to_parquet(folder / "draws.parquet")
+    assert "forecast.geojson" in command("plan", folder, "--sites", 1).stderr
+    boxes = [shapely.box(x - 0.5, -0.5, x + 0.5, 0.5) for x in DISTRICTS["longitude"]]
+    shapes = gpd.GeoDataFrame(DISTRICTS[["district"]], geometry=boxes, crs=4326)
+    shapes.to_file(folder / "forecast.geojson")
+
+    result = command("plan", folder, "--sites", 1, "--json")
+
+    (site,) = json.loads(result.stdout)["sites"]
+    assert (site["district"], site["longitude"], site["stock"]) == ("c", 2, 9)

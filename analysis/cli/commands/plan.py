@@ -19,7 +19,8 @@ PLACES: dict[str, Any] = {"multiple": True, "metavar": "FILE|DISTRICT"}
     default="events",
     help="What need follows.",
 )
-@click.option("--population", type=options.INPUT, help="Table of district and population.")
+@click.option("--population", type=options.INPUT, help="A table of people by district.")
+@click.option("--population-column", help="Its column of people, if several could be.")
 @click.option("--per-unit", default=1.0, help="Units of stock for each event, death or person.")
 @click.option("--level", default=0.95, help="Chance that each depot's stock lasts.")
 @click.option("--total-stock", type=float, help="Share out this stock, in place of --level.")
@@ -30,7 +31,6 @@ PLACES: dict[str, Any] = {"multiple": True, "metavar": "FILE|DISTRICT"}
 @click.option("--no-go", **PLACES, help="Districts that may host no depot.")
 @click.option("--no-go-province", "no_go_provinces", multiple=True, help="Likewise a province.")
 @click.option("--travel", type=options.INPUT, help="Table of from, to and hours.")
-@click.option("--seconds", default=10.0, help="Time allowed to the integer program.")
 @options.out("plan-results")
 @options.as_json
 def command(forecast_dir: Path, out: Path, as_json: bool, **choices: Any) -> None:

@@ -145,7 +145,8 @@ def test_truncated_and_empty_boundaries_name_the_cause(squares):
         read_districts(squares)
 
 
-def test_an_address_in_a_file_is_not_followed(write, monkeypatch):
+@pytest.mark.parametrize("prefix", ["", "/vsicurl/", "/vsicurl?proxy=&amp;url="])
+def test_an_address_in_a_file_is_not_followed(write, monkeypatch, prefix):
     asked = []
 
     class Listener(BaseHTTPRequestHandler):
@@ -153,11 +154,14 @@ def test_an_address_in_a_file_is_not_followed(write, monkeypatch):
             asked.append(self.path)
             self.send_error(404)
 
+        do_HEAD = do_GET
+
     for name in ("no_proxy", "NO_PROXY"):
-        monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv(name, "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Listener) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        source = f"<SrcDataSource>http://127.0.0.1:{server.server_port}/a.geojson</SrcDataSource>"
+        address = f"{prefix}http://127.0.0.1:{server.server_port}/a.geojson"
+        source = f"<SrcDataSource>{address}</SrcDataSource>"
         layer = f'<OGRVRTDataSource><OGRVRTLayer name="a">{source}</OGRVRTLayer></OGRVRTDataSource>'
         with pytest.raises(MarchlandError):
             read_districts(write(layer, "a.vrt"))

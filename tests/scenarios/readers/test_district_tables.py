@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland.scenarios.geography import read_districts
-from marchland.scenarios.tables import read_district_table
+from marchland.scenarios.tables import read_district_table, read_population
 from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import MarchlandError
 
@@ -101,3 +101,25 @@ def test_real_tables_join_and_keep_their_totals(shared):
     assert people.values("population")[afghanistan.world.number("101")] == 3678034
     expected = rows["even_split_commitments"][rows["precision_code"] <= 3].sum()
     assert_allclose(aid.values("commitments").sum(), expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DISTID,Pop. 2020\n2,20\n1,10\n3,30\n",  # A spreadsheet has dropped the zeros.
+        "id,district,population\n1,Cedar,30\n2,Ash,10\n3,Birch,20\n",  # These ids number rows.
+    ],
+)
+def test_population_finds_its_districts_and_its_column(write, geojson, text):
+    names = enumerate(["Ash", "Birch", "Cedar"], 1)
+    path = geojson(*(({"id": f"0{n}", "name": name}, (n, 1, n + 1, 2)) for n, name in names))
+
+    assert read_population(write(text), read_districts(path)).tolist() == [10, 20, 30]
+
+
+def test_two_columns_of_population_need_a_choice(write, squares):
+    path, districts = write("district,pop_2014,pop_2024\nwest,1,2\n"), read_districts(squares)
+
+    with pytest.raises(MarchlandError, match="--population-column: pop_2014, pop_2024"):
+        read_population(path, districts)
+    assert_array_equal(read_population(path, districts, "pop_2024"), [2, NAN, NAN])

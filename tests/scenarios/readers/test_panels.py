@@ -185,3 +185,44 @@ def test_overlapping_classes_of_totals_are_not_added(write):
     assert read_events(path).receipt.events == 6
     assert read_events(path, types="political violence").receipt.events == 5
     assert read_events(path, types="civilian targeting").receipt.events == 2
+
+
+def monthly(*counts, key="district", place="west"):
+    return [{key: place, "month": f"2020-{n:02}", "events": c} for n, c in enumerate(counts, 1)]
+
+
+def test_a_blank_or_unreadable_total_is_missing_and_not_zero(write, squares):
+    rows = monthly(1, "", "many", 4, "") + monthly(1, 1, 1, 1, place="east")
+
+    history = read_history(write(rows), squares)
+
+    assert_array_equal(history.panel.series["events"].T[::2], [[1, NAN, NAN, 4], [1, 1, 1, 1]])
+    assert history.receipt.set_aside["blank or unreadable count"] == 2
+    assert (history.receipt.rows_read, history.receipt.rows_kept) == (9, 6)
+
+
+def test_a_blank_week_leaves_only_its_own_months_missing(write, squares):
+    rows = weekly("2019-12-28", 19)
+    rows[4]["EVENTS"] = ""  # 25 to 31 January.
+
+    events = read_history(write(rows), squares).panel.series["events"]
+
+    assert_array_equal(events[:, 1], [NAN, 29, 31, 30])
+
+
+def test_overlapping_files_of_your_own_totals_count_once(write, squares):
+    files = [write(monthly(1, 5, 3), "new.csv"), write(monthly(1, 2), "old.csv")]
+    files.append(write(monthly(7, 7, 7, place="east"), "east.csv"))
+
+    events = read_history(files, squares).panel.series["events"]
+
+    assert events.T[::2].tolist() == [[1, 5, 3], [7, 7, 7]]
+
+
+@pytest.mark.parametrize("key", ["ZONE", "id"])
+def test_totals_may_be_keyed_by_the_boundary_file_s_own_id_column(write, geojson, key):
+    zones = geojson(({key: 11}, (30, 1, 31, 2)), ({key: 12}, (31, 1, 32, 2)))
+
+    history = read_history(write(monthly(3, 4, key=key, place=12)), zones, id=key)
+
+    assert history.panel.series["events"].tolist() == [[0, 3], [0, 4]]
