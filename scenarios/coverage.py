@@ -1,5 +1,6 @@
 """The time that event files speak for. Silence inside it is zero, and outside it is missing."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,7 +31,11 @@ def month_end(day: Any) -> Any:
 
 
 def window(since: int | str | None, until: int | str | None) -> tuple[Day | None, Day | None]:
-    """The first and last day meant by two months or days."""
+    """The first and last day meant by two years, months or days."""
+    since, until = (
+        f"{at}-{month}" if re.fullmatch(r"\d{4}", str(at)) else at
+        for at, month in ((since, "01"), (until, "12"))
+    )
     first, last = (None if at is None else parse_day(str(at)) for at in (since, until))
     if last is not None and len(str(until)) == len("YYYY-MM"):
         last = month_end(last)
@@ -57,6 +62,8 @@ class Span:
         Whether its source publishes the newest month before that month is over.
     limit
         The last day that the account which downloaded it was allowed to see.
+    stray
+        The first of a few dates so far beyond ``days`` that they look mistyped.
     """
 
     days: Array
@@ -65,6 +72,7 @@ class Span:
     whole_months: bool = False
     unfinished: bool = False
     limit: Day | None = None
+    stray: Day | None = None
 
     def start(self) -> Day:
         """Its first day: the first of the month, unless its rhythm shows that it began later."""
@@ -159,13 +167,19 @@ class Coverage:
         )
 
     def silences(self) -> list[str]:
-        """A note on the longest run of years with no row, which one mistyped date can cause."""
+        """Notes on the long stretches with no row that a mistyped date can cause."""
+        notes = [
+            f"No row is dated between {span.days[-1]} and {span.stray}, so the few from then on "
+            "look mistyped and give no coverage."
+            for span in self.spans
+            if span.stray is not None and (self.until is None or span.stray <= self.until)
+        ]
         gaps = (span.longest_gap(self.until) for span in self.spans if not span.exact)
         length, start = max(gaps, default=(0, Day("NaT", "D")))
-        if length < LONG_SILENCE_DAYS:
-            return []
-        end = start + length * DAY
-        return [f"No row is dated between {start} and {end}, so that counts as peace."]
+        if length >= LONG_SILENCE_DAYS:
+            end = start + length * DAY
+            notes.append(f"No row is dated between {start} and {end}, so that counts as peace.")
+        return notes
 
     def _spans(self, countries: Collection[str]) -> list[Span]:
         return [

@@ -26,11 +26,11 @@ class PlanSettings(Settings):
     """How many depots to open."""
     weight: Weight = "events"
     """What need follows. People count once for each period in which their district has an event."""
-    per_unit: float = Field(1.0, gt=0, le=1e12)
+    per_unit: float = Field(1.0, gt=0, le=1e9)
     """The stock that one event, death or person calls for."""
     level: float = Field(0.95, ge=0.5, lt=1)
     """The chance that each depot's stock lasts through the horizon."""
-    total_stock: float | None = Field(None, ge=1)
+    total_stock: float | None = Field(None, ge=1, le=1e15)
     """A fixed stock to share out, in place of ``level``."""
     capacity: float | None = Field(None, ge=1)
     """The most that a site can hold, unless its own row says."""

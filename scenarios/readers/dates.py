@@ -77,6 +77,10 @@ def _order(cells: pd.Series, texts: list[str]) -> DateOrder:
     day_first = [text for first, second, text in parts if second <= 12 < first <= 31]
     month_first = [text for first, second, text in parts if first <= 12 < second <= 31]
     either = [text for first, second, text in parts if first != second and max(first, second) <= 12]
+    if either and "month" in fold(str(cells.name)) and not (day_first or month_first):
+        # A spreadsheet saves the month 2024-03 as its first day.
+        day_first = either if all(first == 1 for first, _, _ in parts) else []
+        month_first = either if all(second == 1 for _, second, _ in parts) else []
     if day_first and month_first:
         problem = f"{day_first[0]!r} is day-first but {month_first[0]!r} is month-first"
     elif either and not (day_first or month_first):

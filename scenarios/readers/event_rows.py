@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from marchland.scenarios.coverage import month_end
 from marchland.scenarios.names import fold, tidy, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, without_regime
 from marchland.scenarios.readers.columns import Provider, provider, roles
@@ -79,6 +80,9 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
         found["district_code"] = found.pop("id")  # Totals have no event ids.
     notes: list[str] = []
     day, problems = _days(found, order, notes)
+    resolution = _resolution(found, day, totals)
+    if resolution == "month":
+        day = day.astype("datetime64[M]")
     columns = {
         "row": table.index.to_numpy(),
         "id": "" if totals or "id" not in found else _ids(found["id"]),
@@ -101,7 +105,7 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
         problems=problems,
         columns={role: str(cells.name) for role, cells in found.items()},
         provider=whose,
-        resolution=_resolution(found, day, totals),
+        resolution=resolution,
         totals=totals,
         provisional=whose == "ucdp" and _provisional(found, name),
         access_until=limit,
@@ -240,14 +244,26 @@ def _labels(
 
 
 def _resolution(found: Mapping[str, pd.Series], day: Array, totals: bool) -> Resolution:
-    if "date" not in found or fold(found["date"].name) == "referenceperiodstart":
+    cells = found["date"] if "date" in found else found["month"]
+    days = np.unique(pd.unique(day[~np.isnat(day)].astype(int))).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    monthly = np.all(days == months) or np.all(days == month_end(days))
+    apart = np.gcd.reduce(np.diff(months.astype(int)))
+    if (
+        monthly
+        and apart >= 3
+        and ((totals and len(days) > 3) or re.fullmatch(r"\d{4}", cells.iloc[0]))
+    ):
+        raise MarchlandError(
+            f"{cells.attrs['source']}, column {cells.name!r}: the dates are {apart} months apart, "
+            "so the months between would look peaceful. Give events by day, week or month."
+        )
+    if "date" not in found or fold(cells.name) == "referenceperiodstart":
         return "month"
-    days = pd.unique(day[~np.isnat(day)].astype(int)).astype("datetime64[D]")
     weekly = len(set(days.astype(int) % 7)) == 1
-    if weekly and (fold(found["date"].name) == "week" or (totals and len(days) > 2)):
+    if weekly and (fold(cells.name) == "week" or (totals and len(days) > 2)):
         return "week"
-    monthly = np.all(days == days.astype("datetime64[M]"))
-    undivided = re.fullmatch(r"\d{4}[-/]\d\d?", found["date"].iloc[0])
+    undivided = re.fullmatch(r"\d{4}[-/]\d\d?", cells.iloc[0])
     return "month" if monthly and (undivided or (totals and len(days) > 1)) else "day"
 
 

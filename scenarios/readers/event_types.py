@@ -53,6 +53,7 @@ _SPELLINGS = {
     "Battle-Non-state actors overtake territory": ("Battles", TYPES["Battles"][2]),
     "Remote violence": ("Explosions/Remote violence", ""),
     "Riots/Protests": ("Riots/Protests", ""),
+    **{finer: (name, finer) for name in ("Protests", "Riots") for finer in TYPES[name]},
     "Protest": ("Protests", ""),
     "Riot": ("Riots", ""),
     "Headquarters or base established": (_STRATEGIC, "Headquarters or base established"),

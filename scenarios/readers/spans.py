@@ -5,13 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.coverage import Coverage, Span, month_end, month_start
+from marchland.scenarios.coverage import EDGE_DATES, Coverage, Span, month_end, month_start
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers.event_rows import Part
+from marchland.simulation.arrays import Array
 from marchland.simulation.clock import DAY
 
 #: A UCDP file with this share of its rows in its last month covers only that month.
 ONE_MONTH_SHARE = 0.8
+#: So few dates, after a silence this long and this many times any other, are taken for slips.
+STRAY_DATES, STRAY_DAYS, STRAY_GAPS = 3, 90, 10
 
 
 def coverage_of(
@@ -39,6 +42,8 @@ def _span(part: Part, rows: pd.DataFrame, spelled: Mapping[str, str], alone: boo
         first = month_start(days[-1])
         if (rows["date"].to_numpy() >= first).mean() >= ONE_MONTH_SHARE:
             days = days[days >= first]
+    stray = _first_stray(days)
+    days = days if stray is None else days[days < stray]
     if part.resolution != "day":
         ends = days + 6 * DAY if part.resolution == "week" else month_end(days)
         days = np.unique(np.concatenate(list(map(np.arange, days, ends + DAY))))
@@ -50,5 +55,15 @@ def _span(part: Part, rows: pd.DataFrame, spelled: Mapping[str, str], alone: boo
         exact=part.resolution != "day",
         whole_months=part.provider == "ucdp",
         limit=part.access_until,
+        stray=stray,
         unfinished=part.provider == "acled" and part.resolution == "month",
     )
+
+
+def _first_stray(days: Array) -> np.datetime64 | None:
+    """The first of a few dates far beyond the rest, which would turn the time between to peace."""
+    if len(days) < EDGE_DATES:
+        return None
+    gaps = np.diff(days).astype(int)
+    far = gaps[-STRAY_DATES:] > max(STRAY_DAYS, STRAY_GAPS * gaps[:-STRAY_DATES].max())
+    return days[-STRAY_DATES:][far][0] if far.any() else None

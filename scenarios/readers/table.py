@@ -123,6 +123,8 @@ def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
         check_extent(source.name, len(records), len(names), sum(map(len, records)))
         cells = [[record.get(name) for record in records] for name in names]
         yield _from_columns(source.name, names, cells, wanted)
+    elif source.suffix in (".geojson", ".gpkg", ".shp"):
+        raise MarchlandError(f"{source.name} holds shapes, not a table. Give it as --districts.")
     else:
         table = _from_regular_text(source, wanted)
         yield _from_any_text(source, wanted) if table is None else table

@@ -150,6 +150,7 @@ def test_travel_times_replace_straight_lines():
         ({"no_go": "Cedr"}, "did you mean 'Cedar'"),
         ({"weight": "deaths"}, "hold no deaths"),
         ({"levle": 0.9}, "Did you mean 'level'"),
+        ({"total_stock": 1e300}, "less than or equal"),
         ({"keep": True}, "needs --current"),
         ({"keep": True, "current": "Ash", "no_go": "Ash"}, "both kept and no-go"),
         ({"candidates": pd.DataFrame({"lat": [40], "lon": [0]})}, "swapped"),

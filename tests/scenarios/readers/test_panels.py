@@ -226,3 +226,41 @@ def test_totals_may_be_keyed_by_the_boundary_file_s_own_id_column(write, geojson
     history = read_history(write(monthly(3, 4, key=key, place=12)), zones, id=key)
 
     assert history.panel.series["events"].tolist() == [[0, 3], [0, 4]]
+
+
+def test_one_mistyped_year_does_not_make_years_of_peace(acled, squares):
+    path = acled(*daily("2020-01-01", "2020-03-31"), {"event_date": "2021-03-02"})
+
+    history = read_history(path, squares)
+
+    assert history.panel.series["events"][:, 0].tolist() == [31, 29, 31]
+    assert "look mistyped" in history.receipt.facts()["Notes"]
+
+
+@pytest.mark.parametrize("dates", [("2019", "2020"), ("2020-01", "2020-04", "2020-07", "2020-10")])
+def test_yearly_and_quarterly_totals_are_refused(write, dates):
+    with pytest.raises(MarchlandError, match="months apart"):
+        read_events(write([{"district": "west", "date": date, "events": 5} for date in dates]))
+
+
+@pytest.mark.parametrize(
+    ("column", "dates"),
+    [
+        ("date", ("2020-01-31", "2020-02-29")),
+        ("month", ("01/01/2020", "01/02/2020")),
+        ("month", ("1/1/2020", "2/1/2020")),
+    ],
+)
+def test_months_may_be_saved_as_their_first_or_last_days(write, column, dates):
+    events = read_events(write([{"district": "west", column: date, "events": 5} for date in dates]))
+
+    assert (events.resolution, events.receipt.last_date) == ("month", "2020-02-01")
+
+
+def test_a_year_selects_all_its_days_and_a_peaceful_protest_is_no_violence(write):
+    days = ["2019-12-31", "2020-01-01", "2020-12-31", "2021-01-01"]
+    rows = [{"date": day, "type": kind} for day in days for kind in ("Raid", "Peaceful protest")]
+
+    events = read_events(write(rows), since=2020, until="2020", types="political violence")
+
+    assert events.frame["row"].tolist() == [4, 6]
