@@ -166,8 +166,9 @@ def frames(browser):
 
 def classroom(browser):
     with app() as address, ExitStack() as stack:
-        context = stack.enter_context(profile(browser))
-        pages = [opened(context.new_page(), address) for _ in range(TABS)]
+        # A window each, as students have: Chromium paints a covered tab only once a second.
+        windows = [stack.enter_context(profile(browser)) for _ in range(TABS)]
+        pages = [opened(window.new_page(), address) for window in windows]
         begin = 1000 * time.time() + 3000
         for page, offset in zip(
             pages, np.random.default_rng(0).uniform(0, 1000, TABS), strict=True

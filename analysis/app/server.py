@@ -98,6 +98,7 @@ def _application(scenario: Scenario, local: bool) -> "Starlette":
     from starlette.applications import Starlette
     from starlette.middleware import Middleware
     from starlette.middleware.gzip import GZipMiddleware
+    from starlette.responses import Response
     from starlette.routing import Mount, Route, WebSocketRoute
     from starlette.staticfiles import StaticFiles
 
@@ -107,7 +108,12 @@ def _application(scenario: Scenario, local: bool) -> "Starlette":
     # A program that imported Solara earlier has read its settings already.
     settings.telemetry.mixpanel_enable = False
     page.served[:] = [scenario]
+    # After a dropped connection Solara discards a tab's model unless the server answers within
+    # half a second, which a classroom's Wi-Fi does not promise.
+    client = (server.solara_static / "main-vuetify.js").read_text(encoding="utf-8")
+    client = client.replace("'app-status timeout')), 500)", "'app-status timeout')), 60000)")
     routes = [
+        Route("/static/main-vuetify.js", lambda _: Response(client, media_type="text/javascript")),
         Route("/", solara.root),
         Route("/readyz", solara.readyz),
         Route("/jupyter/api/kernels/{id}", solara.kernels),

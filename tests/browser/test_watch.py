@@ -127,9 +127,13 @@ def test_an_intervention_runs_beside_the_baseline_and_downloads(tab, tmp_path):
 
 
 def test_a_dropped_connection_loses_no_step(tab):
-    tab.page.evaluate("solara.debug.dropConnection()")
-    tab.page.get_by_role("button", name="Step", exact=True).dispatch_event("click")
+    tab.page.evaluate("""async () => {
+        const socket = solara.debug.ws();
+        socket.send = () => socket.close();  // The next request is lost with the connection.
+        [...document.querySelectorAll("button")].find((each) => each.innerText === "Step").click();
+    }""")
     expect(tab.reading("Events")).to_have_text(events_at(1))
+    assert tab.page.evaluate("solara.debug.reconnectCount") == 1
 
 
 def test_a_long_play_does_not_slow_and_pauses_at_once(tab):

@@ -81,7 +81,7 @@ export function conceptCanvas(editor) {
       [drag.concept.x, drag.concept.y] = pen.place(drag.at.map((at, axis) => at + drag.grip[axis]));
     draw();
   });
-  const under = (at) => draft.concepts.find(({ name }) => pen.covers(name, at));
+  const under = (at) => draft.concepts.find(({ name }) => pen.depth(name, at) > 0);
   svg.addEventListener("lostpointercapture", () => {
     const { concept, linking, at } = drag;
     drag = null;

@@ -1,5 +1,5 @@
 // A cognitive map as boxes and arrows, for the editor and for a district's live values.
-import { clamp, s } from "./dom.js";
+import { clamp, s, sum } from "./dom.js";
 import { signed, spoken } from "./words.js";
 
 const LETTERS_IN_A_LINE = 15;
@@ -34,10 +34,12 @@ export class ConceptPen {
     );
   }
 
-  covers(name, pixel) {
-    return this.pixel(name).every(
-      (center, axis) => Math.abs(center - pixel[axis]) < this.box[axis] / 2,
+  /** How far inside a concept's box a pixel lies: 1 at its center, and 0 from its edge outward. */
+  depth(name, pixel) {
+    const away = this.pixel(name).map(
+      (at, axis) => (2 * Math.abs(at - pixel[axis])) / this.box[axis],
     );
+    return Math.max(0, 1 - Math.max(...away));
   }
 
   /** Where a ray from a box's center toward a point leaves the box. */
@@ -52,9 +54,9 @@ export class ConceptPen {
     const [from, to] = [this.pixel(source), this.pixel(target)];
     const [across, down] = [to[0] - from[0], to[1] - from[1]];
     const others = [...this.pixels.keys()].filter((name) => name !== source && name !== target);
+    const outside = (point) => point.some((at, axis) => at < 0 || at > this.size[axis]);
     const lost = (point) =>
-      point.some((at, axis) => at < 0 || at > this.size[axis]) ||
-      others.some((name) => this.covers(name, point));
+      outside(point) ? 1 : sum(others.map((name) => this.depth(name, point)));
     const opposed = this.links.some((link) => link[0] === target && link[1] === source);
     let best = { hidden: Infinity };
     for (const bow of opposed ? [0.18, 0.35] : [0, 0.2, -0.2, 0.4, -0.4, 0.65, -0.65]) {
@@ -63,7 +65,7 @@ export class ConceptPen {
         from.map(
           (at, axis) => (1 - t) ** 2 * at + 2 * t * (1 - t) * bend[axis] + t ** 2 * to[axis],
         );
-      const hidden = CHECKED_SHARES.map(along).filter(lost).length;
+      const hidden = sum(CHECKED_SHARES.map(along).map(lost));
       if (hidden < best.hidden) best = { hidden, bend };
       if (!hidden) break;
     }

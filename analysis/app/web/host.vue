@@ -13,9 +13,16 @@ module.exports = {
     const ask = (action, args) =>
       new Promise((resolve) => {
         const id = Math.random();
+        const send = (request) => {
+          try {
+            this.ask(request);
+          } catch {
+            this.jupyter_reply(id, '{"error": "The server is gone. Reload the page."}');
+          }
+        };
         // A dropped connection can lose a request or its reply, so ask after it now and then.
-        const timer = setInterval(() => this.ask({ id }), 4000);
-        this.waiting.set(id, { resolve, timer, send: () => this.ask({ id, action, args }) });
+        const timer = setInterval(() => send({ id }), 3000);
+        this.waiting.set(id, { resolve, timer, send: () => send({ id, action, args }) });
         this.waiting.get(id).send();
       });
     this.stop = mountLive(this.$refs.host, ask, this.styles, this.height);

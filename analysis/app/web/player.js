@@ -1,6 +1,7 @@
 // What is in view, and the requests that change it. Panels listen to its events:
 // "stage" (another scenario), "settings", "frame", "view" (picks and play) and "notice".
 
+const PATIENT_MILLISECONDS = 5000;
 const SECONDS_FOR_A_RUN = 10;
 export const SPEEDS = [1, 3, 10, 30, Infinity];
 
@@ -35,7 +36,14 @@ export class Player extends EventTarget {
   }
 
   async request(action, args = {}) {
+    let slow = false;
+    const timer = setTimeout(() => {
+      slow = true;
+      this.tell("notice", { text: "Waiting for the server…" });
+    }, PATIENT_MILLISECONDS);
     const reply = await this.source(action, args);
+    clearTimeout(timer);
+    if (slow) this.tell("notice", {});
     if (!reply.error) return reply;
     this.pause();
     this.tell("notice", { text: reply.error, error: true });
