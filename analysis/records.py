@@ -73,7 +73,9 @@ def results_folder(out: PathLike, record: Mapping[str, Any]) -> Iterator[Path]:
 
 def earlier_outputs(out: PathLike, command: str) -> dict[str, str]:
     """The hash of each result already in ``out``. Another command's folder is refused."""
-    record = read_record(out) if Path(out, "run.json").exists() else {"command": command}
+    if not Path(out, "run.json").exists():
+        return {}
+    record = read_record(out)
     if record.get("command") != command:
         raise MarchlandError(
             f"{out} holds the results of {record.get('command')!r}, and those of {command!r} "

@@ -33,8 +33,8 @@ def reference() -> str:
     parts = [INTRODUCTION, *section(ScenarioSettings, "", headings)]
     for name in rule_types():
         parts += section(settings_for(name), "rules.NAME", headings, name)
-    for name, kind in COUPLINGS.items():
-        parts += section(coupling_section(kind), "rules.NAME.couplings", headings, name)
+    for name in COUPLINGS:
+        parts += section(coupling_section(name), "rules.NAME.couplings", headings, name)
     return "\n".join([*parts, *section(SweepSettings, "sweep", headings)])
 
 

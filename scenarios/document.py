@@ -3,7 +3,6 @@
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ def read_document(path: PathLike) -> dict[str, Any]:
         raise MarchlandError(
             f"{file} is over {MAX_BYTES:,} bytes. Put data in files that it names."
         )
-    return parse_document(Source(file.name, partial(file.open, "rb")).text(), file.name)
+    return parse_document(Source(file.name, lambda: file.open("rb")).text(), file.name)
 
 
 def parse_document(text: str, name: str = "The scenario") -> dict[str, Any]:

@@ -45,7 +45,7 @@ class PlaceSettings(Settings):
     province: OneOrMore[str] | None = Field(None, min_length=1)
     """Names of provinces."""
     top: int | None = Field(None, ge=1)
-    """How many districts to take, chosen in each replicate when the intervention starts."""
+    """How many districts to take, chosen once in each replicate, at the start."""
     by: str | None = None
     """The field, concept or table column whose highest values are taken."""
 

@@ -110,8 +110,8 @@ class SweepSettings(Settings):
         if not (self.vary or self.cases or self.resample_experts):
             raise ValueError('Nothing is swept. Add a key, as in "run.steps" = [12, 24].')
         for case in self.cases:
-            for key in case.keys() & self.vary.keys():
-                raise ValueError(f"{key!r} is both swept and set by a case. Keep one.")
+            if both := case.keys() & self.vary.keys():
+                raise ValueError(f"{min(both)!r} is both swept and set by a case. Keep one.")
         if self.design == "grid":
             if self.samples:
                 raise ValueError("A grid takes no samples. Choose another design, or remove it.")

@@ -9,7 +9,7 @@ import numpy as np
 from marchland.simulation.arrays import Array
 from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import ACTIONS, Intervention
+from marchland.simulation.interventions import ACTIONS, Intervention, rounded_at_random
 from marchland.simulation.rule import Rule
 from marchland.simulation.state import Field, State
 from marchland.simulation.streams import Random
@@ -177,14 +177,10 @@ class Due:
         return values
 
     def adjusted(self, name: str, values: Array, random: Random) -> Array:
-        """A field's values after interventions, within its bounds.
-
-        A count is rounded up or down at random, which keeps it whole and its mean right.
-        """
+        """A field's values after interventions, within its bounds. A count stays whole."""
         changed = self.apply("field", name, values)
         if self._fields[name].count:
-            whole = np.floor(changed)
-            changed = whole + (random.uniform(f"round {name}") < changed - whole)
+            changed = rounded_at_random(changed, random.uniform(f"round {name}"))
         return np.where(changed == values, values, np.clip(changed, *limits(self._fields[name])))
 
     def held(self, state: State) -> State:

@@ -81,8 +81,8 @@ class FunctionRule(Rule):
         return self.owned
 
     def __call__(self, **settings: Any) -> Self:
-        for name in settings.keys() - self.settings.keys():
-            raise unknown("setting", name, self.settings)
+        if strange := settings.keys() - self.settings.keys():
+            raise unknown("setting", min(strange), self.settings)
         return replace(self, settings={**self.settings, **settings})
 
     def start(self, step: Step) -> Arrays:
@@ -127,7 +127,7 @@ class FunctionRule(Rule):
         ]
 
     def with_parameter(self, name: str, value: float) -> Self:
-        return self(**{name: value})
+        return replace(self, settings=self(**{name: value}).settings)
 
     def basis(self) -> list[Basis]:
         return [replace(each, subject=self.__name__) for each in super().basis()]
@@ -159,8 +159,8 @@ def district_rule(
     owned = (*fields, *(Field(name, initial=value) for name, value in initial.items()))
     if not owned or not all(isinstance(field, Field) for field in owned):
         raise MarchlandError("Name the rule's field and its start, as in @district_rule(fear=0.0).")
-    for name in TAKEN_NAMES & {field.name for field in owned}:
-        raise MarchlandError(f"A district already has a {name!r}. Give the field another name.")
+    if taken := TAKEN_NAMES & {field.name for field in owned}:
+        raise MarchlandError(f"A district already has a {min(taken)!r}. Name the field otherwise.")
     needed = (reads,) if isinstance(reads, str) else tuple(reads)
 
     def decorate(function: Callable[..., Any]) -> FunctionRule:

@@ -15,6 +15,12 @@ Action = Literal["scale", "push", "hold"]
 ACTIONS: tuple[Action, ...] = ("scale", "push", "hold")
 
 
+def rounded_at_random(values: Array, uniform: Array) -> Array:
+    """Whole numbers with the right mean, so that a small change to a count is not rounded away."""
+    whole = np.floor(values)
+    return whole + (uniform < values - whole)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Place:
     """Named districts and provinces, or the ``top`` districts ``by`` a field, or the top of those.

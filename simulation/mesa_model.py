@@ -31,7 +31,7 @@ class District(FixedAgent):
         world = model.engine.world
         province = world.provinces and world.provinces[number]
         own = {"number": number, "id": world.ids[number], "name": world.names[number]}
-        vars(self).update(own, province=province)
+        self.__dict__.update(own, province=province)
         self.cell = model.grid[self.id]
 
     def __getitem__(self, name: str) -> float:

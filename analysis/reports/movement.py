@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from matplotlib.patches import FancyArrowPatch
 
@@ -21,21 +22,22 @@ MARKERS = "osD^vPX"
 
 
 def add_movement(page: Page, scenario: "Scenario", summary: RunSummary, atlas: DistrictMap) -> None:
-    """Map and list the groups that change district most often in the baseline."""
+    """Map and list the groups that are most active at the start."""
     names, places = scenario.setup.groups, (*scenario.setup.world.names, "dormant")
     if not names:
         return
     changes: Counter[int] = Counter(dict.fromkeys(range(len(names)), 0))
     for (group, _, _), times in summary.moves.items():
         changes[group] += times
-    order = [group for group, _ in changes.most_common(LISTED_GROUPS)]
+    activity = scenario.engine().state.get("group_activity", np.zeros(len(names))).ravel()
+    order = sorted(changes, key=lambda group: (-activity[group], -changes[group]))[:LISTED_GROUPS]
     page.heading("Armed groups")
     page.text(
         "A group's location is projected from where it and its opponents have fought. It is the "
         "middle of the group's recent activity, not a known position."
     )
     caption = (
-        "The most mobile groups in the baseline. Markers show where each starts, and arrows its "
+        "The most active groups, in the baseline. Markers show where each starts, and arrows its "
         "commonest moves between districts; a thicker arrow is taken in more runs."
     )
     with panels(page, caption, height=5.2) as (axes,):
@@ -73,5 +75,5 @@ def add_movement(page: Page, scenario: "Scenario", summary: RunSummary, atlas: D
                 "Share of runs": times / summary.replicates,
             }
         )
-    shown = f"The {len(rows)} most mobile of {len(names)} groups." if len(rows) < len(names) else ""
+    shown = f"The {len(rows)} most active of {len(names)} groups." if len(rows) < len(names) else ""
     page.table(pd.DataFrame(rows), shown, {"Moves per run": ".1f", "Share of runs": ".0%"})

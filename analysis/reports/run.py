@@ -10,6 +10,7 @@ from marchland.analysis.reports.findings import in_words, period, spoken
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.movement import add_movement
 from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.studies.cognitive_maps.washout import find_washout
 from marchland.scenarios.receipt import counted
 from marchland.simulation.recording import BASELINE
@@ -28,9 +29,8 @@ def run_report(result: "RunResult") -> Page:
     scenario = result.scenario
     arms = [arm for arm in scenario.arms if arm != BASELINE]
     page = Page(scenario.settings.title, result.finding, kind="Scenario report")
+    add_history(page, scenario)
     _add_cautions(page, result)
-    if scenario.history is not None:
-        page.facts("The events", scenario.history.receipt.facts())
     if arms:
         _add_effects(page, result, arms)
     atlas = DistrictMap(scenario.setup.world, scenario.districts.shapes)
@@ -40,16 +40,12 @@ def run_report(result: "RunResult") -> Page:
         add_movement(page, scenario, result.summary, atlas)
     acts = [Basis("assumed", "Interventions", "Their sizes, places and dates.")] if arms else []
     page.basis([*scenario.basis(), *acts])
-    page.facts("The districts", scenario.districts.facts())
-    for name, table in scenario.tables.items():
-        page.facts(f"The table {name}", table.facts())
+    add_districts(page, scenario)
     return page
 
 
 def _add_cautions(page: Page, result: "RunResult") -> None:
     scenario = result.scenario
-    if scenario.settings.note:
-        page.caution(scenario.settings.note)
     if len(scenario.arms) > 1:
         page.caution(
             "These are what-ifs. They follow from the assumptions listed at the end, and are not "

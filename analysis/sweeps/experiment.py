@@ -10,6 +10,7 @@ import numpy as np
 from marchland import __version__
 from marchland.analysis.records import file_hash
 from marchland.analysis.sweeps.designs import CASE, EXPERTS, make_design
+from marchland.analysis.sweeps.tables import check_outcome_names
 from marchland.analysis.sweeps.trials import Trial, reason, run_batch
 from marchland.scenarios.files import file_stamps
 from marchland.scenarios.readers.maps.read import MapFileSettings
@@ -46,10 +47,10 @@ class Experiment:
         self.design = make_design(settings, scenario.settings.run.seed)
         self.keys = [*settings.vary, *dict.fromkeys(key for case in settings.cases for key in case)]
         self.arms, self.outcomes = list(scenario.arms), list(scenario.outcomes)
-        for outcome in set(settings.maximize) - set(self.outcomes):
-            raise MarchlandError(f"sweep.maximize: {unknown('outcome', outcome, self.outcomes)}")
-        for outcome in {"point", "arm", "replicate", "alarms", "error", CASE} & set(self.outcomes):
-            raise MarchlandError(f"The outcome {outcome!r} has the name of a column. Rename it.")
+        if missing := set(settings.maximize) - set(self.outcomes):
+            problem = unknown("outcome", min(missing), self.outcomes)
+            raise MarchlandError(f"sweep.maximize: {problem}")
+        check_outcome_names(self.outcomes, ("point", "arm", "replicate", "alarms", "error", CASE))
         self.signs = np.where(np.isin(self.outcomes, settings.maximize), 1, -1)
         sections = scenario.settings.interventions
         single = {scenario.arms[name][0]: name for name in sections if not sections[name].combine}
@@ -89,7 +90,8 @@ class Experiment:
 
     def check_files(self) -> None:
         """Raise an error if an input has changed since the sweep began."""
-        for file, _ in file_stamps(self.files).items() ^ self._stamps.items():
+        if changed := file_stamps(self.files).items() ^ self._stamps.items():
+            file, _ = min(changed)
             raise MarchlandError(f"{file} changed during the sweep. Restore it and run again.")
 
     def identity(self) -> dict[str, Any]:

@@ -209,7 +209,8 @@ def _line(axes: Axes, spread: pd.DataFrame, label: str, color: str, ordered: boo
 
 
 def _legend(axes: Axes, columns: int = 5) -> None:
-    axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    entries = axes.get_legend_handles_labels()
+    axes.figure.legend(*entries, loc="outside lower center", ncols=columns, markerscale=1.8)
 
 
 def _color(arm: int) -> str:

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.sweeps.sensitivity import ROUNDING
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
-from marchland.scenarios.receipt import counted
+from marchland.scenarios.receipt import counted, listed
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
@@ -39,23 +41,31 @@ READING = {
 
 def sweep_finding(sweep: "Sweep") -> str:
     """What the sweep shows of its first outcome, in a few sentences."""
-    failed, effects = len(sweep.failures), sweep.effects
     # Only the points' table has both the settings and the outcomes as columns.
     outcome = next(name for name in sweep.points if name not in sweep.failures)
-    levels = sweep.points[outcome]
+    levels, failed = sweep.points[outcome], len(sweep.failures)
+    points = counted(len(levels) - failed, "point")
     words = [
         f"{failed:,} of {len(levels):,} points failed and are left out." if failed else "",
-        f"Over {counted(len(levels) - failed, 'point')}, the baseline for {outcome}",
-        f"{_span(levels)}.",
+        f"Over {points}, the baseline for {outcome} {_span(levels)}.",
     ]
-    subject, about = BASELINE, "it"
-    effects = effects[(effects["outcome"] == outcome) & (effects["area"] == "all")]
+    effects = sweep.effects[sweep.effects["outcome"] == outcome].query("area == 'all'")
+    arm = BASELINE
     if effects["difference"].any():
-        subject = str(effects["difference"].abs().groupby(effects["arm"]).mean().idxmax())
-        change = effects.loc[effects["arm"] == subject, "difference"]
-        words.append(f"The effect of {subject!r} on it {_span(change)}.")
-        about = "that effect"
-    found = sweep.sensitivity.query("arm == @subject and outcome == @outcome")
+        arm = str(effects["difference"].abs().groupby(effects["arm"]).mean().idxmax())
+        change = effects.loc[effects["arm"] == arm, "difference"]
+        words.append(f"The effect of {arm!r} on it {_span(change)}.")
+    words += [
+        _leading_key(sweep.sensitivity, arm, outcome),
+        _idle(sweep),
+        _leading_arm(sweep.rankings[sweep.rankings["outcome"] == outcome]),
+        _combination(sweep.combinations[sweep.combinations["outcome"] == outcome]),
+    ]
+    return " ".join(filter(None, words))
+
+
+def _leading_key(indices: pd.DataFrame, arm: str, outcome: str) -> str:
+    found = indices[(indices["arm"] == arm) & (indices["outcome"] == outcome)]
     for index in ("total", "mu_star", "first_order"):
         rows = found[found["index"] == index].nlargest(2, "value")
         if len(rows) > 1:
@@ -63,24 +73,40 @@ def sweep_finding(sweep: "Sweep") -> str:
             # A grid of one replicate has exact indices and no intervals.
             clear = best["value"] > second["value"] and not best["low"] <= second["value"]
             key = f"The key {best['key']}" if clear else "No one key clearly"
-            words.append(f"{key} moves {about} most.")
-            break
-    ranks = sweep.rankings[sweep.rankings["outcome"] == outcome].dropna(subset="first")
-    if len(ranks):
-        among = ranks["among"].iloc[-1]
-        ranks = ranks[ranks["among"] == among].sort_values("first", ascending=False)
-        if ranks["first"].iloc[0] > ranks["first"].iloc[1]:
-            field = "single interventions" if among == "single" else "the interventions"
-            best = ranks.iloc[0]
-            words.append(
-                f"Of {field}, {best['arm']!r} ranks first at {best['first']:.0%} of points."
-            )
-    combined = sweep.combinations[sweep.combinations["outcome"] == outcome]
-    if len(combined):
-        name = combined["arm"].iloc[0]
-        beats = (combined.loc[combined["arm"] == name, "verdict"] == BEATS).mean()
-        words.append(f"{name!r} clearly beats the sum of its parts at {beats:.0%} of points.")
-    return " ".join(filter(None, words))
+            return f"{key} moves {'it' if arm == BASELINE else 'that effect'} most."
+    return ""
+
+
+def _idle(sweep: "Sweep") -> str:
+    """The keys and arms that move no result at all, which usually means a slip in the scenario."""
+    whole = sweep.sensitivity[sweep.sensitivity["index"].isin(["total", "mu_star"])]
+    sizes = whole.groupby("key", sort=False)["value"].max()
+    acts = sweep.effects.groupby("arm", sort=False)["difference"].any()
+    idle = [*sizes.index[sizes < ROUNDING**2], *map(repr, acts.index[~acts])]
+    return f"No outcome responds at all to {listed(idle)}." if idle else ""
+
+
+def _leading_arm(ranks: pd.DataFrame) -> str:
+    ranks = ranks.dropna(subset="first")
+    if ranks.empty:
+        return ""
+    among = ranks["among"].iloc[-1]
+    ranks = ranks[ranks["among"] == among].sort_values("first", ascending=False)
+    if len(ranks) < 2 or ranks["first"].iloc[0] == ranks["first"].iloc[1]:
+        return ""
+    best = ranks.iloc[0]
+    field = "single interventions" if among == "single" else "the interventions"
+    return f"Of {field}, {best['arm']!r} ranks first at {best['first']:.0%} of points."
+
+
+def _combination(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return ""
+    name = rows["arm"].iloc[0]
+    beats = (rows.loc[rows["arm"] == name, "verdict"] == BEATS).mean()
+    if not beats:
+        return f"At no point does {name!r} clearly beat the sum of its parts."
+    return f"{name!r} clearly beats the sum of its parts at {beats:.0%} of points."
 
 
 def sweep_page(sweep: "Sweep", tally: Tally) -> Page:
@@ -90,10 +116,7 @@ def sweep_page(sweep: "Sweep", tally: Tally) -> Page:
     experiment = tally.experiment
     scenario, method = experiment.scenario, experiment.settings.design
     page = Page(scenario.settings.title, sweep.finding, kind="Sweep")
-    if scenario.settings.note:
-        page.caution(scenario.settings.note)
-    if scenario.history is not None:
-        page.facts("The events that were read", scenario.history.receipt.facts())
+    add_history(page, scenario)
     page.facts("What was swept", _facts(tally))
     page.text("These are what-ifs: they follow from the model's assumptions, listed at the end.")
     if troubled := np.count_nonzero(tally.alarms > 0):
@@ -136,6 +159,7 @@ def sweep_page(sweep: "Sweep", tally: Tally) -> Page:
         "They replace any quoted here. Shares of points and indices depend on their ranges.",
     )
     page.basis([swept, *scenario.basis()])
+    add_districts(page, scenario)
     return page
 
 

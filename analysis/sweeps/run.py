@@ -19,6 +19,7 @@ from marchland.analysis.sweeps.tables import (
     KEY_COLUMNS,
     StoredTable,
     TableStream,
+    check_outcome_names,
     groups_table,
     results_table,
 )
@@ -93,6 +94,7 @@ def run(
         Also write ``replay.html``, which plays a replicate of each arm with no Python.
     """
     scenario = load_scenario(scenario, settings, seed)
+    check_outcome_names(scenario.outcomes, KEY_COLUMNS)
     _check_size(scenario, MAX_ROWS_IN_MEMORY if out is None else MAX_ROWS)
     with nullcontext() if out is None else results_folder(out, _record(scenario)) as folder:
         streams = {
@@ -127,8 +129,6 @@ def _check_size(scenario: Scenario, max_rows: int) -> None:
             f"This run would record {rows:,} rows, over the limit of {max_rows:,}. "
             'Set run.record = "final", or lower run.replicates.'
         )
-    for outcome in set(scenario.outcomes) & set(KEY_COLUMNS):
-        raise MarchlandError(f"The outcome {outcome!r} has the name of a key column. Rename it.")
 
 
 def _simulate(

@@ -52,9 +52,9 @@ class RunSummary:
                     self._trajectories[key].append(
                         over_districts(recording.values[outcome], axis=1)
                     )
-                areas = {"all": None} | (
-                    {} if arm == BASELINE else {"targeted": recording.targeted}
-                )
+                areas: dict[str, Array | None] = {"all": None}
+                if arm != BASELINE:
+                    areas["targeted"] = recording.targeted
                 for name, area in areas.items():
                     pair = [each.over(outcome, area) for each in (baseline, recording)]
                     self._pairs[arm, name, outcome].append(np.array(pair))

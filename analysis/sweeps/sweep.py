@@ -101,8 +101,9 @@ def sweep(
     """
     loaded = load_scenario(scenario, settings, seed)
     experiment = Experiment(loaded)
-    for key in {*(settings or ()), *(() if seed is None else ["run.seed"])} & set(experiment.keys):
-        raise MarchlandError(f"{key} is swept. To change its values, set sweep.{key} to a list.")
+    for key in experiment.keys:
+        if key in (settings or {}) or (key == "run.seed" and seed is not None):
+            raise MarchlandError(f"{key} is swept. To change its values, give sweep.{key} a list.")
     _check_size(Trial.of(loaded), len(experiment.design), MAX_ROWS if out else MAX_ROWS_IN_MEMORY)
     files = (*loaded.own_file, *experiment.files)
     record = run_record("sweep", loaded.resolved(), files, loaded.setup.seed)

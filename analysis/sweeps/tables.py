@@ -20,6 +20,12 @@ from marchland.simulation.recording import Recording
 KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")
 
 
+def check_outcome_names(outcomes: Sequence[str], columns: Sequence[str]) -> None:
+    """Refuse an outcome that would take the place of another column."""
+    if taken := set(outcomes) & set(columns):
+        raise MarchlandError(f"The outcome {min(taken)!r} has the name of a column. Rename it.")
+
+
 def results_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
     """One row a replicate, recorded step and district."""
     columns = _keys(arm, replicates, recording, setup, "district", setup.world.ids)

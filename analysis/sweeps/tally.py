@@ -51,8 +51,8 @@ class Tally:
         )
         self.alarms = np.full(len(self.table), np.nan)
         # Only a grid's intervals come from its replicates.
-        groups = min(GROUPS, experiment.scenario.settings.run.replicates)
-        groups *= experiment.settings.design == "grid"
+        replicates = experiment.scenario.settings.run.replicates
+        groups = min(GROUPS, replicates) if experiment.settings.design == "grid" else 0
         self._leave_outs = np.full((*self.responses.shape, groups), np.nan)
         self._effects: list[pd.DataFrame] = []
         self._combinations: list[pd.DataFrame] = []
@@ -116,9 +116,9 @@ class Tally:
         if experiment.combinations:
             fields["single"] = [arm for arm in everyone if arm not in experiment.combinations]
         settings = experiment.settings
-        sampled = settings.resample_experts or {"latin_hypercube": len(self.table)}.get(
-            settings.design
-        )
+        sampled = settings.resample_experts
+        if not sampled and settings.design == "latin_hypercube":
+            sampled = len(self.table)
         for column, outcome in enumerate(experiment.outcomes if everyone[1:] else ()):
             for among, arms in fields.items():
                 good = self.responses[:, [experiment.arms.index(arm) for arm in arms], column]
@@ -162,6 +162,5 @@ class Tally:
 def _wilson(share: float, count: float) -> tuple[float, float]:
     weight = Z**2 / max(count, 1)
     margin = np.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    return (share + weight / 2 - margin) / (1 + weight), (share + weight / 2 + margin) / (
-        1 + weight
-    )
+    middle = share + weight / 2
+    return (middle - margin) / (1 + weight), (middle + margin) / (1 + weight)

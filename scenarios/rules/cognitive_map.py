@@ -1,6 +1,6 @@
 """The ``cognitive_map`` section of a scenario."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
@@ -23,16 +23,17 @@ _PASSED_ON = (
 
 
 @cache
-def coupling_section(kind: type[Coupling]) -> type[RuleSettings]:
-    """The keys of a kind of coupling."""
+def coupling_section(name: str) -> type[RuleSettings]:
+    """The keys of a type of coupling. A registered function has those that all types share."""
+    kind = COUPLINGS.get(name, Coupling)
     # Only the paper's threshold coupling has published sizes to fall back on.
-    required = () if kind is COUPLINGS["threshold_impact"] else ("rate", "impact", "decay")
+    required = () if name == "threshold_impact" else ("rate", "impact", "decay")
     return typed_section(kind.__name__, kind, required)
 
 
 def _with_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     """A coupling with the keys that were left out, so that ``run.json`` states them."""
-    known = coupling_section(COUPLINGS.get(str(keys.get("type")), Coupling)).model_fields
+    known = coupling_section(str(keys.get("type"))).model_fields
     return {name: key.default for name, key in known.items() if not key.is_required()} | keys
 
 
@@ -139,12 +140,11 @@ def _coupling(place: int, keys: dict[str, Any], concept_map: ConceptMap, context
         name = str(keys.get("type", ""))
         if name not in COUPLINGS and name not in OWN_COUPLINGS:
             raise unknown("coupling type", name, (*COUPLINGS, *OWN_COUPLINGS))
-        kind = COUPLINGS.get(name, Coupling)
-        make = (
-            kind if name in COUPLINGS else partial(FunctionCoupling, function=OWN_COUPLINGS[name])
-        )
-        section = validated(coupling_section(kind), keys)
-        coupling = make(**{key: value for key, value in section if key != "type"})
+        given = validated(coupling_section(name), keys).model_dump(exclude={"type"})
+        if name in COUPLINGS:
+            coupling = COUPLINGS[name](**given)
+        else:
+            coupling = FunctionCoupling(function=OWN_COUPLINGS[name], **given)
         concept_map.number(coupling.target)
         context.world.layer(coupling.layer)
         return coupling

@@ -124,7 +124,7 @@ class StartSettings(Settings):
         if self.table is not None:
             if self.table not in context.tables:
                 raise unknown("table", self.table, context.tables)
-            before = context.calendar.first_day(1) if context.calendar.dated else None
+            before: Any = context.calendar.first_day(1) if context.calendar.dated else None
             values = context.tables[self.table].values(self.column or concept, before=before)
         elif context.panel is None:
             raise MarchlandError(
@@ -133,7 +133,7 @@ class StartSettings(Settings):
         elif self.history not in context.panel.series:
             raise unknown("series of the history", str(self.history), context.panel.series)
         else:
-            values = pd.DataFrame(context.panel.series[self.history]).mean().to_numpy()
+            values = pd.DataFrame(context.panel.series[str(self.history)]).mean().to_numpy()
             values = values * len(context.panel)
         for number in np.flatnonzero(np.isnan(values))[:1]:
             raise MarchlandError(

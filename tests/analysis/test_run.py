@@ -17,6 +17,8 @@ import marchland
 from marchland import MarchlandError, Scenario
 from marchland.analysis.records import file_hash, read_record, results_folder, run_record
 from marchland.analysis.reports.figures import panels
+from marchland.analysis.reports.maps import DistrictMap
+from marchland.analysis.reports.movement import add_movement
 from marchland.analysis.reports.page import Page
 from marchland.analysis.workers import in_order
 from marchland.scenarios.presets.fictional import copy_country
@@ -242,6 +244,11 @@ def test_nigeria_follows_its_history_and_any_replicate_replays_in_mesa(shared):
     last_year = scenario.history.panel.series["events"][-12:].sum()
     assert effects.loc[("both", "all", "events"), "baseline"] == pytest.approx(last_year, rel=0.3)
     assert effects.loc[("both", "targeted", "events"), "high"] < 0
+
+    activity = scenario.engine().state["group_activity"].ravel()
+    page = Page("", "")
+    add_movement(page, scenario, result.summary, DistrictMap(scenario.setup.world))
+    assert page.blocks[-1]["rows"][0][0] == scenario.setup.groups[activity.argmax()]
 
     model = scenario.model("both", replicate=37)
     for _ in range(12):

@@ -277,3 +277,8 @@ def test_a_concept_with_a_period_can_be_swept_from_the_command_line():
     }
     result = sweep(scenario, settings={'sweep.rules.map.weights."U.S. aid".calm': [0, 1]})
     assert result.points["calm"].tolist() == pytest.approx(np.tanh([0.5, 1]))
+
+
+def test_the_finding_names_keys_and_arms_that_move_nothing():
+    scenario = known({X: [0, 1], Z: [0, 1]}, nothing={"target": "harm", "push": 0})
+    assert f"No outcome responds at all to {Z}, 'nothing'." in sweep(scenario).finding

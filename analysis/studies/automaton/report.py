@@ -8,6 +8,7 @@ import pandas as pd
 from marchland.analysis.reports.figures import COLORS, GRAY, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.studies.automaton.scoring import ALL_ZERO, BASELINES, HIT_RATES, measures
 from marchland.analysis.studies.automaton.study import (
     DRAWS,
@@ -18,7 +19,6 @@ from marchland.analysis.studies.automaton.study import (
     WEIGHTED,
     AutomatonStudy,
 )
-from marchland.analysis.studies.subjects import add_receipts
 
 SHARES = {
     "exact": "Exact",
@@ -90,7 +90,8 @@ def placebo_finding(study: AutomatonStudy, outcome: str) -> str:
 def add_study(page: Page, study: AutomatonStudy, level: int) -> None:
     """Add every section but the basis, with headings of one level."""
     districts = DistrictMap(study.scenario.setup.world, study.scenario.districts.shapes)
-    add_receipts(page, study.scenario)
+    add_history(page, study.scenario)
+    add_districts(page, study.scenario)
     page.heading("Forecasts beside naive ones", level)
     _add_scores(page, study)
     _add_forecasts(page, study, districts)

@@ -197,10 +197,10 @@ def _check_overwrites(
     read = {Path(each).resolve() for each in inputs}
     results = {Path(out, f"{name}.csv").resolve() for name in TABLES if out is not None}
     saved = set() if save_as is None else {Path(save_as).resolve()}
-    for path in (read & (results | saved)) | (results & saved):
+    if clashes := (read & (results | saved)) | (results & saved):
         raise MarchlandError(
-            f"The results would replace {path.name}, which is an input or the saved map. "
-            "Give --out or --save-as another place."
+            f"The results would replace {min(clashes).name}, which is an input or the saved "
+            "map. Give --out or --save-as another place."
         )
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.studies.papers import Replication, data_files
-from marchland.analysis.studies.subjects import add_receipts
 from marchland.analysis.studies.uganda import report
 from marchland.analysis.studies.uganda.checks import THINNING, SamplerCheck, model_table
 from marchland.analysis.studies.uganda.study import LOG, RAW, SpaceTimeStudy, study_space_time
@@ -87,7 +87,8 @@ def _on_the_papers_events(files: tuple[Path, ...], seed: int) -> Replication:
         f"These futures are fitted to UCDP's events up to {FUTURES_FROM}. The paper's events come "
         "from ACLED, and serve here only to check its results."
     )
-    add_receipts(page, study.scenario)
+    add_history(page, study.scenario)
+    add_districts(page, study.scenario)
     page.basis(Basis(b.status, f"{b.subject} (futures)", b.detail) for b in study.rule.basis())
     return Replication(page, comparison, files)
 

@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from marchland.analysis.reports.figures import COLORS, GRAY, SEQUENTIAL, band, panels
 from marchland.analysis.reports.maps import DistrictMap, outlines
 from marchland.analysis.reports.page import Page, number
-from marchland.analysis.studies.subjects import add_receipts
+from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.studies.uganda.checks import AXES, THINNING, SamplerCheck
 from marchland.analysis.studies.uganda.study import LOG, RAW, SpaceTimeStudy
 from marchland.simulation.arrays import Array
@@ -49,7 +49,8 @@ def add_study(page: Page, study: SpaceTimeStudy) -> None:
     assert density is not None
     panel = scenario.history.panel
     districts = DistrictMap(scenario.setup.world, scenario.districts.shapes)
-    add_receipts(page, scenario)
+    add_history(page, scenario)
+    add_districts(page, scenario)
     add_time(page, panel.calendar, panel.series["events"].sum(axis=1), study.fits, study.models)
     add_space(page, districts, density, study.check)
     add_futures(page, study, districts)

@@ -134,7 +134,8 @@ def _tick(cell: str) -> bool | None:
 
 def _ticked_columns(header: list[str], row: list[str], columns: list[int], place: str) -> list[int]:
     ticks = {column: _tick(row[column]) for column in columns}
-    for column in (column for column, tick in ticks.items() if tick is None):
+    column = next((column for column, tick in ticks.items() if tick is None), None)
+    if column is not None:
         raise MarchlandError(
             f"{place}, column {header[column]!r} holds {row[column]!r}. Put 1 under the chosen "
             "term, and leave the others empty."

@@ -102,8 +102,8 @@ def _check_labels(file: str, labels: list[str], what: str) -> None:
             f"{file}: one of the matrix's {what} has no label. Name its concept, or remove it."
         )
     counts = Counter(map(same_name, labels))
-    for label in (label for label in labels if counts[same_name(label)] > 1):
-        raise MarchlandError(f"{file}: two {what} are labeled {label!r}. Rename or remove one.")
+    if twice := [label for label in labels if counts[same_name(label)] > 1]:
+        raise MarchlandError(f"{file}: two {what} are labeled {twice[0]!r}. Rename or remove one.")
 
 
 def _check_spelling(file: str, sources: list[str], targets: list[str]) -> None:
@@ -115,9 +115,11 @@ def _check_spelling(file: str, sources: list[str], targets: list[str]) -> None:
         spare = [column for column in columns if column not in rows]
         alike = [column for column in spare if _digits(column) == _digits(row)]
         twins = get_close_matches(row, alike, n=1, cutoff=0.8)
-        for column in [facing[row]] if in_order and facing.get(row) in spare else twins:
+        if in_order and facing.get(row) in spare:
+            twins = [facing[row]]
+        if twins:
             raise MarchlandError(
-                f"{file} has a row {rows[row]!r} and a column {columns[column]!r}. Spell them "
+                f"{file} has a row {rows[row]!r} and a column {columns[twins[0]]!r}. Spell them "
                 "alike or, if they are two concepts, give each both a row and a column."
             )
 

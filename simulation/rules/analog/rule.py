@@ -9,6 +9,7 @@ import numpy as np
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.clock import Unit
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.interventions import rounded_at_random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Signal, Step, fitted, parameter
 from marchland.simulation.rules.analog.layout import TIME, Layout, Weights
@@ -30,7 +31,7 @@ class Analog(Rule):
     """Each district changes as did the past district-month that was most like it.
 
     The state of one month predicts the next, so a change to an input first shows a step later.
-    Each context group is also a signal: an intervention or a link that scales ``aid`` scales
+    Each context group is also a signal: an intervention that scales ``aid`` scales
     every column of the group of that name.
 
     Parameters
@@ -177,7 +178,8 @@ class Analog(Rule):
         for name, match in matches.items():
             counts[name] = half_up(np.minimum(match.predicted, self.ceiling * memory.peak[name]))
             if EVENT_RATE.name in signals:
-                counts[name] = _rounded_at_random(counts[name] * signals[EVENT_RATE.name], step)
+                scaled = counts[name] * signals[EVENT_RATE.name]
+                counts[name] = rounded_at_random(scaled, step.random.uniform("round"))
         return {
             **self._following_events(counts, step),
             MATCH: np.array([match.row for match in matches.values()]),
@@ -203,8 +205,9 @@ class Analog(Rule):
         spared = np.minimum(step.adjust("events", np.ones(step.shape)), 1)
         share = np.where(before > 0, after / np.maximum(before, 1), spared)
         added = np.where(before > 0, 0, after)
+        luck = step.random.uniform("round")
         others = {
-            name: _rounded_at_random(values * share + added * self.learned.per_event(name), step)
+            name: rounded_at_random(values * share + added * self.learned.per_event(name), luck)
             for name, values in counts.items()
         }
         return {**others, "events": after}
@@ -228,12 +231,6 @@ class Analog(Rule):
         if self.nearest == 1:
             assumed += " The rule draws nothing at random, so intervals leave out its uncertainty."
         return [*self.learned.basis(), Basis("assumed", "Analog rule", assumed)]
-
-
-def _rounded_at_random(values: Array, step: Step) -> Array:
-    """Whole numbers with the right mean, so that a small factor is not rounded away."""
-    whole = np.floor(values)
-    return whole + (step.random.uniform("round") < values - whole)
 
 
 def _require(name: str, values: Array, step: Step, number: int) -> None:

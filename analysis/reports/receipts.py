@@ -1,0 +1,19 @@
+"""The boxes in which a report says what a scenario's data are."""
+
+from marchland.analysis.reports.page import Page
+from marchland.scenarios.scenario import Scenario
+
+
+def add_history(page: Page, scenario: Scenario) -> None:
+    """The scenario's own caution, and the events that were read. These open a report."""
+    if scenario.settings.note:
+        page.caution(scenario.settings.note)
+    if scenario.history is not None:
+        page.facts("The events", scenario.history.receipt.facts())
+
+
+def add_districts(page: Page, scenario: Scenario) -> None:
+    """The districts, and each table of values by district."""
+    page.facts("The districts", scenario.districts.facts())
+    for name, table in scenario.tables.items():
+        page.facts(f"The table {name}", table.facts())
