@@ -1,6 +1,5 @@
 """What marchland understands of a file, whatever kind it is."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +19,8 @@ from marchland.scenarios.readers.events import EventSettings, MixedSourcesError,
 from marchland.scenarios.readers.gdal import is_spatial
 from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.maps.read import NotAMapError, open_map
-from marchland.scenarios.readers.table import read_tables
-from marchland.scenarios.receipt import listed
+from marchland.scenarios.readers.table import one_or_more, read_tables
+from marchland.scenarios.receipt import listed, stated, tally
 from marchland.scenarios.tables import TableSettings, read_district_table
 from marchland.simulation.errors import MarchlandError
 
@@ -55,7 +54,7 @@ def inspect(
     **keys
         Those of a scenario's ``[history]`` and ``[districts]``.
     """
-    paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    paths = [Path(file) for file in one_or_more(files)]
     kinds = {path: _kind(path, keys.get("columns", {})) for path in paths}
     events = [path for path in paths if kinds[path] == "events"]
     try:
@@ -77,6 +76,8 @@ def _only(keys: dict[str, Any], section: Any) -> dict[str, Any]:
 def _kind(path: Path, named: dict[str, str]) -> Kind:
     if path.suffix.lower() in (".mmp", ".xml"):
         return "map"
+    if path.suffix.lower() == ".toml":
+        raise MarchlandError(f"{path.name} is a scenario. Run it, or inspect the files it names.")
     if is_spatial(path):
         return "boundaries"
     if named or (path.is_file() and path.stat().st_size > LARGE_BYTES):
@@ -130,7 +131,7 @@ def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:
         facts |= shown.facts | {"Most events": ", ".join(f"{n} {c:,}" for n, c in busiest if c)}
         by_district = dict(zip(world.ids, counts, strict=True))
         summary = shown.summary | summary | {"events_by_district": by_district}
-    return Inspection("events", {label: text for label, text in facts.items() if text}, summary)
+    return Inspection("events", stated(facts), summary)
 
 
 def _totals(frame: pd.DataFrame, by: str) -> dict[str, int]:
@@ -172,11 +173,12 @@ def _map_or_table(path: Path, kind: Kind, source: Any, keys: dict[str, Any]) -> 
             f"{path.name} has the columns {listed(list(header), 30)}. If it holds events, name its "
             "dates with --column date=NAME. If it holds values by district, add --districts FILE."
         )
-    districts = source if isinstance(source, Districts) else None
-    districts = districts or read_districts(source, **_only(keys, DistrictSettings))
+    districts = source
+    if not isinstance(source, Districts):
+        districts = read_districts(source, **_only(keys, DistrictSettings))
     own = _only(keys, PlacementSettings) | _only(_only(keys, EventSettings), TableSettings)
     table = read_district_table(path, districts, **own)
-    set_aside = {why: sum(map(len, files.values())) for why, files in table.set_aside.items()}
+    set_aside = tally(table.set_aside)
     kept = table.rows.index.nunique()
     summary = {
         "rows_read": kept + sum(set_aside.values()),

@@ -1,7 +1,7 @@
 """The districts of a scenario: from boundaries, points, a list of links or a generator."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -14,7 +14,7 @@ from marchland.scenarios.generators import GeneratorSettings
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers.boundaries import Features, read_features
 from marchland.scenarios.readers.edges import read_edges
-from marchland.scenarios.receipt import counted, listed
+from marchland.scenarios.receipt import counted, listed, stated
 from marchland.scenarios.settings import InputFile, Settings, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
@@ -59,21 +59,20 @@ class Districts:
 
     def facts(self) -> dict[str, str]:
         """What was understood, in words."""
-        world = self.world
+        world, size = self.world, counted(len(self.world), self.level)
         islands = [
             code if (name := world.names[world.numbers[code]]) == code else f"{name} ({code})"
             for code in world.islands
         ]
         facts = {
-            "Districts": counted(len(world), self.level)
-            + f" from {self.source}" * bool(self.source),
+            "Districts": f"{size} from {self.source}" if self.source else size,
             "District columns": ", ".join(f"{role}: {name}" for role, name in self.columns.items()),
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
             "Islands": listed(islands, 20) or "none",
             "District notes": " ".join(self.notes),
             "Boundary credit": self.credit,
         }
-        return {label: text for label, text in facts.items() if text}
+        return stated(facts)
 
 
 class DistrictSettings(Settings):
@@ -147,10 +146,7 @@ class DistrictSettings(Settings):
         own = "province" in columns and columns.get("name") == columns["province"]
         are_provinces = features.table[columns["name"]].is_unique if own else features.level == 1
         if self.level == "province" and "province" in columns and not are_provinces:
-            features = _provinces(features, columns)
-            columns = {"id": columns.get("province_code", columns["province"])} | dict.fromkeys(
-                ("name", "province"), columns["province"]
-            )
+            features, columns = _provinces(features, columns)
         level = self.level or ("province" if are_provinces else "district")
         ids, table, shapes = features.ids(columns.get("id")), features.table, features.shapes
         written = table[columns["name"]] if "name" in columns else ids
@@ -163,19 +159,17 @@ class DistrictSettings(Settings):
             provinces=table[columns["province"]] if "province" in columns else provinces,
             centers=centers_of(shapes),
         )
-        marks = list(map(fold, table.columns))
-        credits = (
-            text for mark, text in _PUBLISHERS.items() if any(re.fullmatch(mark, m) for m in marks)
-        )
-        unnamed = ["No column holds ids, so the districts are numbered from 1."]
+        notes = list(features.notes)
+        if "id" not in columns:
+            notes.append("No column holds ids, so the districts are numbered from 1.")
         return Districts(
             world,
             shapes if shapely.get_dimensions(shapes[0]) else None,
             level=level,
             source=table.attrs["source"],
             columns={role: name for role, name in columns.items() if role != "province_code"},
-            credit=next(credits, ""),
-            notes=(*features.notes, *unnamed * ("id" not in columns)),
+            credit=_credit(table.columns),
+            notes=tuple(notes),
         )
 
     def _linked(self, districts: Districts, unlinked: bool) -> Districts:
@@ -231,14 +225,22 @@ def centers_of(shapes: Array) -> Array:
     return shapely.get_coordinates(centers)[:, ::-1]
 
 
-def _provinces(features: Features, columns: Mapping[str, str]) -> Features:
-    """Merge districts into their provinces."""
+def _credit(columns: Iterable[str]) -> str:
+    for mark, credit in _PUBLISHERS.items():
+        if any(re.fullmatch(mark, fold(name)) for name in columns):
+            return credit
+    return ""
+
+
+def _provinces(features: Features, columns: dict[str, str]) -> tuple[Features, dict[str, str]]:
+    """Merge districts into their provinces, and give the columns that then describe them."""
     key = columns.get("province_code", columns["province"])
     members = features.table.groupby(key).indices
     shapes = np.array([shapely.union_all(features.shapes[each]) for each in members.values()])
     table = features.table.iloc[[each[0] for each in members.values()]]
     merged = f"Merged {counted(len(features.table), 'district')} into their provinces."
-    return Features(shapes=shapes, table=table, notes=[*features.notes, merged])
+    columns = {"id": key, "name": columns["province"], "province": columns["province"]}
+    return Features(shapes=shapes, table=table, notes=[*features.notes, merged]), columns
 
 
 def read_districts(source: Any, **keys: Any) -> Districts:

@@ -72,11 +72,17 @@ class HistorySettings(PlacementSettings, EventSettings):
         return History(panel, events.receipt, events, districts)
 
 
+def split_keys(keys: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys that belong to ``[districts]``, and the rest."""
+    own = {key: value for key, value in keys.items() if key in DistrictSettings.model_fields}
+    return own, {key: value for key, value in keys.items() if key not in own}
+
+
 def read_placed(
     events: EventSources, districts: Any, **keys: Any
 ) -> tuple[Events, Districts, HistorySettings]:
     """Read events and districts, and give each row its district. See :func:`read_history`."""
-    own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
+    own, keys = split_keys(keys)
     settings = validated(HistorySettings, keys)
     found = districts if isinstance(districts, Districts) else read_districts(districts, **own)
     rows = settings.read(events, _place_columns(found))
@@ -138,15 +144,11 @@ def event_log(events: Events) -> EventLog:
     day = frame["date"].to_numpy().astype("datetime64[D]")
     content = frame[["position", "latitude", "longitude", "deaths", "actor1", "actor2"]]
     # Within a day the order follows the content, so that the order of the rows never matters.
-    scrambled = pd.util.hash_pandas_object(content, index=False).to_numpy() >> np.uint64(24)
-    order = np.argsort((day.astype(np.int64) << 40) + scrambled.astype(np.int64))
-    names, sides = _both_sides(frame, "", order)
-    kinds, kind = _both_sides(frame, "_kind", order)
-    named = np.flatnonzero(np.array([name != "" for name in names])[sides])
-    numbers, actors = pd.factorize(sides[named])
-    firsts = named[np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0]
-    sides = np.full(len(sides), -1)
-    sides[named] = numbers
+    order = np.lexsort((pd.util.hash_pandas_object(content, index=False), day))
+    names = frame[["actor1", "actor2"]].to_numpy()[order].ravel()
+    kinds = frame[["actor1_kind", "actor2_kind"]].to_numpy()[order].ravel()
+    firsts = ~pd.Index(names, dtype=object).duplicated() & (names != "")
+    sides = pd.Index(names[firsts], dtype=object).get_indexer(names)
     return EventLog(
         day=day[order],
         district=frame["position"].to_numpy()[order],
@@ -154,17 +156,9 @@ def event_log(events: Events) -> EventLog:
         longitude=frame["longitude"].to_numpy()[order],
         deaths=frame["deaths"].to_numpy()[order],
         sides=sides.reshape(-1, 2),
-        actors=tuple(names[code] for code in actors),
-        actor_kinds=tuple(kinds[code] for code in kind[firsts]),
+        actors=tuple(names[firsts]),
+        actor_kinds=tuple(kinds[firsts]),
     )
-
-
-def _both_sides(frame: pd.DataFrame, ending: str, order: Any) -> tuple[list[Any], Any]:
-    """The labels of a pair of columns, and their codes, side by side and flattened."""
-    pair = [frame[f"actor{side}{ending}"].cat for side in "12"]
-    labels = sorted({*pair[0].categories, *pair[1].categories})
-    codes = [side.set_categories(labels).cat.codes.to_numpy()[order] for side in pair]
-    return labels, np.column_stack(codes).ravel()
 
 
 def _countries(events: Events, size: int) -> Sequence[str]:
@@ -172,4 +166,5 @@ def _countries(events: Events, size: int) -> Sequence[str]:
     frame, names = events.frame, events.frame["country"].cat.categories
     cells = frame["position"].to_numpy() * len(names) + frame["country"].cat.codes.to_numpy()
     votes = np.bincount(cells, minlength=size * len(names)).reshape(size, -1)
-    return list(names[(votes + votes.sum(axis=0) / (len(frame) + 1)).argmax(axis=1)])
+    tie_break = votes.sum(axis=0) / (len(frame) + 1)  # Always less than one vote.
+    return list(names[(votes + tie_break).argmax(axis=1)])

@@ -89,14 +89,18 @@ class Gazetteer:
         found = self.candidates(label, province)
         return found[0] if len(found) == 1 else NOT_FOUND
 
-    def find_all(self, cells: "pd.Series") -> list[int]:
-        """The position of each cell's district, or an error that names the first bad row."""
-        found = {label: self.find(label) for label in cells.unique()}
-        for row, label in cells.items() if NOT_FOUND in found.values() else ():
-            if found[label] == NOT_FOUND:
+    def find_all(self, cells: "pd.Series", others: Mapping[str, int] | None = None) -> list[int]:
+        """The position of each cell's district, or an error that names the first bad row.
+
+        ``others`` gives the positions of further places, by their folded names.
+        """
+        others = others or {}
+        found = {label: others.get(fold(label), self.find(label)) for label in cells.unique()}
+        for label, position in found.items():
+            if position == NOT_FOUND:
                 raise MarchlandError(
-                    f"{cells.attrs['source']}, row {row}: no one district is {self.why_not(label)}."
-                    " Write its id."
+                    f"{cells.attrs['source']}, row {(cells == label).idxmax()}: no one district "
+                    f"is {self.why_not(label)}. Write its id."
                 )
         return [found[label] for label in cells]
 

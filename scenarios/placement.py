@@ -23,6 +23,7 @@ from marchland.simulation.errors import MarchlandError
 SNAP_KM, POINT_SNAP_KM = 5.0, 50.0
 #: The shares of a country's events on the map at which it is surely, or hardly, that country's.
 MOSTLY, HARDLY = 0.8, 0.1
+VAGUE = "located only to a province or country"
 UNMATCHED = "no district has that name or code"
 
 
@@ -71,13 +72,12 @@ class PlacementSettings(Settings):
             notes += note
         lost = position == NOT_FOUND
         reasons = {
-            "located only to a province or country": vague,
+            "in another country than the districts": lost & ~_at_home(frame["country"], position),
+            VAGUE: vague,
             f"over {self.reach_km(districts):g} km from any district": lost & by_point,
             "no coordinates or district": unnamed,
             UNMATCHED: lost,
         }
-        abroad = lost & ~_at_home(frame["country"], position)
-        reasons = {"in another country than the districts": abroad, **reasons}
         remedy = (
             f"{' '.join(notes)} Are these the wrong country's boundaries? Otherwise name the "
             "columns with --column latitude=NAME and longitude=NAME, or district=NAME."
@@ -117,7 +117,7 @@ class PlacementSettings(Settings):
             raise _elsewhere(events, districts, int(found.sum()))
         moved = (stray & found).sum()
         note = f"outside every shape went to the nearest district within {reach:g} km."
-        return position, [f"{counted(moved, 'event')} {note}"] * bool(moved)
+        return position, [f"{counted(moved, 'event')} {note}"] if moved else []
 
     def _by_name(
         self, rows: pd.DataFrame, labels: list[pd.Series], districts: Districts
@@ -139,8 +139,9 @@ class PlacementSettings(Settings):
         notes: list[str] = []
         if districts.level == "province" and rows["latitude"].notna().any():
             position, notes = _by_center(rows, position, at_home, districts)
-        missed = sorted(names[code] for code in np.unique(codes[at_home & (position < 0)]))
-        missed = [(next(filter(None, own[::-1])), above) for above, *own in missed if any(own)]
+        lost = sorted(names[code] for code in np.unique(codes[at_home & (position == NOT_FOUND)]))
+        # The last label is a name where there is one, which says more than a code.
+        missed = [(next(filter(None, own[::-1])), above) for above, *own in lost if any(own)]
         if missed:
             shown = ", ".join(gazetteer.why_not(*each) for each in missed[:10])
             more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
@@ -151,7 +152,7 @@ class PlacementSettings(Settings):
             raise MarchlandError(
                 f"Only {known.sum():,} of the {len(known):,} places in the data are among those of "
                 f"{districts.source or 'the map'}. Are these the wrong country's boundaries, or "
-                f"the wrong administrative level? {' '.join(notes[-1:] * bool(missed))}"
+                f"the wrong administrative level? {notes[-1] if missed else ''}"
             )
         return position, notes
 
@@ -167,7 +168,7 @@ def _by_center(
     position[lost[free]] = found[free]
     pairs = set(zip(rows["province"].to_numpy()[lost[free]], found[free], strict=True))
     joined = [f"{name!r} to {districts.world.names[at]!r}" for name, at in sorted(pairs)]
-    return position, [f"Joined by their centers: {listed(joined, 10)}."] * bool(joined)
+    return position, [f"Joined by their centers: {listed(joined, 10)}."] if joined else []
 
 
 def needs_provinces(events: Events) -> bool:
@@ -181,8 +182,9 @@ def needs_provinces(events: Events) -> bool:
 
 def _labels(frame: pd.DataFrame, districts: Districts) -> list[pd.Series]:
     """The column that tells namesakes apart, then those that may name a unit, best first."""
-    roles = ["district_code", "location", "district"] if districts.shapes is None else []
-    roles = roles or ["district_code", "district"]
+    roles = ["district_code", "district"]
+    if districts.shapes is None:
+        roles = ["district_code", "location", "district"]
     given = [role for role in frame.select_dtypes("category") if frame[role].cat.categories.any()]
     if districts.level == "province" and {"province_code", "province"} & {*given}:
         roles = ["province_code", "province"]
@@ -191,20 +193,23 @@ def _labels(frame: pd.DataFrame, districts: Districts) -> list[pd.Series]:
     return [frame["province"], *own] if own else []
 
 
-def _at_home(country: pd.Series, position: Array, by_number: bool = True) -> Array:
-    """Whether each row is of the country most found on the map, or of one mostly found on it."""
+def _by_country(country: pd.Series, position: Array) -> tuple[Array, Array, Array]:
+    """Each row's country, and the number and share of each country's rows that have a district."""
     code = country.cat.codes.to_numpy()
     found = np.bincount(code, position != NOT_FOUND)
-    share = found / np.maximum(np.bincount(code), 1)
-    best = found if by_number else found * share
-    return ((share > (0.5 if by_number else 2 / 3)) | (best == best.max()))[code]
+    return code, found, found / np.maximum(np.bincount(code), 1)
+
+
+def _at_home(country: pd.Series, position: Array, by_number: bool = True) -> Array:
+    """Whether each row is of the country most found on the map, or of one mostly found on it."""
+    code, found, share = _by_country(country, position)
+    merit, enough = (found, 1 / 2) if by_number else (found * share, 2 / 3)
+    return ((share > enough) | (merit == merit.max()))[code]
 
 
 def _best_share(country: pd.Series, position: Array) -> float:
     """The share of a country's rows that have a district, for the country with most such rows."""
-    code = country.cat.codes.to_numpy()
-    found = np.bincount(code, position != NOT_FOUND)
-    share = found / np.maximum(np.bincount(code), 1)
+    _, found, share = _by_country(country, position)
     return float(share[(found * share).argmax()])
 
 
@@ -221,10 +226,11 @@ def _elsewhere(events: Events, districts: Districts, found: int) -> MarchlandErr
     assert districts.world.centers is not None
     frame, center = events.frame, np.median(districts.world.centers, axis=0)
     countries = listed(list(filter(None, events.countries)))
+    where = f"in {countries}, around" if countries else "around"
     return MarchlandError(
         f"These look like the wrong country's boundaries: {len(frame) - found:,} of {len(frame):,} "
         f"events lie outside {districts.source or 'the districts'}. The events are "
-        f"{f'in {countries}, ' * bool(countries)}around latitude {frame['latitude'].median():.1f}, "
+        f"{where} latitude {frame['latitude'].median():.1f}, "
         f"longitude {frame['longitude'].median():.1f}, and the districts around {center[0]:.1f}, "
         f"{center[1]:.1f}. Give the boundaries that belong to these events."
     )

@@ -54,15 +54,24 @@ def runs(values: Array) -> str:
     return ", ".join(shown) + (", ..." if len(starts) > SHOWN_RUNS else "")
 
 
+def tally(set_aside: SetAside) -> dict[str, int]:
+    """How many rows were set aside for each reason."""
+    return {reason: sum(map(len, files.values())) for reason, files in set_aside.items()}
+
+
+def stated(facts: Mapping[str, str]) -> dict[str, str]:
+    """The labeled facts that have something to say."""
+    return {label: text for label, text in facts.items() if text}
+
+
 def describe(set_aside: SetAside) -> dict[str, str]:
     """Each reason as a labeled fact, with its first row numbers."""
-    facts = {}
+    facts, totals = {}, tally(set_aside)
     for reason, files in set_aside.items():
         places = [
             f"{file}, row{'s' * (len(rows) > 1)} {runs(rows)}" for file, rows in files.items()
         ]
-        total = sum(map(len, files.values()))
-        facts[f"Set aside: {reason}"] = f"{total:,} ({listed(places, 2)})"
+        facts[f"Set aside: {reason}"] = f"{totals[reason]:,} ({listed(places, 2)})"
     return facts
 
 
@@ -99,7 +108,7 @@ class Receipt:
     @property
     def set_aside(self) -> dict[str, int]:
         """How many rows were set aside for each reason."""
-        return {reason: sum(map(len, files.values())) for reason, files in self.rows.items()}
+        return tally(self.rows)
 
     @property
     def rows_read(self) -> int:
@@ -135,7 +144,7 @@ class Receipt:
             "Credit": credit,
             "Terms": terms,
         }
-        return {label: text for label, text in facts.items() if text}
+        return stated(facts)
 
     def as_dict(self) -> dict[str, Any]:
         """The receipt as plain values, with the first thousand row numbers of each reason."""

@@ -10,9 +10,9 @@ import numpy as np
 import tomli_w
 
 from marchland.scenarios.files import PathLike, replacing
-from marchland.scenarios.geography import DistrictSettings
-from marchland.scenarios.history import History, read_history
+from marchland.scenarios.history import History, read_history, split_keys
 from marchland.scenarios.readers.event_types import VIOLENCE
+from marchland.scenarios.readers.table import one_or_more
 from marchland.scenarios.receipt import counted
 from marchland.scenarios.schema import FORMAT_VERSION
 from marchland.simulation.errors import MarchlandError
@@ -91,14 +91,14 @@ def new_scenario(
     **keys
         Those of a scenario's ``[history]`` and ``[districts]``.
     """
-    paths = [events] if isinstance(events, str | os.PathLike) else list(events)
+    paths = one_or_more(events)
     path = Path(out or ".")
     path = path if path.suffix.lower() == ".toml" else path / "scenario.toml"
     history = read_history(paths, districts, **keys)
     folder = path.resolve().parent
     if "edges" in keys:
         keys["edges"] = _relative(keys["edges"], folder)
-    own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
+    own, keys = split_keys(keys)
     level = {"level": "province"} if history.districts.level == "province" else {}
     files = [_relative(each, folder) for each in paths]
     text = _text(
@@ -152,6 +152,7 @@ def _text(history: History, districts: dict[str, Any], files: dict[str, Any]) ->
             f"# Districts with no neighbor: {len(world.islands)}. Link them by hand, as in\n"
             f"# add = {_value([pair])}\n"
         )
+    has_groups = panel.log is not None and "group" in panel.log.actor_kinds
     until = f'# until = "{panel.future.origin}"  # the last month to fit to\n'
     return _TEMPLATE.format(
         version=FORMAT_VERSION,
@@ -165,9 +166,7 @@ def _text(history: History, districts: dict[str, Any], files: dict[str, Any]) ->
         history=_lines(files),
         until="" if "until" in files else until,
         outcomes=_value(["events"] if receipt.deaths is None else ["events", "deaths"]),
-        groups=_GROUPS
-        if panel.log is not None and "group" in panel.log.actor_kinds
-        else _NO_GROUPS,
+        groups=_GROUPS if has_groups else _NO_GROUPS,
         top=min(TARGETED, max(1, len(world) // 3)),
         place=_lines(place).strip(),
         start=panel.future.label(3),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from marchland.scenarios.names import fold
 from marchland.scenarios.readers.numbers import numbers
-from marchland.scenarios.receipt import SetAside, counted, describe, listed
+from marchland.scenarios.receipt import SetAside, counted, describe, listed, stated
 from marchland.simulation.arrays import Array
 from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
@@ -48,11 +48,11 @@ class Table:
     def __post_init__(self) -> None:
         keys = self.rows.drop(columns=["last"], errors="ignore")
         if not self.flow and (repeated := keys.duplicated()).any():
-            again = keys[repeated].iloc[0]
+            again, when = keys[repeated].iloc[0], " at one date" if self.dated else ""
             rows = listed([str(row) for row in keys.index[(keys == again).all(axis=1)]])
             raise MarchlandError(
                 f"{self.source}, rows {rows} are all of district "
-                f"{self.world.ids[again['position']]!r}{' at one date' * self.dated}. Keep one, "
+                f"{self.world.ids[again['position']]!r}{when}. Keep one, "
                 'name a column of dates with date, or add the rows up with kind = "flow".'
             )
 
@@ -135,7 +135,7 @@ class Table:
             "Sectors": listed(self.sectors, 20),
             "Table notes": " ".join(self.notes),
         }
-        return {label: text for label, text in facts.items() if text}
+        return stated(facts)
 
     def _column(self, column: str) -> pd.DataFrame:
         """The rows of a column, with their ``value``, in an order that ignores the file's."""

@@ -11,7 +11,7 @@ from marchland.scenarios.coverage import month_end
 from marchland.scenarios.geography import Districts
 from marchland.scenarios.joining import KEYS, join
 from marchland.scenarios.names import NOT_FOUND, fold, tidy
-from marchland.scenarios.placement import UNMATCHED, PlacementSettings
+from marchland.scenarios.placement import UNMATCHED, VAGUE, PlacementSettings
 from marchland.scenarios.readers import aiddata
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
 from marchland.scenarios.readers.header import Wanted
@@ -131,7 +131,7 @@ class TableSettings(PlacementSettings):
         reach = self.reach_km(districts)
         position = spatial.locate(districts, latitude, longitude, reach)
         reasons = {
-            "located only to a province or country": self.too_vague(rows["precision"], districts),
+            VAGUE: self.too_vague(rows["precision"], districts),
             "no coordinates": np.isnan(latitude + longitude),
             f"over {reach:g} km from any district": position == NOT_FOUND,
             "no dates": rows["first"].isna(),

@@ -93,8 +93,7 @@ def allocate(
         ``most``, ``cost`` and ``anywhere``.
     """
     asked = validated(AllocationSettings, {"budget": budget, **choices})
-    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
-    scenario = load_scenario(scenario, changes)
+    scenario = load_scenario(scenario, settings, seed)
     name = asked.intervention or next(iter(scenario.settings.interventions), "")
     spending = _spending(scenario, name, asked)
     plans, whole, local = _tested(scenario, spending, workers, progress)
@@ -125,7 +124,9 @@ def allocate(
     )
     if out is not None:
         used = scenario.resolved() | {"allocate": asked.model_dump() | {"intervention": name}}
-        record = run_record("allocate", used, scenario.files, scenario.setup.seed)
+        record = run_record(
+            "allocate", used, (*scenario.own_file, *scenario.files), scenario.setup.seed
+        )
         with results_folder(out, record) as folder:
             write_csv(result.allocation, folder / "allocation.csv")
             write_csv(comparison, folder / "comparison.csv")

@@ -1,7 +1,6 @@
 """The user's own places: candidate and current sites, no-go districts and travel times."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +13,8 @@ from marchland.scenarios.geography import Districts
 from marchland.scenarios.joining import KEYS, join
 from marchland.scenarios.names import NOT_FOUND, Gazetteer, bare, fold
 from marchland.scenarios.readers.columns import ALIASES
-from marchland.scenarios.readers.labels import per_label
 from marchland.scenarios.readers.numbers import numbers, place_of
-from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
+from marchland.scenarios.readers.table import Tabular, column, find_column, one_or_more, read_table
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.errors import MarchlandError, unknown
@@ -36,8 +34,7 @@ MAX_PAIRS = 100_000_000
 
 def as_list(places: Places | None) -> list[Tabular]:
     """Each table or name, with the names of existing files turned into paths."""
-    single = isinstance(places, str | PathLike | pd.DataFrame)
-    items: list = [] if places is None else [places] if single else list(places)  # type: ignore[arg-type]
+    items = one_or_more(places)
     return [Path(i) if isinstance(i, str) and Path(i[:250]).is_file() else i for i in items]
 
 
@@ -100,7 +97,9 @@ def read_travel(source: Tabular, sites: pd.DataFrame, world: World) -> tuple[Arr
     # A site that the table names has a node of its own; any other stands in its district.
     own = {fold(name) for name in sites["site"] if not gazetteer.candidates(name)}
     nodes = {name: len(world) + place for place, name in enumerate(sorted(own))}
-    start, end = (_nodes(column(table, *names), gazetteer, nodes) for names in (FROM, TO))
+    start, end = (
+        np.array(gazetteer.find_all(column(table, *names), nodes)) for names in (FROM, TO)
+    )
     size = len(world) + len(nodes)
     _check_size(len(sites), size)
     links = pd.Series(_amounts(times, None), [start, end]).dropna().groupby(level=[0, 1]).min()
@@ -154,18 +153,6 @@ def _from_table(table: pd.DataFrame, districts: Districts) -> pd.DataFrame:
     if limit := next((name for name in table if "capacity" in fold(name)), None):
         sites["capacity"] = _amounts(table[limit], "count")
     return sites
-
-
-def _nodes(labels: pd.Series, gazetteer: Gazetteer, sites: dict[str, int]) -> Array:
-    """The node of each named site or district."""
-    found = per_label(lambda label: sites.get(fold(label), gazetteer.find(label)), labels)
-    if (found == NOT_FOUND).any():
-        row = int((found == NOT_FOUND).argmax())
-        raise MarchlandError(
-            f"{place_of(labels, row)}: {gazetteer.why_not(labels.iloc[row])} is not one district "
-            "or site. Correct the name, or use the district's id."
-        )
-    return found
 
 
 def _amounts(cells: pd.Series, kind: Literal["count"] | None) -> Array:

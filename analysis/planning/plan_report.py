@@ -51,6 +51,8 @@ def plan_page(
     barred = [futures.world.names[int(district)] for district in banned]
     if note := futures.record.get("settings", {}).get("note"):
         page.caution(note)
+    if receipt := futures.record.get("receipt"):
+        page.facts("The events that were read", receipt)
     files = listed([each["file"] for each in futures.record.get("inputs", [])], NAMED)
     page.facts(
         "What the plan rests on",

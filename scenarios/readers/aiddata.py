@@ -35,9 +35,9 @@ def find_release(tables: list[pd.DataFrame]) -> pd.DataFrame | None:
 def aid_rows(release: pd.DataFrame, order: DateOrder | None) -> pd.DataFrame:
     """One row a project and place, with its share of the money and the days that it ran."""
 
-    def number(name: str, kind: str | None = None) -> Array:
+    def number(name: str) -> Array:
         found = find_column(release, name)
-        return numbers(release[found], kind=kind) if found else np.full(len(release), np.nan)  # type: ignore[arg-type]
+        return numbers(release[found]) if found else np.full(len(release), np.nan)
 
     def day(name: str) -> Array:
         found = find_column(release, name)

@@ -27,7 +27,6 @@ _ALIASES = {
     "longitude": "longitude lon long lng centroid_longitude x",
     "geo_precision": "geo_precision geo_precis",
     "where_prec": "where_prec",
-    "time_precision": "time_precision time_preci",
     "date_prec": "date_prec",
     "country": "country country_name location_code",
     "province": "admin1 adm_1 adm_level_1 admin1_name adm1_name adm1_en provider_admin1_name"

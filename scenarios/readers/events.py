@@ -18,7 +18,7 @@ from marchland.scenarios.readers.dates import DateOrder
 from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is_dated, read_part
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
 from marchland.scenarios.readers.spans import coverage_of
-from marchland.scenarios.readers.table import Tabular, read_tables
+from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
 from marchland.scenarios.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.settings import OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
@@ -200,7 +200,7 @@ def _read_parts(
 ) -> list[Part]:
     parts: list[Part] = []
     named = settings.columns
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    for source in one_or_more(sources):
         tables = read_tables(source, wanted(named, usual))
         if len(tables) > 1:  # Workbooks and archives also hold terms of use and notes.
             dated = {"date": named["date"]} if "date" in named else {}

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -38,6 +39,13 @@ Tabular: TypeAlias = PathLike | pd.DataFrame
 
 HEAD_BYTES = 2**18
 _HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
+
+
+def one_or_more(sources: Any) -> list[Any]:
+    """Several paths or data frames as a list, and likewise a single one or None."""
+    if isinstance(sources, str | os.PathLike | pd.DataFrame):
+        return [sources]
+    return [] if sources is None else list(sources)
 
 
 def read_table(

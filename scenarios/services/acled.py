@@ -120,15 +120,13 @@ def _cutoff(limits: dict[str, Any]) -> str | None:
 
 def _in_words(limits: dict[str, Any], cutoff: str | None, session: Session) -> list[str]:
     notes = []
-    if isinstance(recency := limits.get("date_recency"), dict) and (
-        cutoff or recency.get("quantity")
-    ):
+    recency = limits.get("date_recency")
+    if isinstance(recency, dict) and (cutoff or recency.get("quantity")):
         age = session.quote(f"{recency.get('quantity')} {recency.get('unit')}").lower()
+        old = f" at least {age} old" if recency.get("quantity") else ""
+        up_to = f" up to {cutoff}" if cutoff else ""
         notes.append(
-            "This account gets only events"
-            + (f" at least {age} old" if recency.get("quantity") else "")
-            + (f" up to {cutoff}" if cutoff else "")
-            + ". Later months are unobserved, not peaceful."
+            f"This account gets only events{old}{up_to}. Later months are unobserved, not peaceful."
         )
     for key, value in limits.items():
         if value and key != "date_recency":

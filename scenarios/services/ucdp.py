@@ -55,7 +55,7 @@ def download(
         latest |= {str(row["id"]): row for row in new if str(row["id"]) not in settled}
     # UCDP's own EndDate tests date_end, and would lose events that begin in time and end later.
     kept = [r for r in latest.values() if str(r.get("date_start"))[:10] <= (query.until or "9999")]
-    monthly = f", and the provisional Candidate releases up to {read[-1]}" * (len(read) > 1)
+    monthly = f", and the provisional Candidate releases up to {read[-1]}" if len(read) > 1 else ""
     return kept, [f"Read UCDP release {release}{monthly}."]
 
 

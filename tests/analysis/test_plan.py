@@ -171,7 +171,9 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
     gpd.GeoDataFrame(DISTRICTS, geometry=boxes, crs=4326).to_file(folder / "forecast.geojson")
     steady(3, 0, 0, 0, 4).to_parquet(folder / "draws.parquet")
     table(np.ones((5, 3)), "month").to_parquet(folder / "history.parquet")
-    write_json(run_record("forecast", {}, [], 0), folder / "run.json")
+    write_json(
+        run_record("forecast", {}, [], 0) | {"receipt": {"Credit": "Invented"}}, folder / "run.json"
+    )
 
     result = command("plan", folder, "--sites", 2, "--current", "Cedar", "--json")
 
@@ -179,6 +181,7 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
     assert len(pd.read_csv("plan-results/sites.csv")) == 2
     report = (tmp_path / "plan-results/report.html").read_text(encoding="utf-8")
     assert "straight lines" in report
+    assert "Invented" in report
     assert "&lt;b&gt;Elm" in report
     assert "overwrite" in command("plan", folder, "--sites", 1, "--out", folder).stderr
     (folder / "draws.parquet").write_bytes(b"PAR1")
