@@ -11,7 +11,7 @@ from marchland.simulation.clock import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import ACTIONS, Intervention, rounded_at_random
 from marchland.simulation.rule import Rule
-from marchland.simulation.state import Field, State
+from marchland.simulation.state import State
 from marchland.simulation.streams import Random
 from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import World
@@ -68,7 +68,7 @@ def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[K
     if target in wiring.inputs:
         return "input", target
     if target in wiring.visible:
-        low, high = limits(wiring.visible[target])
+        low, high = wiring.visible[target].limits
         amount = intervention.amount
         if intervention.action == "hold" and not np.all((low <= amount) & (amount <= high)):
             raise MarchlandError(f"{target!r} can be held only between {low:g} and {high:g}.")
@@ -124,11 +124,6 @@ def _changed(rule: Rule, target: str, intervention: Intervention) -> Rule:
     return rule.with_parameter(name, round(changed) if whole else changed)
 
 
-def limits(field: Field) -> tuple[float, float]:
-    """The lowest and highest value that a field may be given."""
-    return field.bounds or (0.0 if field.count else -np.inf, np.inf)
-
-
 def placed(entries: Iterable[Entry], number: int, world: World, state: State) -> tuple[Entry, ...]:
     """The entries, with a place chosen for each that has started by step ``number``."""
     return tuple(
@@ -181,7 +176,7 @@ class Due:
         changed = self.apply("field", name, values)
         if self._fields[name].count:
             changed = rounded_at_random(changed, random.uniform(f"round {name}"))
-        return np.where(changed == values, values, np.clip(changed, *limits(self._fields[name])))
+        return np.where(changed == values, values, np.clip(changed, *self._fields[name].limits))
 
     def held(self, state: State) -> State:
         """The state with holds already in place, so that rules see them in the first step too."""

@@ -33,7 +33,7 @@ def reordered(function: Function) -> Function:
 
 def frozen(values: Array) -> Array:
     """Mark an array read-only, so that forks and recordings can share it."""
-    values.setflags(write=False)
+    values.setflags(False)  # By keyword, this takes several times as long.
     return values
 
 

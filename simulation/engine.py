@@ -142,6 +142,9 @@ class Engine:
             values[:] = np.reshape(value, (-1, 1)) if np.ndim(value) == 1 else value
         else:
             values[self._world.number(district)] = value
+        low, high = self.fields[name].limits
+        if not np.all((low <= values) & (values <= high)):
+            raise MarchlandError(f"{name!r} lies between {low:g} and {high:g}, not {value}.")
         self.state = self.state.replaced(name, values)
 
     def set_parameter(self, rule: str, name: str, value: float) -> None:

@@ -11,7 +11,6 @@ import networkx as nx
 import numpy as np
 from mesa.discrete_space import CellAgent, FixedAgent, Network
 
-from marchland.simulation.agenda import limits
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rule import Rule
@@ -38,12 +37,7 @@ class District(FixedAgent):
         return float(self.model.engine.state[name][self.number, 0])
 
     def __setitem__(self, name: str, value: float) -> None:
-        engine = self.model.engine
-        if name in engine.fields:
-            low, high = limits(engine.fields[name])
-            if not low <= value <= high:
-                raise MarchlandError(f"{name!r} lies between {low:g} and {high:g}, not {value}.")
-        engine.set(name, value, self.id)
+        self.model.engine.set(name, value, self.id)
 
     def __getattr__(self, name: str) -> Any:
         fields = self.model.engine.fields if "model" in vars(self) else {}

@@ -85,7 +85,7 @@ class Step:
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of districts and replicates."""
-        return len(self.world), len(self.replicates)
+        return len(self.world.ids), len(self.replicates)
 
     @property
     def random(self) -> Random:
@@ -112,6 +112,8 @@ class Tunable:
         found = []
         for setting in fields(self):
             value = getattr(self, setting.name)
+            if setting.type is float and isinstance(value, int):
+                value = float(value)
             if "range" in setting.metadata:
                 (low, high), about = setting.metadata["range"], setting.metadata["about"]
                 found.append(Parameter(setting.name, value, low, high, about))

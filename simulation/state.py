@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from math import inf
 
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.errors import unknown
@@ -43,6 +44,11 @@ class Field:
     per_district: bool = True
 
     @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest value that it may be given."""
+        return self.bounds or (0.0 if self.count else -inf, inf)
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The names under which users see this field."""
         return () if self.hidden else self.parts or (self.name,)
@@ -57,7 +63,7 @@ class State(dict[str, Array]):
     __slots__ = ("parts",)
 
     def __init__(self, arrays: Arrays, parts: Mapping[str, tuple[str, int]]) -> None:
-        super().__init__(arrays)
+        self.update(arrays)
         self.parts = parts
 
     def __missing__(self, name: str) -> Array:

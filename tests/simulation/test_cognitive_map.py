@@ -235,3 +235,9 @@ def test_a_bad_map_is_refused():
         ConceptMap.from_links([("a", "b", 2)])
     with pytest.raises(MarchlandError, match="depends on itself"):
         Engine(ROW, [replace(EXAMPLE, initial={"D": starts.SameAs("K"), "K": starts.SameAs("D")})])
+
+
+@pytest.mark.parametrize("value", [1.5, np.nan])
+def test_a_concept_cannot_be_set_outside_its_range(value):
+    with pytest.raises(MarchlandError, match="between 0 and 1"):
+        Engine(ROW, [EXAMPLE]).set("D", value, "1")

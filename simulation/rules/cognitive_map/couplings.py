@@ -36,6 +36,11 @@ class Coupling(Tunable):
             change = np.where(borders.degree[:, None] > 0, change, 0.0)
         return change
 
+    def in_words(self) -> str:
+        """What it couples, and its numbers, for a report."""
+        numbers = ", ".join(f"{each.name} {each.value:g}" for each in self.parameters())
+        return f"neighbors' {self.source} moves {self.target} ({numbers or 'by a function'})"
+
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
         """The increment, given e and ē."""
         raise NotImplementedError

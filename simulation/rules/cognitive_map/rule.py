@@ -59,7 +59,7 @@ class CognitiveMap(Rule):
     map: ConceptMap
     couplings: Sequence[Coupling] = ()
     initial: Mapping[str, Start] = field(default_factory=dict)
-    default_initial: Start = 0.5
+    default_initial: Start = field(default=0.5, metadata={"fixed": True})
     memory: float = parameter(1.0, 0, 1, "Weight of a concept's own last value (m).")
     gain: float = parameter(1.0, 0, 5, "Multiplies every link and push (g).")
     steepness: float = parameter(1.0, 0, 20, "Slope of the transfer function.")
@@ -179,7 +179,7 @@ class CognitiveMap(Rule):
 
     def update(self, step: Step, signals: Arrays) -> Arrays:
         keys, state = self.keys, step.state
-        rows = np.full((3, len(self.driven)), -1)
+        rows = self._unheard.copy()
         heard = [name for name in signals if name in self._cells]
         outside = np.empty((len(heard), *step.shape))
         for row, name in enumerate(heard):
@@ -227,6 +227,10 @@ class CognitiveMap(Rule):
         }
 
     @cached_property
+    def _unheard(self) -> Array:
+        return np.full((3, len(self.driven)), -1)
+
+    @cached_property
     def _program(self) -> tuple:
         order = [self.map.number(name) for name in (*self.driven, *self.drivers)]
         weights = self.map.weights[np.ix_(order, order)]
@@ -265,7 +269,7 @@ class CognitiveMap(Rule):
         return super().with_parameter(name, value)
 
     def basis(self) -> list[Basis]:
-        across = "; ".join(f"neighbors' {c.source} moves {c.target}" for c in self.couplings)
+        across = "; ".join(coupling.in_words() for coupling in self.couplings)
         unnamed = len(self.map.concepts) - len(self.initial)
         return [
             Basis(
