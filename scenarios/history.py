@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from marchland.scenarios.geography import Districts, DistrictSettings, read_districts
 from marchland.scenarios.names import NOT_FOUND
@@ -15,6 +16,7 @@ from marchland.scenarios.readers.event_types import VIOLENCE
 from marchland.scenarios.readers.events import Events, EventSettings, EventSources
 from marchland.scenarios.receipt import Receipt, counted
 from marchland.scenarios.settings import InputFile, OneOrMore, validated
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import EventLog, Panel
 
@@ -145,10 +147,10 @@ def event_log(events: Events) -> EventLog:
     content = frame[["position", "latitude", "longitude", "deaths", "actor1", "actor2"]]
     # Within a day the order follows the content, so that the order of the rows never matters.
     order = np.lexsort((pd.util.hash_pandas_object(content, index=False), day))
-    names = frame[["actor1", "actor2"]].to_numpy()[order].ravel()
-    kinds = frame[["actor1_kind", "actor2_kind"]].to_numpy()[order].ravel()
-    firsts = ~pd.Index(names, dtype=object).duplicated() & (names != "")
-    sides = pd.Index(names[firsts], dtype=object).get_indexer(names)
+    names = _side_by_side(frame["actor1"], frame["actor2"], order)
+    kinds = _side_by_side(frame["actor1_kind"], frame["actor2_kind"], order)
+    firsts = ~pd.Index(names).duplicated() & (names != "")
+    sides = names.set_categories(list(names[firsts])).codes.astype(int)  # No name gives -1.
     return EventLog(
         day=day[order],
         district=frame["position"].to_numpy()[order],
@@ -159,6 +161,11 @@ def event_log(events: Events) -> EventLog:
         actors=tuple(names[firsts]),
         actor_kinds=tuple(kinds[firsts]),
     )
+
+
+def _side_by_side(first: pd.Series, second: pd.Series, order: Array) -> pd.Categorical:
+    """The labels of two columns in turn, row after row in this order."""
+    return union_categoricals([first, second])[np.column_stack([order, order + len(order)]).ravel()]
 
 
 def _countries(events: Events, size: int) -> Sequence[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from marchland.analysis.planning.spending import Spending
 from marchland.analysis.reports.findings import in_words, period, spoken
 from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.receipts import add_history
 from marchland.scenarios.receipt import counted
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.interventions import Place
@@ -54,10 +55,7 @@ def allocation_page(
 
     page = Page(scenario.settings.title, result.finding, kind="Budget allocation")
     outcome, count = spoken(spending.outcome), scenario.settings.run.replicates
-    if scenario.settings.note:
-        page.caution(scenario.settings.note)
-    if scenario.history is not None:
-        page.facts("The events that were read", scenario.history.receipt.facts())
+    add_history(page, scenario)
     one = Place(districts=["one district"])
     dose = (in_words(replace(each, where=one), scenario.setup.calendar) for each in spending.arm)
     page.facts(

@@ -52,7 +52,7 @@ def plan_page(
     if note := futures.record.get("settings", {}).get("note"):
         page.caution(note)
     if receipt := futures.record.get("receipt"):
-        page.facts("The events that were read", receipt)
+        page.facts("The events", receipt)
     files = listed([each["file"] for each in futures.record.get("inputs", [])], NAMED)
     page.facts(
         "What the plan rests on",

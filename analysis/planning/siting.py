@@ -18,7 +18,9 @@ ROUNDS = 600
 PATIENCE = 15  # Rounds without a better bound before the step is halved.
 SHORTLIST = 10  # The fewest sites handed to milp beyond those of the best plan so far.
 PAIRS = 4000  # Pairs of site and district that milp gets beyond those it surely needs.
-NODES = 200  # Branches that milp may try. A limit of time would make plans depend on the machine.
+#: milp may try this many branches over the square of its pairs, and always the first. A limit of
+#: time would make plans depend on the machine.
+BRANCHING = 20_000_000
 TOLERANCE = 1e-7
 
 
@@ -187,7 +189,7 @@ class SitingProblem:
             constraints=LinearConstraint(
                 sparse.block_array(blocks), np.repeat(low, heights), np.repeat(high, heights)
             ),
-            options={"mip_rel_gap": TOLERANCE, "node_limit": NODES},
+            options={"mip_rel_gap": TOLERANCE, "node_limit": 1 + BRANCHING // len(site) ** 2},
         )
         shares = np.zeros(cost.shape)
         if result.x is None:

@@ -96,3 +96,19 @@ def test_scores_by_hand():
     scores = score(np.array([[0.0, 50.0]]), np.ones((1, 2)), np.array([5.0]), need)
 
     assert scores == {"mean_distance": 10, "distance_90": 50, "need_met": 0.9, "no_shortage": 0.5}
+
+
+def test_the_solver_is_stopped_by_work_and_never_by_the_clock(monkeypatch):
+    limits, milp = [], siting.milp
+    monkeypatch.setattr(
+        siting, "milp", lambda *a, **k: (limits.extend(k["options"]), milp(*a, **k))[1]
+    )
+    cost = np.abs(np.arange(6.0)[:, None] - np.arange(6))
+    free = np.zeros(6, dtype=bool)
+
+    SitingProblem(
+        cost=cost, need=np.full(6, 1 / 6), capacity=np.full(6, 0.6), required=free, count=2
+    ).solve()
+
+    assert "node_limit" in limits
+    assert "time_limit" not in limits
