@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import nbinom
 
 from marchland.simulation.rules.events.sampling import negative_binomial
+from marchland.simulation.rules.events.strata import stratified
 from marchland.simulation.streams import Random
 
 DISTRICTS, REPLICATES, STEPS = 774, 128, 40
@@ -15,7 +16,7 @@ MEDIANS = {"mostly quiet": 0.03, "at war": 0.5, "intense everywhere": 5.0}
 
 def ours(mean):
     for step in range(STEPS):
-        uniform = Random(1, "events", step, np.arange(REPLICATES), DISTRICTS).uniform("events")
+        uniform = stratified(Random(1, "events", step, np.arange(REPLICATES), DISTRICTS), "events")
         counts = negative_binomial(uniform, mean, DISPERSION)
     return uniform, counts
 

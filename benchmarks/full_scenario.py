@@ -16,7 +16,8 @@ from peers.numpy_scenario import Model
 import marchland
 from marchland.analysis.sweeps.blocks import replicate_blocks
 from marchland.simulation.recording import simulate
-from marchland.simulation.streams import stream_key, uniform_at
+from marchland.simulation.rules.events.strata import stratified
+from marchland.simulation.streams import Random, stream_key, uniform_at
 
 STEPS, REPLICATES, CHECKED = 12, 200, 8
 
@@ -39,6 +40,8 @@ def starts(setup, replicates):
 
 
 def same_luck(seed, label, step, unit, lane, index=0):
+    if label == "events":
+        return stratified(Random(seed, "violence", step, lane, len(unit)), label)
     key = stream_key(seed, "groups" if label == "claims" else "violence", label)
     return np.vectorize(lambda *counter: uniform_at(key, step, *counter))(lane, unit, index)
 

@@ -1,6 +1,6 @@
 """Forecast skill on three countries' districts and on gridded country-periods.
 
-    python benchmarks/skill.py [three] [development] [held-out] [--peer] [--draws N]
+    python benchmarks/skill.py [three] [development] [held-out] [shifted] [--peer] [--draws N]
 
 Each case has six origins six months apart and horizons of 1 to 6 months, refitted at each origin.
 Skill is 1 - CRPS / the best benchmark's CRPS. ``--peer`` adds gradient boosting.
@@ -35,7 +35,7 @@ def three():
         yield country, history.panel, history.districts.world
 
 
-def gridded(half):
+def gridded(half, first_end=1996):
     """Three-year periods with 200 events or more, after three years with 100 or more.
 
     A hash of its name puts a country in one half, so no country is in both. The three countries
@@ -45,7 +45,7 @@ def gridded(half):
     for country, events in world.groupby("country"):
         if country in THREE or hashlib.sha256(country.encode()).digest()[0] % 2 != half:
             continue
-        for end in range(1996, 2021, 3):
+        for end in range(first_end, 2021, 3):
             scored, before = (
                 events["year"].between(last - 2, last).sum() for last in (end, end - 3)
             )
@@ -83,6 +83,7 @@ def scored(panel, world, model, draws):
 
 def main():
     sets = {"three": three(), "development": gridded(1), "held-out": gridded(0)}
+    sets["shifted"] = gridded(0, first_end=1994)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["three"], metavar="|".join(sets))
     parser.add_argument("--peer", action="store_true")

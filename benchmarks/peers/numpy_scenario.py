@@ -52,7 +52,7 @@ class Violence:
 
     def step(self, number, state, factor, luck):
         model, weights, kept = self.model, state["event_coefficients"], state["event_memory"]
-        before, season = model.season[self.calendar.month_of_year([number - 1, number])]
+        before, season = model.season[self.calendar.month_of_year([number - 1, number]), :, None]
         events = state["events"]
         further = np.maximum(events - 1, 0)
         room = memory.BURST_FLOOR + memory.BURST_SLOPE * kept[memory.QUARTER]

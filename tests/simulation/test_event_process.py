@@ -20,7 +20,7 @@ from marchland.simulation.rules.events.deaths import Tolls
 from marchland.simulation.rules.events.drivers import Drivers
 from marchland.simulation.rules.events.memory import YEAR, damped, remembered
 from marchland.simulation.rules.events.process import EventProcess
-from marchland.simulation.rules.events.season import fit_season
+from marchland.simulation.rules.events.season import fit_season, regional_season
 from marchland.simulation.streams import Random
 from marchland.simulation.world import World
 
@@ -86,7 +86,7 @@ def test_a_burst_is_damped_by_hand():
 def test_missing_months_are_not_remembered_as_peace():
     ones = np.ones((1, 30))
     ones[0, [10, 11, 12, 28, 29]] = np.nan
-    assert_allclose(remembered(ones, np.ones(30), 3), 1)
+    assert_allclose(remembered(ones, np.ones((30, 1)), 3), 1)
 
 
 def test_a_gap_in_the_history_leaves_the_forecast_where_it_was(rule):
@@ -139,7 +139,37 @@ def test_a_season_is_found_in_a_cycle_and_not_in_noise():
     months, random = np.arange(120) % 12, np.random.default_rng(3)
     cycle = 1 + 0.5 * np.cos((months - 6) * np.pi / 6)
     assert_allclose(fit_season(random.poisson(100 * cycle) * 1.0, months), cycle[:12], atol=0.1)
-    assert_allclose(fit_season(random.poisson(20, 120) * 1.0, months), 1, atol=0.02)
+    lengths = np.array([31, 28.25, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]) / 30.4375
+    even = random.poisson(20 * lengths[months]) * 1.0
+    assert_allclose(fit_season(even, months), lengths, atol=0.02)
+
+
+def test_two_ends_of_a_country_keep_their_opposite_seasons():
+    world = World.from_edges(pairwise(map(str, range(80))), ids=map(str, range(80)))
+    summer = np.cos((np.arange(120) - 6) * np.pi / 6)
+    rates = 0.4 * np.exp(0.7 * np.outer(summer, np.repeat([1, -1], 40)))
+    events = np.random.default_rng(4).poisson(rates) * 1.0
+    events[50:56] = np.nan
+    panel = panel_of(events)
+    engine = Engine(world, [EventProcess().fit(panel, world)], calendar=panel.future, replicates=64)
+    expected = np.array([engine.step() or engine.state["expected_events"] for _ in range(12)])
+    north, south = (expected[:, end].mean(axis=(1, 2)) for end in (slice(30), slice(50, 80)))
+    assert north[6] / north[0] == pytest.approx(np.exp(1.4), rel=0.35)
+    assert south[0] / south[6] == pytest.approx(np.exp(1.4), rel=0.35)
+
+
+def test_a_season_that_all_share_and_a_single_battle_make_no_regional_one():
+    months = np.arange(120) % 12
+    events = np.tile(1.0 * (months < 5), (len(WORLD), 1))
+    events[2, 50] = 200
+    assert_allclose(regional_season(events, months, WORLD), 1, atol=0.1)
+
+
+def test_a_country_that_has_swung_gets_larger_shocks_and_a_short_history_usual_ones(rule):
+    swings = np.repeat([1, 1, 9, 9, 9, 1, 1, 1, 1, 9, 9, 1], 5)[:, None] * steady().series["events"]
+    swung, short = (EventProcess().fit(each, WORLD) for each in (panel_of(swings), steady(2)))
+    assert fit.LEAST_SHOCK < rule.learned.shock < 0.15 < 0.3 < swung.learned.shock
+    assert short.learned.shock == pytest.approx(fit.USUAL_SHOCK, rel=0.15)
 
 
 def test_less_history_leaves_replicates_more_uncertain_coefficients(rule):

@@ -1,8 +1,6 @@
 """The quantities that the event rate is fitted on, worked out for each recent month."""
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import matmul
 from typing import Self
 
 import numpy as np
@@ -10,12 +8,13 @@ import numpy as np
 from marchland.simulation.arrays import Array
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.events.memory import QUARTER, YEAR, YEARS, remembered
-from marchland.simulation.rules.events.season import fit_season
+from marchland.simulation.rules.events.regions import returning, walked
+from marchland.simulation.rules.events.season import fit_season, regional_season
 from marchland.simulation.world import World
 
 MONTHS_READ, MONTHS_FITTED = 300, 120
-# A district's region is where a walk of twice this many moves ends, staying put with this chance.
-HALF_OF_MOVES, STAYING = 3, 0.3
+# A district's region is where a walk of twice this many moves ends.
+HALF_OF_MOVES = 3
 OWN_SHARE_OF_REGION = 0.1
 # Added to monthly rates before they are compared, so that a few events make no trend.
 REGION_FLOOR, COUNTRY_FLOOR, DISTRICT_FLOOR = 0.05, 1.5, 0.1
@@ -42,7 +41,7 @@ class Drivers:
     kept
         The share of the district's events of the last year that the damping of bursts leaves.
     season
-        A factor for each month of the year.
+        Factors, shape (month of the year, district).
     months
         Each month's place in the year.
     """
@@ -61,8 +60,9 @@ class Drivers:
         events = np.array(panel.series["events"][-MONTHS_READ:].T, dtype=float, order="C")
         months = panel.calendar.month_of_year(np.arange(len(panel))[-MONTHS_READ:])
         observed = ~np.isnan(events).all(axis=1)
-        season = fit_season(events[observed].sum(axis=0), months)
         recent = slice(-MONTHS_FITTED - 1, None)
+        national = fit_season(events[observed].sum(axis=0), months)
+        season = (national * regional_season(events[:, recent], months[recent], world)).T.copy()
         memory = remembered(events, season[months], len(months[recent]))
         memory[:, ~observed] = memory[:, observed].mean(axis=1, keepdims=True)
         memory, undamped = memory[:-1], memory[-1]
@@ -74,15 +74,14 @@ class Drivers:
             np.nan_to_num(presence),
             (country[YEAR] + PEACETIME_EVENTS) / len(world),
         )
-        region = memory[:YEARS]
-        for _ in range(2 * HALF_OF_MOVES):
-            region = STAYING * region + (1 - STAYING) * world.neighbor_mean(region)
+        region = walked(memory[:YEARS], world, 2 * HALF_OF_MOVES)
         region += OWN_SHARE_OF_REGION * memory[:YEARS]
         trends = np.broadcast_arrays(
             *_trends(region + REGION_FLOOR), *_trends(country[:YEARS] + COUNTRY_FLOOR)
         )
         last = region[..., -1] + REGION_FLOOR
-        others = last - (_returning(world) + OWN_SHARE_OF_REGION) * memory[:YEARS, :, -1]
+        own_share = returning(world, HALF_OF_MOVES) + OWN_SHARE_OF_REGION
+        others = last - own_share * memory[:YEARS, :, -1]
         borrowed = _trends(last) - _trends(last - others + others[YEAR])
         borrowed[:, world.layer().islands] = 0
         kept = (memory[YEAR] + DISTRICT_FLOOR) / (undamped + DISTRICT_FLOOR)
@@ -92,14 +91,3 @@ class Drivers:
 
 def _trends(memories: Array) -> Array:
     return -np.diff(np.log(memories), axis=0)
-
-
-def _returning(world: World) -> Array:
-    """The chance that the walk through a district's region ends where it began."""
-    from scipy import sparse  # Slow to import, and only fitting needs it.
-
-    borders, shape = world.layer(), (len(world), len(world))
-    moving = sparse.csr_array((borders.share, borders.neighbor, borders.start), shape)
-    move = STAYING * sparse.eye_array(len(world), format="csr") + (1 - STAYING) * moving
-    half = reduce(matmul, [move] * HALF_OF_MOVES)
-    return half.multiply(half.T).sum(axis=1)

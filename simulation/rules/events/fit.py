@@ -38,7 +38,8 @@ HALF_LIFE = 36
 SURPRISE = 3
 QUIET, THINNING = 0.1, 16
 MAX_ROUNDS, LONGEST_MOVE, CLOSE_ENOUGH = 30, 0.7, 0.01
-PRIOR_SHOCK, PRIOR_SHOCK_MONTHS = 0.22, 24
+LEAST_SHOCK, USUAL_SHOCK, GREATEST_SHOCK = 0.1, 0.28, 0.35
+SWING_HALF_LIFE, SHOCK_PER_SWING = 6, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,6 @@ class Cases:
     trends: Array
     bursts: Array
     season: Array
-    month: Array
     stands_for: Array
     weight: Array
 
@@ -71,8 +71,7 @@ class Cases:
             sources[:, district, month],
             drivers.trends[:, district, month],
             -np.log(drivers.kept[at]),
-            drivers.season[drivers.months[month + 1]],
-            month,
+            drivers.season[drivers.months[month + 1], district],
             stands_for,
             weight,
         )
@@ -131,20 +130,14 @@ def fit_coefficients(cases: Cases) -> tuple[Array, Array]:
     return coefficients, inverse @ scatter @ inverse
 
 
-def fit_shock(cases: Cases, coefficients: Array) -> float:
+def fit_shock(drivers: Drivers) -> float:
     """The size of monthly national shocks, as a standard deviation of the log rate.
 
-    It is the part of the national totals' variance that independent districts do not explain.
+    A country whose trends have lately been steep, either way, is likely to swing again. Months
+    that were not observed count as those of a typical conflict.
     """
-    mean, steady, clustered = cases.law(coefficients)
-    variance = mean + (steady + clustered) * mean**2
-    observed, expected, noise = (
-        np.bincount(cases.month, cases.stands_for * values)
-        for values in (cases.events, mean, variance)
-    )
-    seen = np.flatnonzero(expected > 0)
-    chance = noise[seen] / expected[seen] ** 2
-    excess = np.minimum((observed[seen] / expected[seen] - 1) ** 2 - chance, 1)
-    weight = 0.5 ** ((len(expected) - 1 - seen) / HALF_LIFE) / (1 + chance / PRIOR_SHOCK**2) ** 2
-    pooled = max(float(weight @ excess), 0) + PRIOR_SHOCK_MONTHS * PRIOR_SHOCK**2
-    return float(np.sqrt(pooled / (weight.sum() + PRIOR_SHOCK_MONTHS)))
+    weight = 0.5 ** (np.arange(drivers.events.shape[1])[::-1] / SWING_HALF_LIFE)
+    weight *= (1 - 0.5 ** (1 / SWING_HALF_LIFE)) * np.isfinite(drivers.events).any(axis=0)
+    swings = np.sum((SHOCK_PER_SWING * drivers.trends[2:, 0]) ** 2, axis=0) + LEAST_SHOCK**2
+    variance = weight @ swings + (1 - weight.sum()) * USUAL_SHOCK**2
+    return min(float(np.sqrt(variance)), GREATEST_SHOCK)

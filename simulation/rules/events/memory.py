@@ -25,9 +25,9 @@ def damped(events: float, usual: float) -> float:
 def remembered(events: Array, season: Array, last: int) -> Array:
     """The memories after each of the ``last`` periods, shape (memory, district, period).
 
-    ``events`` is (district, period). One row follows the half-lives: the year's, without damping.
-    Each is a weighted mean of the observed periods only, so that neither a gap nor a short history
-    reads as peace.
+    ``events`` is (district, period), and ``season`` the reverse. One row follows the half-lives:
+    the year's, without damping. Each is a weighted mean of the observed periods only, so that
+    neither a gap nor a short history reads as peace.
     """
     districts, periods = events.shape
     rows = len(GAINS) + 1
@@ -42,21 +42,21 @@ def remembered(events: Array, season: Array, last: int) -> Array:
                 seen[row] *= 1 - gain
                 if not np.isnan(count):
                     seen[row] += gain
-                    now[row] += gain / seen[row] * (taken / season[period] - now[row])
+                    now[row] += gain / seen[row] * (taken / season[period, district] - now[row])
                 if period >= periods - last:
                     memory[row, district, period - periods + last] = now[row]
     return memory
 
 
 @kernel
-def absorbed(memory: Array, events: Array, season: float) -> Array:
+def absorbed(memory: Array, events: Array, season: Array) -> Array:
     """The memories (half-life, district, replicate) after one more month of events."""
     following = np.empty_like(memory)
     values = np.empty(events.shape[1])
     for district in range(len(events)):
-        counts, usual = events[district], memory[QUARTER, district]
+        counts, usual, scaled = events[district], memory[QUARTER, district], 1 / season[district]
         for lane in range(len(values)):
-            values[lane] = damped(counts[lane], usual[lane]) * (1 / season)
+            values[lane] = damped(counts[lane], usual[lane]) * scaled
         for scale, gain in enumerate(GAINS):
             old, new = memory[scale, district], following[scale, district]
             for lane in range(len(values)):

@@ -88,8 +88,7 @@ class EventModel:
                 "Give more data or a later origin."
             )
         drivers = Drivers.of(panel, world)
-        cases = Cases.of(drivers)
-        coefficients, covariance = fit_coefficients(cases)
+        coefficients, covariance = fit_coefficients(Cases.of(drivers))
         sources, kept = drivers.sources[..., -1].copy(), drivers.kept[:, -1]
         tolls, memory = Tolls.fit(panel, world), frozen(sources[OWN, :, None].copy())
         # Where the last month is missing, a run starts from a usual one.
@@ -110,7 +109,7 @@ class EventModel:
             bursts=kept ** -coefficients[BURSTINESS],
             share_of_links=1 / np.where(links > 0, links, 1)[:, 0],
             kept=float(np.average(kept, weights=sources[YEAR] / kept + 1e-9)),
-            shock=fit_shock(cases, coefficients),
+            shock=fit_shock(drivers),
             ceiling=CEILING_TIMES_RECORD * np.nanmax(panel.series["events"]) + CEILING_MARGIN,
             tolls=tolls,
             uses_groups="presence" in panel.series,

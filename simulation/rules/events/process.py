@@ -23,6 +23,7 @@ from marchland.simulation.rules.events.fit import (
 from marchland.simulation.rules.events.memory import QUARTER, YEARS, absorbed
 from marchland.simulation.rules.events.model import EventModel, regional_noise
 from marchland.simulation.rules.events.sampling import negative_binomial
+from marchland.simulation.rules.events.strata import stratified
 from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
@@ -108,7 +109,7 @@ class EventProcess(Rule):
         mean = self.expected(step, signals)
         mean *= signals.get(EVENT_RATE.name, 1.0)
         dispersion = _limit(mean, model.ceiling, model.bursts, coefficients)
-        events = negative_binomial(step.random.uniform("events"), mean, dispersion)
+        events = negative_binomial(stratified(step.random, "events"), mean, dispersion)
         events = step.adjust("events", events)
         return {
             "events": events,
@@ -123,8 +124,8 @@ class EventProcess(Rule):
 
         ``signals`` are those of :meth:`influence`. The shape is (district, replicate).
         """
-        country = self._country(step, signals) * (self.rate * self._season(step))
-        return self._sum(step, signals, country) * self._region(step)
+        country = self._country(step, signals) * self.rate
+        return self._sum(step, signals, country) * self._region(step, np.log(self._season(step)))
 
     def reasons(self, step: Step, signals: Arrays) -> Arrays:
         """:meth:`expected` in five parts that add up to it.
@@ -140,7 +141,8 @@ class EventProcess(Rule):
             for term in (OWN, NEIGHBORS, GROUPS, BACKGROUND)
         )
         country = np.log(self._country(step, signals) / weights[LEVEL])
-        region, season = np.log(self._region(step)), np.log(self._season(step))
+        region = np.log(self._region(step, np.zeros(len(step.world))))
+        season = np.log(self._season(step))[:, None]
         borrowed = ordered_sum(self._slopes(step)[_REGION, None] * self.learned.borrowed[..., None])
         total = region + country + season
         added = np.divide(np.expm1(total), total, out=np.ones(step.shape), where=total != 0)
@@ -184,8 +186,8 @@ class EventProcess(Rule):
             ),
         ]
 
-    def _season(self, step: Step, offset: int = 0) -> float:
-        return float(self.learned.season[step.calendar.month_of_year(step.number + offset)])
+    def _season(self, step: Step, offset: int = 0) -> Array:
+        return self.learned.season[step.calendar.month_of_year(step.number + offset)]
 
     def _sum(
         self, step: Step, signals: Arrays, factor: Array, only: slice | int = WEIGHTS
@@ -206,12 +208,15 @@ class EventProcess(Rule):
         """The trends' coefficients, faded with time."""
         return TREND_KEPT ** (step.number - 1) * step.state["event_coefficients"][TRENDS]
 
-    def _region(self, step: Step) -> Array:
-        """The regional factor, shape (district, replicate): a fading trend, and drift from it."""
+    def _region(self, step: Step, start: Array) -> Array:
+        """The regional factor, shape (district, replicate): a fading trend, and drift from it.
+
+        ``start`` is added to each district's logarithm.
+        """
         months = step.number - 1
         drift = self.shocks * REGIONAL_DRIFT * step.number**0.5 * 0.5 ** (months / HALF_LIFE)
         noise = step.state["event_regions"]
-        logs = _log_region(self._slopes(step)[_REGION], self.learned.trends, drift, noise)
+        logs = _log_region(start, self._slopes(step)[_REGION], self.learned.trends, drift, noise)
         return np.exp(logs, out=logs)
 
     def _country(self, step: Step, signals: Arrays) -> Array:
@@ -240,12 +245,12 @@ def _weighted(weights: Array, memory: Array, nearby: Array, share: Array, source
 
 
 @kernel
-def _log_region(slopes: Array, trends: Array, drift: float, noise: Array) -> Array:
+def _log_region(start: Array, slopes: Array, trends: Array, drift: float, noise: Array) -> Array:
     logs = np.empty(noise.shape)
     for district in range(len(logs)):
         sudden, steady = trends[0, district], trends[1, district]
         for lane in range(noise.shape[1]):
-            trend = slopes[0, lane] * sudden + slopes[1, lane] * steady
+            trend = start[district] + slopes[0, lane] * sudden + slopes[1, lane] * steady
             logs[district, lane] = trend + drift * (noise[district, lane] - drift / 2)
     return logs
 
