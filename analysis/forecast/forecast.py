@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -177,11 +177,12 @@ def _forecast(
             advance(1)
             return futures.draws
 
-        futures = pooled(panel, world, horizon, settings.draws, settings.seed, settings.models)
-        advance(1)
+        # The backtest goes first, so that its draws and the forecast's are never held together.
         scored = backtesting.backtest(
             panel if settings.backtest else panel.before(0), horizon, predict
         )
+        futures = pooled(panel, world, horizon, settings.draws, settings.seed, settings.models)
+        advance(1)
     months = [panel.future.label(step) for step in range(1, horizon + 1)]
     further: Mapping[Any, list[int]] = settings.thresholds
     wanted = {name: sorted({*usual, *further.get(name, ())}) for name, usual in THRESHOLDS.items()}
@@ -189,7 +190,7 @@ def _forecast(
     return Forecast(
         summary=summary,
         reasons=tables.reasons_table(futures.explain(), world),
-        rising=_rising(history, summary, settings),
+        rising=_rising(history, futures, summary, settings),
         backtest=scored,
         months=months,
         settings=settings,
@@ -200,16 +201,15 @@ def _forecast(
 
 
 def _rising(
-    history: History, summary: pd.DataFrame, settings: ForecastSettings
+    history: History, futures: Futures, summary: pd.DataFrame, settings: ForecastSettings
 ) -> pd.DataFrame | None:
     panel, world = history.panel, history.districts.world
     earlier = panel.before(max(len(panel) - tables.QUIET_MONTHS, 0))
     if np.isnan(earlier.series["events"]).all():
         return None
-    now, before = (
-        event_process(past, world, settings.horizon, 0, settings.seed).explain()
-        for past in (panel, earlier)
-    )
+    fit = partial(event_process, world=world, horizon=settings.horizon, draws=0, seed=settings.seed)
+    now = (futures.explain_alone.get("event_process") or fit(panel).explain)()
+    before = fit(earlier).explain()
     districts = tables.totals(summary, "district")
     return tables.rising_table(districts, panel.series["events"], now, before)
 

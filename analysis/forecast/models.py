@@ -5,8 +5,8 @@ draws and a seed. Add one to ``MODELS`` and ``--model`` can name it.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -37,11 +37,14 @@ class Futures:
     explain
         Gives parts of the expected events, shape (month, district), if the model can tell them
         apart.
+    explain_alone
+        In a pool, each model's own ``explain``.
     """
 
     draws: Arrays
     explain: Callable[[], Arrays] = dict
     basis: tuple[Basis, ...] = ()
+    explain_alone: Mapping[str, Callable[[], Arrays]] = field(default_factory=dict)
 
 
 Model = Callable[[Panel, World, int, int, int], Futures]
@@ -53,7 +56,7 @@ def event_process(panel: Panel, world: World, horizon: int, draws: int, seed: in
     if panel.log is not None and world.centers is not None:
         rules["groups"] = ArmedGroups()
     setup = _fitted(rules, panel, world, seed)
-    explain = partial(_reasons, setup, horizon)
+    explain = cache(partial(_reasons, setup, horizon))
     return Futures(_simulated(setup, horizon, draws), explain, _basis(setup))
 
 
@@ -78,7 +81,10 @@ def recent_months(panel: Panel, world: World, horizon: int, draws: int, seed: in
     random = np.random.default_rng(seed)
     evenly = np.array([random.permutation(draws) + random.random() for _ in range(horizon)]) / draws
     chosen = recent[np.searchsorted(chances / chances[-1], evenly)]
-    replayed = {name: values[chosen].transpose(0, 2, 1) for name, values in series.items()}
+    replayed = {
+        name: values.T.astype(np.float32).take(chosen, axis=1).transpose(1, 0, 2)
+        for name, values in series.items()
+    }
     return Futures(replayed, partial(dict, own_history=np.ones(1)))
 
 
@@ -108,22 +114,35 @@ def pooled(
         name: MODELS[name](panel, world, horizon, len(place), seed)
         for name, place in places.items()
     }
-    if any(np.isnan(each).any() for part in parts.values() for each in part.draws.values()):
+    if any(np.isnan(each.max()) for part in parts.values() for each in part.draws.values()):
         spare = event_process(panel, world, horizon, max(map(len, places.values())), seed + 1).draws
         parts = {name: _patched(part, spare) for name, part in parts.items()}
-    order = np.argsort(np.concatenate(list(places.values())))
-    mixed = {
-        outcome: np.concatenate(
-            [part.draws[outcome] for part in parts.values()], -1, dtype=np.int32, casting="unsafe"
-        ).take(order, axis=-1)
+    means = {
+        name: part.draws["events"].sum(axis=-1, dtype=float) / draws for name, part in parts.items()
+    }
+    alone = {name: part.explain for name, part in parts.items()}
+    shares = ", ".join(f"{len(places[n]) / draws:.0%} from {n.replace('_', ' ')}" for n in places)
+    mix = Basis("assumed", "The mix of futures", f"{shares}.")
+    basis = (*(each for part in parts.values() for each in part.basis), mix)
+    unmixed = {
+        outcome: [part.draws[outcome] for part in parts.values()]
         for outcome in OUTCOMES
         if all(outcome in part.draws for part in parts.values())
     }
-    means = {name: part.draws["events"].sum(axis=-1) / draws for name, part in parts.items()}
-    explain = partial(_pooled_reasons, means, {name: part.explain for name, part in parts.items()})
-    shares = ", ".join(f"{len(places[n]) / draws:.0%} from {n.replace('_', ' ')}" for n in places)
-    basis = [each for part in parts.values() for each in part.basis]
-    return Futures(mixed, explain, (*basis, Basis("assumed", "The mix of futures", f"{shares}.")))
+    parts.clear()  # Each outcome's draws are freed as soon as they are mixed.
+    order = np.argsort(np.concatenate(list(places.values())))
+    mixed = {outcome: _mixed(unmixed.pop(outcome), order) for outcome in list(unmixed)}
+    return Futures(mixed, partial(_pooled_reasons, means, alone), basis, alone)
+
+
+def _mixed(parts: list[Array], order: Array) -> Array:
+    mixed = np.empty((*parts[0].shape[:-1], len(order)), dtype=np.int32)
+    for month, out in enumerate(mixed):
+        joined = np.concatenate(
+            [each[month] for each in parts], -1, dtype=np.int32, casting="unsafe"
+        )
+        joined.take(order, axis=-1, out=out, mode="clip")  # Checking the bounds takes a copy.
+    return mixed
 
 
 def _places(pool: Mapping[str, float], draws: int) -> dict[str, Array]:

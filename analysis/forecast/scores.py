@@ -72,7 +72,8 @@ def quantiles(draws: ArrayLike, levels: ArrayLike) -> Array:
             f"A {level:.0%} level cannot be read from {count} draws. "
             f"Use at least {draws_needed(level)} draws."
         )
-    return np.quantile(np.asarray(draws), np.asarray(levels), axis=-1, method="inverted_cdf")
+    ranks = np.quantile(np.arange(count), np.asarray(levels), method="inverted_cdf")
+    return np.moveaxis(np.sort(draws, axis=-1), -1, 0)[ranks]
 
 
 def _ranks(draws: ArrayLike, observed: ArrayLike) -> tuple[Array, Array]:
