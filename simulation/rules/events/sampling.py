@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from marchland.simulation.arrays import Array, frozen, kernel
 from marchland.simulation.lanes import WIDTH, any_less, if_less, load, multiply_add, splat, store
 
-CHUNK = 32_768
+CHUNK = 16_384  # Larger work arrays go back to the system after each use, which is slow.
 MAX_WALK = 8192
 SMALLEST_MASS = 1e-300
 POISSON = 1e-10  # A dispersion too small to tell from none.
