@@ -16,6 +16,7 @@ from marchland.simulation.streams import Random
 from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import World
 
+MAX_COUNT = 1_000_000
 Kind = Literal["links", "input", "field", "signal", "parameter"]
 
 
@@ -176,6 +177,12 @@ class Due:
         changed = self.apply("field", name, values)
         if self._fields[name].count:
             changed = rounded_at_random(changed, random.uniform(f"round {name}"))
+            # Deaths are drawn event by event, so an absurd count would run for days.
+            if np.any((changed > MAX_COUNT) & (changed > values)):
+                raise MarchlandError(
+                    f"An intervention raises {name!r} above {MAX_COUNT:,} in one district and "
+                    "step. Weaken it."
+                )
         return np.where(changed == values, values, np.clip(changed, *self._fields[name].limits))
 
     def held(self, state: State) -> State:

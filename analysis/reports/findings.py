@@ -35,8 +35,10 @@ def finding(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) ->
     sentence = _largest_change(scenario, summary, effects)
     if not idle:
         return sentence
+    few = "Where counts are low, a small change needs more runs to show. Otherwise check"
+    advice = few if summary.counts & set(scenario.outcomes) else "Check"
     return (
-        f"{sentence} No outcome changes at all under {listed(idle)}: check that a rule leads "
+        f"{sentence} No outcome changes at all under {listed(idle)}. {advice} that a rule leads "
         "from its target to an outcome, and that it has time to act."
     )
 

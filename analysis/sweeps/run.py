@@ -163,4 +163,7 @@ def _write(result: RunResult, folder: Path) -> None:
 
 def _record(scenario: Scenario) -> dict[str, Any]:
     files = (*scenario.own_file, *scenario.files)
-    return run_record("run", scenario.resolved(), files, scenario.setup.seed)
+    record = run_record("run", scenario.resolved(), files, scenario.setup.seed)
+    if scenario.history is not None:
+        record["receipt"] = scenario.history.receipt.facts()
+    return record

@@ -93,12 +93,13 @@ class StartSettings(Settings):
         return starts.ByArea(areas, start) if areas else start
 
     def _source(self, concept: str, low: float, context: Context) -> starts.Start:
-        for value in self.uniform or (self.normal or self.inverse_gaussian or ())[:1]:
-            if not low <= value <= 1:
-                raise MarchlandError(
-                    f"Draws for {concept!r} would pile up at an end of its range, {low:g} to 1, "
-                    f"since {value:g} lies outside it. Give a share, not a percentage."
-                )
+        drawn = self.normal or self.inverse_gaussian
+        mean = sum(self.uniform) / 2 if self.uniform else drawn[0] if drawn else low
+        if not low <= mean <= 1:
+            raise MarchlandError(
+                f"Draws for {concept!r} would pile up at an end of its range, {low:g} to 1, since "
+                f"their mean is {mean:g}. Give a share, not a percentage."
+            )
         if self.uniform:
             return starts.Uniform(*self.uniform)
         if self.normal:

@@ -95,6 +95,7 @@ def test_the_demo_writes_everything_and_teaches_its_lesson(command, tmp_path):
     assert groups.groupby("group")["district"].nunique().min() > 1
     record = json.loads((tmp_path / "d/run.json").read_text(encoding="utf-8"))
     assert record["settings"]["run"]["replicates"] == 32
+    assert "events.csv" in record["receipt"]["Files"]
     assert {"scenario.toml", "events.csv", "map.csv"} < {each["file"] for each in record["inputs"]}
     assert pq.read_metadata(tmp_path / "d/results.parquet").metadata[b"marchland_format_version"]
     report = (tmp_path / "d/report.html").read_text(encoding="utf-8")

@@ -107,6 +107,11 @@ def test_one_name_is_not_taken_letter_by_letter():
         assert Place(districts=name).named(world).ravel().tolist() == [False, False, True]
 
 
+def test_an_absurd_count_is_refused():
+    with pytest.raises(MarchlandError, match="above 1,000,000"):
+        course("events", Intervention(target="events", push=1e12))
+
+
 def test_isolating_a_province_keeps_its_inner_links():
     cordon = Intervention(isolate=True, where=Place(provinces=["North"]))
     assert course("nearby", cordon)[1].tolist() == [10, 1, 0]
