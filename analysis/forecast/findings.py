@@ -44,8 +44,8 @@ def finding(result: "Forecast") -> str:
     """What to expect, where, and how such forecasts have done."""
     whole = totals(result.summary, "all").iloc[0]
     expected = " and ".join(
-        f"{about(whole[f'{name}_mean'])} {name} (90% range {about(whole[f'{name}_q05'])} to "
-        f"{about(whole[f'{name}_q95'])})"
+        f"{(mean := about(whole[f'{name}_mean']))} {name[:-1] if mean == '1' else name} "
+        f"(90% range {about(whole[f'{name}_q05'])} to {about(whole[f'{name}_q95'])})"
         for name in result.futures.draws
     )
     sentences = [f"For {span(result.months)}, expect about {expected}."]

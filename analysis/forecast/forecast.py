@@ -24,7 +24,7 @@ from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.history import History, read_history
 from marchland.scenarios.readers.events import EventSources
 from marchland.scenarios.settings import OneOrMore, Settings, validated
-from marchland.scenarios.tables import read_district_table
+from marchland.scenarios.tables import read_population
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
@@ -111,7 +111,7 @@ def forecast(
     draws: int = 1000,
     backtest: bool = True,
     population: Any = None,
-    population_column: str = "population",
+    population_column: str | None = None,
     thresholds: Mapping[str, int | Sequence[int]] | None = None,
     models: Mapping[str, float] | None = None,
     seed: int = 0,
@@ -146,16 +146,16 @@ def forecast(
     history = read_history(events, districts, **keys)
     people = None
     if population is not None:
-        table = read_district_table(population, history.districts)
         after = np.datetime64(history.panel.future.label(1), "D")
-        people = table.values(population_column, before=after, complete=False)
+        people = read_population(population, history.districts, population_column, before=after)
     result = _forecast(history, settings, people, progress)
     if out is not None:
         given = [*(events if isinstance(events, list | tuple) else [events]), districts, population]
         files = [each for each in (*given, keys.get("edges")) if isinstance(each, str | Path)]
         used = {"origin": history.panel.future.origin, **settings.model_dump(), **keys}
         used |= {} if people is None else {"population_column": population_column}
-        _write(result, run_record("forecast", used, files, settings.seed), out)
+        record = run_record("forecast", used, files, settings.seed)
+        _write(result, record | {"receipt": history.receipt.facts()}, out)
     return result
 
 

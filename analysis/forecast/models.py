@@ -94,6 +94,10 @@ MODELS: dict[str, Model] = {
     "analog": analog,
 }
 POOL = {"event_process": 0.85, "recent_months": 0.15}
+HOW_DRAWN = {
+    "event_process": "are simulated by the fitted model",
+    "recent_months": f"replay months of the last {RECENT_MONTHS} as they were recorded",
+}
 
 
 def pooled(
@@ -121,8 +125,11 @@ def pooled(
         name: part.draws["events"].sum(axis=-1, dtype=float) / draws for name, part in parts.items()
     }
     alone = {name: part.explain for name, part in parts.items()}
-    shares = ", ".join(f"{len(places[n]) / draws:.0%} from {n.replace('_', ' ')}" for n in places)
-    mix = Basis("assumed", "The mix of futures", f"{shares}.")
+    shares = ", and ".join(
+        f"{len(place) / draws:.0%} {HOW_DRAWN.get(name, f'come from the model {name}')}"
+        for name, place in places.items()
+    )
+    mix = Basis("assumed", "The mix of futures", f"Of the futures, {shares}.")
     basis = (*(each for part in parts.values() for each in part.basis), mix)
     unmixed = {
         outcome: [part.draws[outcome] for part in parts.values()]

@@ -34,9 +34,7 @@ def _thresholds(ctx: click.Context, option: click.Parameter, pairs: tuple[str, .
     help="Score forecasts from six earlier origins beside simple benchmarks.",
 )
 @click.option("--population", type=options.INPUT, help="A table of people by district.")
-@click.option(
-    "--population-column", default="population", show_default=True, help="Its column of people."
-)
+@click.option("--population-column", help="Its column of people, if several could be.")
 @click.option(
     "--threshold",
     "thresholds",
