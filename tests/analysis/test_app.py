@@ -154,7 +154,7 @@ def test_the_download_reruns_sliders_and_interventions_bit_for_bit(page, tmp_pat
         ("violence", "spread", 2),
         ("society", "weights.jobs.services", -0.3),
         ("society", "couplings.1.rate", 0.2),
-        ("society", "default_initial", 0.1),
+        ("society", "memory", 0.4),
     ]:
         page.ask("set_parameter", rule=rule, name=name, value=value)
     page.ask("compare", arm="patrols")
