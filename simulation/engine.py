@@ -144,7 +144,7 @@ class Engine:
             values[self._world.number(district)] = value
         low, high = self.fields[name].limits
         if not np.all((low <= values) & (values <= high)):
-            raise MarchlandError(f"{name!r} lies between {low:g} and {high:g}, not {value}.")
+            raise MarchlandError(f"{name!r} lies between {low:g} and {high:g}, not {value!r}.")
         self.state = self.state.replaced(name, values)
 
     def set_parameter(self, rule: str, name: str, value: float) -> None:

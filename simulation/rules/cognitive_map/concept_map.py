@@ -83,8 +83,7 @@ class ConceptMap:
     @property
     def drivers(self) -> tuple[str, ...]:
         """The concepts with no incoming link."""
-        fed = self.linked.any(axis=0)
-        return tuple(name for name, has in zip(self.concepts, fed, strict=True) if not has)
+        return tuple(self.concepts[number] for number in np.flatnonzero(~self.linked.any(axis=0)))
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
