@@ -60,18 +60,28 @@ class Borders:
     @cached_property
     def share(self) -> Array:
         """Each link's share of its district's total weight."""
-        source = np.repeat(np.arange(len(self.start) - 1), self.degree)
-        return self.weight / np.bincount(source, self.weight, len(self.start))[source]
+        return self.weight * np.repeat(self._inverse_totals, self.degree)
+
+    @cached_property
+    def _compact(self) -> tuple[Array, Array, Array]:
+        """The links in the fewest bytes, which bound the speed of large maps. Equal weights go."""
+        weight = self.weight if np.any(self.weight != 1) else np.empty(0)
+        return self.start.astype(np.uint32), self.neighbor.astype(np.uint32), weight
+
+    @cached_property
+    def _inverse_totals(self) -> Array:
+        totals = self.sum(np.ones((len(self.start) - 1, 1))).ravel()
+        return 1 / np.where(totals > 0, totals, 1)
 
     def sum(self, values: Array) -> Array:
         """Weighted sums over neighbors of values shaped (..., district, replicate)."""
-        return self._gather(values, self.weight)
+        return self._gather(values, np.empty(0))
 
     def mean(self, values: Array) -> Array:
         """Weighted means over neighbors, shaped like ``values``. An island gets zero."""
-        return self._gather(values, self.share)
+        return self._gather(values, self._inverse_totals)
 
-    def _gather(self, values: Array, weight: Array) -> Array:
+    def _gather(self, values: Array, scale: Array) -> Array:
         values = np.ascontiguousarray(values, dtype=float)
         size = len(self.start) - 1
         if values.ndim < 2 or values.shape[-2] != size:
@@ -80,30 +90,34 @@ class Borders:
                 f"not {values.shape}."
             )
         flat = frozen(values.ravel())
-        sums = _weighted_sums(self.start, self.neighbor, weight, flat, values.shape[-1])
+        sums = _weighted_sums(*self._compact, scale, flat, values.shape[-1])
         return sums.reshape(values.shape)
 
 
 @kernel
 def _weighted_sums(
-    start: Array, neighbor: Array, weight: Array, values: Array, width: int
+    start: Array, neighbor: Array, weight: Array, scale: Array, values: Array, width: int
 ) -> Array:
+    """An empty ``weight`` or ``scale`` stands for ones."""
     size = len(start) - 1
     sums = aligned(len(values))
     for plane in range(0, len(values), size * width):
-        for district in range(size):
-            links = range(np.uint64(start[district]), np.uint64(start[district + 1]))
-            if width == 1:
+        if width == 1:
+            for district in range(size):
                 total = 0.0
-                for link in links:
+                for link in range(start[district], start[district + 1]):
                     value = values[np.uint64(plane + neighbor[link])]
-                    total = multiply_add(weight[link], value, total)
-                sums[plane + district] = total
-                continue
+                    total = (
+                        multiply_add(weight[link], value, total) if len(weight) else total + value
+                    )
+                sums[plane + district] = total * scale[district] if len(scale) else total
+            continue
+        for district in range(size):
             for lane in range(0, width, WIDTH):
                 totals = splat(0.0)
-                for link in links:
+                for link in range(start[district], start[district + 1]):
                     nearby = load(values, plane + neighbor[link] * width + lane, width - lane)
-                    totals = multiply_add(weight[link], nearby, totals)
+                    totals = multiply_add(weight[link] if len(weight) else 1.0, nearby, totals)
+                totals = totals * (scale[district] if len(scale) else 1.0)
                 store(sums, plane + district * width + lane, width - lane, totals)
     return sums

@@ -22,6 +22,10 @@ from marchland.simulation.world import World
 MAX_BLOCK_CELLS = 200_000_000
 PLAIN_STEPS = Calendar()
 
+# Until it has freed one large block, glibc hands a step's arrays back to the system, and the next
+# step pays for them in page faults. This block is never touched, so it costs nothing.
+np.empty(4_000_000)
+
 
 class Engine:
     """Steps rules over a world.

@@ -70,9 +70,6 @@ class Trial:
 
 def run_batch(batch: Sequence[tuple[int, Trial | str]]) -> list[tuple[int, Array | str]]:
     """Run numbered trials, each to one flat array. Text is the reason that a point failed."""
-    # Until it has freed one large block, glibc hands the engine's arrays back to the system after
-    # each trial, which costs a fresh worker 6% of its time in page faults.
-    np.empty(2**21)
     results: list[tuple[int, Array | str]] = []
     for point, trial in batch:
         try:

@@ -181,9 +181,9 @@ class CognitiveMap(Rule):
         keys, state = self.keys, step.state
         rows = self._unheard.copy()
         heard = [name for name in signals if name in self._cells]
-        outside = np.empty((len(heard), *step.shape))
         for row, name in enumerate(heard):
-            rows[self._cells[name]], outside[row] = row, signals[name]
+            rows[self._cells[name]] = row
+        outside = _stacked([signals[name] for name in heard], step.shape)
         following = {}
         drivers = state[keys["drivers"]]
         if len(heard) < len(signals) or state[keys["resting"]].size > 1:
@@ -282,3 +282,13 @@ class CognitiveMap(Rule):
                 + ("The run starts from the map's resting state." if self.settle_first else ""),
             )
         ]
+
+
+def _stacked(signals: Sequence[Array], shape: tuple[int, int]) -> Array:
+    """Signals as one array of floats, shape (signal, district, replicate)."""
+    if len(signals) == 1 and np.shape(signals[0]) == shape and signals[0].flags.carray:
+        return np.asarray(signals[0], dtype=float)[None]  # The usual case needs no copy.
+    stack = np.empty((len(signals), *shape))
+    for row, signal in enumerate(signals):
+        stack[row] = signal
+    return stack
