@@ -16,6 +16,7 @@ Day = np.datetime64
 #: This many quiet days at the edge of a file are never surprising.
 QUIET_DAYS = 3
 LONG_SILENCE_DAYS = 3 * 365
+RECENT_DAYS = 3653
 #: How many dates at the edge of a file show its usual rhythm, at the least and at the most.
 FEW_DATES, EDGE_DATES = 10, 50
 
@@ -92,10 +93,14 @@ class Span:
         """The day, or the account's limit if that comes first."""
         return day if self.limit is None else min(day, self.limit)
 
-    def longest_gap(self, until: Day | None) -> tuple[int, Day]:
-        """The most days from one row to the next up to a day, and the first of those rows' days."""
+    def longest_gap(self, until: Day | None, since: Day | None = None) -> tuple[int, Day]:
+        """The most days from one row to the next up to a day, and the first of those rows' days.
+
+        With ``since``, only gaps that end after that day count.
+        """
         days = self.days if until is None else self.days[self.days <= until]
-        gaps = np.append(np.diff(days).astype(int), 0)
+        gaps = np.diff(days).astype(int)
+        gaps = np.append(gaps if since is None else gaps * (days[1:] > since), 0)
         return int(gaps.max()), self.days[gaps.argmax()]
 
     def _edge(self, near: Array, seen: Day, bound: Day) -> Day:
@@ -150,7 +155,7 @@ class Coverage:
         ]
 
     def check_declared(self, countries: Collection[str]) -> None:
-        """Refuse an ``until`` that would make a longer silence than any in the data."""
+        """Refuse an ``until`` that would make a longer silence than any of the last ten years."""
         if self.until is None or self.until in self.days(countries):
             return
         quiet, longest = self._silences(spans := self._spans(countries))
@@ -162,8 +167,8 @@ class Coverage:
             )
         raise MarchlandError(
             f"The events end on {self.until - quiet * DAY}, {quiet:,} days before {self.until}, "
-            f"but their longest silence is {longest:,} days. That looks unobserved, not peaceful. "
-            "Give an earlier --origin or until, or add a file that covers it."
+            f"but in the last ten years their longest silence is {longest:,} days. That looks "
+            "unobserved, not peaceful. Give an earlier --origin or until, or add a later file."
         )
 
     def silences(self) -> list[str]:
@@ -193,6 +198,8 @@ class Coverage:
         """The days from the last row to ``until``, and the most days between rows of a file."""
         assert self.until is not None
         seen = [span.days[span.days <= self.until] for span in spans]
+        # A quiet spell decades ago says nothing of whether today's silence is peace.
+        recent = max(days[-1] for days in seen) - RECENT_DAYS * DAY
         least = 0 if spans[0].exact else QUIET_DAYS
-        longest = max(span.longest_gap(self.until)[0] - 1 for span in spans)
+        longest = max(span.longest_gap(self.until, recent)[0] - 1 for span in spans)
         return int((self.until - max(days[-1] for days in seen)).astype(int)), max(least, longest)

@@ -68,6 +68,13 @@ def test_until_declares_coverage_but_not_past_the_longest_silence(acled, squares
         read_history(path, squares, until="2020-05")
 
 
+def test_a_silence_long_ago_does_not_make_missing_months_peace(acled, squares):
+    months = [f"{year}-{month:02}-28" for year in range(2009, 2021) for month in range(1, 13)]
+    path = acled(*({"event_date": day} for day in ["2008-01-28", *months]))
+    with pytest.raises(MarchlandError, match="longest silence is 30 days"):
+        read_history(path, squares, until="2021-03")
+
+
 def test_scenarios_count_political_violence_and_say_so(acled, squares):
     protest = {"event_type": "Protests", "sub_event_type": "Peaceful protest"}
 
