@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from marchland.analysis.cli.main import cli
+from marchland.scenarios import registry
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -28,6 +29,13 @@ def shared(require):
     folder = Path(__file__).resolve().parents[2] / "shared"
     require((folder / "data").is_dir(), "needs the real data in ../shared")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _forget_registered_rules():
+    yield
+    registry.OWN_RULES.clear()
+    registry.OWN_COUPLINGS.clear()
 
 
 @pytest.fixture

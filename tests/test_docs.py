@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from marchland import write_country
-from marchland.scenarios import registry
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -22,9 +21,8 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_the_examples_run(page, command, tmp_path, monkeypatch):
+def test_the_examples_run(page, command, tmp_path):
     write_country(tmp_path)
-    monkeypatch.setattr(registry, "OWN_RULES", {})
     names = {"__name__": "__main__"}
     for kind, code in examples(page):
         if kind == "python":
