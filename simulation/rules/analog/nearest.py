@@ -5,6 +5,7 @@ that all replicates share are measured once a district, and equal replicates are
 """
 
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from marchland.simulation.rules.analog.tiles import (
 )
 
 SAMPLED_ROWS = 64
+REMEMBERED_QUERIES = 1_000_000
 TINY, FARTHEST = 1e-300, 1e100
 
 
@@ -68,12 +70,26 @@ class Matcher:
         self.scale = library.scale * weights
         self.pools = library.pools(outcome, match_zeros)
         self._trees: dict[Pool, tuple[Array, Array, Array, Array]] = {}
+        self._answers: dict[bytes, Matches] = {}
 
     def match(self, queries: Queries, counts: Array, nearest: int = 1) -> Matches:
         """Apply Eqs. 7 and 8 to the present ``counts``, shaped (query, replicate).
 
         With ``nearest`` above 1, one of that many rows is drawn instead of averaging the best.
         """
+        if nearest > 1 or len(queries.varying) or np.any(counts != counts[:, :1]):
+            return self._searched(queries, counts, nearest)
+        # Nothing is drawn and the replicates agree, so every other block will ask the same.
+        asked = (queries.vectors, queries.districts, counts[:, 0])
+        key = blake2b(b"".join(each.tobytes() for each in asked)).digest()
+        answer = self._answers.get(key)
+        if answer is None:
+            answer = Matches(*(each[:, :1].copy() for each in self._searched(queries, counts, 1)))
+            if (len(self._answers) + 1) * len(counts) <= REMEMBERED_QUERIES:
+                self._answers[key] = answer
+        return Matches(*(np.repeat(each, counts.shape[1], axis=1) for each in answer))
+
+    def _searched(self, queries: Queries, counts: Array, nearest: int) -> Matches:
         live = self.scale > 0
         kept = live[queries.varying]
         varying = (np.cumsum(live) - 1)[queries.varying[kept]]
