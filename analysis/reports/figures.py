@@ -27,6 +27,7 @@ STYLE: Any = {
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "axes.edgecolor": GRAY,
     "axes.prop_cycle": cycler(color=COLORS),
     "date.converter": "concise",

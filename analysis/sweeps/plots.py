@@ -75,6 +75,11 @@ def responses(
                         spread[["min", "max"]] = ends
                     _line(axes, spread, arms[arm], color, _ordered(tally, key))
                 axes.set(xlabel=_wrapped(key), ylabel=what if key == shown[0] else "")
+            if not row[0] and key != EXPERTS:
+                # A baseline that hardly moves should look flat.
+                low, high = axes.get_ylim()
+                margin = max(0.05 * abs(high) - (high - low), 0) / 2
+                axes.set_ylim(low - margin, high + margin)
             if row[0] and key == shown[0]:
                 _legend(axes)
 
