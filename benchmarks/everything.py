@@ -17,9 +17,11 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Timer
 
 from timing import SHARED, print_table
 
+LIMIT_SECONDS = 150
 SIZES = {"small": (9, 1, 1, 0.1), "usual": (28, 1, 1, 1), "large": (28, 5, 2, 1)}
 DATA = "events.csv --districts districts.geojson"
 FILES = "'events.csv', 'districts.geojson'"
@@ -131,8 +133,13 @@ def measure(words, folder, **environment):
             stdout=output,
             stderr=output,
         )
+        limit = Timer(LIMIT_SECONDS, process.kill)
+        limit.start()
         _, status, usage = os.wait4(process.pid, 0)
+        limit.cancel()
         seconds = time.perf_counter() - start
+    if seconds >= LIMIT_SECONDS:
+        return f"over {LIMIT_SECONDS} s"
     printed = log.read_text(encoding="utf-8")
     if status:
         raise SystemExit(f"{words} failed:\n{printed[-2000:]}")
