@@ -7,7 +7,7 @@ import numpy as np
 from marchland.analysis.app.stage import LOOK_AHEAD, reach
 from marchland.analysis.app.track import Track
 from marchland.analysis.app.wire import short
-from marchland.analysis.reports.findings import spoken
+from marchland.analysis.reports.page import spoken
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine
 

@@ -9,7 +9,7 @@ from marchland.analysis.app.session import Session
 from marchland.analysis.app.stage import concept_maps, observed
 from marchland.analysis.app.wire import short
 from marchland.analysis.records import plain
-from marchland.analysis.reports.findings import spoken
+from marchland.analysis.reports.page import spoken
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine
 from marchland.simulation.rule import Step

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.planning.spending import Spending
-from marchland.analysis.reports.findings import in_words, period, spoken
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.findings import in_words, period
+from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_history
 from marchland.scenarios.receipt import counted
 from marchland.scenarios.scenario import Scenario

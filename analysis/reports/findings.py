@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import number
+from marchland.analysis.reports.page import number, spoken
 from marchland.analysis.sweeps.run_summary import RunSummary
 from marchland.scenarios.receipt import counted, listed
 from marchland.simulation.clock import Calendar
@@ -14,11 +14,6 @@ from marchland.simulation.recording import BASELINE
 
 if TYPE_CHECKING:
     from marchland.scenarios.scenario import Scenario
-
-
-def spoken(name: str) -> str:
-    """A field's name as words."""
-    return name.replace("_", " ")
 
 
 def period(scenario: "Scenario") -> str:

@@ -36,6 +36,11 @@ def number(value: Any) -> str:
     return np.format_float_positional(float(value), precision=3, fractional=False, trim="-")
 
 
+def spoken(name: str) -> str:
+    """A field's or column's name as words."""
+    return name.replace("_", " ")
+
+
 class Page:
     """A report: a title, the finding in a sentence or two, then blocks in the order added."""
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
-from marchland.analysis.reports.findings import in_words, period, spoken
+from marchland.analysis.reports.findings import in_words, period
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.movement import add_movement
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.studies.cognitive_maps.washout import find_washout
 from marchland.scenarios.receipt import counted

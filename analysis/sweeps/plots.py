@@ -9,7 +9,7 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, SEQUENTIAL, panels
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.sweeps.designs import CASE, EXPERTS
 from marchland.analysis.sweeps.tally import Tally
 from marchland.simulation.arrays import Array
@@ -118,7 +118,7 @@ def bars(page: Page, found: pd.DataFrame, keys: list[str], caption: str) -> None
             kinds = rows[rows["key"].isin(keys)].groupby("index", sort=False)
             for shift, (index, kind) in enumerate(kinds):
                 y = kind["key"].map(keys.index) + 0.38 * shift - 0.19
-                label = str(index).replace("_", " ")
+                label = spoken(str(index))
                 axes.barh(y, kind["value"], 0.36, color=("#9aa3ac", COLORS[5])[shift], label=label)
                 axes.hlines(y, kind["low"], kind["high"], color="black", linewidth=1)
             labels = [_wrapped(key, 30) * (place % columns == 0) for key in keys]

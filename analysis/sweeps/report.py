@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.sweeps.sensitivity import ROUNDING
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
@@ -200,4 +200,4 @@ def _verdicts(combinations: pd.DataFrame) -> pd.DataFrame:
     table = groups[["together", "sum_of_parts"]].mean()
     counts = groups["verdict"].value_counts().unstack(fill_value=0)
     table = table.join(counts.reindex(columns=[BEATS, LEVEL, SHORT], fill_value=0)).reset_index()
-    return table.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    return table.rename(columns=lambda name: spoken(name).capitalize())

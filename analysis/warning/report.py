@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.page import Page, spoken
 from marchland.analysis.warning import figures
 from marchland.analysis.warning.backtest import NAIVE, SKIP, TRANSFORMER, summarize
 from marchland.analysis.warning.explanations import Attributions
@@ -85,7 +85,7 @@ def stability_section(page: Page, reasons: Attributions) -> None:
             "Median importance, and the rank of each feature in the pooled model and under each "
             "training seed. Trust an order only where the seeds agree."
         )
-        page.table(table.rename(columns=lambda name: name.replace("_", " ").capitalize()), caption)
+        page.table(table.rename(columns=lambda name: spoken(name).capitalize()), caption)
     page.text(
         "In every place and week, the attributions add up to the forecast less its reference "
         f"within {reasons.shortfall():.2%}."

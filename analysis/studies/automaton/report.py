@@ -7,7 +7,7 @@ import pandas as pd
 
 from marchland.analysis.reports.figures import COLORS, GRAY, panels
 from marchland.analysis.reports.maps import DistrictMap
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.studies.automaton.scoring import ALL_ZERO, BASELINES, HIT_RATES, measures
 from marchland.analysis.studies.automaton.study import (
@@ -164,7 +164,7 @@ def _add_weights(page: Page, study: AutomatonStudy) -> None:
     memory = study.rule.learned
     rows: list[dict[str, Any]] = []
     for outcome, weights in memory.weights.items():
-        rows.append({"Predicting": outcome, **{k.replace("_", " "): w for k, w in weights.items()}})
+        rows.append({"Predicting": outcome, **{spoken(k): w for k, w in weights.items()}})
         if (search := memory.searches.get(outcome)) is not None:
             errors = search.errors
             rows[-1] |= {"Best MAE": errors.min(), "Worst MAE": errors.max()}

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import depth_first_order
 
 from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, panels
-from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.page import Page, spoken
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
 MAX_ARROWS = 150
@@ -19,7 +19,7 @@ MAX_LABELS = 60
 
 def label(name: str, width: int = 40) -> str:
     """A concept's name, short enough for a figure."""
-    words = name.replace("_", " ")
+    words = spoken(name)
     return words if len(words) <= width else shorten(words, width, placeholder="") + "…"
 
 

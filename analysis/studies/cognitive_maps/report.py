@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from marchland.analysis.reports.figures import COLORS, GRAY, MISSING, panels
-from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.page import Page, spoken
 from marchland.analysis.studies.cognitive_maps.drawing import add_map, label
 from marchland.simulation.rule import Basis
 
@@ -58,7 +58,7 @@ def map_report(study: "MapStudy") -> Page:
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
-    shown = table.head(ROWS).round(3).rename(columns=lambda name: name.replace("_", " "))
+    shown = table.head(ROWS).round(3).rename(columns=spoken)
     return shown.replace(-0.0, 0.0)
 
 
