@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 from peers import numpy_probit
 
-from marchland.analysis.studies.actor_locations.design import Design
-from marchland.analysis.studies.actor_locations.marching import march
-from marchland.analysis.studies.actor_locations.pairs import read_pairs
-from marchland.analysis.studies.actor_locations.probit import Cells, plain_probit, sample
-from marchland.analysis.studies.actor_locations.replication import FILES
-from marchland.analysis.studies.chains import effective_sample_size
-from marchland.scenarios.history import event_log
+from marchland.analysis.groups.design import Design
+from marchland.analysis.groups.expanding_window import march
+from marchland.analysis.groups.pairs import read_pairs
+from marchland.analysis.groups.probit import Cells, plain_probit, sample
+from marchland.analysis.replications.actor_locations.replication import FILES
+from marchland.analysis.results.chains import effective_sample_size
+from marchland.scenarios.data.history import event_log
 from marchland.scenarios.readers.events import read_events
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
 from marchland.simulation.rules.armed_groups.fit import Objective

@@ -10,8 +10,8 @@ from scipy.signal import lfilter
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from marchland.analysis.forecast.models import OUTCOMES, Futures
-from marchland.analysis.forecast.scores import crps
-from marchland.simulation.rules.events.sampling import negative_binomial
+from marchland.analysis.results.scores import crps
+from marchland.simulation.kernels.counts import negative_binomial
 
 HALF_LIVES = (0.7, 3, 12, 48)
 TRAINING_MONTHS, TRAINING_CASES = 96, 60_000

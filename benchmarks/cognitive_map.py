@@ -15,8 +15,8 @@ import numpy as np
 from peers import Workload, blocked_numpy, jitted_jax, mesa_agents
 
 import marchland
-from marchland.analysis.sweeps.blocks import replicate_blocks
-from marchland.scenarios.generators import generate_space
+from marchland.analysis.results.workers import replicate_blocks
+from marchland.scenarios.geography.generators import generate_space
 from marchland.simulation.recording import BASELINE, simulate
 
 STEPS, REPEATS = 100, 5

@@ -5,9 +5,9 @@ from timing import best_of, print_table  # isort: skip
 import numpy as np
 from scipy.stats import nbinom
 
-from marchland.simulation.rules.events.sampling import negative_binomial
+from marchland.simulation.kernels.counts import negative_binomial
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.events.strata import stratified
-from marchland.simulation.streams import Random
 
 DISTRICTS, REPLICATES, STEPS = 774, 128, 40
 DISPERSION = 0.7

@@ -14,10 +14,10 @@ import numpy as np
 from peers.numpy_scenario import Model
 
 import marchland
-from marchland.analysis.sweeps.blocks import replicate_blocks
+from marchland.analysis.results.workers import replicate_blocks
+from marchland.simulation.kernels.streams import Random, stream_key, uniform_at
 from marchland.simulation.recording import simulate
 from marchland.simulation.rules.events.strata import stratified
-from marchland.simulation.streams import Random, stream_key, uniform_at
 
 STEPS, REPLICATES, CHECKED = 12, 200, 8
 

@@ -14,12 +14,12 @@ import numpy as np
 from marchland import CognitiveMap, generate_space
 from marchland.scenarios.presets.insurgency import insurgency_map
 from marchland.simulation.arrays import frozen
-from marchland.simulation.lanes import WIDTH, aligned, load, multiply_add, store
+from marchland.simulation.kernels.counts import negative_binomial
+from marchland.simulation.kernels.lanes import WIDTH, aligned, load, multiply_add, store
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.analog import tiles
 from marchland.simulation.rules.armed_groups.ground import _presence
 from marchland.simulation.rules.cognitive_map.inference import advance
-from marchland.simulation.rules.events.sampling import negative_binomial
-from marchland.simulation.streams import Random
 
 ROUNDS = 10**6
 TANH_PRODUCTS, PHILOX_PRODUCTS, PRESENCE_PRODUCTS = 8, 20, 6

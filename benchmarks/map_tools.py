@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from fcmpy import ExpertFcm, FcmSimulator
 
-from marchland.analysis.studies.cognitive_maps.running import ONE_PLACE, map_rule, run_map
+from marchland.analysis.cognitive_maps.running import ONE_PLACE, map_rule, run_map
 from marchland.scenarios.readers.maps.read import read_map
 from marchland.simulation.engine import Engine
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap

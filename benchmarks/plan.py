@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from marchland.analysis.planning.siting import SitingProblem
-from marchland.scenarios.geography import read_districts
+from marchland.scenarios.geography.districts import read_districts
 from marchland.simulation.distance import haversine_km
 
 SITES = 5

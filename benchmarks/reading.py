@@ -85,7 +85,7 @@ def write_events(path, count, layout):
 
 
 def ours(events, districts):
-    from marchland.scenarios.history import read_placed
+    from marchland.scenarios.data.history import read_placed
 
     placed, found, _ = read_placed(events, districts)
     return placed.frame["position"].value_counts().rename(lambda at: found.world.ids[at])

@@ -17,10 +17,10 @@ import pandas as pd
 import shapely
 from boosting import boosted
 
-from marchland.analysis.forecast.backtest import OURS, backtest, overall
 from marchland.analysis.forecast.models import pooled
-from marchland.scenarios.geography import Districts
-from marchland.scenarios.history import read_history
+from marchland.analysis.results.backtest import OURS, backtest, overall
+from marchland.scenarios.data.history import read_history
+from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.world import World
 
 HORIZON = 6

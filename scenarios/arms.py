@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from marchland.scenarios.schema import InterventionSettings
 from marchland.scenarios.settings import located
 from marchland.simulation.agenda import bind
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.recording import BASELINE, Arms

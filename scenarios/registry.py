@@ -10,15 +10,15 @@ from pydantic import ConfigDict, Field, create_model
 
 from marchland.scenarios.settings import Settings
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Rule
 from marchland.simulation.world import World
 
 if TYPE_CHECKING:
-    from marchland.scenarios.geography import Districts
-    from marchland.scenarios.tables import Table
+    from marchland.scenarios.data.district_tables import Table
+    from marchland.scenarios.geography.districts import Districts
 
 
 @dataclass(frozen=True, kw_only=True)

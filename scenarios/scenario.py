@@ -11,15 +11,15 @@ from pydantic import BaseModel
 
 from marchland.scenarios import registry
 from marchland.scenarios.arms import build_arms, check_arms
+from marchland.scenarios.data.inputs import table_inputs, table_series
 from marchland.scenarios.document import Document, read_document, with_changes
 from marchland.scenarios.files import PathLike, file_stamps
-from marchland.scenarios.inputs import table_inputs, table_series
-from marchland.scenarios.layers import add_layers
+from marchland.scenarios.geography.layers import add_layers
 from marchland.scenarios.registry import Context, RuleSettings, settings_for
 from marchland.scenarios.schema import ScenarioSettings
 from marchland.scenarios.settings import located, validated
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import Engine, Setup
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.recording import BASELINE

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from marchland.scenarios.geography import DistrictSettings
-from marchland.scenarios.history import HistorySettings
-from marchland.scenarios.layers import LayerSettings
+from marchland.scenarios.data.district_tables import TableSettings
+from marchland.scenarios.data.history import HistorySettings
+from marchland.scenarios.geography.districts import DistrictSettings
+from marchland.scenarios.geography.layers import LayerSettings
 from marchland.scenarios.settings import OneOrMore, Settings, When
-from marchland.scenarios.tables import TableSettings
-from marchland.simulation.clock import Unit
+from marchland.simulation.calendar import Unit
 from marchland.simulation.interventions import Intervention, Place
 from marchland.simulation.world import BORDERS
 

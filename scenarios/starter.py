@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import tomli_w
 
+from marchland.scenarios.data.history import History, read_history, split_keys
+from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.files import PathLike, replacing
-from marchland.scenarios.history import History, read_history, split_keys
 from marchland.scenarios.readers.event_types import VIOLENCE
 from marchland.scenarios.readers.table import one_or_more
-from marchland.scenarios.receipt import counted
 from marchland.scenarios.schema import FORMAT_VERSION
 from marchland.simulation.errors import MarchlandError
 

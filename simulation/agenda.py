@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import ACTIONS, Intervention, rounded_at_random
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rule import Rule
 from marchland.simulation.state import State
-from marchland.simulation.streams import Random
 from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import World
 

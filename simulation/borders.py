@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.simulation.arrays import Array, frozen, kernel
+from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.lanes import WIDTH, aligned, load, multiply_add, splat, store
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.lanes import WIDTH, aligned, load, multiply_add, splat, store
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import PLAIN_STEPS, Engine
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rule import Rule

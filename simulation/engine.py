@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from marchland.simulation.agenda import Due, Entry, bind, placed
 from marchland.simulation.arrays import Array, frozen
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.rule import Rule

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 
 ActorKind = Literal["group", "government", "catch_all"]
 

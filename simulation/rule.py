@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from marchland.simulation.arrays import Array, Arrays
-from marchland.simulation.clock import Calendar, Unit
+from marchland.simulation.calendar import Calendar, Unit
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.state import Field, State
-from marchland.simulation.streams import Random
 from marchland.simulation.world import World
 
 

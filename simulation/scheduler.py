@@ -12,11 +12,11 @@ import numpy as np
 
 from marchland.simulation.agenda import Due
 from marchland.simulation.arrays import Array, Arrays, frozen
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rule import Step
 from marchland.simulation.state import Field, State
-from marchland.simulation.streams import Random
 from marchland.simulation.wiring import Wiring
 
 

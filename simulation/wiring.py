@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rule import Rule, Signal
 from marchland.simulation.state import Field

@@ -8,12 +8,12 @@ from marchland.analysis.app.drawing import drawing_of
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.uploads import Uploads
 from marchland.analysis.app.wire import short
-from marchland.analysis.records import plain
-from marchland.analysis.studies.cognitive_maps.running import MapRun
-from marchland.analysis.studies.cognitive_maps.spaces import space_measures
-from marchland.analysis.studies.cognitive_maps.structure import structure
-from marchland.analysis.sweeps.tables import KEY_COLUMNS
-from marchland.scenarios.geography import Districts, DistrictSettings
+from marchland.analysis.cognitive_maps.running import MapRun
+from marchland.analysis.cognitive_maps.structure import structure
+from marchland.analysis.results.parquet import KEY_COLUMNS
+from marchland.analysis.results.records import plain
+from marchland.scenarios.geography.districts import Districts, DistrictSettings
+from marchland.scenarios.geography.measures import space_measures
 from marchland.scenarios.readers.maps.read import MapFileSettings
 from marchland.scenarios.scenario import Scenario
 from marchland.scenarios.settings import validated

@@ -7,7 +7,7 @@ import numpy as np
 
 from marchland.analysis.app.wire import short
 from marchland.analysis.reports.shapes import layout, outlines
-from marchland.scenarios.geography import Districts
+from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.arrays import Array
 
 SIDE = 1000

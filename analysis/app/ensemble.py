@@ -7,9 +7,9 @@ import numpy as np
 from marchland.analysis.app import limits
 from marchland.analysis.app.session import REPLICATES, Session
 from marchland.analysis.app.wire import short
-from marchland.analysis.records import plain
-from marchland.analysis.sweeps.blocks import replicate_blocks
-from marchland.analysis.sweeps.run_summary import RunSummary
+from marchland.analysis.results.records import plain
+from marchland.analysis.results.workers import replicate_blocks
+from marchland.analysis.runs.summary import RunSummary
 from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE, simulate
 

@@ -54,7 +54,7 @@ def answer_key(lesson: int) -> Answer:
 @cache
 def warning_model() -> Any:
     """The last lesson's model."""
-    from marchland.analysis.app.forewarning import Forewarning
+    from marchland.analysis.app.warning_lesson import Forewarning
 
     return Forewarning(scenario_of(WARNING))
 

@@ -15,8 +15,8 @@ from marchland.analysis.app import limits
 from marchland.analysis.app.drawing import drawing_of
 from marchland.analysis.app.stage import LOOK_AHEAD, describe_stage, reaches
 from marchland.analysis.app.track import Track
-from marchland.analysis.reports.findings import in_words
 from marchland.analysis.reports.page import spoken
+from marchland.analysis.runs.findings import in_words
 from marchland.scenarios.document import Document, with_changes
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError, unknown

@@ -7,7 +7,7 @@ import numpy as np
 
 from marchland.analysis.app.drawing import Drawing
 from marchland.analysis.app.wire import short
-from marchland.analysis.records import plain
+from marchland.analysis.results.records import plain
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine, Setup
 from marchland.simulation.interventions import Intervention

@@ -18,7 +18,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from marchland.analysis.app import limits
 from marchland.scenarios.document import parse_document
-from marchland.scenarios.geography import read_districts
+from marchland.scenarios.geography.districts import read_districts
 from marchland.scenarios.readers.sources import Source, intact
 from marchland.scenarios.scenario import Scenario
 from marchland.scenarios.starter import new_scenario

@@ -6,7 +6,7 @@ from typing import Any
 import ipyvue
 import traitlets
 
-from marchland.analysis.app.visit import Visit
+from marchland.analysis.app.actions import Visit
 from marchland.analysis.app.web import bundle
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.presets.fictional import demo_scenario

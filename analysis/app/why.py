@@ -8,8 +8,8 @@ from marchland.analysis.app.phases import signals
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.stage import concept_maps, observed
 from marchland.analysis.app.wire import short
-from marchland.analysis.records import plain
 from marchland.analysis.reports.page import spoken
+from marchland.analysis.results.records import plain
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine
 from marchland.simulation.rule import Step

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.analysis.records import plain
+from marchland.analysis.results.records import plain
 
 
 def short(values: ArrayLike, digits: int = 6) -> Any:

@@ -50,7 +50,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print only the r
 def announce(result: Any, sentence: str, report: Path | None, as_json: bool) -> None:
     """Print a command's result: as JSON, or as a sentence with the place of the report."""
     if as_json:
-        from marchland.analysis.records import to_json
+        from marchland.analysis.results.records import to_json
 
         click.echo(to_json(result))
     else:

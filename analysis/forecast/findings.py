@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast.backtest import OURS, YEAR
-from marchland.analysis.forecast.tables import totals
+from marchland.analysis.forecast.areas import totals
 from marchland.analysis.reports.page import number
-from marchland.scenarios.receipt import counted, listed
+from marchland.analysis.results.backtest import OURS, YEAR
+from marchland.scenarios.data.receipt import counted, listed
 
 if TYPE_CHECKING:
     from marchland.analysis.forecast.forecast import Forecast

@@ -11,20 +11,20 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import Field
 
-from marchland.analysis.districts import district_table, history_table, write_geojson
-from marchland.analysis.forecast import backtest as backtesting
-from marchland.analysis.forecast import tables
+from marchland.analysis.forecast import areas as tables
 from marchland.analysis.forecast.findings import finding
 from marchland.analysis.forecast.models import POOL, Futures, event_process, pooled
-from marchland.analysis.forecast.scores import quantiles
-from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import results_folder, run_record, write_parquet
-from marchland.analysis.sweeps.tables import TableStream
+from marchland.analysis.results import backtest as backtesting
+from marchland.analysis.results.districts import district_table, history_table, write_geojson
+from marchland.analysis.results.parquet import TableStream
+from marchland.analysis.results.records import results_folder, run_record, write_parquet
+from marchland.analysis.results.scores import quantiles
+from marchland.analysis.results.workers import progress_bar
+from marchland.scenarios.data.district_tables import read_population
+from marchland.scenarios.data.history import History, read_history
 from marchland.scenarios.files import PathLike, write_csv
-from marchland.scenarios.history import History, read_history
 from marchland.scenarios.readers.events import EventSources
 from marchland.scenarios.settings import OneOrMore, Settings, validated
-from marchland.scenarios.tables import read_population
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from marchland.analysis.sweeps.blocks import replicate_blocks
+from marchland.analysis.results.workers import replicate_blocks
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError, unknown

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast import tables
-from marchland.analysis.forecast.backtest import OURS, origins
+from marchland.analysis.forecast import areas as tables
 from marchland.analysis.forecast.findings import MODEL_NAMES, cautions, span
 from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
-from marchland.scenarios.receipt import counted
+from marchland.analysis.results.backtest import OURS, origins
+from marchland.scenarios.data.receipt import counted
 from marchland.simulation.rule import Basis
 
 if TYPE_CHECKING:

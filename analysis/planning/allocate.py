@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from marchland.analysis.districts import district_table
 from marchland.analysis.planning.allocation_report import (
     ALLOCATED,
     EVEN,
@@ -17,10 +16,11 @@ from marchland.analysis.planning.allocation_report import (
     allocation_page,
 )
 from marchland.analysis.planning.spending import SEARCH_STEPS, Spending
-from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import results_folder, run_record
-from marchland.analysis.sweeps.effects import paired_effect
-from marchland.analysis.sweeps.run import MAX_DISTRICT_STEPS
+from marchland.analysis.results.districts import district_table
+from marchland.analysis.results.effects import paired_effect
+from marchland.analysis.results.records import results_folder, run_record
+from marchland.analysis.results.workers import progress_bar
+from marchland.analysis.runs.run import MAX_DISTRICT_STEPS
 from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.scenarios.settings import Settings, validated

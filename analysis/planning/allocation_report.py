@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.planning.spending import Spending
-from marchland.analysis.reports.findings import in_words, period
 from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_history
-from marchland.scenarios.receipt import counted
+from marchland.analysis.runs.findings import in_words, period
+from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.interventions import Place
 from marchland.simulation.rule import Basis

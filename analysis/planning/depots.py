@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from marchland.analysis.forecast.scores import draws_needed
 from marchland.analysis.planning.futures import Futures, Weight
 from marchland.analysis.planning.siting import Layout, SitingProblem
 from marchland.analysis.planning.stock import enough, score, stock_for_level, stock_from_total
+from marchland.analysis.results.scores import draws_needed
 from marchland.scenarios.settings import Settings
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError

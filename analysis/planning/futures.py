@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from marchland.analysis.records import read_record
+from marchland.analysis.results.records import read_record
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.geography import Districts, centers_of
+from marchland.scenarios.geography.districts import Districts, centers_of
 from marchland.scenarios.readers.gdal import open_layer
 from marchland.scenarios.readers.sources import intact
 from marchland.scenarios.readers.table import find_column

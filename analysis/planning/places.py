@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph, csr_array
 
-from marchland.scenarios import spatial
-from marchland.scenarios.geography import Districts
-from marchland.scenarios.joining import KEYS, join
-from marchland.scenarios.names import NOT_FOUND, Gazetteer, bare, fold
+from marchland.scenarios.data.joining import KEYS, join
+from marchland.scenarios.geography import spatial
+from marchland.scenarios.geography.districts import Districts
+from marchland.scenarios.geography.names import NOT_FOUND, Gazetteer, bare, fold
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, one_or_more, read_table

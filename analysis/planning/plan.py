@@ -14,11 +14,11 @@ from marchland.analysis.planning.depots import CURRENT, PLAN, TOP, Planner, Plan
 from marchland.analysis.planning.futures import Futures, futures_from, read_futures
 from marchland.analysis.planning.places import Places
 from marchland.analysis.planning.plan_report import plan_finding, plan_page
-from marchland.analysis.records import results_folder, run_record
+from marchland.analysis.results.records import results_folder, run_record
+from marchland.scenarios.data.district_tables import read_population
 from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.settings import validated
-from marchland.scenarios.tables import read_population
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 

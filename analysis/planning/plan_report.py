@@ -6,7 +6,7 @@ import pandas as pd
 
 from marchland.analysis.planning.depots import CURRENT, HELD_OUT, PAST, PLAN, TOP, Depots, Planner
 from marchland.analysis.reports.page import Page, number
-from marchland.scenarios.receipt import listed
+from marchland.scenarios.data.receipt import listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Basis
 

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import kernel
 
 ROUNDS = 600
 PATIENCE = 15  # Rounds without a better bound before the step is halved.

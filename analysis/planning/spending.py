@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from marchland.analysis.sweeps.blocks import replicate_blocks
-from marchland.analysis.workers import in_order
+from marchland.analysis.results.workers import in_order, replicate_blocks
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.interventions import Intervention, Place

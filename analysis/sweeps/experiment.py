@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from marchland import __version__
-from marchland.analysis.records import file_hash
+from marchland.analysis.results.parquet import check_outcome_names
+from marchland.analysis.results.records import file_hash
 from marchland.analysis.sweeps.designs import CASE, EXPERTS, make_design
-from marchland.analysis.sweeps.tables import check_outcome_names
 from marchland.analysis.sweeps.trials import Trial, reason, run_batch
 from marchland.scenarios.files import file_stamps
 from marchland.scenarios.readers.maps.read import MapFileSettings

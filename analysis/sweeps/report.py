@@ -9,7 +9,7 @@ from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.sweeps.sensitivity import ROUNDING
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
-from marchland.scenarios.receipt import counted, listed
+from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 

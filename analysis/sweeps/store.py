@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from marchland.analysis.records import FORMAT_VERSION, to_json
+from marchland.analysis.results.records import FORMAT_VERSION, to_json
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 

@@ -11,17 +11,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import earlier_outputs, results_folder, run_record
-from marchland.analysis.sweeps.cluster import on_cluster
+from marchland.analysis.results.parquet import StoredTable, TableStream
+from marchland.analysis.results.records import earlier_outputs, results_folder, run_record
+from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
+from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.report import sweep_finding, sweep_page
-from marchland.analysis.sweeps.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.store import Store, open_store
-from marchland.analysis.sweeps.tables import StoredTable, TableStream
 from marchland.analysis.sweeps.tally import Tally, chunks
 from marchland.analysis.sweeps.trials import Trial, run_batch
-from marchland.analysis.workers import in_order
 from marchland.scenarios.document import Document
 from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.scenario import Scenario, load_scenario

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.sweeps.effects import paired_effect
+from marchland.analysis.results.effects import paired_effect
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.sensitivity import ROUNDING, Z, indices
 from marchland.analysis.sweeps.trials import ALL, TARGETED, TARGETED_BASELINE

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from marchland.analysis.sweeps.blocks import replicate_blocks
+from marchland.analysis.results.workers import replicate_blocks
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast import scores
+from marchland.analysis.results import scores
 from marchland.analysis.warning.draws import Escalation
 from marchland.analysis.warning.presets import Design
 from marchland.analysis.warning.series import Weekly

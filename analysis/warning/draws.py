@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from marchland.analysis.forecast.scores import randomized_pit
+from marchland.analysis.results.scores import randomized_pit
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.rules.events.sampling import negative_binomial
-from marchland.simulation.streams import Random
+from marchland.simulation.kernels.counts import negative_binomial
+from marchland.simulation.kernels.streams import Random
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from marchland.analysis.progress import progress_bar
-from marchland.analysis.records import FORMAT_VERSION
+from marchland.analysis.results.records import FORMAT_VERSION
+from marchland.analysis.results.workers import progress_bar
 from marchland.analysis.warning.draws import draw_weeks, error_correlation, join_weeks
 from marchland.analysis.warning.explanations import Attributions
 from marchland.analysis.warning.gradients import TOLERANCE, integrated_gradients, shortfall
@@ -24,7 +24,7 @@ from marchland.analysis.warning.training import predict, train_network
 from marchland.scenarios.files import PathLike, replacing
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.streams import Random
+from marchland.simulation.kernels.streams import Random
 
 CORRELATION_WINDOWS = 1024
 CORRELATION_DRAWS = 100

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast.scores import quantiles
+from marchland.analysis.results.scores import quantiles
 from marchland.analysis.warning.draws import Escalation
 from marchland.analysis.warning.series import Weekly
 from marchland.simulation.arrays import Array

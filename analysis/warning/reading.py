@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.warning.series import Weekly
-from marchland.scenarios.history import country_panel, read_history
-from marchland.scenarios.names import fold, tidy
+from marchland.scenarios.data.history import country_panel, read_history
+from marchland.scenarios.data.receipt import listed
+from marchland.scenarios.geography.names import fold, tidy
 from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.events import EventSettings, EventSources, read_events
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
-from marchland.scenarios.receipt import listed
 from marchland.scenarios.settings import validated
-from marchland.simulation.clock import DAY, Calendar
+from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
 
 PLACE = ("district", "country")

@@ -10,7 +10,7 @@ from marchland.analysis.reports.page import Page, spoken
 from marchland.analysis.warning import figures
 from marchland.analysis.warning.backtest import NAIVE, SKIP, TRANSFORMER, summarize
 from marchland.analysis.warning.explanations import Attributions
-from marchland.scenarios.receipt import counted
+from marchland.scenarios.data.receipt import counted
 from marchland.simulation.rule import Basis
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from marchland.analysis.warning.presets import Design
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 
 QUIET = 0.02  # Added to a weekly level before a logarithm or a power: one count a year.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from marchland.analysis.forecast.scores import draws_needed
-from marchland.analysis.records import results_folder, run_record, write_parquet
+from marchland.analysis.results.records import results_folder, run_record, write_parquet
+from marchland.analysis.results.scores import draws_needed
 from marchland.analysis.warning.backtest import (
     SKIP,
     TRANSFORMER,
@@ -25,9 +25,9 @@ from marchland.analysis.warning.outlook import BAND, Outlook
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_panel, read_weekly
 from marchland.analysis.warning.series import TooShortError, Weekly
+from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.files import PathLike, write_csv
 from marchland.scenarios.readers.events import EventSources
-from marchland.scenarios.receipt import listed
 from marchland.simulation.errors import MarchlandError
 
 if TYPE_CHECKING:

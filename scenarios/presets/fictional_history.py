@@ -7,7 +7,7 @@ import shapely
 
 from marchland.scenarios.presets.fictional_land import Land, bump
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import DAY, Calendar
+from marchland.simulation.calendar import DAY, Calendar
 
 COUNTRY = "Tarsavia"
 GOVERNMENT = f"Government of {COUNTRY}"

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from marchland.scenarios.names import fold, whole
+from marchland.scenarios.geography.names import fold, whole
 from marchland.scenarios.readers.labels import relabeled
 from marchland.simulation.panel import ActorKind
 

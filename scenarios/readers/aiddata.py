@@ -8,7 +8,7 @@ from marchland.scenarios.readers.event_rows import COUNTRY, PRECISE, PROVINCE
 from marchland.scenarios.readers.numbers import numbers
 from marchland.scenarios.readers.table import column, find_column
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import DAY, YEAR
+from marchland.simulation.calendar import DAY, YEAR
 
 AMOUNTS = ("commitments", "disbursements")
 CREDIT = "AidData, William & Mary, aiddata.org; see the release for its terms"

@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 import shapely
 
-from marchland.scenarios.names import fold, tidy, whole
+from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.geography.names import fold, tidy, whole
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.gdal import in_degrees, open_layer
 from marchland.scenarios.readers.numbers import numbers
 from marchland.scenarios.readers.sources import WORKBOOKS, cell_text
 from marchland.scenarios.readers.table import column, find_column, read_table
 from marchland.scenarios.readers.unit_columns import level_of, unit_columns
-from marchland.scenarios.receipt import counted, listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 

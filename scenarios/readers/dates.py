@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.numbers import BLANKS, place_of
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError

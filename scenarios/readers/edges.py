@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.names import Gazetteer, tidy, whole
+from marchland.scenarios.geography.names import Gazetteer, tidy, whole
 from marchland.scenarios.readers.dates import DateOrder, dates
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table

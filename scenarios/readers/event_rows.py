@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.coverage import month_end
-from marchland.scenarios.names import fold, tidy, whole
+from marchland.scenarios.data.coverage import month_end
+from marchland.scenarios.data.receipt import counted
+from marchland.scenarios.geography.names import fold, tidy, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, without_regime
 from marchland.scenarios.readers.columns import Provider, provider, roles
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
 from marchland.scenarios.readers.event_types import modern
 from marchland.scenarios.readers.labels import categories, distinct, relabeled
 from marchland.scenarios.readers.numbers import BLANKS, numbers
-from marchland.scenarios.receipt import counted
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from marchland.scenarios.names import fold, whole
+from marchland.scenarios.geography.names import fold, whole
 from marchland.simulation.errors import unknown
 
 ALL = "all"

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from marchland.scenarios.coverage import Coverage, window
-from marchland.scenarios.names import fold
+from marchland.scenarios.data.coverage import Coverage, window
+from marchland.scenarios.data.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers import event_types, revisions
 from marchland.scenarios.readers.actors import with_lasting_names
 from marchland.scenarios.readers.columns import Provider, roles, wanted
@@ -19,10 +20,9 @@ from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
 from marchland.scenarios.readers.spans import coverage_of
 from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
-from marchland.scenarios.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.settings import OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 
 EventSources: TypeAlias = Tabular | Sequence[Tabular]

@@ -11,11 +11,11 @@ from zipfile import ZipFile, is_zipfile
 
 import shapely
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.data.receipt import listed
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.limits import check_archive
 from marchland.scenarios.readers.sources import existing, intact, sources
 from marchland.scenarios.readers.unit_columns import DISTRICT_LEVEL, level_of
-from marchland.scenarios.receipt import listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 

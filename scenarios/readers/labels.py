@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.simulation.arrays import Array
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from marchland.scenarios.readers.event_rows import PLACES, Part
 from marchland.scenarios.readers.event_types import CIVILIAN_TARGETING
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import YEAR
+from marchland.simulation.calendar import YEAR
 from marchland.simulation.errors import MarchlandError
 
 YEARLY_DAYS = 300

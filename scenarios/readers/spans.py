@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.coverage import EDGE_DATES, Coverage, Span, month_end, month_start
-from marchland.scenarios.names import fold
+from marchland.scenarios.data.coverage import EDGE_DATES, Coverage, Span, month_end, month_start
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.event_rows import Part
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import DAY
+from marchland.simulation.calendar import DAY
 
 #: A UCDP file with this share of its rows in its last month covers only that month.
 ONE_MONTH_SHARE = 0.8

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.limits import check_extent
 from marchland.scenarios.readers.numbers import decimal_mark

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.geography import Districts
+from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.readers.boundaries import read_features
 from marchland.scenarios.registry import Context, RuleSettings
 from marchland.scenarios.settings import InputFile

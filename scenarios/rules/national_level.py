@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 from pydantic import Field
 
 from marchland.scenarios.files import FORMAT_KEY, RESULTS_FORMAT
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.sources import intact
 from marchland.scenarios.registry import Context, RuleSettings
 from marchland.scenarios.settings import InputFile
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rules.events.national_level import NationalLevel
 from marchland.simulation.rules.events.process import EventProcess

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.services.session import Pages, Query, Row, Session, json_object
 from marchland.simulation.errors import MarchlandError, suggestion
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from marchland.scenarios.coverage import window
+from marchland.scenarios.data.coverage import window
+from marchland.scenarios.data.receipt import Receipt
 from marchland.scenarios.files import PathLike, replacing, write_csv
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.events import read_events
-from marchland.scenarios.receipt import Receipt
 from marchland.scenarios.services import acled, ucdp
 from marchland.scenarios.services.session import Query, Session
 from marchland.simulation.errors import MarchlandError, unknown

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import date
 from importlib.resources import files
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.services.session import Pages, Query, Row, Session
 from marchland.simulation.errors import MarchlandError, suggestion
 

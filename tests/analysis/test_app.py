@@ -19,15 +19,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland import Field, Rule, Scenario, demo_scenario, load_scenario, parameter, register, run
 from marchland.analysis.app import lessons, limits, replay
+from marchland.analysis.app.actions import Visit
 from marchland.analysis.app.drawing import Drawing
 from marchland.analysis.app.gate import allowed
 from marchland.analysis.app.layouts import arranged, column
 from marchland.analysis.app.view import view
-from marchland.analysis.app.visit import Visit
 from marchland.analysis.app.web import bundle
 from marchland.analysis.app.wire import short
 from marchland.scenarios import registry
-from marchland.scenarios.geography import Districts
+from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.presets.fictional import country_folder, write_country
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.world import World

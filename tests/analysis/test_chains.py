@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from marchland.analysis.studies import chains
+from marchland.analysis.results import chains
 
 
 def sticky(memory, shape):

@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
+from marchland.analysis.forecast.areas import REASONS, totals
 from marchland.analysis.forecast.forecast import forecast
 from marchland.analysis.forecast.models import pooled
 from marchland.analysis.forecast.report import brief
-from marchland.analysis.forecast.tables import REASONS, totals
-from marchland.scenarios.geography import Districts
+from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from marchland.analysis.studies.actor_locations.groups import locate_groups
-from marchland.analysis.studies.actor_locations.pairs import read_pairs
+from marchland.analysis.groups.groups import locate_groups
+from marchland.analysis.groups.pairs import read_pairs
 from marchland.scenarios.presets.fictional import country_folder
-from marchland.simulation.clock import DAY
+from marchland.simulation.calendar import DAY
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.errors import MarchlandError
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from marchland.analysis.studies.cognitive_maps.running import WhatIf
-from marchland.analysis.studies.cognitive_maps.study import study_map
+from marchland.analysis.cognitive_maps.running import WhatIf
+from marchland.analysis.cognitive_maps.study import study_map
 from marchland.scenarios.readers.maps.read import read_map
 
 RATINGS = "aid -> jobs (+),jobs -> <i>unrest</i> (-)\nH,M\nM,VH\nH,+L\n"

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from marchland.analysis.studies.cognitive_maps.fitting import fit_scenario_weights, fit_weights
-from marchland.analysis.studies.cognitive_maps.running import map_rule
+from marchland.analysis.cognitive_maps.fitting import fit_scenario_weights, fit_weights
+from marchland.analysis.cognitive_maps.running import map_rule
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from marchland.analysis.studies.cognitive_maps import structure as structures
-from marchland.analysis.studies.cognitive_maps.running import (
+from marchland.analysis.cognitive_maps import structure as structures
+from marchland.analysis.cognitive_maps.running import (
     WhatIf,
     alone_and_together,
     map_rule,
@@ -13,9 +13,9 @@ from marchland.analysis.studies.cognitive_maps.running import (
     run_map,
     what_ifs,
 )
-from marchland.analysis.studies.cognitive_maps.structure import structure
-from marchland.analysis.studies.cognitive_maps.washout import find_washout
-from marchland.scenarios.generators import generate_space
+from marchland.analysis.cognitive_maps.structure import structure
+from marchland.analysis.cognitive_maps.washout import find_washout
+from marchland.scenarios.geography.generators import generate_space
 from marchland.scenarios.readers.maps.read import open_map, read_map
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from marchland.analysis.studies.actor_locations import draws
-from marchland.analysis.studies.actor_locations.probit import Cells, plain_probit, sample
-from marchland.analysis.studies.actor_locations.regression import areas
+from marchland.analysis.groups import draws
+from marchland.analysis.groups.probit import Cells, plain_probit, sample
+from marchland.analysis.groups.regression import areas
 
 ACTORS = 24
 

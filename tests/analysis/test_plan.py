@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from marchland.analysis.planning.plan import plan
-from marchland.analysis.records import run_record, write_json
+from marchland.analysis.results.records import run_record, write_json
 from marchland.simulation.errors import MarchlandError
 
 DEGREE_KM = 111.195
@@ -189,7 +189,7 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
 
 
 def test_the_baseline_of_a_run_serves_as_futures(command, tmp_path):
-    from marchland.analysis.sweeps.run import run
+    from marchland.analysis.runs.run import run
     from marchland.scenarios.presets.fictional import demo_scenario
 
     changes = {"run.replicates": 40, "run.steps": 4, "run.outcomes": ["events"]}

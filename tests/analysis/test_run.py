@@ -15,12 +15,12 @@ from scipy import stats
 
 import marchland
 from marchland import MarchlandError, Scenario
-from marchland.analysis.records import file_hash, read_record, results_folder, run_record
 from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.maps import DistrictMap
-from marchland.analysis.reports.movement import add_movement
 from marchland.analysis.reports.page import Page
-from marchland.analysis.workers import in_order
+from marchland.analysis.results.records import file_hash, read_record, results_folder, run_record
+from marchland.analysis.results.workers import in_order
+from marchland.analysis.runs.movement import add_movement
 from marchland.scenarios.presets.fictional import copy_country
 
 SMALL = {

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from marchland.analysis.forecast import scores
-from marchland.analysis.forecast.backtest import OURS, backtest, benchmarks, origins, overall
-from marchland.simulation.clock import Calendar
+from marchland.analysis.results import scores
+from marchland.analysis.results.backtest import OURS, backtest, benchmarks, origins, overall
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 

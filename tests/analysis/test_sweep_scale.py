@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import pytest
 
 from marchland import MarchlandError
-from marchland.analysis.sweeps import cluster
+from marchland.analysis.results import workers as cluster
 from marchland.analysis.sweeps.store import Store, open_store
 from marchland.analysis.sweeps.sweep import sweep
 

@@ -12,11 +12,11 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 from marchland import MarchlandError
-from marchland.analysis.studies.early_warning.planted import planted_series, strongest
-from marchland.analysis.studies.early_warning.replication import replicate
+from marchland.analysis.replications.early_warning.planted import planted_series, strongest
+from marchland.analysis.replications.early_warning.replication import replicate
 from marchland.analysis.warning.presets import PRESETS, Design, design_of
 from marchland.analysis.warning.warn import model_class, warn
-from marchland.simulation.clock import DAY
+from marchland.simulation.calendar import DAY
 
 QUICK = {"networks": 1, "rounds": 1}
 KINDS = {

@@ -18,7 +18,7 @@ from marchland.analysis.warning.outlook import Outlook
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_panel, read_weekly
 from marchland.analysis.warning.series import Scaling, Weekly, Windows
-from marchland.simulation.streams import Random
+from marchland.simulation.kernels.streams import Random
 
 NAN = np.nan
 PANEL = """Country,Week,Region,Price,Riots,Fatalities

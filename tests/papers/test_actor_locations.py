@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from marchland.analysis.studies.actor_locations import replication
-from marchland.analysis.studies.actor_locations.design import Design
-from marchland.analysis.studies.actor_locations.marching import march
-from marchland.analysis.studies.actor_locations.pairs import read_pairs
-from marchland.analysis.studies.actor_locations.probit import sample
-from marchland.scenarios.history import event_log
+from marchland.analysis.groups.design import Design
+from marchland.analysis.groups.expanding_window import march
+from marchland.analysis.groups.pairs import read_pairs
+from marchland.analysis.groups.probit import sample
+from marchland.analysis.replications.actor_locations import replication
+from marchland.scenarios.data.history import event_log
 from marchland.scenarios.readers.events import read_events
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from marchland import MarchlandError
-from marchland.analysis.studies.automaton.scoring import BASELINES, baselines, measures
-from marchland.analysis.studies.automaton.study import study_automaton
+from marchland.analysis.replications.automaton.scoring import BASELINES, baselines, measures
+from marchland.analysis.replications.automaton.study import study_automaton
 from marchland.scenarios.scenario import Scenario
 
 IDS = [f"d{n}" for n in range(30)]

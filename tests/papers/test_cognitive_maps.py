@@ -4,9 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from marchland.analysis.studies.cognitive_maps import experiments
-from marchland.analysis.studies.cognitive_maps.experiments import REBELLION, falls, final, modes
-from marchland.analysis.studies.cognitive_maps.replication import replicate
+from marchland.analysis.replications.cognitive_maps import experiments
+from marchland.analysis.replications.cognitive_maps.experiments import (
+    REBELLION,
+    falls,
+    final,
+    modes,
+)
+from marchland.analysis.replications.cognitive_maps.replication import replicate
 from marchland.scenarios.presets.insurgency import (
     insurgency_links,
     insurgency_map,

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from marchland import MarchlandError
-from marchland.analysis.studies.papers import replicate
-from marchland.analysis.studies.uganda.study import study_space_time
+from marchland.analysis.replications.papers import replicate
+from marchland.analysis.replications.uganda.study import study_space_time
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.scenarios.scenario import Scenario
 

@@ -5,9 +5,9 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marchland.analysis.studies.cognitive_maps import spaces
-from marchland.analysis.studies.cognitive_maps.spaces import space_measures
-from marchland.scenarios.generators import generate_space, world_from_graph
+from marchland.scenarios.geography import measures as spaces
+from marchland.scenarios.geography.generators import generate_space, world_from_graph
+from marchland.scenarios.geography.measures import space_measures
 from marchland.simulation.errors import MarchlandError
 
 

@@ -9,7 +9,7 @@ import shapely
 
 from marchland import MarchlandError
 from marchland.analysis.planning.allocate import allocate
-from marchland.analysis.sweeps.run import run
+from marchland.analysis.runs.run import run
 from marchland.analysis.sweeps.sweep import sweep
 from marchland.scenarios.presets.fictional import write_country
 from marchland.scenarios.scenario import load_scenario

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from marchland.scenarios.history import read_history
+from marchland.scenarios.data.history import read_history
 from marchland.scenarios.scenario import load_scenario
+from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.checks import check_rule
-from marchland.simulation.clock import DAY, Calendar
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError

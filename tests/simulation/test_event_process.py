@@ -6,12 +6,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from marchland.scenarios.history import read_history
+from marchland.scenarios.data.history import read_history
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.checks import check_rule
-from marchland.simulation.clock import Calendar
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.interventions import Intervention, Place
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Step, fit_rules
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups
@@ -21,7 +22,6 @@ from marchland.simulation.rules.events.drivers import Drivers
 from marchland.simulation.rules.events.memory import YEAR, damped, remembered
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.rules.events.season import fit_season, regional_season
-from marchland.simulation.streams import Random
 from marchland.simulation.world import World
 
 IDS = "abcdefgh"

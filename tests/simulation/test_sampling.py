@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from marchland.simulation.rules.events.sampling import CHUNK, negative_binomial
+from marchland.simulation.kernels.counts import CHUNK, negative_binomial
 
 
 def test_a_geometric_count_by_hand():

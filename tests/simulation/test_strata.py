@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.events.strata import stratified
-from marchland.simulation.streams import Random
 
 
 def luck(replicates, districts=50, step=1):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from marchland.simulation.streams import Random, philox, uniform_at
+from marchland.simulation.kernels.streams import Random, philox, uniform_at
 
 
 def stream(seed=1, rule="r", step=1, replicates=range(50)):

@@ -57,8 +57,8 @@ def _thresholds(ctx: click.Context, option: click.Parameter, pairs: tuple[str, .
 @options.as_json
 def command(keys: dict, out: Path, seed: int | None, as_json: bool, **choices: Any) -> None:
     """Forecast events and deaths by district and month."""
+    from marchland.analysis.forecast.areas import totals
     from marchland.analysis.forecast.forecast import forecast
-    from marchland.analysis.forecast.tables import totals
 
     result = forecast(**choices, **keys, seed=seed or 0, out=out, progress=True)
     answer = {

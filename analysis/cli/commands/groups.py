@@ -26,7 +26,7 @@ def command(
     events: tuple[Path, ...], keys: dict[str, Any], out: Path, as_json: bool, **choices: Any
 ) -> None:
     """Fit and project armed actors' locations from their past events."""
-    from marchland.analysis.studies.actor_locations.groups import locate_groups
+    from marchland.analysis.groups.groups import locate_groups
 
     given = {name: value for name, value in choices.items() if value is not None}
     study = locate_groups(events, out=out, progress=True, **given, **keys)

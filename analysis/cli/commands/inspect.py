@@ -16,7 +16,7 @@ def command(
     files: tuple[Path, ...], districts: Path | None, keys: dict[str, Any], as_json: bool
 ) -> None:
     """Show what is understood of events, counts, boundaries, a district table or a map."""
-    from marchland.analysis.inspection import inspect
+    from marchland.scenarios.inspection import inspect
 
     found = inspect(files, districts, **keys)
     if as_json:

@@ -71,8 +71,8 @@ def command(
     each participant. --set takes the keys of a cognitive_map rule, as in gain=0.5. Each --push,
     --hold and --shock is tried alone, and then all together.
     """
-    from marchland.analysis.studies.cognitive_maps.running import alone_and_together
-    from marchland.analysis.studies.cognitive_maps.study import study_map
+    from marchland.analysis.cognitive_maps.running import alone_and_together
+    from marchland.analysis.cognitive_maps.study import study_map
 
     named = {key: keys.pop(key) for key in ("preset", "transpose", "participant")}
     named["ratings.method"] = keys.pop("ratings")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from marchland.analysis.cli import options
-from marchland.analysis.studies.papers import PAPERS, replicate
+from marchland.analysis.replications.papers import PAPERS, replicate
 
 
 @click.command()

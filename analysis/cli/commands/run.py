@@ -18,7 +18,7 @@ from marchland.analysis.cli import options
 @options.as_json
 def command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
     """Run a scenario's baseline and each intervention."""
-    from marchland.analysis.sweeps.run import run
+    from marchland.analysis.runs.run import run
 
     result = run(scenario, out=out, progress=True, **choices)
     answer = {"finding": result.finding, "effects": result.effects}

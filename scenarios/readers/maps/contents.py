@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 
-from marchland.scenarios.names import tidy
+from marchland.scenarios.geography.names import tidy
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import MAX_CONCEPTS
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from unicodedata import normalize
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.maps.fuzzy import NO_LINK, UNSURE, WORDS, signed_word
 from marchland.scenarios.readers.maps.sheet import (
     MARGINS,

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from difflib import get_close_matches
 
-from marchland.scenarios.names import fold
+from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.maps.contents import same_name
 from marchland.scenarios.readers.maps.sheet import (
     MARGINS,

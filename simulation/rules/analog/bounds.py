@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
-from marchland.simulation.lanes import WIDTH, any_less, if_less, load, multiply_add, splat, store
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.lanes import (
+    WIDTH,
+    any_less,
+    if_less,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
 
 SPARSE_SHARE = 0.25
 ROUNDING = 1e-12

@@ -8,7 +8,7 @@ import numpy as np
 from hijridate import Gregorian
 
 from marchland.simulation.arrays import Array, Arrays
-from marchland.simulation.clock import DAY, Calendar
+from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.analog.layout import Layout

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis

@@ -10,9 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.lanes import WIDTH, aligned, any_less, if_less, load, multiply_add, store
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.lanes import (
+    WIDTH,
+    aligned,
+    any_less,
+    if_less,
+    load,
+    multiply_add,
+    store,
+)
 from marchland.simulation.rules.analog import bounds
 from marchland.simulation.rules.analog.library import Library, Pool
 from marchland.simulation.rules.analog.tiles import (

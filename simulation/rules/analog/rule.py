@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays
-from marchland.simulation.clock import Unit
+from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import rounded_at_random
 from marchland.simulation.panel import Panel

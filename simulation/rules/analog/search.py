@@ -10,9 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.lanes import (
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.lanes import (
     WIDTH,
     aligned,
     any_less,
@@ -22,6 +23,7 @@ from marchland.simulation.lanes import (
     splat,
     store,
 )
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.analog.layout import (
     CONTEXT_DIVISOR,
     OUTCOME_DIVISOR,
@@ -31,7 +33,6 @@ from marchland.simulation.rules.analog.layout import (
 )
 from marchland.simulation.rules.analog.library import Library
 from marchland.simulation.rules.analog.tiles import BATCH, TIED, batched, measure, tie_rank, tiled
-from marchland.simulation.streams import Random
 
 LEVELS = (0.1, 0.4, 0.9)
 DIVISORS = (1.0, 2.0, 3.0)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
-from marchland.simulation.lanes import WIDTH, aligned, load, multiply_add, splat, store
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.lanes import WIDTH, aligned, load, multiply_add, splat, store
 
 #: Squared distances within this factor are tied: a relative tolerance of 1e-9 on the distance.
 TIED = (1 + 1e-9) ** 2

@@ -9,8 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.streams import uniform_at
 from marchland.simulation.rule import Step
 from marchland.simulation.rules.armed_groups.encounters import Encounters
 from marchland.simulation.rules.armed_groups.ground import Ground, closeness, tightness
@@ -20,7 +22,6 @@ from marchland.simulation.rules.armed_groups.tracks import (
     DAYS_PER_MONTH,
     PRIOR_REACH_KM,
 )
-from marchland.simulation.streams import uniform_at
 
 MAX_DRAWS = 64  # Beyond this many events in a district and step, each draw stands for several.
 

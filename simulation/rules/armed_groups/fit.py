@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
 from marchland.simulation.rules.armed_groups.histories import Reading, packed
 from marchland.simulation.rules.armed_groups.projection import (

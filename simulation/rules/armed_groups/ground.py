@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM
-from marchland.simulation.lanes import WIDTH, load, multiply_add, store
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.lanes import WIDTH, load, multiply_add, store
 from marchland.simulation.rules.armed_groups.fit import unit_vectors
 
 PRESENCE_RADIUS_KM = 50.0

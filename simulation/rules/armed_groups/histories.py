@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rules.armed_groups.modes import Modes, weigh_by_modes
 from marchland.simulation.rules.armed_groups.projection import MIN_DECAY, OFFSET, recency_weights
 

@@ -8,7 +8,8 @@ which has a recursion. Weights are right to 1e-9 up to a decay of 4, and to abou
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, reordered
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import reordered
 from marchland.simulation.rules.armed_groups.projection import OFFSET
 
 MODES = 64

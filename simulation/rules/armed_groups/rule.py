@@ -5,9 +5,10 @@ from typing import Literal, Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, Arrays, kernel
-from marchland.simulation.clock import Unit
+from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis, Rule, Step, fitted, parameter
 from marchland.simulation.rules.armed_groups.fit import unit_vectors

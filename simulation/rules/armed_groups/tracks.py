@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.clock import Calendar
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
 from marchland.simulation.rules.armed_groups.fit import unit_vectors

@@ -9,7 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rule import Step, Tunable, parameter
 from marchland.simulation.world import BORDERS
 

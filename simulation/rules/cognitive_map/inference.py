@@ -13,8 +13,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
-from marchland.simulation.lanes import (
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.lanes import (
     WIDTH,
     address,
     aligned,

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, frozen, kernel
+from marchland.simulation.arrays import Array, frozen
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.streams import Random, uniform_at
 from marchland.simulation.panel import Panel
-from marchland.simulation.streams import Random, uniform_at
 from marchland.simulation.world import World
 
 HALF_LIFE, LONG_HALF_LIFE = 6, 24

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import inlined, kernel
 
 HALF_LIVES = (0.7, 3.0, 12.0, 48.0)
 LAST_MONTH, QUARTER, YEAR, YEARS = range(len(HALF_LIVES))

@@ -7,6 +7,7 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, frozen, ordered_sum
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.events.deaths import Tolls
 from marchland.simulation.rules.events.drivers import MONTHS_FITTED, MONTHS_READ, Drivers
@@ -23,7 +24,6 @@ from marchland.simulation.rules.events.fit import (
     fit_shock,
 )
 from marchland.simulation.rules.events.memory import YEAR, absorbed
-from marchland.simulation.streams import Random
 from marchland.simulation.world import World
 
 CEILING_TIMES_RECORD, CEILING_MARGIN = 3.0, 10.0

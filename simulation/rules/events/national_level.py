@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
-from marchland.simulation.clock import DAY, Calendar
+from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted

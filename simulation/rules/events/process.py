@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, Arrays, kernel, ordered_sum
+from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted, parameter
 from marchland.simulation.rules.events.fit import (
@@ -22,7 +24,6 @@ from marchland.simulation.rules.events.fit import (
 )
 from marchland.simulation.rules.events.memory import QUARTER, YEARS, absorbed
 from marchland.simulation.rules.events.model import EventModel, regional_noise
-from marchland.simulation.rules.events.sampling import negative_binomial
 from marchland.simulation.rules.events.strata import stratified
 from marchland.simulation.state import Field
 from marchland.simulation.world import World

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, inlined, kernel
-from marchland.simulation.streams import Random, philox
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.streams import Random, philox
 
 _WORD = np.uint32
 

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.national_events.land import Land, Plane
-from marchland.simulation.streams import Random
 
 Kernel = Literal["matern_1/2", "matern_3/2", "matern_5/2", "gaussian"]
 #: A Matérn kernel is (1 + a s + b s^2) exp(-s) / (2 pi l^2), with s = c r / l. These are a, b and

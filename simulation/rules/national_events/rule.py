@@ -5,12 +5,14 @@ from typing import Literal, Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, Arrays, kernel, ordered_sum
-from marchland.simulation.clock import Unit
+from marchland.simulation.arrays import Array, Arrays, ordered_sum
+from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.counts import negative_binomial
+from marchland.simulation.kernels.streams import uniform_at
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
-from marchland.simulation.rules.events.sampling import negative_binomial
 from marchland.simulation.rules.national_events.counts import CEILING, CountModel, Form, fit_counts
 from marchland.simulation.rules.national_events.density import (
     NAMES,
@@ -22,7 +24,6 @@ from marchland.simulation.rules.national_events.density import (
 )
 from marchland.simulation.rules.national_events.land import Land
 from marchland.simulation.state import Field
-from marchland.simulation.streams import uniform_at
 from marchland.simulation.world import World
 
 Draws = Literal["negative_binomial", "poisson"]

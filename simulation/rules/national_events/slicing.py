@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, kernel
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.streams import stream_key, uniform_at
 from marchland.simulation.rules.national_events.density import (
     MAX_ROUNDS,
     MAX_SAMPLES,
@@ -11,7 +13,6 @@ from marchland.simulation.rules.national_events.density import (
     Density,
     log_density_at,
 )
-from marchland.simulation.streams import stream_key, uniform_at
 
 CORNERS = np.array([(0, 0), (1, 1), (0, 1), (1, 0)])
 

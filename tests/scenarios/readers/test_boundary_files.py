@@ -8,8 +8,8 @@ import pytest
 import shapely
 from numpy.testing import assert_allclose
 
-from marchland.scenarios.adjacency import shared_borders
-from marchland.scenarios.geography import DistrictSettings, read_districts
+from marchland.scenarios.geography.adjacency import shared_borders
+from marchland.scenarios.geography.districts import DistrictSettings, read_districts
 from marchland.scenarios.readers.edges import read_edges
 from marchland.simulation.errors import MarchlandError
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from marchland.scenarios.geography import read_districts
-from marchland.scenarios.tables import read_district_table, read_population
-from marchland.simulation.clock import Calendar
+from marchland.scenarios.data.district_tables import read_district_table, read_population
+from marchland.scenarios.geography.districts import read_districts
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError
 
 NAN = np.nan

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from marchland.scenarios.history import read_history
+from marchland.scenarios.data.history import read_history
 from marchland.scenarios.readers.events import read_events
 from marchland.scenarios.services import session
 from marchland.simulation.errors import MarchlandError

@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from marchland.scenarios.history import event_log
+from marchland.scenarios.data.history import event_log
 from marchland.scenarios.readers.columns import wanted
 from marchland.scenarios.readers.events import read_events
 from marchland.simulation.errors import MarchlandError

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from marchland.scenarios.geography import DistrictSettings
-from marchland.scenarios.history import country_panel, read_history
+from marchland.scenarios.data.history import country_panel, read_history
+from marchland.scenarios.geography.districts import DistrictSettings
 from marchland.scenarios.readers.events import read_events
 from marchland.simulation.errors import MarchlandError
 

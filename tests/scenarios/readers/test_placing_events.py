@@ -5,9 +5,9 @@ import pytest
 import shapely
 from numpy.testing import assert_array_equal
 
-from marchland.scenarios.geography import read_districts
-from marchland.scenarios.history import read_placed
-from marchland.scenarios.spatial import containing
+from marchland.scenarios.data.history import read_placed
+from marchland.scenarios.geography.districts import read_districts
+from marchland.scenarios.geography.spatial import containing
 from marchland.simulation.errors import MarchlandError
 
 

@@ -1,0 +1,1 @@
+"""The job ``map``: one cognitive map's weights, structure, behavior and fit."""

@@ -1,0 +1,195 @@
+"""Fitting a map's weights to a table of cases, or to values seen in a scenario's districts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.cognitive_maps.posterior import (
+    SPREAD,
+    MapFit,
+    Spread,
+    posterior_mode,
+)
+from marchland.analysis.cognitive_maps.running import TO_THE_LIMIT, concept_values
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.geography.names import Gazetteer, fold
+from marchland.scenarios.readers.dates import dates
+from marchland.scenarios.readers.maps.contents import Link, same_name
+from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
+from marchland.simulation.arrays import Array
+from marchland.simulation.calendar import Calendar
+from marchland.simulation.engine import Engine
+from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.interventions import Intervention
+from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
+from marchland.simulation.world import World
+
+if TYPE_CHECKING:
+    from marchland.scenarios.scenario import Scenario
+
+
+def fit_weights(
+    rule: CognitiveMap,
+    cases: Tabular,
+    *,
+    spread: Spread = SPREAD,
+    links: Iterable[Link] | None = None,
+) -> MapFit:
+    """Fit one map to cases, such as districts or wars, each taken to be at rest.
+
+    Parameters
+    ----------
+    cases
+        A row for each case, and columns named after concepts. A driver's column is an input, and
+        any other is an outcome, which may have empty cells.
+    spread
+        The prior's standard deviation: one for all, or one for each link, with 0.2 for the rest.
+    links
+        The (source, target) pairs that may change. By default all.
+    """
+    concepts, drivers = rule.map.concepts, rule.map.drivers
+    table = read_table(cases, expect=concepts)
+    columns = _columns(table, dict.fromkeys(concepts, rule.bounds))
+    inputs = {name: numbers(columns[name]) for name in drivers if name in columns}
+    for name, values in inputs.items():
+        for row in np.flatnonzero(np.isnan(values))[:1]:
+            raise MarchlandError(
+                f"{place_of(columns[name], row)}: a driver needs a value in every case. Fill it "
+                "in, or remove the row."
+            )
+    observed = _observed(table, columns, [name for name in concepts if name not in drivers])
+    world = World.from_edges([], ids=map(str, range(len(table))))
+    holds = [Intervention(target=name, hold=values) for name, values in inputs.items()]
+    resting = replace(rule, **TO_THE_LIMIT, couplings=(), initial={**rule.initial, **inputs})
+
+    def run(changed: CognitiveMap) -> Engine:
+        engine = Engine(world, [changed], interventions=holds)
+        engine.step()
+        return engine
+
+    def predict(concept_map: ConceptMap) -> Array:
+        return concept_values(run(replace(resting, map=concept_map)), list(observed))[:, :, 0]
+
+    fit = posterior_mode(
+        predict, rule.map, observed, np.arange(len(table)), spread, links, nudge=1e-5
+    )
+    restless = run(replace(resting, map=fit.map, tolerance=1e-5)).state[rule.keys["unsettled"]]
+    if restless.any():
+        raise MarchlandError(
+            f"The map never comes to rest in row {table.index[restless.argmax()]} of "
+            f"{table.attrs['source']}, so it cannot be fitted there. Lower gain or steepness."
+        )
+    assumed = tuple(name for name in drivers if name not in inputs)
+    return replace(fit, ignored=_ignored(table, columns.values()), assumed=assumed)
+
+
+def fit_scenario_weights(
+    scenario: "PathLike | Scenario",
+    observed: Tabular,
+    *,
+    rule: str | None = None,
+    spread: Spread = SPREAD,
+    links: Iterable[Link] | None = None,
+    replicates: int = 16,
+) -> MapFit:
+    """Fit a scenario's map, with its couplings and other rules, to values seen in its districts.
+
+    The baseline's mean over ``replicates`` is compared with the table, always on the same luck.
+    Counts such as events are compared as square roots. ``spread`` and ``links`` are as for
+    :func:`fit_weights`.
+
+    Parameters
+    ----------
+    observed
+        A column ``district``, columns named after concepts or other fields and, unless all are
+        of the last step, a column ``step`` or ``date``.
+    rule
+        The map's name, if the scenario has several.
+    """
+    from marchland.scenarios.scenario import load_scenario
+
+    loaded = load_scenario(scenario)
+    setup, fields = loaded.setup, loaded.engine().fields
+    maps = {name: each for name, each in setup.rules.items() if isinstance(each, CognitiveMap)}
+    name = rule or (next(iter(maps)) if len(maps) == 1 else "")
+    if name not in maps:
+        raise MarchlandError(f"Name the cognitive map to fit with rule. {suggestion(name, maps)}")
+    table = read_table(observed, expect=["district", *fields])
+    outcomes = [each for each in fields if each not in (*setup.inputs, *maps[name].drivers)]
+    ranges = {
+        each: fields[each].bounds or (0 if fields[each].count else -np.inf, np.inf)
+        for each in outcomes
+    }
+    columns = _columns(table, ranges)
+    values = _observed(table, columns, outcomes)
+    labels = column(table, "district", "id", "name")
+    districts = np.array(Gazetteer(setup.world).find_all(labels))
+    when = find_column(table, "step", "date", "month", "week")
+    last = loaded.settings.run.steps
+    steps = _steps(table[when], setup.calendar, last) if when else np.full(len(table), last)
+    counts = [fields[each].count for each in values]
+
+    def predict(concept_map: ConceptMap) -> Array:
+        rules = {**setup.rules, name: replace(maps[name], map=concept_map)}
+        engine, means = replace(setup, rules=rules).engine(replicates), np.empty(values.T.shape)
+        for step in np.unique(steps):
+            engine.step(step - engine.number)
+            now = concept_values(engine, list(values))[:, districts[steps == step]]
+            now[counts] = np.sqrt(now[counts])
+            means[:, steps == step] = now.mean(axis=2)
+        return means
+
+    values.loc[:, counts] = np.sqrt(values.loc[:, counts])
+    # Thresholds and counts jump, so slopes are taken over a stretch that evens the jumps out.
+    fit = posterior_mode(predict, maps[name].map, values, districts, spread, links, nudge=0.02)
+    used = [labels, *columns.values(), *([table[when]] if when else [])]
+    return replace(fit, ignored=_ignored(table, used))
+
+
+def _columns(
+    table: pd.DataFrame, ranges: Mapping[str, tuple[float, float]]
+) -> dict[str, pd.Series]:
+    """The cells of each concept that the table has, checked against its range."""
+    headings = {same_name(heading): heading for heading in table.columns}
+    found = {n: table[headings[same_name(n)]] for n in ranges if same_name(n) in headings}
+    for name, cells in found.items():
+        values, (low, high) = numbers(cells), ranges[name]
+        for row in np.flatnonzero((values < low) | (values > high))[:1]:
+            raise MarchlandError(
+                f"{place_of(cells, row)}: {values[row]:g} is outside {low:g} to {high:g}. "
+                "Rescale the column to that range."
+            )
+    return found
+
+
+def _observed(table: pd.DataFrame, columns: dict[str, pd.Series], names: list[str]) -> pd.DataFrame:
+    values = pd.DataFrame({name: numbers(columns[name]) for name in names if name in columns})
+    if values.count().sum() == 0:
+        raise MarchlandError(
+            f"{table.attrs['source']} has no outcome to fit to. Name a column after a concept "
+            f"that has an incoming link. {suggestion('', names)}"
+        )
+    return values.dropna(axis=1, how="all")
+
+
+def _ignored(table: pd.DataFrame, used: Iterable[pd.Series]) -> tuple[str, ...]:
+    return tuple(table.columns.drop([cells.name for cells in used]))
+
+
+def _steps(cells: pd.Series, calendar: Calendar, last: int) -> Array:
+    if not calendar.dated or fold(str(cells.name)) == "step":
+        steps = numbers(cells, kind="count")
+    else:
+        days = dates(cells)
+        steps = np.array([np.nan if np.isnat(day) else calendar.step_of(str(day)) for day in days])
+    for row in np.flatnonzero(~np.isin(steps, np.arange(last + 1)))[:1]:
+        raise MarchlandError(
+            f"{place_of(cells, row)}: {cells.iloc[row]!r} is not a step of the run, which goes "
+            f"from {calendar.label(0)} to {calendar.label(last)}. Correct it, or raise run.steps."
+        )
+    return steps.astype(int)

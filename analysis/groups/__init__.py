@@ -1,0 +1,1 @@
+"""The job ``groups``: actors' projected locations, and how conflict falls with distance."""

@@ -1,0 +1,172 @@
+"""``marchland groups``: fit and project actors' locations, and regress conflict on distance."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, field_validator
+
+from marchland.analysis.groups.design import Design
+from marchland.analysis.groups.expanding_window import march, predictions, year_of
+from marchland.analysis.groups.locations import distance_table, location_table
+from marchland.analysis.groups.pairs import build_pairs, read_pairs
+from marchland.analysis.groups.regression import regress
+from marchland.analysis.groups.study import GroupStudy
+from marchland.analysis.results.records import results_folder, run_record
+from marchland.scenarios.data.history import event_log
+from marchland.scenarios.data.receipt import counted
+from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
+from marchland.scenarios.readers.event_rows import PRECISE
+from marchland.scenarios.readers.event_types import ALL, VIOLENCE
+from marchland.scenarios.readers.events import Events, EventSettings, EventSources
+from marchland.scenarios.readers.table import Tabular
+from marchland.scenarios.settings import OneOrMore, validated
+from marchland.simulation.errors import unknown
+from marchland.simulation.rules.armed_groups.encounters import Encounters
+
+
+class GroupSettings(EventSettings):
+    """Which events to study, and how hard to work."""
+
+    types: OneOrMore[str] = [VIOLENCE]  # noqa: RUF012
+    """The event types, sub-types or classes that locate actors, or ``"all"``."""
+    vague: Literal["set_aside", "keep"] = "set_aside"
+    """What to do with events located only to a province or country."""
+    bootstraps: int = Field(10, ge=0, le=200)
+    """How many times to resample the events and refit everything."""
+    regression: bool = False
+    """Run the pair regression on pair-years built from the events."""
+    min_years: int = Field(5, ge=1)
+    """Built pair-years take the actors whose events span this many years."""
+    sweeps: int = Field(10_000, ge=100, le=200_000)
+    """The draws that each chain keeps. A fold keeps a quarter as many."""
+    folds: int = Field(30, ge=0, le=100)
+    """Groups of cells to hold out in turn; 0 for none."""
+    track: str | None = None
+    """The actor whose track the report draws. By default, the group with the most events."""
+    seed: int = Field(0, ge=0)
+
+    @field_validator("folds")
+    @classmethod
+    def _leave_some(cls, folds: int) -> int:
+        if folds == 1:
+            raise ValueError("One fold would hold out every pair. Give 2 or more, or 0 for none.")
+        return folds
+
+
+def locate_groups(
+    events: EventSources,
+    districts: Any = None,
+    *,
+    pairs: Tabular | None = None,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+    **keys: Any,
+) -> GroupStudy:
+    """Project each actor's location from its past events (Kim, Liu and Desmarais, 2023).
+
+    Parameters
+    ----------
+    events
+        Paths or data frames of single events with dates, coordinates and actors.
+    districts
+        Boundaries to draw, and to name each location's district. They do not change the fit.
+    pairs
+        Run the pair regression on this table of ``year``, ``sender``, ``receiver``, ``conflict``
+        and any covariates.
+    **keys
+        Those of :class:`GroupSettings`, such as ``regression=True``, and of ``[districts]``.
+    """
+    own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
+    settings = validated(GroupSettings, keys)
+    sources = [*(events if isinstance(events, list | tuple) else [events]), districts, pairs]
+    if districts is not None and not isinstance(districts, Districts):
+        districts = read_districts(districts, **own)
+    rows = _usable(settings.read(events), settings)
+    log = event_log(rows)
+    encounters = Encounters.from_log(log)
+    actors = [log.actors[number] for number in np.unique(encounters.parts[1])]
+    if settings.track is not None and settings.track not in actors:
+        raise unknown("actor", settings.track, actors)
+    table = None
+    if pairs is not None:
+        table = read_pairs(pairs, actors)
+    elif settings.regression:
+        every_type = settings.model_copy(update={"types": [ALL]}).read(events)
+        table = build_pairs(every_type, encounters, log.actor_kinds, settings.min_years)
+
+    years = np.unique(year_of(encounters.time))[1:]
+    years = years if table is None else np.union1d(years, table["year"])
+    effort: dict[str, Any] = {"seed": settings.seed, "workers": workers, "progress": progress}
+    marched = march(encounters, years, bootstraps=settings.bootstraps, **effort)
+    regression = None
+    if table is not None:
+        design = Design.of(table, log.actors, marched)
+        regression = regress(design, sweeps=settings.sweeps, folds=settings.folds, **effort)
+    locations = location_table(encounters, log.actor_kinds, marched, districts)
+    study = GroupStudy(
+        locations=locations,
+        distances=distance_table(locations),
+        predictions=predictions(encounters, marched),
+        pairs=table,
+        regression=regression,
+        receipt=rows.receipt,
+        encounters=encounters,
+        marched=marched,
+        districts=districts,
+    )
+    if out is not None:
+        files = [source for source in sources if isinstance(source, str | Path)]
+        record = run_record("groups", settings.model_dump() | own, files, settings.seed)
+        _write(study, settings.track, record, Path(out), pairs)
+    return study
+
+
+def _usable(events: Events, settings: GroupSettings) -> Events:
+    """The events that can locate an actor."""
+    if events.totals:
+        return events  # ``event_log`` says why these will not do.
+    frame = events.frame
+    first, second = (
+        (frame[side] != "") & (frame[f"{side}_kind"] != "catch_all")
+        for side in ("actor1", "actor2")
+    )
+    reasons = {
+        "no coordinates": frame[["latitude", "longitude"]].isna().any(axis=1),
+        "no actor, or only catch-alls such as Civilians": ~(first | second),
+    }
+    if settings.vague == "set_aside":
+        reasons["located only to a province or country"] = frame["precision"] > PRECISE
+    events = events.without(
+        {reason: mask.to_numpy() for reason, mask in reasons.items()},
+        "Locations need events with coordinates and named actors. Name such columns with "
+        "--column, as in --column actor1=NAME.",
+    )
+    alone = (events.frame["actor1"].astype(str) == events.frame["actor2"].astype(str)).sum()
+    note = f"An actor is paired with itself in {counted(alone, 'event')}, taken as one-sided."
+    return events.noting(note) if alone else events
+
+
+def _write(study: GroupStudy, track: str | None, record: dict, out: Path, pairs: Any) -> None:
+    from marchland.analysis.groups.report import report  # Loads Matplotlib.
+
+    tables: dict[str, pd.DataFrame] = {
+        "locations.csv": study.locations,
+        "distances.csv": study.distances,
+        "parameters.csv": study.parameters,
+        "errors.csv": study.errors,
+    }
+    if study.regression is not None:
+        tables |= {
+            "coefficients.csv": study.regression.coefficients,
+            "scores.csv": study.regression.scores,
+        }
+        if pairs is None:
+            tables["pair_years.csv"] = study.pairs
+    with results_folder(out, record) as folder:
+        for name, table in tables.items():
+            write_csv(table, folder / name)
+        report(study, track).write(folder / "report.html")

@@ -1,0 +1,1 @@
+"""The five papers' own studies, built on the jobs."""

@@ -1,0 +1,1 @@
+"""Kim, Liu and Desmarais (2023)."""

@@ -1,0 +1,159 @@
+"""``marchland replicate automaton``: the paper's method on open data, since its own is not."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from marchland.analysis.replications.automaton import report
+from marchland.analysis.replications.automaton.scoring import ALL_ZERO
+from marchland.analysis.replications.automaton.study import (
+    STANDARDIZED,
+    WEIGHTED,
+    AutomatonStudy,
+    study_automaton,
+)
+from marchland.analysis.replications.papers import Replication, data_files
+from marchland.analysis.reports.page import Page, number
+from marchland.scenarios.presets.fictional import country_folder
+from marchland.scenarios.presets.fictional_history import COUNTRY
+from marchland.scenarios.scenario import Scenario
+from marchland.simulation.rule import Basis
+
+#: The files of each country, and its six years: the paper's, and the last of the war in Uganda.
+COUNTRIES = {
+    "Afghanistan": ("aid.csv", "population.csv", 2005),
+    "Uganda": ("aid.csv.gz", None, 2000),
+}
+INVENTED = (
+    "No --data was given, so this ran on the fictional country. Its events and its aid are "
+    "invented, and neither depends on the other. The figures say nothing about the paper's."
+)
+NOT_COMPARABLE = "Not comparable: other data"
+
+
+def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
+    """Run the paper's experiment for each country in ``data``, or for the fictional one."""
+    if data is None:
+        scenarios = [_scenario(COUNTRY, country_folder(), "events.csv", "aid.csv")]
+    else:
+        scenarios = [_real(data, country, *rest) for country, rest in COUNTRIES.items()]
+    studies = {
+        scenario.settings.title: study_automaton(scenario, seed=seed, progress=progress)
+        for scenario in scenarios
+    }
+    comparison = pd.DataFrame(
+        [row for country, study in studies.items() for row in _compare(country, study)],
+        columns=["finding", "published", "ours", "verdict"],
+    )
+    verdicts = (f"in {country} it {report.verdict(study)}" for country, study in studies.items())
+    findings = (
+        "The paper's data are not available, so the automaton was tried on others. Predicting next "
+        f"month's deaths, {', and '.join(verdicts)}."
+    )
+    page = Page("The analog cellular automaton", findings, kind="Replication")
+    if data is None:
+        page.caution(INVENTED)
+    page.heading("Published and ours")
+    page.text(
+        "The paper predicts the killed, wounded and hijacked of 400 Afghan districts in 2010 from "
+        "WITS incidents and USAID projects. That panel is not available, so its figures cannot be "
+        "reproduced, and only its claims can be tried on other data. UCDP counts other events, and "
+        "no wounded or hijacked. The paper gives no naive forecast: always predicting zero would "
+        "have matched its error on the killed if 3,600 people died in its test year."
+    )
+    page.table(comparison.rename(columns=str.capitalize))
+    for country, study in studies.items():
+        page.heading(country)
+        report.add_study(page, study, level=3)
+    page.basis(
+        Basis(item.status, f"{item.subject} ({country})", item.detail)
+        for country, study in studies.items()
+        for item in study.rule.basis()
+    )
+    return Replication(page, comparison, tuple(f for each in scenarios for f in each.files))
+
+
+def _real(data: Path, country: str, aid: str, population: str | None, year: int) -> Scenario:
+    names = ("districts.geojson", "events.csv.gz", aid, population)
+    data_files(data, *(f"{country.lower()}/{name}" for name in names if name))
+    years = {"since": f"{year}-01", "until": f"{year + 5}-12"}
+    return _scenario(country, data / country.lower(), "events.csv.gz", aid, population, **years)
+
+
+def _scenario(
+    title: str,
+    folder: Path,
+    events: str,
+    aid: str,
+    population: str | None = "population.csv",
+    **years: str,
+) -> Scenario:
+    files = {"aid": aid, "population": population}
+    tables = {name: {"file": file} for name, file in files.items() if file}
+    document = {
+        "title": title,
+        "districts": {"file": "districts.geojson"},
+        "history": {"files": [events], **years},
+        "tables": tables,
+        "run": {"steps": 1},
+        "rules": {"violence": {"type": "analog", "columns": {name: name for name in tables}}},
+    }
+    return Scenario(document, folder)
+
+
+def _compare(country: str, study: AutomatonStudy) -> list[tuple[str, ...]]:
+    scores = report.scores_of(study, "deaths")
+    ours, plain, zero = (scores.loc[model] for model in (WEIGHTED, STANDARDIZED, ALL_ZERO))
+    placebos = study.placebos[study.placebos["outcome"] == "deaths"]
+    real, shuffled = placebos.iloc[0], placebos.iloc[1:]
+    lead = placebos["down"] - placebos["up"]
+    as_large = int((lead.iloc[1:] >= lead.iloc[0]).sum())
+    beyond_chance = (1 + as_large) / len(placebos) <= 0.05
+
+    def errors(row: Any) -> str:
+        return f"{number(row['mae'])} / {number(row['rmse'])}"
+
+    def hits(row: Any) -> str:
+        return " / ".join(f"{100 * row[name]:.2f}" for name in ("exact", "one_away", "three_away"))
+
+    def held(claim: bool) -> str:
+        return "Holds here" if claim else "Does not hold here"
+
+    rows = [
+        ("standardized MAE / RMSE, killed", "0.92 / 3.81", errors(plain), NOT_COMPARABLE),
+        ("weighted MAE / RMSE, killed", "0.75 / 3.07", errors(ours), NOT_COMPARABLE),
+        (
+            "weights lower the MAE",
+            "by 18%",
+            f"{number(plain['mae'])} to {number(ours['mae'])}",
+            held(ours["mae"] < plain["mae"]),
+        ),
+        ("exact / one / three away (%)", "83.29 / 88.90 / 93.90", hits(ours), NOT_COMPARABLE),
+        (
+            "the same for all zero (%)",
+            "not given",
+            hits(zero),
+            "All zero is exact more often" if zero["exact"] > ours["exact"] else "All zero loses",
+        ),
+        (
+            "all-zero MAE / RMSE",
+            "not given",
+            errors(zero),
+            "All zero wins on MAE" if zero["mae"] < ours["mae"] else "All zero loses on MAE",
+        ),
+        (
+            "doubled aid, districts down / up",
+            "155 / 57",
+            f"{real['down']} / {real['up']}",
+            held(real["down"] > real["up"]),
+        ),
+        (
+            "the same with shuffled aid (median)",
+            "not given",
+            f"{shuffled['down'].median():g} / {shuffled['up'].median():g}",
+            f"Real aid {'stands' if beyond_chance else 'does not stand'} out: {as_large} of "
+            f"{len(shuffled)} shuffles lean as far toward down",
+        ),
+    ]
+    return [(f"{country}: {finding}", *rest) for finding, *rest in rows]

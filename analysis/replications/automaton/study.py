@@ -1,0 +1,235 @@
+"""The paper's experiment on any scenario that has an analog rule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.replications.automaton.scoring import baselines, measures
+from marchland.analysis.replications.automaton.trial import Trial
+from marchland.analysis.replications.subjects import rule_of
+from marchland.analysis.results.records import results_folder, run_record, write_parquet
+from marchland.analysis.results.scores import crps
+from marchland.analysis.results.workers import progress_bar
+from marchland.scenarios.data.inputs import table_series
+from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.kernels.streams import Random
+from marchland.simulation.rules.analog.rule import Analog
+
+if TYPE_CHECKING:
+    from marchland.analysis.reports.page import Page
+
+ONE_STEP, RECURSIVE = "one_step", "recursive"
+WEIGHTED, STANDARDIZED, PUBLISHED = "weighted", "standardized", "weighted, paper's matching"
+ENSEMBLE = "ensemble median"
+NEAREST, DRAWS = 20, 100
+MAX_PLACEBOS = 9999
+#: Forecasts by mode, outcome and model, shape (period, district).
+Forecasts = dict[tuple[str, str, str], Array]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AutomatonStudy:
+    """How an analog rule did on held-out periods.
+
+    Attributes
+    ----------
+    scores
+        One row a ``mode``, ``outcome`` and ``model``, the naive baselines included.
+    forecasts
+        The same keys with ``period``, ``district``, ``predicted`` and ``observed``.
+    weights
+        Every setting that the search tried, by ``outcome``, with its validation ``mae``.
+    what_if
+        The change in each district's predicted totals. Empty if no group was scaled.
+    placebos
+        By ``outcome`` and ``shuffle``, the districts that go ``down`` and ``up`` and the total
+        ``change``. Shuffle 0 is the real table.
+    scaled_cells
+        The number of district-periods in which the what-if had anything to scale.
+    """
+
+    scores: pd.DataFrame
+    forecasts: pd.DataFrame
+    weights: pd.DataFrame
+    what_if: pd.DataFrame
+    placebos: pd.DataFrame
+    group: str | None
+    scale: float
+    scaled_cells: int
+    rule: Analog = field(repr=False)
+    scenario: Scenario = field(repr=False)
+
+    def report(self) -> "Page":
+        """The page of ``report.html``."""
+        from marchland.analysis.replications.automaton.report import study_page
+
+        return study_page(self)
+
+
+def study_automaton(
+    scenario: PathLike | Scenario,
+    *,
+    holdout: int = 12,
+    group: str | None = None,
+    scale: float = 2.0,
+    placebos: int = 19,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> AutomatonStudy:
+    """Score a scenario's analog rule on the end of its history, and ask what more aid would do.
+
+    Parameters
+    ----------
+    holdout
+        The number of last periods that no library, scale or weight may see.
+    group, scale
+        The column group of the what-if, by default ``aid`` if there is one, and its factor.
+    placebos
+        How often to repeat the what-if with that group's histories shuffled among districts.
+    out
+        A folder for ``report.html``, the tables and ``run.json``. Without it, nothing is written.
+    """
+    scenario = load_scenario(scenario, {"run.steps": 1, "interventions": {}, **(settings or {})})
+    rule = replace(rule_of(scenario, Analog, "analog"), nearest=1)
+    group = group or ("aid" if "aid" in rule.columns else None)
+    if group is not None and group not in rule.columns:
+        raise unknown("group of columns", group, rule.columns)
+    if not 1 <= placebos <= MAX_PLACEBOS:
+        raise MarchlandError(f"placebos must lie between 1 and {MAX_PLACEBOS:,}, not {placebos}.")
+    trial = _trial(scenario, rule, holdout)
+    rule = trial.fit(rule)
+    forecasts, draws = _forecasts(trial, rule, seed)
+    effects = [] if group is None else _effects(trial, rule, group, scale, placebos, seed, progress)
+    world = trial.world
+    study = AutomatonStudy(
+        scores=_scores(trial, forecasts, draws),
+        forecasts=_long(trial, forecasts),
+        weights=_weights(rule),
+        what_if=pd.DataFrame(
+            {"district": world.ids, "name": world.names, **effects[0]} if effects else {}
+        ),
+        placebos=pd.DataFrame(
+            [
+                (name, shuffle, np.sum(change < 0), np.sum(change > 0), change.sum())
+                for shuffle, effect in enumerate(effects)
+                for name, change in effect.items()
+            ],
+            columns=["outcome", "shuffle", "down", "up", "change"],
+        ),
+        group=group,
+        scale=scale,
+        scaled_cells=0 if group is None else trial.cells_with(rule.columns[group]),
+        rule=rule,
+        scenario=scenario,
+    )
+    if out is not None:
+        asked = {"holdout": holdout, "group": group, "scale": scale, "placebos": placebos}
+        record = run_record("study_automaton", asked | scenario.resolved(), scenario.files, seed)
+        with results_folder(out, record) as folder:
+            for name in ("scores", "weights", "what_if", "placebos"):
+                write_csv(getattr(study, name), folder / f"{name}.csv")
+            write_parquet(study.forecasts, folder / "forecasts.parquet")
+            study.report().write(folder / "report.html")
+    return study
+
+
+def _trial(scenario: Scenario, rule: Analog, holdout: int) -> Trial:
+    assert scenario.history is not None
+    panel, world = scenario.history.panel, scenario.setup.world
+    if not 1 <= holdout <= len(panel) - 3:
+        raise MarchlandError(
+            f"holdout must lie between 1 and {len(panel) - 3}, since the history has "
+            f"{len(panel)} periods and three are needed to learn from. It is {holdout}."
+        )
+    if rule.simulated:
+        raise MarchlandError(
+            f"The study runs the analog rule alone, but {rule.simulated[0]!r} comes from another "
+            "rule. Leave that column out."
+        )
+    panel = panel.with_series(table_series(scenario.tables, [rule], panel))
+    return Trial(panel, world, len(panel) - holdout)
+
+
+def _forecasts(trial: Trial, rule: Analog, seed: int) -> tuple[Forecasts, dict[str, Array]]:
+    """Every model's point forecasts, and the ensemble's draws."""
+    models = {WEIGHTED: rule, STANDARDIZED: trial.fit(replace(rule, weights="standardized"))}
+    if rule.match_zeros:
+        models[PUBLISHED] = trial.fit(replace(rule, match_zeros=False))
+    forecasts = {}
+    for model, fitted in models.items():
+        stepwise, fed_back = trial.one_step(fitted), trial.recursive(fitted)
+        for name in rule.outcomes:
+            forecasts[ONE_STEP, name, model] = stepwise[name]
+            forecasts[RECURSIVE, name, model] = fed_back[name][..., 0]
+    draws = trial.recursive(replace(rule, nearest=NEAREST), replicates=DRAWS, seed=seed)
+    for name in rule.outcomes:
+        forecasts[RECURSIVE, name, ENSEMBLE] = np.median(draws[name], axis=-1)
+        for mode in (ONE_STEP, RECURSIVE):
+            naive = baselines(trial.panel.series[name], trial.first, recursive=mode == RECURSIVE)
+            forecasts |= {(mode, name, model): values for model, values in naive.items()}
+    return dict(sorted(forecasts.items(), key=lambda item: item[0][:2])), draws
+
+
+def _scores(trial: Trial, forecasts: Forecasts, draws: Mapping[str, Array]) -> pd.DataFrame:
+    """Every model is scored on the same cells: those that were observed and that all predict."""
+    rows = []
+    for (mode, name, model), predicted in forecasts.items():
+        counts = trial.panel.series[name]
+        observed, previous = counts[trial.first :], counts[trial.first - 1 : -1]
+        rivals = [values for key, values in forecasts.items() if key[:2] == (mode, name)]
+        cells = np.isfinite([observed, *rivals]).all(axis=0)
+        row = measures(predicted[cells], observed[cells], previous[cells])
+        # The CRPS of a single number is its absolute error.
+        spread = crps(draws[name][cells], observed[cells]).mean() if model == ENSEMBLE else None
+        row["crps"] = row["mae"] if spread is None else spread
+        rows.append({"mode": mode, "outcome": name, "model": model, **row, "cells": cells.sum()})
+    return pd.DataFrame(rows)
+
+
+def _long(trial: Trial, forecasts: Forecasts) -> pd.DataFrame:
+    periods = [trial.panel.calendar.label(each) for each in range(trial.first, len(trial.panel))]
+    cells = pd.MultiIndex.from_product([periods, trial.world.ids], names=["period", "district"])
+    tables = {
+        key: pd.DataFrame(
+            {
+                "predicted": values.ravel(),
+                "observed": trial.panel.series[key[1]][trial.first :].flat,
+            },
+            cells,
+        )
+        for key, values in forecasts.items()
+    }
+    return pd.concat(tables, names=["mode", "outcome", "model"]).reset_index()
+
+
+def _weights(rule: Analog) -> pd.DataFrame:
+    memory = rule.learned
+    tables = []
+    for name, weights in memory.weights.items():
+        search = memory.searches.get(name)
+        rows = [weights] if search is None else {**search.settings, "mae": search.errors}
+        tables.append(pd.DataFrame(rows).assign(outcome=name).set_index("outcome"))
+    return pd.concat(tables).reset_index()
+
+
+def _effects(
+    trial: Trial, rule: Analog, group: str, scale: float, placebos: int, seed: int, progress: bool
+) -> list[dict[str, Array]]:
+    """The what-if on the real table and then on shuffled ones, all with the same weights."""
+    effects = [trial.what_if(rule, group, scale)]
+    fixed = replace(rule, weights=rule.learned.weights)
+    luck = Random(seed, "automaton", 0, np.arange(placebos), len(trial.world)).uniform("shuffle")
+    with progress_bar("Placebos", placebos, progress) as advance:
+        for order in luck.argsort(axis=0).T:
+            shuffled = trial.shuffled(rule.columns[group], order)
+            effects.append(shuffled.what_if(shuffled.fit(fixed), group, scale))
+            advance(1)
+    return effects

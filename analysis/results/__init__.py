@@ -1,0 +1,1 @@
+"""What every job shares: results and their records, workers, effects, scores and the backtest."""

@@ -1,0 +1,44 @@
+"""The districts and their past, as stored beside simulated futures for maps and supply plans."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from marchland.analysis.results.records import plain
+from marchland.scenarios.files import PathLike
+from marchland.simulation.arrays import Array
+from marchland.simulation.panel import Panel
+from marchland.simulation.world import World
+
+
+def district_table(world: World, population: Array | None = None) -> pd.DataFrame:
+    """One row a district: id, name, province, center and, where known, population."""
+    latitude, longitude = (np.nan, np.nan) if world.centers is None else world.centers.T
+    table = pd.DataFrame({"district": world.ids, "name": world.names, "province": world.provinces})
+    table = table.assign(latitude=latitude, longitude=longitude)
+    return table if population is None else table.assign(population=population)
+
+
+def write_geojson(table: pd.DataFrame, shapes: Any, path: PathLike) -> None:
+    """Write one feature a row of a :func:`district_table`: its shape, or else its center."""
+    if shapes is None:
+        located = table["latitude"].notna()
+        shapes = np.where(located, shapely.points(table[["longitude", "latitude"]]), None)
+    features = (
+        f'{{"type":"Feature","properties":{json.dumps(row)},"geometry":{shape or "null"}}}'
+        for row, shape in zip(plain(table), shapely.to_geojson(shapes), strict=True)
+    )
+    text = '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
+    Path(path).write_text(text, encoding="utf-8")
+
+
+def history_table(panel: Panel, world: World) -> pd.DataFrame:
+    """Observed ``events`` and ``deaths`` by ``district`` and ``month``; null where unobserved."""
+    months = [panel.calendar.label(period) for period in range(len(panel))]
+    index = pd.MultiIndex.from_product([months, world.ids], names=["month", "district"])
+    counts = {name: panel.series[name].ravel() for name in ("events", "deaths")}
+    return pd.DataFrame(counts, index).swaplevel().reset_index()

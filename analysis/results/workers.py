@@ -1,0 +1,161 @@
+"""Independent jobs over worker processes or a Dask cluster, their blocks and their progress."""
+
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Future
+from contextlib import contextmanager
+from itertools import islice
+from operator import length_hint
+from threading import Thread
+from typing import Any, TypeVar
+
+from loky import ProcessPoolExecutor, cpu_count
+from rich.console import Console
+from rich.progress import Progress
+
+from marchland import __version__
+from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.lanes import WIDTH
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+WORTH_SHARING_SECONDS = 4.0
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_received: dict[str, Callable[[Any], Any]] = {}
+
+
+def in_order(
+    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int | None
+) -> Iterator[Result]:
+    """Yield ``work(job)`` for each job, in order, with only a few results in memory at a time.
+
+    ``work`` is sent to each worker once, so let it carry what the jobs share. Loky's workers take
+    lambdas and do not rerun the user's script, which therefore needs no main guard.
+
+    With ``workers`` None, jobs run here, and move to every core if enough work remains to pay for
+    starting processes.
+    """
+    if workers is None:
+        jobs, times = iter(jobs), list[float]()
+        for job in jobs:
+            begun = time.perf_counter()
+            result = work(job)
+            times.append(time.perf_counter() - begun)
+            yield result
+            # The first job also loads or compiles kernels, so it is no guide.
+            if len(times) > 1 and times[-1] * length_hint(jobs, len(times)) > WORTH_SHARING_SECONDS:
+                break
+        else:
+            return
+        workers = cpu_count()
+    if workers <= 1:
+        yield from map(work, jobs)
+        return
+    pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=(work,), env=ONE_THREAD)
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            waiting.append(pool.submit(_do, job))
+            if len(waiting) > 2 * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    except BrokenExecutor as error:
+        raise MarchlandError(
+            "A worker process was killed, perhaps for lack of memory. Earlier results are "
+            "untouched. Run again, with fewer workers if it recurs."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _receive(work: Callable[[Any], Any]) -> None:
+    _received["work"] = work
+    Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def _end_with_parent(parent: int) -> None:
+    """A program that is killed outright cannot stop its workers, so they watch for that."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def _do(job: Any) -> Any:
+    return _received["work"](job)
+
+
+CONNECT_SECONDS = 10
+RESUME = "Finished points are kept: run the command again to resume."
+
+
+def on_cluster(
+    work: Callable[[Job], Result], jobs: Iterable[Job], address: str
+) -> Iterator[Result]:
+    """Yield ``work(job)`` for each job, as it arrives. Dask reruns the jobs of a lost worker."""
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise MarchlandError('A cluster needs Dask: pip install "marchland[cluster]".') from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise MarchlandError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, and give "
+            "the address that it prints, such as tcp://HOST:8786."
+        ) from None
+    with client:
+        if not client.nthreads():
+            logging.getLogger(__name__).warning(f"Waiting for a worker: dask worker {address}")
+        waiting, running = iter(jobs), as_completed(loop=client.loop)
+        try:
+            while True:
+                # Workers may join and leave, so the queue follows their number.
+                room = 2 * sum(client.nthreads().values()) + 2 - running.count()
+                for job in islice(waiting, max(room, 0)):
+                    running.add(client.submit(_do_on_cluster, work, job, __version__, pure=False))
+                if running.is_empty():
+                    return
+                for future in running.next_batch():
+                    yield future.result()
+                    future.release()
+        except KilledWorker:
+            problem = "One job ended several workers, perhaps for lack of memory."
+        except ImportError as error:
+            problem = f"A worker lacks a package ({error}). Install marchland on each."
+        except (CancelledError, OSError, RuntimeError) as error:
+            problem = f"The cluster at {address} stopped or refused the work ({error})."
+    raise MarchlandError(f"{problem} {RESUME}")
+
+
+def _do_on_cluster(work: Callable[[Any], Any], job: Any, version: str) -> Any:
+    if version != __version__:
+        raise MarchlandError(f"A worker has marchland {__version__}, not {version}. {RESUME}")
+    return work(job)
+
+
+CACHED_CELLS = 28_000
+LARGEST_BLOCK_CELLS = 100_000
+RECORDED_VALUES = 20_000_000
+
+
+def replicate_blocks(replicates: int, districts: int, recorded: int = 1) -> list[range]:
+    """Blocks that fill the vector lanes yet stay in cache through all steps.
+
+    ``recorded`` is how many values are kept for each district and replicate.
+    """
+    size = WIDTH * max(1, min(CACHED_CELLS // (districts * WIDTH), 8))
+    size = min(size, LARGEST_BLOCK_CELLS // districts, RECORDED_VALUES // (districts * recorded))
+    size = size if size >= 8 else 1  # A lone replicate fills the lanes with districts instead.
+    return [range(first, min(first + size, replicates)) for first in range(0, replicates, size)]
+
+
+@contextmanager
+def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar by a number of units."""
+    with Progress(console=Console(stderr=True), disable=not show, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda units: bar.advance(task, units)

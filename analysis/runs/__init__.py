@@ -1,0 +1,1 @@
+"""The job ``run``: a scenario's baseline beside its interventions."""

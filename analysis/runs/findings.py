@@ -1,0 +1,109 @@
+"""A run's interventions and result, in plain words."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.reports.page import number, spoken
+from marchland.analysis.runs.summary import RunSummary
+from marchland.scenarios.data.receipt import counted, listed
+from marchland.simulation.calendar import Calendar
+from marchland.simulation.interventions import Intervention, Place
+from marchland.simulation.recording import BASELINE
+
+if TYPE_CHECKING:
+    from marchland.scenarios.scenario import Scenario
+
+
+def period(scenario: "Scenario") -> str:
+    """The simulated stretch of time."""
+    calendar, steps = scenario.setup.calendar, scenario.settings.run.steps
+    length = counted(steps, calendar.unit)
+    return f"the {length} to {calendar.label(steps)}" if calendar.dated else length
+
+
+def finding(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
+    """The baseline's first outcome, the arm that changes it most, and any arm that does nothing."""
+    arms = [arm for arm in scenario.arms if arm != BASELINE]
+    idle = [_quoted(arm) for arm in arms if summary.idle(arm, scenario.outcomes)]
+    sentence = _largest_change(scenario, summary, effects)
+    if not idle:
+        return sentence
+    few = "Where counts are low, a small change needs more runs to show. Otherwise check"
+    advice = few if summary.counts & set(scenario.outcomes) else "Check"
+    return (
+        f"{sentence} No outcome changes at all under {listed(idle)}. {advice} that a rule leads "
+        "from its target to an outcome, and that it has time to act."
+    )
+
+
+def _quoted(arm: str) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{arm}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
+def _largest_change(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
+    outcome = scenario.outcomes[0]
+    level = summary.paired(BASELINE, "all", outcome)[0]
+    low, high = np.quantile(level, [0.05, 0.95])
+    spread = f" (9 runs in 10 give {number(low)} to {number(high)})" if len(level) >= 20 else ""
+    if outcome in summary.counts:
+        amount = f"the model averages {number(level.mean())} {spoken(outcome)}"
+    else:
+        amount = f"{spoken(outcome)} averages {number(level.mean())}"
+    sentence = f"Over {period(scenario)}, with no intervention, {amount}{spread}."
+    rows = effects[(effects["outcome"] == outcome) & (effects["area"] == "all")]
+    if rows.empty:
+        return sentence
+    clear = rows[(rows["difference"] != 0) & ~(rows["low"] * rows["high"] <= 0)]
+    if clear.empty:
+        return f"{sentence} No intervention clearly changes that."
+    best = clear.loc[clear["difference"].abs().idxmax()]
+    inside = effects.set_index(["arm", "area", "outcome"]).loc[best["arm"], "targeted", outcome]
+    local = (
+        f", and {_change(inside)} where it acts" if inside["baseline"] != best["baseline"] else ""
+    )
+    which = "changes that most" if len(rows) > 1 else "changes that"
+    return (
+        f"{sentence} Under the scenario's assumptions, {_quoted(best['arm'])} "
+        f"{which}: {_change(best)} overall{local}."
+    )
+
+
+def _change(row: pd.Series) -> str:
+    percent = float(f"{100 * abs(row['relative']):.2g}")
+    size = number(abs(row["difference"])) if np.isnan(percent) else f"{number(percent)}%"
+    return f"{size} {'lower' if row['difference'] < 0 else 'higher'}"
+
+
+def in_words(intervention: Intervention, calendar: Calendar) -> str:
+    """What an intervention does, where and when."""
+    start, end = intervention.start, intervention.end
+    when = f"from {_date(start, calendar)}" + ("" if end is None else f" to {_date(end, calendar)}")
+    where = _place(intervention.where)
+    if intervention.relinks:
+        pairs = {"cuts": intervention.cut, "adds": intervention.add}
+        actions = [
+            f"{verb} {counted(len(links), 'link')}" for verb, links in pairs.items() if links
+        ]
+        actions += [f"cuts the links around {where}"] if intervention.isolate else []
+        return f"{' and '.join(actions)} in the network of {intervention.layer}, {when}"
+    verb, joint = {
+        "push": ("pushes", "by"),
+        "scale": ("multiplies", "by"),
+        "hold": ("holds", "at"),
+    }[intervention.action]
+    amount = "amounts by district" if intervention.amount.ndim else f"{intervention.amount:g}"
+    return f"{verb} {spoken(str(intervention.target))} {joint} {amount} in {where}, {when}"
+
+
+def _date(when: int | str, calendar: Calendar) -> str:
+    return calendar.label(calendar.step_of(when)) if calendar.dated else f"step {when}"
+
+
+def _place(place: Place) -> str:
+    named = listed([*place.provinces, *place.districts])
+    if place.by is None:
+        return named or "every district"
+    top = f"the top {counted(place.top, 'district')} by {spoken(place.by)}"
+    return f"{top} of {named}" if named else top

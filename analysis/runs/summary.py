@@ -1,0 +1,100 @@
+"""What a run's effects and report need, gathered block by block so that memory stays small."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.results.effects import EFFECT_COLUMNS, paired_effect
+from marchland.simulation.arrays import Array
+from marchland.simulation.recording import BASELINE, Recording
+
+AREAS = ("all", "targeted")
+TRAJECTORY_VALUES = 2_000_000
+
+
+class RunSummary:
+    """Totals of a run's arms. Feed it blocks in the order of their replicates.
+
+    Attributes
+    ----------
+    moves
+        How often, over all baseline replicates, a group moved between two districts, keyed by
+        (group, from, to).
+    starts, ends
+        Each group's first district, and how many baseline replicates end with it in each.
+    """
+
+    def __init__(self) -> None:
+        self.replicates = 0
+        self.steps: Array = np.empty(0, dtype=int)
+        self.counts: frozenset[str] = frozenset()
+        self.moves: Counter[tuple[int, ...]] = Counter()
+        self.ends: Counter[tuple[int, int]] = Counter()
+        self.starts: list[int] = []
+        self._pairs: dict[tuple[str, str, str], list[Array]] = defaultdict(list)
+        self._trajectories: dict[tuple[str, str], list[Array]] = defaultdict(list)
+        self._districts: dict[tuple[str, str], Array] = {}
+        self._targeted: dict[str, Array] = {}
+
+    def add(self, block: Mapping[str, Recording]) -> None:
+        """Take in one block of every arm."""
+        baseline = block[BASELINE]
+        self.steps, self.counts = baseline.steps, baseline.counts
+        for arm, recording in block.items():
+            self._targeted[arm] = self._targeted.get(arm, 0) + recording.targeted.sum(axis=-1)
+            for outcome, totals in recording.totals.items():
+                key = arm, outcome
+                self._districts[key] = self._districts.get(key, 0) + totals.sum(axis=-1)
+                if self.replicates * len(self.steps) < TRAJECTORY_VALUES:
+                    over_districts = np.sum if outcome in self.counts else np.mean
+                    self._trajectories[key].append(
+                        over_districts(recording.values[outcome], axis=1)
+                    )
+                areas: dict[str, Array | None] = {"all": None}
+                if arm != BASELINE:
+                    areas["targeted"] = recording.targeted
+                for name, area in areas.items():
+                    pair = [each.over(outcome, area) for each in (baseline, recording)]
+                    self._pairs[arm, name, outcome].append(np.array(pair))
+        self.replicates += baseline.targeted.shape[-1]
+        self._add_moves(baseline.groups)
+
+    def _add_moves(self, places: Array) -> None:
+        self.starts = self.starts or places[0, :, 0].tolist()
+        before, after = places[:-1], places[1:]
+        moved = (before != after) & (before >= 0) & (after >= 0)
+        moves = np.column_stack([np.nonzero(moved)[1], before[moved], after[moved]])
+        self.moves.update(map(tuple, moves.tolist()))
+        self.ends.update((g, end) for g, ends in enumerate(places[-1].tolist()) for end in ends)
+
+    def paired(self, arm: str, area: str, outcome: str) -> Array:
+        """The baseline's and the arm's outcome over an area, shape (2, replicate)."""
+        return np.concatenate(self._pairs[arm, area, outcome], axis=-1)
+
+    def by_district(self, arm: str, outcome: str) -> Array:
+        """An outcome over all steps, as the mean of the replicates, shape (district,)."""
+        return self._districts[arm, outcome] / self.replicates
+
+    def targeted(self, arm: str) -> Array:
+        """The share of replicates in which an arm acts on each district."""
+        return self._targeted[arm] / self.replicates
+
+    def idle(self, arm: str, outcomes: Sequence[str]) -> bool:
+        """Whether an arm leaves all these outcomes exactly as in the baseline."""
+        return all(
+            np.array_equal(*self.paired(arm, "all", outcome))
+            and np.array_equal(self._districts[arm, outcome], self._districts[BASELINE, outcome])
+            for outcome in outcomes
+        )
+
+    def trajectory(self, arm: str, outcome: str) -> Array:
+        """An outcome over all districts, shape (recorded step, replicate)."""
+        return np.concatenate(self._trajectories[arm, outcome], axis=-1)
+
+    def effects(self, arms: Sequence[str], outcomes: Sequence[str]) -> pd.DataFrame:
+        """The table of ``effects.csv``."""
+        keys = [(a, area, o) for a in arms if a != BASELINE for area in AREAS for o in outcomes]
+        rows = [(*key, *map(float, paired_effect(*self.paired(*key)).values())) for key in keys]
+        return pd.DataFrame(rows, columns=["arm", "area", "outcome", *EFFECT_COLUMNS])

@@ -1,1 +1,0 @@
-"""Studies from the five papers that users run on their own data."""

@@ -1,1 +1,0 @@
-"""Questions asked of one cognitive map, and the replication of Giabbanelli (2014)."""

@@ -1,0 +1,1 @@
+"""Files as a model meets them: the history, its coverage, district tables and receipts."""

@@ -1,0 +1,71 @@
+"""Finding the district that each row of a table is about."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from marchland.scenarios.geography.districts import Districts
+from marchland.scenarios.geography.names import NOT_FOUND, Gazetteer, fold
+from marchland.scenarios.readers.columns import ALIASES
+from marchland.scenarios.readers.labels import per_label
+from marchland.scenarios.readers.table import column, find_column
+from marchland.simulation.arrays import Array
+
+#: The usual names of a column of districts, best first.
+KEYS = (*ALIASES["district_code"], *ALIASES["district"], "id", "name", *ALIASES["location"])
+SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    """Each row's position or ``NOT_FOUND``, the column that told, and the first labels missed."""
+
+    position: Array
+    key: str
+    missed: list[str]
+
+
+def join(
+    table: pd.DataFrame,
+    districts: Districts,
+    key: str | None = None,
+    province: str | None = None,
+    match: Mapping[str, str] | None = None,
+) -> Join:
+    """Join rows by the column ``key``, or else by the one that finds most districts."""
+    gazetteer = Gazetteer(districts.world, match)
+    above = find_column(table, districts.columns.get("province", ""), *ALIASES["province"])
+    above = str(column(table, province).name) if province else above
+
+    def provinces(name: str) -> pd.Series:
+        return table[above] if above and above != name else pd.Series("", table.index)
+
+    texts = [name for name in table if table[name].str.contains(r"^\D", regex=True).all()]
+    tried = [str(column(table, key).name)] if key else _likely(table, districts, texts)
+    found = {name: per_label(gazetteer.find, table[name], provinces(name)) for name in tried}
+    best = _best(found, texts)
+    lost = table[best][found[best] == NOT_FOUND].drop_duplicates().head(SHOWN)
+    within = provinces(best)
+    missed = [f"{gazetteer.why_not(each, within[row])} in row {row}" for row, each in lost.items()]
+    return Join(found[best], best, missed)
+
+
+def _likely(table: pd.DataFrame, districts: Districts, texts: list[str]) -> list[str]:
+    """The columns worth trying, best first. Counts can pass for ids, so numbers need a title."""
+    own = (districts.columns.get(role, "") for role in ("id", "name"))
+    known = [find_column(table, name) for name in (*own, *KEYS)]
+    coded = [name for name in table if re.fullmatch(r"(?!\w*aid$)\w*(id|code|key)\d?", fold(name))]
+    first = [] if any(known) or coded or texts else [table.columns[0]]
+    return list(dict.fromkeys(filter(None, [*known, *coded, *texts, *first])))
+
+
+def _best(found: Mapping[str, Array], texts: list[str]) -> str:
+    reached = {name: len({*position} - {NOT_FOUND}) for name, position in found.items()}
+    best = max(reached, key=reached.__getitem__)
+    named = max((name for name in found if name in texts), key=reached.__getitem__, default=best)
+    both = (found[best] != NOT_FOUND) & (found[named] != NOT_FOUND)
+    # Row numbers fit numbered districts too, but then the names beside them disagree.
+    disagree = (found[best] != found[named])[both].sum() > both.sum() / 2
+    return named if disagree and reached[named] > reached[best] / 2 else best

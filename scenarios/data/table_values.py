@@ -1,0 +1,193 @@
+"""A table joined to districts, and its columns as arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios.data.receipt import SetAside, counted, describe, listed, stated
+from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.numbers import numbers
+from marchland.simulation.arrays import Array
+from marchland.simulation.calendar import DAY, Calendar
+from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.world import World
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table:
+    """Numbers by district, fixed or dated.
+
+    Parameters
+    ----------
+    rows
+        Each row's ``position`` on the district axis, its ``sector``, and if dated its ``first``
+        and ``last`` day. The index holds row numbers.
+    cells
+        The columns, as numbers or as text that is read when first used.
+    flow
+        Whether rows are amounts that add up, rather than levels that hold until replaced.
+    at_start
+        Flows that fall on a row's first day, rather than being spread over its days.
+    fill
+        The value of districts that have none.
+    """
+
+    source: str
+    world: World = field(repr=False)
+    rows: pd.DataFrame = field(repr=False)
+    cells: Mapping[str, pd.Series] = field(repr=False)
+    flow: bool = False
+    at_start: tuple[str, ...] = ()
+    fill: float | None = None
+    set_aside: SetAside = field(default_factory=dict, repr=False)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        keys = self.rows.drop(columns=["last"], errors="ignore")
+        if not self.flow and (repeated := keys.duplicated()).any():
+            again, when = keys[repeated].iloc[0], " at one date" if self.dated else ""
+            rows = listed([str(row) for row in keys.index[(keys == again).all(axis=1)]])
+            raise MarchlandError(
+                f"{self.source}, rows {rows} are all of district "
+                f"{self.world.ids[again['position']]!r}{when}. Keep one, "
+                'name a column of dates with date, or add the rows up with kind = "flow".'
+            )
+
+    @property
+    def dated(self) -> bool:
+        """Whether the rows have dates."""
+        return "first" in self.rows
+
+    @cached_property
+    def sectors(self) -> tuple[str, ...]:
+        """The sectors, in alphabetical order."""
+        return tuple(sorted({*self.rows["sector"].unique()} - {""}))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that hold numbers, and then each of them by sector, as ``amount:Health``."""
+        return tuple(self._parts)
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[str, str]]:
+        """The file's column and the sector behind each of :attr:`columns`."""
+        whole = {name: (name, "") for name in self.cells}
+        return whole | {f"{n}:{each}": (n, each) for n in self.cells for each in self.sectors}
+
+    def values(
+        self, column: str, *, before: np.datetime64 | None = None, complete: bool = True
+    ) -> Array:
+        """One value a district: the latest of a level, or the total of a flow.
+
+        Parameters
+        ----------
+        before
+            Use only what happened before this day.
+        complete
+            Whether a district with no value is an error, rather than NaN.
+        """
+        rows = self._column(column)
+        if self.dated:
+            end = self._days(self.rows, "last").max() + DAY
+            edges = [np.datetime64("1800-01-01"), end if before is None else before]
+            values = self._between(rows, np.array(edges, dtype="datetime64[D]"))[0]
+        else:
+            values = np.bincount(rows["position"], rows["value"], len(self.world)).astype(float)
+            if not self.flow:
+                values[~np.isin(np.arange(len(values)), rows["position"])] = np.nan
+        values = self._filled(values)
+        if complete and np.isnan(values).any():
+            raise self._incomplete(column, rows, np.flatnonzero(np.isnan(values)))
+        return values
+
+    def series(self, column: str, calendar: Calendar, periods: int) -> Array:
+        """A column in the calendar's first ``periods`` steps, shape (period, district).
+
+        A level is NaN before a district's first row. A flow is shared among periods by days, and
+        is NaN in periods outside the table's dates.
+        """
+        if not self.dated:
+            return np.tile(self.values(column), (periods, 1))
+        edges = calendar.first_day(np.arange(periods + 1))
+        values = self._between(self._column(column), edges)
+        if self.flow:
+            first, last = self._days(self.rows, "first").min(), self._days(self.rows, "last").max()
+            values[(edges[1:] <= first) | (edges[:-1] > last)] = np.nan
+        return self._filled(values)
+
+    def facts(self) -> dict[str, str]:
+        """What was understood, in words."""
+        rows = self.rows
+        dates = (
+            f", {rows['first'].min():%Y-%m-%d} to {rows['last'].max():%Y-%m-%d}"
+            if self.dated
+            else ""
+        )
+        facts = {
+            "Table": f"{self.source} ({'amounts that add up' if self.flow else 'levels'}{dates})",
+            "Joined": f"{counted(rows.index.nunique(), 'row')} in "
+            f"{rows['position'].nunique():,} of {len(self.world):,} districts",
+            **describe(self.set_aside),
+            "Columns": listed(list(self.cells), 20),
+            "Sectors": listed(self.sectors, 20),
+            "Table notes": " ".join(self.notes),
+        }
+        return stated(facts)
+
+    def _column(self, column: str) -> pd.DataFrame:
+        """The rows of a column, with their ``value``, in an order that ignores the file's."""
+        parts = self._parts
+        found = parts.get(column) or {fold(name): parts[name] for name in parts}.get(fold(column))
+        if found is None:
+            raise unknown(f"column of numbers in {self.source}:", column, parts)
+        name, sector = found
+        cells = self.cells[name]
+        rows = self.rows.assign(value=cells.to_numpy() if cells.dtype == float else numbers(cells))
+        if name in self.at_start:
+            rows["last"] = rows["first"]
+        rows = rows[rows["sector"] == sector] if sector else rows
+        return rows.sort_values([key for key in ("first", "last", "value") if key in rows])
+
+    def _between(self, rows: pd.DataFrame, edges: Array) -> Array:
+        """The values in the periods between rising days, shape (edges - 1, district)."""
+        size, periods = len(self.world), len(edges) - 1
+        if not self.flow:
+            known = rows.dropna(subset="value")
+            period = np.searchsorted(edges, self._days(known, "first"), side="right") - 1
+            known = known.assign(period=period.clip(0))[period < periods]
+            latest = known.drop_duplicates(["period", "position"], keep="last")
+            values = np.full((periods, size), np.nan)
+            values[latest["period"], latest["position"]] = latest["value"]
+            return pd.DataFrame(values).ffill().to_numpy(copy=True)
+        first, after = self._days(rows, "first"), self._days(rows, "last") + DAY
+        start = (np.searchsorted(edges, first, side="right") - 1).clip(0)
+        count = (np.searchsorted(edges, after).clip(max=periods) - start).clip(0)
+        row = np.repeat(np.arange(len(rows)), count)
+        period = start[row] + np.arange(len(row)) - (np.cumsum(count) - count)[row]
+        days = np.minimum(after[row], edges[period + 1]) - np.maximum(first[row], edges[period])
+        shares = rows["value"].to_numpy()[row] * (days / (after - first)[row])
+        cell = period * size + rows["position"].to_numpy()[row]
+        return np.bincount(cell, shares, periods * size).astype(float).reshape(periods, size)
+
+    @staticmethod
+    def _days(rows: pd.DataFrame, name: str) -> Array:
+        return rows[name].to_numpy().astype("datetime64[D]")
+
+    def _filled(self, values: Array) -> Array:
+        return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
+
+    def _incomplete(self, column: str, rows: pd.DataFrame, missing: Array) -> MarchlandError:
+        row = dict(zip(rows["position"], rows.index, strict=True))
+        places = [
+            f"{self.world.names[at]!r} (id {self.world.ids[at]}, "
+            + (f"row {row[at]})" if at in row else "no row)")
+            for at in missing
+        ]
+        return MarchlandError(
+            f"{self.source} gives no {column} for {counted(len(missing), 'district')}: "
+            f"{listed(places)}. Add the values, or set fill in the table's section. "
+            f"{' '.join(self.notes)}".strip()
+        )

@@ -1,0 +1,1 @@
+"""Districts, the networks that join them, and the placing of rows in them."""

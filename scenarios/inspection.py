@@ -1,0 +1,190 @@
+"""What marchland understands of a file, whatever kind it is."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from marchland.scenarios.data.district_tables import TableSettings, read_district_table
+from marchland.scenarios.data.history import read_placed
+from marchland.scenarios.data.receipt import listed, stated, tally
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
+from marchland.scenarios.geography.names import fold
+from marchland.scenarios.geography.placement import PlacementSettings
+from marchland.scenarios.readers import columns
+from marchland.scenarios.readers.events import EventSettings, MixedSourcesError, read_events
+from marchland.scenarios.readers.gdal import is_spatial
+from marchland.scenarios.readers.header import Wanted
+from marchland.scenarios.readers.maps.read import NotAMapError, open_map
+from marchland.scenarios.readers.table import one_or_more, read_tables
+from marchland.simulation.errors import MarchlandError
+
+Kind = Literal["events", "boundaries", "map", "table", "unknown"]
+
+#: Only event files grow this large, so these are not read twice to find their kind.
+LARGE_BYTES = 10_000_000
+_TABLE_COLUMNS = r"sector|amount|pop(ulation)?\d*|projectlocationid"
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """One reading, in words and as plain values."""
+
+    kind: Kind
+    facts: dict[str, str]
+    summary: dict[str, Any]
+
+
+def inspect(
+    files: PathLike | Sequence[PathLike], districts: Any = None, **keys: Any
+) -> list[Inspection]:
+    """Read events, counts, boundaries, cognitive maps or district tables, and say what they hold.
+
+    Event files are merged into one reading, which keeps every type of event.
+
+    Parameters
+    ----------
+    districts
+        Boundaries or points to place events and tables in.
+    **keys
+        Those of a scenario's ``[history]`` and ``[districts]``.
+    """
+    paths = [Path(file) for file in one_or_more(files)]
+    kinds = {path: _kind(path, keys.get("columns", {})) for path in paths}
+    events = [path for path in paths if kinds[path] == "events"]
+    try:
+        found = [_events(events, districts, keys)] if events else []
+    except MixedSourcesError:
+        found = [_events([path], districts, keys) for path in events]
+    for path, kind in kinds.items():
+        if kind == "boundaries":
+            found.append(_boundaries(read_districts(path, **_only(keys, DistrictSettings))))
+        elif kind != "events":
+            found.append(_map_or_table(path, kind, districts, keys))
+    return found
+
+
+def _only(keys: dict[str, Any], section: Any) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key in section.model_fields}
+
+
+def _kind(path: Path, named: dict[str, str]) -> Kind:
+    if path.suffix.lower() in (".mmp", ".xml"):
+        return "map"
+    if path.suffix.lower() == ".toml":
+        raise MarchlandError(f"{path.name} is a scenario. Run it, or inspect the files it names.")
+    if is_spatial(path):
+        return "boundaries"
+    if named or (path.is_file() and path.stat().st_size > LARGE_BYTES):
+        return "events"
+    try:
+        tables = read_tables(path, columns.wanted({}))
+    except MarchlandError:
+        return "unknown"
+    for table in tables:
+        roles = columns.roles(table, {}).keys()
+        dated = roles & {"date", "month", "revised"}
+        if roles & {"deaths", "events", "actor1"} and (dated or roles & {"latitude", "district"}):
+            return "events"
+        if dated and any(re.fullmatch(_TABLE_COLUMNS, fold(n)) for n in table.attrs["header"]):
+            return "table"
+        if dated and roles & {"latitude", "district", "district_code", "province", "location"}:
+            return "events"
+        if "projectlocationid" in map(fold, table.attrs["header"]):
+            return "table"
+        if {"latitude", "longitude"} <= roles:
+            return "boundaries"
+    return "unknown"
+
+
+def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:
+    keys, districts = {"types": "all", **keys}, None
+    if source is None:
+        events = read_events(paths, **_only(keys, EventSettings))
+    else:
+        events, districts, _ = read_placed(paths, source, **keys)
+    events.coverage.check_declared(events.countries)
+    frame, receipt = events.readable().frame, events.receipt
+    types, countries = (_totals(frame, name) for name in ("type", "country"))
+    facts = receipt.facts() | {
+        "Columns": ", ".join(
+            role if fold(role) == fold(name) else f"{role}: {name}"
+            for role, name in events.columns.items()
+        ),
+        "Countries": _largest(countries),
+        "Types": _largest(types),
+    }
+    summary = receipt.as_dict() | {
+        "columns": events.columns,
+        "events_by_type": types,
+        "events_by_country": countries,
+    }
+    if districts is not None:
+        world, shown = districts.world, _boundaries(districts)
+        counts = np.bincount(frame["position"], frame["events"], len(world)).astype(int).tolist()
+        busiest = sorted(zip(world.names, counts, strict=True), key=lambda pair: -pair[1])[:5]
+        facts |= shown.facts | {"Most events": ", ".join(f"{n} {c:,}" for n, c in busiest if c)}
+        by_district = dict(zip(world.ids, counts, strict=True))
+        summary = shown.summary | summary | {"events_by_district": by_district}
+    return Inspection("events", stated(facts), summary)
+
+
+def _totals(frame: pd.DataFrame, by: str) -> dict[str, int]:
+    totals = frame.groupby(by, observed=True)["events"].sum().drop("", errors="ignore")
+    return totals.astype(int).sort_values(ascending=False, kind="stable").to_dict()
+
+
+def _largest(totals: dict[str, int]) -> str:
+    return listed([f"{name} {count:,}" for name, count in totals.items()], 7)
+
+
+def _boundaries(districts: Districts) -> Inspection:
+    world = districts.world
+    summary = {
+        "districts": list(world.ids),
+        "links": [list(link) for link in world.edges()],
+        "islands": list(world.islands),
+        "names": dict(zip(world.ids, world.names, strict=True)),
+        "level": districts.level,
+        "district_columns": dict(districts.columns),
+        "district_notes": list(districts.notes),
+    }
+    return Inspection("boundaries", districts.facts(), summary)
+
+
+def _map_or_table(path: Path, kind: Kind, source: Any, keys: dict[str, Any]) -> Inspection:
+    if kind != "table":
+        try:
+            found = open_map(path)
+            return Inspection("map", found.facts(), found.summary())
+        except MarchlandError as error:
+            if kind == "map":
+                raise
+            if not isinstance(error, NotAMapError) and source is None:
+                raise
+    header = read_tables(path, Wanted())[0].columns
+    if source is None:
+        raise MarchlandError(
+            f"{path.name} has the columns {listed(list(header), 30)}. If it holds events, name its "
+            "dates with --column date=NAME. If it holds values by district, add --districts FILE."
+        )
+    districts = source
+    if not isinstance(source, Districts):
+        districts = read_districts(source, **_only(keys, DistrictSettings))
+    own = _only(keys, PlacementSettings) | _only(_only(keys, EventSettings), TableSettings)
+    table = read_district_table(path, districts, **own)
+    set_aside = tally(table.set_aside)
+    kept = table.rows.index.nunique()
+    summary = {
+        "rows_read": kept + sum(set_aside.values()),
+        "rows_kept": kept,
+        "set_aside": set_aside,
+        "columns": list(table.columns),
+        "notes": list(table.notes),
+    }
+    return Inspection("table", table.facts(), summary)

@@ -1,0 +1,1 @@
+"""Rules that users write for one agent or one district."""
