@@ -29,6 +29,9 @@ class EventLog:
         Positions in ``actors``, shape (events, 2); -1 where a side is not named.
     actors, actor_kinds
         Names in order of first appearance, and what each is. ``Civilians`` is a catch-all.
+    nameable
+        The actors that a page may name: governments and organized groups. Any other may be an
+        ethnic or religious community.
     """
 
     day: Array
@@ -39,6 +42,7 @@ class EventLog:
     sides: Array
     actors: tuple[str, ...]
     actor_kinds: tuple[ActorKind, ...]
+    nameable: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.day)
@@ -57,6 +61,7 @@ class EventLog:
             sides=self.sides[:count],
             actors=self.actors[:known],
             actor_kinds=self.actor_kinds[:known],
+            nameable=self.nameable.intersection(self.actors[:known]),
         )
 
 

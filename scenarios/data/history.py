@@ -160,6 +160,7 @@ def event_log(events: Events) -> EventLog:
         sides=sides.reshape(-1, 2),
         actors=tuple(names[firsts]),
         actor_kinds=tuple(kinds[firsts]),
+        nameable=frozenset(filter(events.may_name, names[firsts])),
     )
 
 

@@ -1,11 +1,15 @@
-"""Actors' names and kinds."""
+"""Actors' names and kinds, and which of them a page may name."""
 
 import re
+from collections import defaultdict
+from pathlib import Path
 
 import pandas as pd
 
-from marchland.scenarios.geography.names import fold, whole
-from marchland.scenarios.readers.labels import relabeled
+from marchland.scenarios.geography.names import fold, tidy, whole
+from marchland.scenarios.readers.labels import distinct, relabeled
+from marchland.scenarios.readers.table import find_column, read_table
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import ActorKind
 
 _REGIME = re.compile(r"\s*\(\d{4}\s*[-\N{EN DASH}]\s*(\d{4})?\)")
@@ -13,12 +17,21 @@ _STATE = re.compile(r"(government|military forces|police forces) of ", re.IGNORE
 _CATCH_ALL = re.compile(
     r"(civilians|rioters|protest[eo]rs)\s*(\(|$)|unidentified\b|unknown\b|xxx\d*\b", re.IGNORECASE
 )
+_COMMUNITY = re.compile(
+    r"\b(ethnic|communal|clan|tribal|tribe|caste|religious|sect|muslim|christian|hindu|buddhist"
+    r"|jewish|sunni|shii?a|shiite|sikh|pastoralist) (militia|group|community)",
+    re.IGNORECASE,
+)
+#: What a row shows of an actor.
+ORGANIZED, COMMUNAL = "organized", "communal"
+#: ACLED's codes for state forces, rebel groups, political militias and external forces.
+_ORGANIZED_CODES = {1, 2, 3, 8}
 #: How ACLED's words for its actor codes begin.
 _CODES = {
     "state": 1,
     "rebel": 2,
-    "political": 3,
-    "militia": 3,
+    "politicalmilitia": 3,
+    "militia": 4,
     "identity": 4,
     "communal": 4,
     "rioter": 5,
@@ -47,6 +60,66 @@ def actor_kind(name: str, code: int = 0) -> ActorKind:
         return "catch_all"
     # An army abroad has code 8, and a breakaway unit keeps its name under a code from 2 to 4.
     return "government" if code == 1 or (code in (0, 8) and _STATE.match(name)) else "group"
+
+
+def standing(code: int, interaction: str, state_based: bool) -> str:
+    """What one row shows of an actor: ``ORGANIZED``, ``COMMUNAL``, or ``""`` for nothing.
+
+    ACLED's ``interaction`` holds both sides' codes but not whose is whose, so it serves only where
+    both are organized.
+    """
+    if code:
+        return ORGANIZED if code in _ORGANIZED_CODES else COMMUNAL
+    digits = whole(interaction)
+    sides = list(digits.rstrip("0")) if digits.isdigit() else interaction.split("-")
+    both = bool(sides) and all(actor_code(side) in _ORGANIZED_CODES for side in sides)
+    return ORGANIZED if state_based or both else ""
+
+
+def nameable_actors(frame: pd.DataFrame, actor_list: Path | None, ucdp: bool) -> frozenset[str]:
+    """The folded names of the governments and organized groups among the rows' actors.
+
+    Something must show that an actor is organized, and nothing that it is a community.
+    """
+    by_number, by_name = ({}, {}) if actor_list is None else _read_actor_list(actor_list)
+    shown: dict[str, set[str]] = defaultdict(set)
+    actors = set()
+    for side in ("actor1", "actor2"):
+        columns = (frame[side + ending] for ending in ("", "_id", "_kind", "_standing"))
+        for name, number, kind, seen in distinct(*columns)[1]:
+            # UCDP joins the names of allies, and a government may have any ally.
+            allies = name.split(", ")
+            government = kind == "government" and all(map(_STATE.match, allies[1:]))
+            listed = by_number.get(number) if ucdp else None
+            signs = {seen, *(listed or by_name.get(fold(name), ()))}
+            signs |= {ORGANIZED} if government else set()
+            signs |= {COMMUNAL} if kind == "catch_all" or _COMMUNITY.search(name) else set()
+            shown[number or fold(name)] |= signs
+            actors.add((fold(name), number or fold(name)))
+    unsure = {name for name, key in actors if shown[key] - {""} != {ORGANIZED}}
+    return frozenset({name for name, _ in actors} - unsure - {""})
+
+
+def _read_actor_list(path: Path) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """What UCDP's actor list shows of each actor, by number and by folded name."""
+    table = read_table(path)
+    level, number = find_column(table, "Org"), find_column(table, "ActorId")
+    names = [find_column(table, each) for each in ("NameData", "NameOrig", "NewName", "name")]
+    if not level or not any(names):
+        raise MarchlandError(
+            f"{path.name} is not a list of actors: it needs the columns NameData and Org, as in "
+            "UCDP's Actor Dataset (ucdp.uu.se/downloads)."
+        )
+    # Org is 1 for organized groups, 2 for supporters, 3 for communities and 4 for states.
+    meanings = {"1": ORGANIZED, "2": COMMUNAL, "3": COMMUNAL, "4": ORGANIZED}
+    by_number, by_name = defaultdict(set), defaultdict(set)
+    for row in table.to_dict("records"):
+        sign = meanings.get(whole(row[level]), "")
+        if number and row[number]:
+            by_number[whole(row[number])].add(sign)
+        for column in filter(None, names):
+            by_name[fold(without_regime(tidy(row[column])))].add(sign)
+    return by_number, by_name
 
 
 def with_lasting_names(frame: pd.DataFrame) -> pd.DataFrame:

@@ -42,6 +42,7 @@ _ALIASES = {
     "actor2": "actor2 side_b opponent",
     "actor1_code": "inter1",
     "actor2_code": "inter2",
+    "interaction": "interaction",
     "actor1_id": "side_a_new_id",
     "actor2_id": "side_b_new_id",
     "revised": "timestamp",

@@ -11,11 +11,11 @@ import pandas as pd
 from marchland.scenarios.data.coverage import month_end
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.geography.names import fold, tidy, whole
-from marchland.scenarios.readers.actors import actor_code, actor_kind, without_regime
+from marchland.scenarios.readers.actors import actor_code, actor_kind, standing, without_regime
 from marchland.scenarios.readers.columns import Provider, provider, roles
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
 from marchland.scenarios.readers.event_types import modern
-from marchland.scenarios.readers.labels import categories, distinct, relabeled
+from marchland.scenarios.readers.labels import categories, distinct, per_label, relabeled
 from marchland.scenarios.readers.numbers import BLANKS, numbers
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
@@ -210,6 +210,11 @@ def _coordinates(
     }
 
 
+def is_invented(country: str) -> bool:
+    """Whether a country's name says that it does not exist."""
+    return country.casefold().endswith("(invented)")
+
+
 def swap_remedy(latitude: Any, longitude: Any) -> str:
     """How to read two columns the other way round."""
     return f"Swap them, or give --column latitude={longitude} --column longitude={latitude}."
@@ -240,6 +245,18 @@ def _labels(
     row, written = distinct(text("type"), text("subtype"), codes["1"])
     types = [modern(a or untyped, b, actor_code(c), whose == "ucdp") for a, b, c in written]
     labels["type"], labels["subtype"] = (categories(each, row) for each in zip(*types, strict=True))
+    state_based = per_label(lambda kind: fold(kind).startswith("statebased"), labels["type"])
+    if whose == "other":
+        # An invented country has no real communities, so whoever fights its government is named.
+        against = (labels["actor1_kind"] == "government") | (labels["actor2_kind"] == "government")
+        state_based |= against & per_label(is_invented, labels["country"])
+    for side, code in codes.items():
+        labels[f"actor{side}_standing"] = relabeled(
+            lambda own, *more: standing(actor_code(own), *more),
+            code,
+            text("interaction"),
+            state_based,
+        )
     return labels
 
 

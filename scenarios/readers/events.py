@@ -3,31 +3,40 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from pathlib import Path
+from typing import Self, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
 from marchland.scenarios.data.coverage import Coverage, window
+from marchland.scenarios.data.options import EventOptions
 from marchland.scenarios.data.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers import event_types, revisions
-from marchland.scenarios.readers.actors import with_lasting_names
+from marchland.scenarios.readers.actors import nameable_actors, with_lasting_names
 from marchland.scenarios.readers.columns import Provider, roles, wanted
 from marchland.scenarios.readers.dates import DateOrder
-from marchland.scenarios.readers.event_rows import PRECISE, Part, Resolution, is_dated, read_part
+from marchland.scenarios.readers.event_rows import (
+    PRECISE,
+    Part,
+    Resolution,
+    is_dated,
+    is_invented,
+    read_part,
+)
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
 from marchland.scenarios.readers.spans import coverage_of
 from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
-from marchland.scenarios.settings import OneOrMore, Settings, When, validated
+from marchland.scenarios.settings import InputFile, OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 
 EventSources: TypeAlias = Tabular | Sequence[Tabular]
 
-_INTERNAL = ["revised", "actor1_id", "actor2_id"]
+_INTERNAL = ["revised", "actor1_id", "actor2_id", "actor1_standing", "actor2_standing"]
 _CHECK_COLUMNS = "Check the columns, or name them with --column ROLE=NAME."
 
 
@@ -56,6 +65,8 @@ class Events:
         The length of time that starts at a row's date.
     columns
         The column that was read for each role.
+    organized
+        The folded names of the governments and organized groups; see :meth:`may_name`.
     """
 
     frame: pd.DataFrame = field(repr=False)
@@ -66,6 +77,7 @@ class Events:
     columns: Mapping[str, str]
     coverage: Coverage = field(default=Coverage(spans=()), repr=False)
     set_aside: SetAside = field(default_factory=dict, repr=False)
+    organized: frozenset[str] = field(default=frozenset(), repr=False)
     selection: str = ""
     vague_share: float | None = None
     notes: tuple[str, ...] = ()
@@ -74,6 +86,15 @@ class Events:
     def countries(self) -> list[str]:
         """The countries of the rows, in alphabetical order."""
         return sorted(self.frame["country"].unique())
+
+    @property
+    def invented(self) -> bool:
+        """Whether every row is of a country whose name ends in "(invented)"."""
+        return all(map(is_invented, self.countries))
+
+    def may_name(self, actor: str) -> bool:
+        """Whether a page may name an actor: only governments and organized groups."""
+        return fold(actor) in self.organized
 
     @property
     def receipt(self) -> Receipt:
@@ -137,11 +158,13 @@ class EventSettings(Settings):
     """The first month or day to use."""
     until: When | None = None
     """The last month or day to use. It declares that the files cover the time up to it."""
+    actor_list: InputFile | None = None
+    """UCDP's Actor Dataset. Pages may also name the groups to which it gives ``Org`` 1."""
 
     def read(self, sources: EventSources, usual: Mapping[str, str] | None = None) -> Events:
         """The selected rows of some files or data frames. ``usual`` is as for :func:`roles`."""
         parts = _read_parts(sources, self, usual)
-        events = _merged(parts)
+        events = _merged(parts, self.actor_list)
         coverage = coverage_of(parts, events.frame, *self.window())
         events = self._selected(replace(events, coverage=coverage)).noting(*coverage.silences())
         frame = with_lasting_names(events.frame).drop(columns=_INTERNAL)
@@ -181,18 +204,18 @@ class EventSettings(Settings):
         return replace(events, selection="; ".join([kinds, *self.countries, *limits]))
 
 
-def read_events(sources: EventSources, **keys: Any) -> Events:
+def read_events(sources: EventSources, **options: Unpack[EventOptions]) -> Events:
     """Read ACLED, UCDP or any table of dated events or counts, merging several files by event id.
 
     Parameters
     ----------
     sources
         Paths or data frames.
-    **keys
+    **options
         ``columns``, ``date_order``, ``countries``, ``types``, ``since`` and ``until``, as in a
         scenario's ``[history]``, except that every type is kept by default.
     """
-    return validated(EventSettings, keys).read(sources)
+    return validated(EventSettings, options).read(sources)
 
 
 def _read_parts(
@@ -225,7 +248,7 @@ def _layout(part: Part) -> str:
     return f"{whose}{'totals' if part.totals else 'events'} by {part.resolution}"
 
 
-def _merged(parts: list[Part]) -> Events:
+def _merged(parts: list[Part], actor_list: Path | None) -> Events:
     frames = [part.frame.assign(part=number) for number, part in enumerate(parts)]
     frame = frames[0]
     if len(frames) > 1:
@@ -254,6 +277,7 @@ def _merged(parts: list[Part]) -> Events:
         totals=parts[0].totals,
         resolution=parts[0].resolution,
         columns={role: name for part in parts for role, name in part.columns.items()},
+        organized=nameable_actors(frame, actor_list, parts[0].provider == "ucdp"),
         notes=tuple(notes),
     )
     problems = {
