@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from marchland.analysis.app.wire import short
+from marchland.analysis.reports.page import isolated
 from marchland.analysis.reports.shapes import layout, outlines
 from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.arrays import Array
@@ -43,8 +44,8 @@ class Drawing:
         self.description: dict[str, Any] = {
             "size": short(np.ptp(flat, axis=0) * zoom + 2 * margin, 4),
             "ids": world.ids,
-            "names": world.names,
-            "provinces": world.provinces,
+            "names": [*map(isolated, world.names)],
+            "provinces": world.provinces and [*map(isolated, world.provinces)],
             "points": short(self.points, 4),
             "paths": [_dot(x, y, radius) for x, y in self.points.tolist()]
             if rings is None

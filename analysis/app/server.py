@@ -1,5 +1,6 @@
 """Serve the app with Solara: offline, without telemetry, and with only the routes it needs."""
 
+import mimetypes
 import os
 import socket
 import warnings
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from starlette.applications import Starlette
 
 PORT = 8765
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # Solara reads its settings from the environment when it is imported.
 SOLARA = {
     "SOLARA_APP": "marchland.analysis.app.page",
@@ -105,6 +107,9 @@ def _application(scenario: Scenario, local: bool) -> "Starlette":
     from marchland.analysis.app import page
     from marchland.analysis.app.gate import Gate
 
+    # Some Windows registries call these plain text, which a browser will not run or apply.
+    for suffix, kind in MEDIA_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     # A program that imported Solara earlier has read its settings already.
     settings.telemetry.mixpanel_enable = False
     page.served[:] = [scenario]

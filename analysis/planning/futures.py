@@ -1,5 +1,6 @@
 """The futures that a plan must serve: need by district, from a forecast or a run."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,6 +42,8 @@ class Futures:
         Shape (district, draw).
     past
         Recent observed stretches as long as the horizon, shape (district, stretch).
+    unit
+        What one unit of need is, such as an event or a person-month.
     periods, past_periods
         The labels of the periods that each covers.
     inputs, record
@@ -50,6 +53,7 @@ class Futures:
     districts: Districts
     draws: Array
     past: Array
+    unit: str
     periods: list[str]
     past_periods: list[str]
     inputs: tuple[Path, ...] = ()
@@ -121,9 +125,17 @@ def futures_from(
         districts=districts,
         draws=np.column_stack([totals[draw] for draw in sorted(totals)]),
         past=past,
+        unit=f"person-{_period(str(min(periods)))}" if weight == "people" else weight[:-1],
         periods=list(map(str, sorted(periods))),
         past_periods=past_periods,
     )
+
+
+def _period(label: str) -> str:
+    """How long a period is, from the way that a calendar labels it."""
+    if re.fullmatch(r"\d{4}-\d\d", label):
+        return "month"
+    return "week" if re.fullmatch(r"\d{4}-\d\d-\d\d", label) else "period"
 
 
 def _measure(weight: str) -> str:

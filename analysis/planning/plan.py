@@ -116,7 +116,7 @@ def plan(
         scores=scores,
         gap=gap,
         unit=unit,
-        finding=plan_finding(depots, scores, unit),
+        finding=plan_finding(planner, depots, scores, unit),
     )
     if out is not None:
         given: dict[str, Any] = {"candidates": candidates, "current": current, "no_go": no_go}

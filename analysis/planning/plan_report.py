@@ -6,7 +6,7 @@ import pandas as pd
 
 from marchland.analysis.planning.depots import CURRENT, HELD_OUT, PAST, PLAN, TOP, Depots, Planner
 from marchland.analysis.reports.page import Page, number
-from marchland.scenarios.data.receipt import listed
+from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Basis
 
@@ -14,14 +14,10 @@ if TYPE_CHECKING:
     from marchland.analysis.planning.plan import Plan
 
 NAMED = 6
-UNITS = {
-    "events": "event",
-    "deaths": "death",
-    "people": "resident, for each period in which their district has an event",
-}
+RESIDENTS = ". A resident counts once for each period in which their district has an event."
 
 
-def plan_finding(depots: Depots, scores: pd.DataFrame, unit: str) -> str:
+def plan_finding(planner: Planner, depots: Depots, scores: pd.DataFrame, unit: str) -> str:
     """The plan and its test in two sentences."""
     tested = scores[scores["tested_on"] == HELD_OUT].set_index("option")
     distance, rival = tested["mean_distance"], CURRENT if CURRENT in tested.index else TOP
@@ -29,8 +25,12 @@ def plan_finding(depots: Depots, scores: pd.DataFrame, unit: str) -> str:
     where = f"Open {len(names)} depots, the largest at {names[0]}"
     if len(names) <= NAMED:
         where = f"Put stock at {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
+    need, per_unit = planner.futures.unit, planner.settings.per_unit
+    stock = f"enough for {counted(depots.stock.sum(), need)} in all"
+    if per_unit != 1:
+        stock = f"{counted(depots.stock.sum(), 'unit')} in all, at {per_unit:g} for each {need}"
     return (
-        f"{where}: {depots.stock.sum():,.0f} units in all. On futures that did not choose the "
+        f"{where}: {stock}. On futures that did not choose the "
         f"plan, need lies {number(distance[PLAN])} {unit} from its depot on average, against "
         f"{number(distance[rival])} for the {rival}, and the stock meets "
         f"{tested['need_met'][PLAN]:.1%} of it."
@@ -60,7 +60,8 @@ def plan_page(
             "Source": f"A {futures.record['command']} from {files}" if files else "Given draws",
             "Futures": f"{futures.draws.shape[1]:,} simulated for {len(futures.world):,} "
             "districts: half to choose, half to test",
-            "Units needed": f"{asked.per_unit:g} for each {UNITS[asked.weight]}",
+            "Units needed": f"{asked.per_unit:g} for each {futures.unit}"
+            + (RESIDENTS if asked.weight == "people" else ""),
             "Candidates": f"{candidates:,} sites" + (", current sites kept" if asked.keep else ""),
             "No-go districts": listed(barred, NAMED) or "none",
         },

@@ -1,5 +1,8 @@
-"""The look that all figures share: sizes, color-blind-safe colors, and bands over time."""
+"""Figures as inline SVG, in the sizes and color-blind-safe colors that all reports share."""
 
+import io
+import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,9 +12,10 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.ticker import LogFormatterSciNotation
 
-from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.page import Page, isolated
 from marchland.simulation.arrays import Array
 
 # Okabe and Ito's palette.
@@ -21,8 +25,11 @@ MISSING = "#c9ced4"
 SEQUENTIAL = "YlOrBr"
 DIVERGING = "RdBu_r"
 WIDTH_INCHES = 9.0
+MOST_VERTICES = 1500  # A panel with more is smaller as pixels than as curves.
 STYLE: Any = {
     "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans"],
+    "svg.fonttype": "none",  # The browser sets the text, in any script that it has a font for.
     "axes.titlesize": 10.5,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
@@ -36,6 +43,32 @@ STYLE: Any = {
 }
 
 
+class _Panel(Axes):
+    """Axes whose legends keep a name that begins with an underscore, which Matplotlib hides."""
+
+    def keep_names(self) -> None:
+        for artist in (*self.lines, *self.collections, *self.patches, *self.containers):
+            if re.match(
+                r"_(?!(child\d+|container\d+|nolegend_)$)", label := artist.get_label() or ""
+            ):
+                artist.set_label("\N{ZERO WIDTH SPACE}" + label)
+
+    def get_legend_handles_labels(self, legend_handler_map: Any = None) -> Any:
+        self.keep_names()
+        return super().get_legend_handles_labels(legend_handler_map)
+
+    def legend(self, *entries: Any, **style: Any) -> Legend:
+        self.keep_names()
+        return super().legend(*entries, **style)
+
+
+class _Figure(Figure):
+    def legend(self, *entries: Any, **style: Any) -> Legend:
+        for panel in self.findobj(_Panel):
+            panel.keep_names()
+        return super().legend(*entries, **style)
+
+
 @contextmanager
 def panels(
     page: Page, caption: str, count: int = 1, *, columns: int = 3, height: float = 3.0
@@ -43,15 +76,39 @@ def panels(
     """Yield axes to draw on, in rows ``height`` inches high, then add the figure to the page."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
-        yield [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
-            # A log axis labels itself in math text, which is switched off.
-            if isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
-                axis.set_major_formatter("{x:g}")
-                axis.set_minor_formatter("")
-        page.figure(figure, caption)
+    # The salt makes a figure's ids repeatable, and different from those of the page's others.
+    with mpl.rc_context(STYLE | {"svg.hashsalt": str(len(page.blocks))}), warnings.catch_warnings():
+        # Matplotlib only measures the text, so it needs no glyphs.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = _Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
+        yield [figure.add_subplot(rows, columns, n + 1, axes_class=_Panel) for n in range(count)]
+        for axes in figure.axes:
+            _finish(axes)
+        page.figure(_svg(figure), caption)
+
+
+def _finish(axes: Axes) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        # A log axis labels itself in math text, which is switched off.
+        if isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
+    vertices = sum(len(line.get_path()) for line in axes.lines)
+    for each in axes.collections:
+        vertices += sum(map(len, each.get_paths())) + 5 * np.size(each.get_offsets())
+    if vertices > MOST_VERTICES:
+        for artist in (*axes.collections, *axes.lines):
+            artist.set_rasterized(True)
+
+
+def _svg(figure: Figure) -> str:
+    """The figure as an element of a page."""
+    file = io.StringIO()
+    unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(file, format="svg", dpi=150, metadata=unsigned)
+    svg = file.getvalue()
+    svg = re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\n *', "", svg[svg.index("<svg") :])
+    return re.sub(r"(?<=>)[^<>]+(?=</text>)", lambda text: isolated(text[0]), svg)
 
 
 def band(axes: Axes, x: Array | Sequence, draws: Array, color: str, label: str = "") -> None:

@@ -78,7 +78,7 @@ class DistrictMap:
         skewed
             A square-root scale from zero, for counts.
         limit
-            The end of the scale, so that several maps can share one.
+            The end of a scale from zero, so that several maps can share one.
         """
         finite = np.asarray(values, dtype=float)[np.isfinite(values)]
         reach = limit or float(np.abs(finite).max(initial=0)) or 1.0
@@ -90,8 +90,10 @@ class DistrictMap:
             districts.set_norm(FuncNorm((_signed_root, _signed_square), -reach, reach))
         elif diverging:
             districts.set_norm(CenteredNorm(0, reach))
-        else:
-            districts.set_norm(PowerNorm(0.5, 0, reach) if skewed else Normalize(vmax=limit))
+        elif skewed:
+            districts.set_norm(PowerNorm(0.5, 0, reach))
+        elif limit:
+            districts.set_norm(Normalize(finite.min(initial=0), limit))
         legend = axes.figure.colorbar(districts, ax=axes, location="bottom", shrink=0.8, pad=0.02)
         legend.ax.tick_params(labelsize=8)
         legend.ax.locator_params(nbins=4)

@@ -1,26 +1,41 @@
 """One offline HTML file, built from blocks. All text is escaped."""
 
-import base64
-import io
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
+from markupsafe import Markup, escape
 
 from marchland import __version__
 from marchland.scenarios.files import PathLike
 from marchland.simulation.rule import Basis
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+# Hebrew, Arabic, Syriac, Thaana, N'Ko, Adlam and their like, and the marks that force a direction.
+_LEFTWARD = (
+    "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+    "\u200f\u202a-\u202e]"
+)
+_PHRASE = rf"{_LEFTWARD}(?:[ \d._/\-\u200c\u200d]*{_LEFTWARD})*"
+_RIGHT_TO_LEFT = re.compile(rf"^{_PHRASE}[ \d.]*$|{_PHRASE}")
+
+
+def isolated(text: str, before: str = "\u2067", after: str = "\u2069") -> str:
+    """Text with each right-to-left phrase enclosed, so that it cannot reorder what is around it.
+
+    The default marks are Unicode's invisible isolates.
+    """
+    return _RIGHT_TO_LEFT.sub(lambda phrase: before + phrase[0] + after, text)
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
+_TEMPLATES.filters["prose"] = lambda text: Markup(isolated(str(escape(text)), "<bdi>", "</bdi>"))
 
 
 def number(value: Any) -> str:
@@ -84,12 +99,9 @@ class Page:
         table = {"columns": list(frame.columns), "rows": rows, "numeric": numeric}
         self.blocks.append({"type": "table", "caption": caption, **table})
 
-    def figure(self, figure: "Figure", caption: str) -> None:
-        """Add a Matplotlib figure. The caption is also its text for screen readers."""
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=150, pil_kwargs={"compress_level": 3})
-        data = base64.b64encode(image.getvalue()).decode("ascii")
-        self.blocks.append({"type": "figure", "data": data, "caption": caption})
+    def figure(self, svg: str, caption: str) -> None:
+        """Add a figure that ``panels`` drew. The caption is also its text for screen readers."""
+        self.blocks.append({"type": "figure", "svg": Markup(svg), "caption": caption})
 
     def basis(self, items: Iterable[Basis]) -> None:
         """Add the section that tells what was fitted from what was assumed."""

@@ -126,6 +126,10 @@ def test_people_count_where_there_is_an_event():
     result = planned(steady(50, 0, 0, 0, 2), weight="people", population=people)
 
     assert result.sites[["district", "stock"]].iloc[0].tolist() == ["e", 510]
+    assert "enough for 510 person-months in all" in result.finding
+    weekly = steady(50, 0, 0, 0, 2).assign(month="2021-01-04")
+    kits = planned(weekly, weight="people", population=people, per_unit=0.2)
+    assert "102 units in all, at 0.2 for each person-week" in kits.finding
     with pytest.raises(MarchlandError, match="population of 1 districts, such as 'Ash'"):
         planned(steady(50, 0, 0, 0, 2), weight="people", population=people[1:])
 

@@ -18,6 +18,13 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+# The command, on a machine that mistakes the types of files, as some Windows registries do.
+MARCHLAND = """
+import mimetypes, runpy
+for suffix in (".js", ".css"):
+    mimetypes.add_type("text/plain", suffix)
+runpy.run_module("marchland", run_name="__main__")
+"""
 PATIENCE_MILLISECONDS = 60_000  # The first run compiles kernels.
 
 
@@ -35,7 +42,7 @@ def browser(require):
 
 @contextmanager
 def serving(*words):
-    command = [sys.executable, "-m", "marchland", "app", "--port", "0", *map(str, words)]
+    command = [sys.executable, "-c", MARCHLAND, "app", "--port", "0", *map(str, words)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as server:
         try:
             yield re.search(r"http://\S+", server.stdout.readline())[0]

@@ -1,6 +1,7 @@
 """What the test's own server gives to clients other than its page."""
 
 import json
+import re
 import uuid
 
 import httpx
@@ -50,3 +51,9 @@ def test_a_socket_opens_only_for_the_apps_own_page(address):
             opened.send(json.dumps({"header": header, "content": content, "channel": "shell"}))
         # The kernel first turns busy for the second message, so it never saw the first.
         assert json.loads(opened.recv(60))["parent_header"]["msg_id"] == "kernel_info_request"
+
+
+def test_scripts_and_styles_keep_their_types_whatever_the_machine_calls_them(client):
+    files = re.findall(r'"(/[^"?]+\.(js|css))[?"]', client.get("/").text)
+    found = {(suffix, client.get(path).headers["content-type"]) for path, suffix in files}
+    assert found == {("js", "text/javascript; charset=utf-8"), ("css", "text/css; charset=utf-8")}

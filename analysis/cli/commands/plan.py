@@ -21,7 +21,7 @@ PLACES: dict[str, Any] = {"multiple": True, "metavar": "FILE|DISTRICT"}
 )
 @click.option("--population", type=options.INPUT, help="A table of people by district.")
 @click.option("--population-column", help="Its column of people, if several could be.")
-@click.option("--per-unit", default=1.0, help="Units of stock for each event, death or person.")
+@click.option("--per-unit", default=1.0, help="Units of stock per event, death or person-month.")
 @click.option("--level", default=0.95, help="Chance that each depot's stock lasts.")
 @click.option("--total-stock", type=float, help="Share out this stock, in place of --level.")
 @click.option("--capacity", type=float, help="The most that a site holds, unless its row says.")
