@@ -47,7 +47,8 @@ class _Panel(Axes):
     """Axes whose legends keep a name that begins with an underscore, which Matplotlib hides."""
 
     def keep_names(self) -> None:
-        for artist in (*self.lines, *self.collections, *self.patches, *self.containers):
+        artists: list[Any] = [*self.lines, *self.collections, *self.patches, *self.containers]
+        for artist in artists:
             if re.match(
                 r"_(?!(child\d+|container\d+|nolegend_)$)", label := artist.get_label() or ""
             ):
