@@ -1,11 +1,17 @@
-"""Writing that never leaves half a file, and text that stays text in a spreadsheet."""
+"""Files that are written whole and never over a user's own, and the hashes of those read."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
+
+from platformdirs import user_state_path
+
+from marchland.simulation.errors import MarchlandError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,33 +19,196 @@ if TYPE_CHECKING:
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PathLike = str | os.PathLike[str]
 #: The format of stored results, and the key under which a Parquet file states it.
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
 FORMAT_KEY = "marchland_format_version"
+SCRATCH = ".writing-"
+SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+_read: ContextVar[tuple[dict[Path, str], ...]] = ContextVar("read", default=())
 
 
-@contextmanager
-def staged(folder: PathLike) -> Iterator[Path]:
-    """A scratch folder whose files move into ``folder`` only if the block ends without error."""
-    target = Path(folder)
-    target.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target, prefix=".writing-") as scratch:
-        yield Path(scratch)
-        for file in sorted(Path(scratch).iterdir()):
-            file.replace(target / file.name)
+def file_hash(path: PathLike) -> str:
+    """The SHA-256 of a file, or of all the files under a folder."""
+    if Path(path).is_dir():
+        return hashlib.sha256("".join(map(file_hash, files_of(path))).encode()).hexdigest()
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path that takes the place of ``path`` only if the block ends without error."""
-    with staged(Path(path).parent) as scratch:
-        yield scratch / Path(path).name
+def files_of(path: PathLike) -> list[Path]:
+    """The files that a path stands for: itself, a shapefile's parts, or those in a folder."""
+    path = Path(path)
+    if path.is_dir():
+        found = [each for each in path.rglob("*") if not each.name.startswith((".", "~$"))]
+    elif path.suffix.lower() in SHAPEFILE_PARTS and path.exists():
+        alike = (each for each in path.parent.iterdir() if each.stem == path.stem)
+        found = [each for each in alike if each.suffix.lower() in SHAPEFILE_PARTS]
+    else:
+        found = [path]
+    return sorted(filter(Path.is_file, found))
 
 
 def file_stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
-    """The time and size of these files, or of those in these folders, to notice a change by."""
-    files = (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
-    found = {file: file.stat() for file in files if file.is_file()}
+    """The time and size of the files that these paths stand for, to notice a change by."""
+    found = {file: file.stat() for path in paths for file in files_of(path)}
     return {file: (stat.st_mtime_ns, stat.st_size) for file, stat in found.items()}
+
+
+def note_input(path: PathLike) -> None:
+    """Hash a file or folder that is about to be read, for the record of the job under way."""
+    for hashes in _read.get():
+        for file in files_of(Path(path).absolute()):
+            if file not in hashes:
+                hashes[file] = file_hash(file)
+
+
+@contextmanager
+def noting_inputs() -> Iterator[dict[Path, str]]:
+    """Gather the hash of each file that :func:`note_input` hears of within the block."""
+    hashes: dict[Path, str] = {}
+    token = _read.set((*_read.get(), hashes))
+    try:
+        yield hashes
+    finally:
+        _read.reset(token)
+
+
+class Draft:
+    """New files for a folder, which take their places all together or not at all.
+
+    Attributes
+    ----------
+    new
+        The scratch folder to write them in.
+    """
+
+    def __init__(self, scratch: Path) -> None:
+        self.folder, self.new = scratch.parent, scratch / "new"
+        self._old, self._journal = scratch / "old", scratch / "journal"
+
+    def commit(self, stale: Iterable[str] = (), index: str = "") -> None:
+        """Move the new files in, and the ``stale`` ones out.
+
+        The file ``index`` is the first to leave and the last to arrive, so that a folder which
+        has it is whole.
+        """
+        names = sorted((file.name for file in self.new.iterdir()), key=lambda name: name == index)
+        self._old.mkdir()
+        self._journal.write_text("\n".join(names), encoding="utf-8")
+        try:
+            for name in [*reversed(names), *stale]:
+                with suppress(FileNotFoundError):
+                    (self.folder / name).replace(self._old / name)
+            for name in names:
+                (self.new / name).replace(self.folder / name)
+        except PermissionError:
+            raise MarchlandError(
+                f"{self.folder / name} cannot be replaced, so earlier results are untouched. "
+                "Close any program that has it open, and run again."
+            ) from None
+        self._journal.unlink()
+
+    def discard(self) -> None:
+        """Undo a commit that an error or a kill cut short, and remove the scratch folder."""
+        if self._journal.exists():
+            names = self._journal.read_text(encoding="utf-8").splitlines()
+            for name in reversed(names):
+                if not (self.new / name).exists() and (self.folder / name).exists():
+                    (self.folder / name).replace(self.new / name)
+            for file in sorted(self._old.iterdir(), key=lambda old: old.name in names[-1:]):
+                file.replace(self.folder / file.name)
+        shutil.rmtree(self.new.parent, ignore_errors=True)
+
+
+@contextmanager
+def drafting(folder: PathLike, name: str = "") -> Iterator[Draft]:
+    """Claim a folder, or one name in it, against other programs. Uncommitted files are dropped.
+
+    What killed programs left there is cleared, and a folder made for nothing is removed again.
+    """
+    target = Path(folder)
+    scratch = target / (SCRATCH + hashlib.sha256(name.encode()).hexdigest()[:8])
+    with ExitStack() as cleanup:
+        for made in reversed([each for each in (target, *target.parents) if not each.exists()]):
+            cleanup.callback(_quietly, made.rmdir)
+        try:
+            target.mkdir(parents=True, exist_ok=True)
+            cleanup.enter_context(_cleared(scratch))
+            draft = Draft(scratch)
+            cleanup.callback(draft.discard)
+            draft.new.mkdir(parents=True)
+        except TimeoutError:
+            raise MarchlandError(
+                f"Another command is writing {target / name}. Wait for it, or give another --out."
+            ) from None
+        except OSError as error:
+            raise MarchlandError(
+                f"Cannot write in {target} ({error.strerror}). Give another --out."
+            ) from None
+        for left in {each.with_suffix("") for each in target.glob(f"{SCRATCH}*")} - {scratch}:
+            with suppress(OSError), _cleared(left):
+                pass
+        yield draft
+
+
+@contextmanager
+def _cleared(scratch: Path) -> Iterator[None]:
+    """Lock a scratch folder's name. The system frees a killed program's lock, so none is stale."""
+    from filelock import FileLock
+
+    with FileLock(path := scratch.with_suffix(".lock"), blocking=False):
+        try:
+            Draft(scratch).discard()
+            yield
+        finally:
+            _quietly(path.unlink)
+
+
+def _quietly(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()
+
+
+@contextmanager
+def staged(folder: PathLike, *, force: bool = False, name: str = "") -> Iterator[Path]:
+    """A scratch folder whose files move into ``folder`` only if the block ends without error.
+
+    Unless forced, they replace only files that marchland wrote and nobody has changed since.
+    """
+    with drafting(folder, name or "*") as draft:
+        yield draft.new
+        hashes = {draft.folder / file.name: file_hash(file) for file in draft.new.iterdir()}
+        for path, digest in hashes.items():
+            if not force and path.exists() and file_hash(path) != digest:
+                check_replaceable(path)
+        draft.commit()
+        for path, digest in hashes.items():
+            if not any(part.startswith(SCRATCH) for part in path.parts):
+                with suppress(OSError):  # With a read-only home, the next write is refused.
+                    _mark(path).parent.mkdir(parents=True, exist_ok=True)
+                    _mark(path).write_text(digest, encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: PathLike, *, force: bool = False) -> Iterator[Path]:
+    """A scratch path that takes the place of ``path``, on the terms of :func:`staged`."""
+    with staged(Path(path).parent, force=force, name=Path(path).name) as scratch:
+        yield scratch / Path(path).name
+
+
+def check_replaceable(path: PathLike) -> None:
+    """Refuse a path that holds anything but what marchland last wrote there."""
+    mark = _mark(Path(path))
+    if Path(path).exists() and not (mark.exists() and mark.read_text("utf-8") == file_hash(path)):
+        raise MarchlandError(
+            f"{path} exists, and marchland did not write it or it has been edited since. "
+            "Move or delete it, or choose another name."
+        )
+
+
+def _mark(path: Path) -> Path:
+    """Where the hash of a lone file is kept, since it has no ``run.json`` to hold it."""
+    key = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+    return user_state_path("marchland", appauthor=False) / "written" / key
 
 
 def as_text(cell: Any) -> Any:

@@ -6,22 +6,13 @@ from typing import Any
 
 import click
 
-from marchland.analysis.cli.options import INPUT
+from marchland.analysis.cli.options import INPUT, pairs
 
-
-def _pairs(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
-        if "=" not in pair:
-            raise click.BadParameter(f"Write {option.metavar}, not {pair!r}.")
-    return {key.strip(): value.strip() for key, _, value in (p.partition("=") for p in pairs)}
-
-
-_PAIRS: dict[str, Any] = {"multiple": True, "callback": _pairs}
 _EVENTS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "columns": (
         "--column",
         "Name a column that is not recognized, as in date=When. May be repeated.",
-        {"metavar": "ROLE=NAME", **_PAIRS},
+        {"metavar": "ROLE=NAME"},
     ),
     "date_order": (
         "--date-order",
@@ -33,6 +24,11 @@ _EVENTS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "--type",
         "Keep only this event type, sub-type or class, or 'all'. May be repeated.",
         {"multiple": True},
+    ),
+    "actor_list": (
+        "--actor-list",
+        "UCDP's actor list, so that pages may name its organized groups.",
+        {"type": INPUT},
     ),
     "since": ("--since", "First month or day to use.", {"metavar": "YYYY-MM"}),
     "until": ("--until", "Last month or day to use.", {"metavar": "YYYY-MM"}),
@@ -59,7 +55,7 @@ _DISTRICTS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "match": (
         "--match",
         "Pair a name in the data with a district. May be repeated.",
-        {"metavar": "NAME=ID", **_PAIRS},
+        {"metavar": "NAME=ID"},
     ),
 }
 
@@ -88,7 +84,8 @@ def reading(*, districts: bool | None, without: tuple[str, ...] = ()) -> Callabl
 
         decorated: Any = gathered
         for key, (flag, text, more) in reversed(offered.items()):
-            decorated = click.option(flag, key, help=text, **more)(decorated)
+            option: Any = pairs if "=" in more.get("metavar", "") else click.option
+            decorated = option(flag, key, help=text, **more)(decorated)
         if districts is None:
             return decorated
         text = "Boundaries, or a table of places with latitudes and longitudes."

@@ -1,7 +1,8 @@
-"""Recordings as long tables, streamed to Parquet a block at a time."""
+"""Tables as files: recordings streamed to Parquet a block at a time, and CSV read back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from marchland.analysis.results.records import STAMP
-from marchland.scenarios.files import PathLike, file_stamps
+from marchland.scenarios.files import (
+    FORMAT_KEY,
+    FORMULA_STARTS,
+    RESULTS_FORMAT,
+    PathLike,
+    file_stamps,
+)
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import Recording
 
 KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")
+STAMP = {FORMAT_KEY: str(RESULTS_FORMAT)}
+TEXT, TEXT_OR_MISSING = "text", "text or missing"
 
 
 def check_outcome_names(outcomes: Sequence[str], columns: Sequence[str]) -> None:
@@ -93,25 +101,89 @@ class TableStream:
         if self._writer is not None:
             self._writer.close()
 
-    def stored(self, out: PathLike | None) -> "StoredTable":
-        """The finished table, to be read once its file has moved into ``out``."""
-        if out is None:
-            return StoredTable(self.sink.getvalue())
-        path = Path(out, self.sink.name).resolve()
-        return StoredTable(path, {path: file_stamps([self.sink])[self.sink]})
+    def stored(self) -> "StoredTable":
+        """The finished table."""
+        return StoredTable(self.sink if isinstance(self.sink, Path) else self.sink.getvalue())
 
 
-@dataclass(frozen=True)
 class StoredTable:
-    """A table that may be large, and so is read only on request."""
+    """A Parquet table that may be large, and so is read only on request."""
 
-    source: Path | pa.Buffer
-    stamps: dict[Path, Any] | None = None
+    def __init__(self, source: Path | pa.Buffer) -> None:
+        self.source = source
+        self._stamps = file_stamps([source] if isinstance(source, Path) else [])
 
     def read(self) -> pd.DataFrame:
         """The table, unless a later run has taken the place of its file."""
-        if self.stamps and file_stamps(self.stamps) != self.stamps:
+        self._check()
+        return pq.read_table(self.source).to_pandas()
+
+    def copy_to(self, path: Path) -> None:
+        """Write the table's file, unless it was streamed there."""
+        self._check()
+        if not isinstance(self.source, Path):
+            path.write_bytes(self.source)
+        elif not path.exists():
+            shutil.copyfile(self.source, path)
+
+    def moved_to(self, path: Path) -> None:
+        """Follow the table's file, if it has just been moved or written over."""
+        if file_stamps(self._stamps) != self._stamps:
+            self.source = path.resolve()
+            self._stamps = file_stamps([self.source])
+
+    def _check(self) -> None:
+        if file_stamps(self._stamps) != self._stamps:
             raise MarchlandError(
                 f"{self.source} has been replaced or removed since this run. Give each its own out."
             )
-        return pq.read_table(self.source).to_pandas()
+
+
+def write_parquet(table: pd.DataFrame | pa.Table | Iterable[pa.Table], path: PathLike) -> None:
+    """Write a table, whole or piece by piece, stamped with the format version."""
+    if isinstance(table, pd.DataFrame):
+        table = pa.Table.from_pandas(table, preserve_index=False)
+    if isinstance(table, pa.Table):
+        metadata = {**(table.schema.metadata or {}), **STAMP}
+        pq.write_table(table.replace_schema_metadata(metadata), path)
+        return
+    with closing(TableStream(Path(path))) as stream:
+        for piece in table:
+            stream.write(piece)
+
+
+def column_kinds(table: pd.DataFrame) -> dict[str, str]:
+    """The types that a CSV file loses, by column. A column of mixed values has none."""
+    kinds = {}
+    for name, column in table.items():
+        if pd.api.types.infer_dtype(column.astype(object)) == "string":
+            kinds[str(name)] = TEXT_OR_MISSING if column.hasnans else TEXT
+        elif column.dtype.kind in "biufM":
+            kinds[str(name)] = str(column.dtype)
+    return kinds
+
+
+def read_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
+    """A table of results as it was before ``write_csv``, given its :func:`column_kinds`."""
+    if not path.read_bytes().strip():
+        return pd.DataFrame()
+    header = pd.read_csv(path, nrows=0).columns
+    types = {name: kinds.get(_unguarded(name), "") for name in header}
+    dates = [name for name, kind in types.items() if kind.startswith("datetime")]
+    texts = [name for name, kind in types.items() if kind in (TEXT, TEXT_OR_MISSING)]
+    table = pd.read_csv(
+        path,
+        dtype={n: str if n in texts else k for n, k in types.items() if k and n not in dates},
+        parse_dates=dates,
+        keep_default_na=False,
+        na_values={name: [""] for name, kind in types.items() if kind != TEXT},
+        float_precision="round_trip",
+    )
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
+        table[name] = table[name].map(_unguarded).astype(table[name].dtype)
+    return table.astype({name: types[name] for name in dates}).rename(columns=_unguarded)
+
+
+def _unguarded(cell: Any) -> Any:
+    guarded = isinstance(cell, str) and cell[:1] == "'" and cell.startswith(FORMULA_STARTS, 1)
+    return cell[1:] if guarded else cell

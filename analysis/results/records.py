@@ -1,87 +1,118 @@
-"""The stamps that make stored results traceable: format versions, hashes and ``run.json``."""
+"""A folder of results, and the ``run.json`` that says what it holds and what it came from."""
 
-import hashlib
 import json
 import platform
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from marchland.scenarios.files import FORMAT_KEY, RESULTS_FORMAT, PathLike, staged
+from marchland.analysis.results.parquet import write_parquet as write_parquet
+from marchland.scenarios.files import RESULTS_FORMAT, Draft, PathLike, drafting, file_hash
 from marchland.simulation.errors import MarchlandError
 
 FORMAT_VERSION = RESULTS_FORMAT
-STAMP = {FORMAT_KEY: str(FORMAT_VERSION)}
 LIBRARIES = ("marchland", "numpy", "numba", "scipy", "pandas", "pyarrow", "shapely")
+RECORD, REPORT, POINTS = "run.json", "report.html", "points.sqlite"
 
 
-def file_hash(path: PathLike) -> str:
-    """The SHA-256 of a file, or of all the files under a folder."""
-    if Path(path).is_dir():
-        inner = (file_hash(file) for file in sorted(Path(path).rglob("*")) if file.is_file())
-        return hashlib.sha256("".join(inner).encode()).hexdigest()
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+@cache
+def versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that the numbers depend on."""
+    return {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+
+
+def stamp(
+    command: str, own: Mapping[str, Any], inputs: Iterable[tuple[str, str]]
+) -> dict[str, Any]:
+    """A job's ``own`` record, completed with what a reviewer needs in order to rerun it."""
+    return {
+        "seed": None,
+        "settings": {},
+        **own,
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "versions": {**versions(), **own.get("versions", {})},
+        "inputs": [{"file": name, "sha256": digest} for name, digest in inputs],
+    }
+
+
+class ResultsFolder:
+    """A folder that one command has claimed. Its new files are written in ``scratch``."""
+
+    def __init__(self, draft: Draft, command: str) -> None:
+        self.path, self.scratch, self._draft = draft.folder, draft.new, draft
+        earlier = read_record(self.path) if (self.path / RECORD).exists() else {}
+        holder = earlier.get("command", "sweep" if (self.path / POINTS).exists() else command)
+        if holder != command:
+            raise MarchlandError(
+                f"{self.path} holds the results of {holder!r}, and those of {command!r} would "
+                "replace some of them. Give --out another folder."
+            )
+        outputs = earlier.get("outputs", {})
+        self._earlier = {name: outputs[name] for name in outputs if Path(name).name == name}
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuse to go on if one of these files is there, and not as marchland left it."""
+        for name in names:
+            if (self.path / name).exists() and not self._is_earlier(name):
+                raise self._in_the_way(name)
+
+    def commit(self, record: Mapping[str, Any]) -> None:
+        """Put the new files and their record in place of all the earlier results.
+
+        An earlier file that has no successor stays if it has been edited or is now an input.
+        """
+        outputs = {file.name: file_hash(file) for file in sorted(self.scratch.iterdir())}
+        inputs = {(each["file"], each["sha256"]) for each in record["inputs"]}
+        spent = {name for name, digest in self._earlier.items() if (name, digest) not in inputs}
+        spent = set(filter(self._is_earlier, spent))
+        for name in sorted(outputs.keys() - spent):
+            if (self.path / name).exists() and file_hash(self.path / name) != outputs[name]:
+                raise self._in_the_way(name)
+        head = {key: record[key] for key in ("format_version", "command")}
+        write_json({**head, **record, "outputs": outputs}, self.scratch / RECORD)
+        self._draft.commit(spent - outputs.keys(), index=RECORD)
+
+    def _is_earlier(self, name: str) -> bool:
+        path = self.path / name
+        return name in self._earlier and path.exists() and file_hash(path) == self._earlier[name]
+
+    def _in_the_way(self, name: str) -> MarchlandError:
+        return MarchlandError(
+            f"The results would replace {self.path / name}, which is an input, a file of your own "
+            "or a result that has been edited. Move it, or give --out another folder."
+        )
+
+
+@contextmanager
+def claim(out: PathLike, command: str, names: Iterable[str] = ()) -> Iterator[ResultsFolder]:
+    """Hold a folder for one command, refusing at once if it could not write these files there."""
+    with drafting(out) as draft:
+        folder = ResultsFolder(draft, command)
+        folder.check([REPORT, *names])
+        yield folder
 
 
 def run_record(
     command: str, settings: Mapping[str, Any], inputs: Iterable[PathLike], seed: int | None
 ) -> dict[str, Any]:
-    """The contents of ``run.json``: what a reviewer needs in order to rerun a result."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "command": command,
-        "versions": {"python": platform.python_version(), **{n: version(n) for n in LIBRARIES}},
-        "seed": seed,
-        "settings": settings,
-        "inputs": [{"file": Path(path).name, "sha256": file_hash(path)} for path in inputs],
-    }
+    """The record of a job that is not yet a :class:`Result`."""
+    hashes = [(Path(path).name, file_hash(path)) for path in inputs]
+    return stamp(command, {"settings": settings, "seed": seed}, hashes)
 
 
 @contextmanager
 def results_folder(out: PathLike, record: Mapping[str, Any]) -> Iterator[Path]:
-    """A scratch folder whose files, with ``record`` as ``run.json``, become the results in ``out``.
-
-    What an earlier run wrote there and this one does not is removed, unless it has been edited
-    since or is now an input. No input is replaced.
-    """
-    earlier = earlier_outputs(out, record["command"])
-    inputs = {(each["file"], each["sha256"]) for each in record["inputs"]}
-    with staged(out) as folder:
-        yield folder
-        outputs = {file.name: file_hash(file) for file in sorted(folder.iterdir())}
-        write_json({**record, "outputs": outputs}, folder / "run.json")
-        suspects = (earlier.keys() - outputs.keys()) | (outputs.keys() & dict(inputs).keys())
-        there = {(f.name, file_hash(f)) for f in Path(out).iterdir() if f.name in suspects}
-        for name, digest in there & inputs:
-            if outputs.get(name, digest) != digest:
-                raise MarchlandError(
-                    f"The results would replace {Path(out, name)}, which is an input. "
-                    "Give --out another folder."
-                )
-    for name, _ in (there - inputs) & earlier.items():
-        if name not in outputs:
-            Path(out, name).unlink()
-
-
-def earlier_outputs(out: PathLike, command: str) -> dict[str, str]:
-    """The hash of each result already in ``out``. Another command's folder is refused."""
-    if not Path(out, "run.json").exists():
-        return {}
-    record = read_record(out)
-    if record.get("command") != command:
-        raise MarchlandError(
-            f"{out} holds the results of {record.get('command')!r}, and those of {command!r} "
-            "would replace some of them. Give --out another folder."
-        )
-    return record.get("outputs", {})
+    """The folder of a job that is not yet a :class:`Result`."""
+    with claim(out, record["command"]) as folder:
+        yield folder.scratch
+        folder.commit(record)
 
 
 def to_json(value: Any) -> str:
@@ -96,7 +127,7 @@ def write_json(value: Any, path: PathLike) -> None:
 
 def read_record(folder: PathLike) -> dict[str, Any]:
     """The ``run.json`` of a folder of results."""
-    path = Path(folder) / "run.json"
+    path = Path(folder) / RECORD
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
         stored = int(record["format_version"])
@@ -107,13 +138,6 @@ def read_record(folder: PathLike) -> dict[str, Any]:
     if stored > FORMAT_VERSION:
         raise MarchlandError(f"{path} has the newer format {stored}. Upgrade marchland to open it.")
     return record
-
-
-def write_parquet(table: pd.DataFrame | pa.Table, path: PathLike) -> None:
-    """Write a table, stamped with the format version."""
-    if isinstance(table, pd.DataFrame):
-        table = pa.Table.from_pandas(table, preserve_index=False)
-    pq.write_table(table.replace_schema_metadata({**(table.schema.metadata or {}), **STAMP}), path)
 
 
 def plain(value: Any) -> Any:

@@ -101,7 +101,7 @@ def run(
         }
         with closing(streams["results"]), closing(streams["groups"]):
             summary = _simulate(scenario, streams, workers, progress)
-        stored = {name: stream.stored(out) for name, stream in streams.items()}
+        stored = {name: stream.stored() for name, stream in streams.items()}
         effects = summary.effects(list(scenario.arms), scenario.outcomes)
         result = RunResult(scenario, effects, summary, stored)
         if folder is not None:
@@ -110,6 +110,8 @@ def run(
                 from marchland.analysis.app.replay import write_replay
 
                 write_replay(scenario, folder / "replay.html")
+    for name, table in stored.items() if out else ():
+        table.moved_to(Path(out or "", f"{name}.parquet"))
     return result
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from marchland.analysis.results.parquet import StoredTable, TableStream
-from marchland.analysis.results.records import earlier_outputs, results_folder, run_record
+from marchland.analysis.results.records import claim, results_folder, run_record
 from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
@@ -106,7 +106,8 @@ def sweep(
     files = (*loaded.own_file, *experiment.files)
     record = run_record("sweep", loaded.resolved(), files, loaded.setup.seed)
     if out is not None:
-        earlier_outputs(out, "sweep")  # Refuses another command's folder before any point runs.
+        with claim(out, "sweep"):
+            pass
     with open_store(None if out is None else Path(out), experiment.identity(), restart) as store:
         errors = _run_missing(experiment, store, workers, cluster, progress)
         record |= {"points": len(experiment.design), "failed": len(errors)}
@@ -115,11 +116,12 @@ def sweep(
             with closing(TableStream(folder and folder / OUTCOMES)) as stream:
                 for chunk in chunks(store):
                     stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
-            result = _result(tally, errors, stream.stored(out))
+            result = _result(tally, errors, stream.stored())
             if folder is not None:
                 for name in TABLES:
                     write_csv(getattr(result, name), folder / f"{name}.csv")
                 sweep_page(result, tally).write(folder / "report.html")
+    result._outcomes.moved_to(Path(out or "", OUTCOMES))
     return result
 
 

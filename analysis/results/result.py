@@ -1,0 +1,193 @@
+"""What every job returns, and the one way in which it is recorded and saved."""
+
+import hashlib
+import html
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
+
+import cloudpickle
+import pandas as pd
+
+from marchland.analysis.reports.page import Page
+from marchland.analysis.results.parquet import StoredTable, column_kinds, write_parquet
+from marchland.analysis.results.records import REPORT, ResultsFolder, claim, stamp
+from marchland.scenarios.files import PathLike, note_input, noting_inputs, write_csv
+from marchland.scenarios.scenario import Scenario
+
+Arguments = ParamSpec("Arguments")
+Made = TypeVar("Made", bound="Result")
+_scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Result:
+    """What a job found: its ``finding`` in words, its tables as attributes, and its report.
+
+    A job's own class names its ``COMMAND``, and in ``TABLES`` the file of each attribute that is
+    saved. An attribute that is None is left out.
+
+    Attributes
+    ----------
+    record
+        The contents of ``run.json``: versions, seed, settings and the hash of each input.
+    reporter
+        The function that makes the report from this result.
+    streamed
+        Tables that were written as the work went on, by attribute.
+    """
+
+    COMMAND: ClassVar[str]
+    TABLES: ClassVar[Mapping[str, str]] = {}
+
+    record: dict[str, Any] = field(default_factory=dict, repr=False)
+    reporter: Callable[[Any], Page] = field(repr=False)
+    streamed: Mapping[str, StoredTable] = field(default_factory=dict, repr=False)
+
+    if TYPE_CHECKING:
+
+        @property
+        def finding(self) -> str:
+            """The result in a few sentences. Each job gives it, as a field or a property."""
+
+    def report(self) -> Page:
+        """The page of ``report.html``."""
+        return self.reporter(self)
+
+    def save(self, folder: PathLike) -> None:
+        """Write the tables, ``report.html`` and ``run.json``, as the job's ``out`` would.
+
+        Parameters
+        ----------
+        folder
+            Where to write. It may hold this job's earlier results, and files of other names.
+        """
+        with claim(folder, self.record.get("command") or self.COMMAND) as claimed:
+            self._save(claimed)
+
+    def write_files(self, folder: Path) -> None:
+        """Write what is no plain table, such as shapes, a model, or a large table in pieces."""
+
+    def _save(self, claimed: ResultsFolder) -> None:
+        self.write_files(claimed.scratch)
+        tables: dict[str, Any] = {}
+        for name, file in self.TABLES.items():
+            path = claimed.scratch / file
+            if name in self.streamed:
+                self.streamed[name].copy_to(path)
+            if path.exists():
+                tables[name] = {"file": file}
+            elif (table := getattr(self, name)) is None:
+                continue
+            elif path.suffix == ".parquet":
+                write_parquet(table, path)
+                tables[name] = {"file": file}
+            else:
+                write_csv(table, path)
+                tables[name] = {"file": file, "columns": column_kinds(table)}
+        (claimed.scratch / REPORT).write_text(self.report().html(), encoding="utf-8")
+        claimed.commit({**self.record, "finding": self.finding, "tables": tables})
+        for name, stored in self.streamed.items():
+            stored.moved_to(claimed.path / self.TABLES[name])
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.report().html())
+        style = "width: 100%; height: 40em; border: 0; background: white"
+        return f'<iframe title="Report" sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+
+def job(
+    kind: type[Result], *, outputs: tuple[str, ...] = ()
+) -> Callable[[Callable[Arguments, Made]], Callable[Arguments, Made]]:
+    """Make a function that computes a ``kind`` of result into a job.
+
+    The function declares ``out`` and ignores it: that folder is claimed before the work, and the
+    result is saved there after it. Every input is hashed into the result's ``record``, be it a
+    file that a reader opens or data among the arguments. Iterators arrive as lists.
+
+    Parameters
+    ----------
+    outputs
+        Arguments besides ``out`` that name a file to write, and so are no inputs.
+    """
+
+    def decorate(compute: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
+        @wraps(compute)
+        def recorded(*args: Any, **keys: Any) -> Made:
+            args, keys = tuple(map(_listed, args)), {k: _listed(v) for k, v in keys.items()}
+            given = inspect.signature(compute).bind(*args, **keys).arguments
+            out = given.get("out")
+            claiming = claim(out, kind.COMMAND, kind.TABLES.values()) if out else nullcontext()
+            with claiming as claimed, noting_inputs() as files:
+                data = [
+                    entry
+                    for name, value in given.items()
+                    if name not in ("out", *outputs)
+                    for entry in _inputs(name, value)
+                ]
+                token = _scratch.set(claimed.scratch if claimed else None)
+                try:
+                    result = compute(*args, **keys)
+                finally:
+                    _scratch.reset(token)
+                for scenario in vars(result).values():
+                    if isinstance(scenario, Scenario):
+                        note_scenario(scenario)
+                hashes = {path.resolve(): (path.name, digest) for path, digest in files.items()}
+                result.record.update(stamp(kind.COMMAND, result.record, [*hashes.values(), *data]))
+                if claimed:
+                    result._save(claimed)
+            return result
+
+        return recorded
+
+    return decorate
+
+
+def scratch_file(name: str) -> Path | None:
+    """Where the job under way may stream one of its files; None if it has no ``out``."""
+    folder = _scratch.get()
+    return folder and folder / name
+
+
+def note_scenario(scenario: Scenario) -> None:
+    """Count a scenario's files as inputs, though it may have read them before the job began."""
+    for path in (*scenario.own_file, *scenario.files):
+        note_input(path)
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterator) else value
+
+
+def _inputs(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    """Note the files in an argument, and yield the name and hash of any data that it holds."""
+    if isinstance(value, Scenario):
+        note_scenario(value)
+    elif isinstance(value, str | os.PathLike):
+        if os.path.isfile(value):  # noqa: PTH113  Unlike Path's, it takes text of any length.
+            note_input(value)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _inputs(str(key), item)
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            yield from _inputs(name, item)
+    elif isinstance(value, pd.DataFrame):
+        plain = value.to_wkb() if hasattr(value, "to_wkb") else value
+        rows = pd.util.hash_pandas_object(plain.apply(_hashable), index=False).to_numpy()
+        digest = hashlib.sha256(repr(list(value.columns)).encode() + rows.tobytes())
+        yield f"<data frame {name}>", digest.hexdigest()
+    elif is_dataclass(value):
+        digest = hashlib.sha256(cloudpickle.dumps(value))
+        yield f"<{type(value).__name__} {name}>", digest.hexdigest()
+
+
+def _hashable(column: pd.Series) -> pd.Series:
+    return column.map(repr) if column.dtype == object else column
