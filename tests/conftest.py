@@ -43,3 +43,10 @@ def command(tmp_path, monkeypatch):
     """Run `marchland ...` in a scratch folder. An error with a traceback fails the test."""
     monkeypatch.chdir(tmp_path)
     return lambda *words: CliRunner().invoke(cli, [str(w) for w in words], catch_exceptions=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_home_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
