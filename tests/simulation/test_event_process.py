@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.special import gammaln
 
 from marchland.scenarios.data.history import read_history
 from marchland.simulation.calendar import Calendar
@@ -101,19 +102,45 @@ def test_a_gap_in_the_history_leaves_the_forecast_where_it_was(rule):
     assert abs(with_gap - whole) < abs(with_peace - whole)
 
 
-def test_the_slopes_are_those_of_scipys_likelihood():
+def log_likelihoods(cases, coefficients):
+    mean = cases.mean(coefficients)
+    size = 1 / cases.dispersion(coefficients, mean)
+    return stats.nbinom.logpmf(cases.events, size, size / (size + mean))
+
+
+def gradient(function, at):
+    return [(function(at + h) - function(at - h)) / 2e-5 for h in 1e-5 * np.eye(len(at))]
+
+
+def test_the_likelihood_and_its_scores_are_scipys():
     cases = fit.Cases.of(Drivers.of(steady(), WORLD))
+    values, scores = cases.log_likelihood(fit.PRIOR_MEAN)
+    assert_allclose(values - gammaln(cases.events + 1), log_likelihoods(cases, fit.PRIOR_MEAN))
+    numeric = gradient(lambda each: log_likelihoods(cases, each), fit.PRIOR_MEAN)
+    assert_allclose(scores, numeric, rtol=1e-5, atol=1e-6)
 
-    def likelihood(coefficients):
-        mean, *parts = cases.law(coefficients)
-        size = 1 / sum(parts)
-        return stats.nbinom.logpmf(cases.events, size, size / (size + mean)).sum()
 
-    steps = 1e-5 * np.eye(len(fit.PRIOR))
-    numeric = [
-        (likelihood(fit.PRIOR_MEAN + h) - likelihood(fit.PRIOR_MEAN - h)) / 2e-5 for h in steps
-    ]
-    assert_allclose(cases.slopes(fit.PRIOR_MEAN).sum(axis=1), numeric, rtol=1e-5, atol=1e-4)
+@pytest.mark.parametrize("seed", range(12))
+def test_the_fit_reaches_the_mode_of_odd_histories(seed):
+    random = np.random.default_rng(seed)
+    pattern = random.choice([0, 1, 40, 3000], (random.integers(1, 7), len(WORLD)))
+    events = np.tile(pattern, (40, 1))[: random.integers(3, 150)]
+    cases = fit.Cases.of(Drivers.of(panel_of(events), WORLD))
+    mode, covariance = fit.fit_coefficients(cases)
+    cap = np.floor(fit.SURPRISE * (1 + cases.mean(fit.PRIOR_MEAN)))
+    cases = replace(cases, events=np.minimum(cases.events, cap))
+
+    def posterior(each):
+        prior = stats.norm.logpdf(each, fit.PRIOR_MEAN, fit.PRIOR_SD).sum()
+        return log_likelihoods(cases, each) @ cases.weight + prior
+
+    assert np.abs(gradient(posterior, mode) * np.sqrt(np.diag(covariance))).max() < 0.25
+
+
+def test_a_fit_that_stops_short_says_so(monkeypatch):
+    monkeypatch.setattr("marchland.simulation.likelihood.MAX_ITERATIONS", 1)
+    with pytest.raises(MarchlandError, match="event process did not converge"):
+        EventProcess().fit(steady(), WORLD)
 
 
 def test_planted_spread_and_presence_are_found():

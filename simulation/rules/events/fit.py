@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from marchland.simulation.arrays import Array
+from marchland.simulation.likelihood import maximize
 from marchland.simulation.rules.events.drivers import Drivers
 from marchland.simulation.rules.events.memory import YEAR
 
@@ -37,7 +38,6 @@ DISPERSION, CLUSTERING, BURSTINESS = 13, 14, 15
 HALF_LIFE = 36
 SURPRISE = 3
 QUIET, THINNING = 0.1, 16
-MAX_ROUNDS, LONGEST_MOVE, CLOSE_ENOUGH = 30, 0.7, 0.01
 LEAST_SHOCK, USUAL_SHOCK, GREATEST_SHOCK = 0.1, 0.28, 0.35
 SWING_HALF_LIFE, SHOCK_PER_SWING = 6, 0.8
 
@@ -76,58 +76,71 @@ class Cases:
             weight,
         )
 
-    def law(self, coefficients: Array) -> tuple[Array, Array, Array]:
-        """Each case's mean, and the two parts of its dispersion."""
+    def mean(self, coefficients: Array) -> Array:
+        """Each case's expected events."""
         level = np.exp(coefficients[LEVEL] + coefficients[TRENDS] @ self.trends) * self.season
-        mean = np.exp(coefficients[WEIGHTS]) @ self.sources * level
-        bursts = np.exp(coefficients[BURSTINESS] * self.bursts)
+        return np.exp(coefficients[WEIGHTS]) @ self.sources * level
+
+    def dispersion(self, coefficients: Array, mean: Array) -> Array:
+        """Each case's a in variance = mean + a * mean**2."""
         steady, clustered = np.exp(coefficients[[DISPERSION, CLUSTERING]])
-        return mean, bursts * steady, bursts * clustered / mean
+        return np.exp(coefficients[BURSTINESS] * self.bursts) * (steady + clustered / mean)
 
-    def slopes(self, coefficients: Array) -> Array:
-        """The derivatives of each case's log likelihood, shape (coefficient, case)."""
-        from scipy.special import digamma  # Slow to import, and only fitting needs it.
-
-        mean, steady, clustered = self.law(coefficients)
-        size, share = 1 / (steady + clustered), clustered / (steady + clustered)
-        by_mean = (self.events - mean) * size / (size + mean)
-        by_dispersion = size * np.log1p(mean / size) + by_mean
-        some = self.events > 0
-        by_dispersion[some] -= size[some] * (
-            digamma(self.events[some] + size[some]) - digamma(size[some])
-        )
+    def log_likelihood(self, coefficients: Array) -> tuple[Array, Array]:
+        """Each case's log likelihood up to a constant, and its scores (coefficient, case)."""
+        mean = self.mean(coefficients)
+        size = 1 / self.dispersion(coefficients, mean)
+        value, by_mean, by_dispersion = _log_negative_binomial(self.events, mean, size)
+        clustered = 1 / (1 + mean * np.exp(coefficients[DISPERSION] - coefficients[CLUSTERING]))
+        by_mean -= by_dispersion * clustered
         parts = np.exp(coefficients[WEIGHTS, None]) * self.sources
-        of_mean = np.vstack([parts / parts.sum(axis=0), np.ones(len(mean)), self.trends])
-        of_dispersion = np.stack([1 - share, share, self.bursts])
-        return np.vstack(
-            [of_mean * (by_mean - by_dispersion * share), of_dispersion * by_dispersion]
-        )
+        scores = np.empty((len(PRIOR), len(mean)))
+        scores[WEIGHTS] = parts * (by_mean / parts.sum(axis=0))
+        scores[LEVEL] = by_mean
+        scores[TRENDS] = by_mean * self.trends
+        scores[DISPERSION] = by_dispersion * (1 - clustered)
+        scores[CLUSTERING] = by_dispersion * clustered
+        scores[BURSTINESS] = by_dispersion * self.bursts
+        return value, scores
+
+
+def _log_negative_binomial(count: Array, mean: Array, size: Array) -> tuple[Array, Array, Array]:
+    """The log of P(count) * count!, and its derivatives by log mean and log dispersion."""
+    from scipy.special import digamma, gammaln  # Slow to import, and only fitting needs them.
+
+    value = -size * np.log1p(mean / size)
+    by_mean = (count - mean) * size / (size + mean)
+    by_dispersion = by_mean - value
+    some = np.flatnonzero(count)
+    count, mean, size = count[some], mean[some], size[some]
+    value[some] += gammaln(count + size) - gammaln(size) - count * np.log1p(size / mean)
+    by_dispersion[some] -= size * (digamma(count + size) - digamma(size))
+    return value, by_mean, by_dispersion
 
 
 def fit_coefficients(cases: Cases) -> tuple[Array, Array]:
     """The posterior's mode and covariance.
 
-    The curvature is the outer product of the slopes (Berndt, Hall, Hall and Hausman, 1974). As
+    The curvature is the outer product of the scores (Berndt, Hall, Hall and Hausman, 1974). As
     the cases are weighted, the covariance is the sandwich estimate. Counts are capped at three
     times one more than the prior expects, so that a few outbreaks do not set every district's rate.
     """
-    cap = np.floor(SURPRISE * (1 + cases.law(PRIOR_MEAN)[0]))
+    cap = np.floor(SURPRISE * (1 + cases.mean(PRIOR_MEAN)))
     cases = replace(cases, events=np.minimum(cases.events, cap))
-    coefficients, pace, last = PRIOR_MEAN.copy(), 1.0, np.zeros(len(PRIOR))
-    for _ in range(MAX_ROUNDS):
-        slopes = cases.slopes(coefficients)
-        curvature = (slopes * cases.weight) @ slopes.T + np.diag(PRIOR_SD**-2)
-        slope = slopes @ cases.weight - (coefficients - PRIOR_MEAN) / PRIOR_SD**2
-        move = np.linalg.solve(curvature, slope)
-        longest = np.abs(move).max()
-        if longest < CLOSE_ENOUGH:
-            break
-        pace *= 0.5 if slope @ last < -0.5 * (slope @ move) else 1.0  # The last move overshot.
-        last = move * pace / max(longest / LONGEST_MOVE, 1)
-        coefficients += last
-    scatter = (slopes * cases.weight**2 / cases.stands_for) @ slopes.T + np.diag(PRIOR_SD**-2)
-    inverse = np.linalg.inv(curvature)
-    return coefficients, inverse @ scatter @ inverse
+
+    def log_posterior(coefficients: Array) -> tuple[float, Array]:
+        values, scores = cases.log_likelihood(coefficients)
+        z = (coefficients - PRIOR_MEAN) / PRIOR_SD
+        return values @ cases.weight - z @ z / 2, scores @ cases.weight - z / PRIOR_SD
+
+    def information(scores: Array, weight: Array) -> Array:
+        return (scores * weight) @ scores.T + np.diag(PRIOR_SD**-2)
+
+    at_prior = information(cases.log_likelihood(PRIOR_MEAN)[1], cases.weight)
+    mode = maximize(log_posterior, PRIOR_MEAN, at_prior, "the event process")
+    scores = cases.log_likelihood(mode)[1]
+    inverse = np.linalg.inv(information(scores, cases.weight))
+    return mode, inverse @ information(scores, cases.weight**2 / cases.stands_for) @ inverse
 
 
 def fit_shock(drivers: Drivers) -> float:
