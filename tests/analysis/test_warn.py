@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -155,6 +156,17 @@ def test_a_saved_model_gives_the_same_and_serves_later_weeks(events, june, tmp_p
         warn(events, origin="2023-01", model=june.model)
     with pytest.raises(MarchlandError, match="same kind of file"):
         june.model.ready(replace(june.outlook.series, source="ucdp"))
+
+
+def test_the_released_model_gives_its_stored_forecast():
+    released = Path(__file__).parents[1] / "released/format-1"
+    stored, events = released / "warning", released / "inputs/events.csv"
+    result = warn(events, model=stored / "model.npz", draws=100)
+    assert_frame_equal(result.forecast, pd.read_csv(stored / "forecast.csv"))
+    assert_frame_equal(result.ranking, pd.read_csv(stored / "warnings.csv"))
+    assert_array_equal(result.draws["deaths"], pd.read_parquet(stored / "draws.parquet")["deaths"])
+    reasons = pd.read_csv(stored / "attributions.csv")["attribution"]
+    assert_allclose(result.attributions["attribution"], reasons, atol=1e-3)
 
 
 def test_a_file_that_is_no_model_is_refused_and_never_unpickled(tmp_path):

@@ -1,7 +1,11 @@
+import json
+from hashlib import sha256
+
 import pandas as pd
 import pytest
+import shapely
 
-from marchland import MarchlandError
+from marchland import MarchlandError, write_country
 from marchland.analysis.replications.papers import replicate
 from marchland.analysis.replications.uganda.study import study_space_time
 from marchland.scenarios.presets.fictional import country_folder
@@ -36,6 +40,24 @@ def test_a_study_of_ones_own_events(tmp_path):
     assert list(pd.read_csv(tmp_path / "places.csv")) == ["chain", "latitude", "longitude"]
     observed = study.scenario.history.panel.series["events"].sum(axis=1).mean()
     assert study.futures.sum(axis=1).mean() == pytest.approx(observed, rel=0.25)
+
+
+def test_a_study_hashes_its_scenario_and_every_file_that_it_names(tmp_path):
+    write_country(tmp_path)
+    lake = shapely.to_geojson(shapely.Point(scenario().setup.world.centers[0, ::-1]).buffer(0.01))
+    (tmp_path / "lake.geojson").write_text(lake, encoding="utf-8")
+    (tmp_path / "mine.toml").write_text(
+        'districts.file = "districts.geojson"\n'
+        'history = {files = "events.csv", since = "2024-01"}\n'
+        'rules.violence = {type = "national_events", lags = 1, water = "lake.geojson"}',
+        encoding="utf-8",
+    )
+    study_space_time(tmp_path / "mine.toml", out=tmp_path / "out")
+    inputs = json.loads((tmp_path / "out/run.json").read_text(encoding="utf-8"))["inputs"]
+    assert {each["file"]: each["sha256"] for each in inputs} == {
+        name: sha256((tmp_path / name).read_bytes()).hexdigest()
+        for name in ("mine.toml", "districts.geojson", "events.csv", "lake.geojson")
+    }
 
 
 def test_a_study_needs_polygons(tmp_path):

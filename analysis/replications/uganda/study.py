@@ -91,7 +91,8 @@ def study_space_time(
         scenario=scenario,
     )
     if out is not None:
-        record = run_record("study_space_time", scenario.resolved(), scenario.files, seed)
+        inputs = (*scenario.own_file, *scenario.files)
+        record = run_record("study_space_time", scenario.resolved(), inputs, seed)
         with results_folder(out, record) as folder:
             for name in ("models", "sampler", "places"):
                 write_csv(getattr(study, name), folder / f"{name}.csv")
