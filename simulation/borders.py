@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.kernels.compile import kernel
-from marchland.simulation.kernels.lanes import WIDTH, aligned, load, multiply_add, splat, store
+from marchland.simulation.kernels.compile import fused
+from marchland.simulation.kernels.lanes import WIDTH, aligned, load, splat, store
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,30 +95,38 @@ class Borders:
         return sums.reshape(values.shape)
 
 
-@kernel
+@fused
 def _weighted_sums(
     start: Array, neighbor: Array, weight: Array, scale: Array, values: Array, width: int
 ) -> Array:
-    """An empty ``weight`` or ``scale`` stands for ones."""
+    """An empty ``weight`` or ``scale`` stands for ones.
+
+    A lone replicate gets the same bits as one in a lane. For that, each product stands beside its
+    sum with no branch between them, so that both are rounded once.
+    """
     size = len(start) - 1
     sums = aligned(len(values))
     for plane in range(0, len(values), size * width):
         if width == 1:
             for district in range(size):
                 total = 0.0
-                for link in range(start[district], start[district + 1]):
-                    value = values[np.uint64(plane + neighbor[link])]
-                    total = (
-                        multiply_add(weight[link], value, total) if len(weight) else total + value
-                    )
+                if len(weight):
+                    for link in range(start[district], start[district + 1]):
+                        total += weight[link] * values[np.uint64(plane + neighbor[link])]
+                else:
+                    for link in range(start[district], start[district + 1]):
+                        total += values[np.uint64(plane + neighbor[link])]
                 sums[plane + district] = total * scale[district] if len(scale) else total
             continue
         for district in range(size):
             for lane in range(0, width, WIDTH):
-                totals = splat(0.0)
-                for link in range(start[district], start[district + 1]):
-                    nearby = load(values, plane + neighbor[link] * width + lane, width - lane)
-                    totals = multiply_add(weight[link] if len(weight) else 1.0, nearby, totals)
-                totals = totals * (scale[district] if len(scale) else 1.0)
-                store(sums, plane + district * width + lane, width - lane, totals)
+                totals, first, count = splat(0.0), plane + lane, width - lane
+                if len(weight):
+                    for link in range(start[district], start[district + 1]):
+                        totals += weight[link] * load(values, first + neighbor[link] * width, count)
+                else:
+                    for link in range(start[district], start[district + 1]):
+                        totals += load(values, first + neighbor[link] * width, count)
+                totals *= scale[district] if len(scale) else 1.0
+                store(sums, first + district * width, count, totals)
     return sums

@@ -1,18 +1,21 @@
-"""The decorators that compile kernels."""
+"""The decorators that compile kernels. With ``NUMBA_DISABLE_JIT=1`` they run as plain Python."""
 
-import os
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import isfunction
+from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import numba
+import numpy as np
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function once and keep it on disk.
+    """Compile a function once, and keep it on disk if there is anywhere to write.
 
     Fast math stays off: it would reorder sums, and results would then depend on block size.
     """
@@ -24,20 +27,38 @@ def inlined(function: Function) -> Function:
     return _compiled(function, forceinline=True)
 
 
+def fused(function: Function) -> Function:
+    """Compile a kernel in which plain numbers round ``a * b + c`` once, as lanes do."""
+    return _compiled(function, fastmath={"contract"})
+
+
 def reordered(function: Function) -> Function:
     """Compile a kernel that may reorder its sums into vectors. No replicates may enter them."""
     return _compiled(function, fastmath={"reassoc", "contract"})
 
 
 def _compiled(function: Function, **options: Any) -> Function:
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if not is_jitted(compiled):
+        # Compiled code does not warn of overflow, or of 0 / 0 in lanes that are left over.
+        return np.errstate(all="ignore")(function)
     # Numba's cache notices a change only in a kernel's own file, and would go on running old
-    # copies of the kernels that it imports. So their files' dates go into its name in the cache.
-    imported = [
-        (each.py_func.__qualname__, os.stat(each.py_func.__code__.co_filename).st_mtime)  # noqa: PTH116
+    # copies of the code that it imports. So their files' dates go into its name in the cache.
+    function.__qualname__ += f"_{crc32(repr(_imported_code(function)).encode()):x}"
+    with suppress(RuntimeError):  # Neither the installation nor the home can be written to.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def _imported_code(function: Callable[..., Any]) -> list[tuple[str, float]]:
+    """The kernels and lane operations that a function's file imports, with their files' dates."""
+    imported: list[Any] = [
+        getattr(each, "py_func", each)
         for each in function.__globals__.values()
-        if is_jitted(each) and each.py_func.__module__ != function.__module__
+        if is_jitted(each) or (isfunction(each) and each.__module__ == f"{__package__}.lanes")
     ]
-    function.__qualname__ += f"_{crc32(repr(imported).encode()):x}"
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    )
+    return [
+        (each.__qualname__, Path(each.__code__.co_filename).stat().st_mtime)
+        for each in imported
+        if each.__module__ != function.__module__
+    ]

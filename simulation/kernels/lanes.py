@@ -1,46 +1,62 @@
 """Explicit vectors of floats for Numba kernels.
 
 The compiler will not vectorize a loop that holds a sparse sum. Here a value is ``WIDTH`` floats
-that stay in registers and support ``+ - * /`` with one another and with numbers. Every lane gets
-the same operations, so results do not depend on where a block of replicates begins or ends.
-These functions work only inside kernels, on contiguous float64 arrays indexed as if flat.
+that stay in registers. Every lane gets the same operations, so results do not depend on where a
+block of replicates begins or ends.
+
+Lanes are written like NumPy arrays, and in plain Python they are such arrays. They have
+``+ - * /``, whole powers, ``abs`` and ``.min()``, and mix with numbers. A comparison gives a mask,
+with ``& | ~`` and ``.any()``, for :func:`where`. Compiled, ``a * b + c`` is rounded once.
+
+Arrays are contiguous, hold float64, and are indexed as if flat.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any
+from itertools import product
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, overload_method, register_model, type_callable
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.compile import Function, inlined, kernel
 
 WIDTH = 32
-# Untyped, since callers leave out the first argument, which Numba supplies.
-intrinsic: Any = extending.intrinsic
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_INDEX = ir.IntType(32)
+Lanes: TypeAlias = Array
 _UNIT = float(np.log(2) / 2)
 # Adding this rounds to a whole k and leaves the exponent bits of 2^(k - 1) in the lowest places.
 _ROUNDER = 1.5 * 2**52 + 1022
 
 
-class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+class _Uncompiled(np.ndarray):
+    """Lanes in plain Python. As with a number, ``+=`` makes a new value."""
+
+    __iadd__: Any = np.ndarray.__add__
+    __isub__: Any = np.ndarray.__sub__
+    __imul__: Any = np.ndarray.__mul__
+    __itruediv__: Any = np.ndarray.__truediv__
 
 
-_LANES = _Lanes()
+class _Vector(types.Type):
+    """Numba's type of lanes, or of a mask."""
 
 
-@register_model(_Lanes)
+_LANES, _MASK = _Vector("Lanes"), _Vector("Mask")
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
+_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+_MAY_FUSE = ("contract",)
+
+
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, _VECTOR)
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        bits = ir.VectorType(ir.IntType(1), WIDTH)
+        super().__init__(manager, kind, _FLOATS if kind == _LANES else bits)
 
 
 def _repeat(builder: Any, value: Any) -> Any:
@@ -49,174 +65,236 @@ def _repeat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, empty, ir.VectorType(_INDEX, WIDTH)(None))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *arguments: Any, flags: tuple = ()) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
+    function = get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, arguments, fastmath=flags)
 
 
-def _emitter(kinds: tuple, emit: Callable[..., Any], result: Any = _LANES) -> tuple:
-    """The signature and code of an operation whose arguments are lanes or plain numbers."""
+def _define(function: Any, result: Any, kinds: tuple, emit: Callable[..., Any]) -> None:
+    """Have ``emit`` write the code of a function or operator. A number may stand for lanes."""
+    stand_ins = {_LANES: (_Vector, types.Number), _MASK: (_Vector,), types.int64: (types.Integer,)}
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = [
-            value
-            if kind == _LANES
-            else _repeat(builder, context.cast(builder, value, kind, types.float64))
-            for value, kind in zip(arguments, signature.args, strict=True)
-        ]
-        return emit(builder, *vectors)
+    def fits(given: Any, kind: Any) -> bool:
+        if kind == types.Array:
+            return isinstance(given, kind) and (given.dtype, given.layout) == (types.float64, "C")
+        return given == kind if isinstance(given, _Vector) else isinstance(given, stand_ins[kind])
 
-    return result(*kinds), generate
+    def typed(*given: Any) -> Any:
+        ours = function.__module__ == __name__ or any(isinstance(each, _Vector) for each in given)
+        return (
+            result if ours and len(given) == len(kinds) and all(map(fits, given, kinds)) else None
+        )
 
+    # Numba binds arguments by the typer's signature, so it must have the right number of them.
+    typers = (lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c))
+    type_callable(function)(lambda context: typers[len(kinds) - 1])
 
-def _pointer(builder: Any, address: Any, count: Any) -> tuple[Any, Any]:
-    """A vector's address as a pointer, and the mask of its first ``count`` lanes."""
-    count = builder.trunc(_call(builder, "smin.i64", count.type, count, count.type(WIDTH)), _INDEX)
-    places = ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH)))
-    mask = builder.icmp_signed("<", places, _repeat(builder, count))
-    return builder.inttoptr(address, _VECTOR.as_pointer()), mask
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = []
+        for value, given, kind in zip(arguments, signature.args, kinds, strict=True):
+            if kind == types.Array:
+                values.append(context.make_array(given)(context, builder, value).data)
+            elif kind == _LANES and given != _LANES:
+                values.append(_repeat(builder, context.cast(builder, value, given, types.float64)))
+            else:
+                values.append(context.cast(builder, value, given, kind))
+        emitted = emit(builder, *values)
+        return context.get_dummy_value() if result == types.none else emitted
 
-
-@intrinsic
-def address(_: Any, array: Any, at: Any) -> Any:
-    """Where ``array[at]`` lies in memory. The caller keeps the array alive."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.ptrtoint(builder.gep(data, [arguments[1]]), ir.IntType(64))
-
-    floats = isinstance(array, types.Array) and array.dtype == types.float64 and array.layout == "C"
-    return (types.int64(array, types.int64), generate) if floats else None
-
-
-@intrinsic
-def load_from(_: Any, place: Any, count: Any) -> Any:
-    """:func:`load` from an :func:`address`, so that one loop can read several arrays."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, mask = _pointer(builder, *arguments)
-        name = f"masked.load.v{WIDTH}f64.p0"
-        return _call(builder, name, _VECTOR, pointer, _INDEX(8), mask, _VECTOR(None))
-
-    return _LANES(types.int64, types.int64), generate
+    for classes in product(*(stand_ins.get(kind, (kind,)) for kind in kinds)):
+        if function.__module__ == __name__ or _Vector in classes:
+            lower_builtin(function, *classes)(lower)
 
 
-@intrinsic
-def _store_to(_: Any, place: Any, count: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, mask = _pointer(builder, *arguments[:2])
-        name = f"masked.store.v{WIDTH}f64.p0"
-        _call(builder, name, ir.VoidType(), arguments[2], pointer, _INDEX(8), mask)
-        return context.get_dummy_value()
+def _compiles_to(
+    emit: Callable[..., Any], result: Any, *kinds: Any
+) -> Callable[[Function], Function]:
+    """Give a plain function, which says what it means, the code that kernels run instead."""
 
-    return types.none(types.int64, types.int64, _LANES), generate
+    def register(function: Function) -> Function:
+        _define(function, result, kinds, emit)
+        return function
+
+    return register
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, *terms: getattr(builder, instruction)(*terms, flags=_MAY_FUSE)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    # Only != is true of NaN.
+    method = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
+    return lambda builder, left, right: getattr(builder, method)(symbol, left, right)
+
+
+def _power(builder: Any, base: Any, exponent: Any) -> Any:
+    exponent = builder.trunc(exponent, _INDEX)
+    return _call(builder, f"powi.v{WIDTH}f64.i32", _FLOATS, base, exponent, flags=_MAY_FUSE)
+
+
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+        _define(_operator, _LANES, (_LANES, _LANES), _arithmetic(_code))
+for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define(getattr(operator, _name), _MASK, (_LANES, _LANES), _comparison(_code))
+_define(operator.neg, _LANES, (_LANES,), _arithmetic("fneg"))
+_define(operator.pow, _LANES, (_LANES, types.int64), _power)
+_define(abs, _LANES, (_LANES,), lambda build, x: _call(build, f"fabs.v{WIDTH}f64", _FLOATS, x))
+_define(operator.and_, _MASK, (_MASK, _MASK), ir.IRBuilder.and_)
+_define(operator.or_, _MASK, (_MASK, _MASK), ir.IRBuilder.or_)
+_define(operator.invert, _MASK, (_MASK,), ir.IRBuilder.not_)
+
+
+def _emit_any(builder: Any, mask: Any) -> Any:
+    bits = builder.bitcast(mask, ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@_compiles_to(_emit_any, types.boolean, _MASK)
+def _any(mask: Lanes) -> bool:
+    return bool(mask.any())
+
+
+def _emit_min(builder: Any, value: Any) -> Any:
+    name = f"vector.reduce.fmin.v{WIDTH}f64"
+    return _call(builder, name, ir.DoubleType(), value, flags=("nnan",))
+
+
+@_compiles_to(_emit_min, types.float64, _LANES)
+def _min(value: Lanes) -> float:
+    """The least lane. None may be NaN."""
+    return float(value.min())
+
+
+overload_method(_Vector, "any", inline="always")(lambda mask: lambda mask: _any(mask))
+overload_method(_Vector, "min", inline="always")(lambda value: lambda value: _min(value))
+
+
+@_compiles_to(lambda builder, vector: vector, _LANES, _LANES)
+def splat(number: float) -> Lanes:
+    """The same number in every lane."""
+    return np.full(WIDTH, float(number)).view(_Uncompiled)
+
+
+@_compiles_to(ir.IRBuilder.select, _LANES, _MASK, _LANES, _LANES)
+def where(mask: Lanes, then: Lanes | float, otherwise: Lanes | float) -> Lanes:
+    """``then`` in the lanes where a comparison holds, and ``otherwise`` in the rest."""
+    return np.where(mask, then, otherwise).astype(float).view(_Uncompiled)
 
 
 @inlined
-def load(array: Array, at: int, count: int) -> Any:
+def minimum(value: Lanes, limit: Lanes | float) -> Lanes:
+    """Each lane, or ``limit`` where that is less."""
+    return where(value > limit, limit, value)
+
+
+@inlined
+def maximum(value: Lanes, limit: Lanes | float) -> Lanes:
+    """Each lane, or ``limit`` where that is greater."""
+    return where(value < limit, limit, value)
+
+
+@inlined
+def clip(value: Lanes, low: float, high: float) -> Lanes:
+    """Each lane, kept between two numbers."""
+    return minimum(maximum(value, low), high)
+
+
+def _emit_address(builder: Any, data: Any, at: Any) -> Any:
+    return builder.ptrtoint(builder.gep(data, [at]), _WORD)
+
+
+@_compiles_to(_emit_address, types.int64, types.Array, types.int64)
+def address(array: Array, at: int) -> int:
+    """Where ``array[at]`` lies in memory. The caller keeps the array alive."""
+    return array.ctypes.data + 8 * int(at)
+
+
+def _memory(start: int, count: int) -> Array:
+    floats = ctypes.c_double * max(min(int(count), WIDTH), 0)
+    return np.frombuffer(memoryview(floats.from_address(int(start))))
+
+
+def _pointer(builder: Any, start: Any, count: Any) -> tuple[Any, Any, Any]:
+    """A vector's pointer and alignment, and the mask of its first ``count`` lanes."""
+    count = builder.trunc(_call(builder, "smin.i64", _WORD, count, _WORD(WIDTH)), _INDEX)
+    numbers = ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH)))
+    mask = builder.icmp_signed("<", numbers, _repeat(builder, count))
+    return builder.inttoptr(start, _FLOATS.as_pointer()), _INDEX(8), mask
+
+
+def _emit_load(builder: Any, start: Any, count: Any) -> Any:
+    name = f"masked.load.v{WIDTH}f64.p0"
+    return _call(builder, name, _FLOATS, *_pointer(builder, start, count), _FLOATS(None))
+
+
+@_compiles_to(_emit_load, _LANES, types.int64, types.int64)
+def load_from(start: int, count: int) -> Lanes:
+    """:func:`load` from an :func:`address`, so that one loop can read several arrays."""
+    value, stored = splat(0.0), _memory(start, count)
+    value[: len(stored)] = stored
+    return value
+
+
+def _emit_store(builder: Any, start: Any, count: Any, value: Any) -> None:
+    name = f"masked.store.v{WIDTH}f64.p0"
+    _call(builder, name, ir.VoidType(), value, *_pointer(builder, start, count))
+
+
+@_compiles_to(_emit_store, types.none, types.int64, types.int64, _LANES)
+def _store_to(start: int, count: int, value: Lanes) -> None:
+    stored = _memory(start, count)
+    stored[:] = np.broadcast_to(value, WIDTH)[: len(stored)]
+
+
+@inlined
+def load(array: Array, at: int, count: int) -> Lanes:
     """``array[at:at + min(count, WIDTH)]``, with zeros in the lanes that are left over."""
     return load_from(address(array, at), count)
 
 
 @inlined
-def store(array: Array, at: int, count: int, value: Any) -> None:
+def store(array: Array, at: int, count: int, value: Lanes) -> None:
     """Write the first ``min(count, WIDTH)`` lanes to ``array[at:]``."""
     _store_to(address(array, at), count, value)
 
 
-@intrinsic
-def prefetch(_: Any, place: Any) -> Any:
+def _emit_prefetch(builder: Any, start: Any) -> None:
+    for line in range(0, 8 * WIDTH, 64):
+        pointer = builder.inttoptr(builder.add(start, _WORD(line)), ir.IntType(8).as_pointer())
+        _call(builder, "prefetch.p0", ir.VoidType(), pointer, _INDEX(0), _INDEX(3), _INDEX(1))
+
+
+@_compiles_to(_emit_prefetch, types.none, types.int64)
+def prefetch(start: int) -> None:
     """Start moving the vector at an :func:`address` into cache. A wrong address is harmless."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        for line in range(0, 8 * WIDTH, 64):
-            first = builder.add(arguments[0], arguments[0].type(line))
-            pointer = builder.inttoptr(first, ir.IntType(8).as_pointer())
-            _call(builder, "prefetch.p0", ir.VoidType(), pointer, _INDEX(0), _INDEX(3), _INDEX(1))
-        return context.get_dummy_value()
 
-    return types.none(types.int64), generate
+def _emit_exponent(builder: Any, value: Any) -> Any:
+    bits = builder.bitcast(value, ir.VectorType(_WORD, WIDTH))
+    return builder.bitcast(builder.shl(bits, bits.type(52)), _FLOATS)
 
 
-@intrinsic
-def splat(_: Any, number: Any) -> Any:
-    """The same number in every lane."""
-    return _emitter((number,), lambda builder, vector: vector)
-
-
-@intrinsic
-def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """``left * right + addend``, rounded once. It takes three plain numbers too."""
-
-    def on_numbers(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, "fmuladd.f64", ir.DoubleType(), *arguments)
-
-    if _LANES not in (left, right, addend):
-        return types.float64(types.float64, types.float64, types.float64), on_numbers
-    name = f"fmuladd.v{WIDTH}f64"
-    return _emitter(
-        (left, right, addend), lambda build, *terms: _call(build, name, _VECTOR, *terms)
-    )
-
-
-@intrinsic
-def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """``then`` in the lanes where ``left < right``, and ``otherwise`` elsewhere or for NaN."""
-
-    def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
-
-    return _emitter((left, right, then, otherwise), emit)
-
-
-@intrinsic
-def any_less(_: Any, left: Any, right: Any) -> Any:
-    """Whether ``left < right`` in some lane."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(WIDTH))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-    return _emitter((left, right), emit, types.boolean)
-
-
-def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return _emitter((left, right), lambda build, *terms: getattr(build, instruction)(*terms))
-
-    @overload(symbol, inline="always")
-    def on_lanes(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        # Numba wants this signature to match the lambda's, annotations included.
-        return (lambda left, right: apply(left, right)) if _LANES in (left, right) else None
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
-
-
-@inlined
-def clip(value: Any, low: float, high: float) -> Any:
-    """Each lane, kept between two numbers."""
-    value = if_less(value, low, low, value)
-    return if_less(high, value, high, value)
-
-
-@intrinsic
-def _as_exponent(_: Any, value: Any) -> Any:
+@_compiles_to(_emit_exponent, _LANES, _LANES)
+def _as_exponent(value: Lanes) -> Lanes:
     """The power of two whose exponent bits are the lowest bits of ``value``."""
+    return (value.view(np.int64) << 52).view(float)
 
-    def emit(builder: Any, vector: Any) -> Any:
-        bits = builder.bitcast(vector, ir.VectorType(ir.IntType(64), WIDTH))
-        return builder.bitcast(builder.shl(bits, bits.type(52)), _VECTOR)
 
-    return _emitter((value,), emit)
+def _emit_multiply_add(builder: Any, *terms: Any) -> Any:
+    return _call(builder, f"fmuladd.v{WIDTH}f64", _FLOATS, *terms)
+
+
+@_compiles_to(_emit_multiply_add, _LANES, _LANES, _LANES, _LANES)
+def _multiply_add(left: Lanes, right: Lanes, addend: Lanes) -> Lanes:
+    """Rounded once even if the product is used twice, when the operators would round it first."""
+    return left * right + addend
 
 
 @inlined
-def tanh(value: Any, slope: float, floor: float) -> Any:
+def tanh(value: Lanes, slope: float, floor: float) -> Lanes:
     """The hyperbolic tangent of ``slope * value``, to within 1e-15, with no branch.
 
     Arguments below ``floor``, which is at least -20, count as ``floor``. Write x = (k + f) u with
@@ -225,17 +303,35 @@ def tanh(value: Any, slope: float, floor: float) -> Any:
     """
     units = clip(value * (slope / _UNIT), floor / _UNIT, 20 / _UNIT)
     rounded = units + _ROUNDER
-    rest = units - (rounded - _ROUNDER)
-    square = rest * rest
-    above = multiply_add(square + 105 / _UNIT**2, square, 945 / _UNIT**4) * rest
-    below = multiply_add(multiply_add(square, 15 / _UNIT, 420 / _UNIT**3), square, 945 / _UNIT**5)
-    half, both = _as_exponent(rounded) - 0.5, above + below
-    return multiply_add(half, both, above) / multiply_add(half, both, below)
+    f = units - (rounded - _ROUNDER)
+    square = f * f
+    p = ((square + 105 / _UNIT**2) * square + 945 / _UNIT**4) * f
+    q = (square * (15 / _UNIT) + 420 / _UNIT**3) * square + 945 / _UNIT**5
+    h = _as_exponent(rounded) - 0.5
+    return _multiply_add(h, p + q, p) / _multiply_add(h, p + q, q)
 
 
 @kernel
 def aligned(size: int) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     padded = np.empty(size + 8)
-    skip = -np.int64(padded.ctypes.data // 8) % 8
+    skip = -(address(padded, 0) // 8) % 8
     return padded[skip : skip + size]
+
+
+@inlined
+def if_less(left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """``where(left < right, then, otherwise)``."""
+    return where(left < right, then, otherwise)
+
+
+@inlined
+def any_less(left: Any, right: Any) -> Any:
+    """``(left < right).any()``."""
+    return (left < right).any()
+
+
+@inlined
+def multiply_add(left: Any, right: Any, addend: Any) -> Any:
+    """``left * right + addend``."""
+    return left * right + addend

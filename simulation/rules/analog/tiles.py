@@ -22,7 +22,7 @@ def tiled(vectors: Array, rows: Array, scale: Array) -> Array:
     """
     columns = np.flatnonzero(scale)
     shape = (-(-len(rows) // WIDTH), len(columns), WIDTH)
-    tiles = aligned.py_func(int(np.prod(shape))).reshape(shape)  # type: ignore[attr-defined]
+    tiles = aligned(int(np.prod(shape))).reshape(shape)
     _gather(vectors, rows, columns, scale, tiles)
     return tiles
 
