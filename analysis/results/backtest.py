@@ -1,9 +1,12 @@
-"""Forecasts from earlier origins, each refitted, scored beside the VIEWS benchmarks.
+"""Forecasts from earlier origins, scored beside naive benchmarks.
 
-The benchmarks are those of the VIEWS prediction challenge (Hegre and others, 2024).
+The benchmarks are those of the VIEWS prediction challenge (Hegre and others, 2024). An origin is
+the last period that a forecast may use.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,17 +17,207 @@ from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.panel import Panel
 
 OURS = "marchland"
-BENCHMARKS = ("all_zero", "last_value", "last_12_months")
 ORIGINS, SPACING, YEAR = 6, 6, 12
 POISSON_DRAWS = 1000
-# Each score, and the column that counts what it is a mean of.
-SCORES = {
-    "crps": "cases",
-    "brier": "cases",
-    "coverage": "active_cases",
-    "national_coverage": "origins",
+
+#: From recent counts (period, place) and the horizon to draws (horizon, place, draw).
+Benchmark = Callable[[Array, int], Array]
+
+
+def all_zero(recent: Array, horizon: int) -> Array:
+    """Nothing happens."""
+    return np.zeros((horizon, recent.shape[1], 1))
+
+
+def last_value(recent: Array, horizon: int) -> Array:
+    """The last period repeats."""
+    return np.tile(recent[-1, :, None], (horizon, 1, 1))
+
+
+def poisson_last_value(recent: Array, horizon: int) -> Array:
+    """Poisson counts whose mean is the last period's."""
+    draws, active = np.zeros((recent.shape[1], POISSON_DRAWS), dtype=np.int32), recent[-1] > 0
+    evenly = np.tile((np.arange(POISSON_DRAWS) + 0.5) / POISSON_DRAWS, (active.sum(), 1))
+    uniform = np.random.default_rng(0).permuted(evenly, axis=1)
+    draws[active] = negative_binomial(uniform, recent[-1, active, None])
+    return np.broadcast_to(draws, (horizon, *draws.shape))
+
+
+def trailing(recent: Array, horizon: int) -> Array:
+    """Each recent period is a draw, which runs on through those after it: "conflictology"."""
+    return np.array([np.roll(recent, -ahead, axis=0).T for ahead in range(horizon)])
+
+
+def recent_periods(past: Array, window: int) -> Array:
+    """What benchmarks see: the last observed periods, or a row of NaN. Gaps are passed over."""
+    recent = past[np.isfinite(past).any(axis=1)][-window:]
+    return recent if len(recent) else np.full((1, past.shape[1]), np.nan)
+
+
+#: Benchmarks as single numbers, to stand beside a model that gives no draws.
+POINT_BENCHMARKS: dict[str, tuple[Benchmark, Callable[..., Array]]] = {
+    "all zero": (all_zero, np.mean),
+    "last period": (last_value, np.mean),
+    "trailing median": (trailing, np.nanmedian),
+    "trailing mean": (trailing, np.nanmean),
 }
-COLUMNS = ["outcome", "model", "horizon", *SCORES, "skill", "cases", "active_cases", "origins"]
+
+
+def point_benchmarks(counts: Array, first: int, *, recursive: bool) -> dict[str, Array]:
+    """Forecasts of the periods from ``first`` on, shape (period, place).
+
+    Each is made one period ahead, or if ``recursive`` only from what came before ``first``.
+    """
+    ends = [first if recursive else period for period in range(first, len(counts))]
+    windows = [recent_periods(counts[:end], YEAR) for end in ends]
+    return {
+        name: np.concatenate([statistic(benchmark(recent, 1), axis=-1) for recent in windows])
+        for name, (benchmark, statistic) in POINT_BENCHMARKS.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Hindcast:
+    """One model's forecast of one outcome from one origin, beside what followed.
+
+    Its scores are arrays, with NaN for what is not scored.
+
+    Attributes
+    ----------
+    draws, observed
+        Shapes (horizon, place, draw) and (horizon, place). ``observed`` is NaN where it is missing
+        or some model has no forecast.
+    recent, active
+        What the benchmarks saw, shape (period, place), and which places had violence then.
+    """
+
+    draws: Array
+    observed: Array
+    recent: Array
+    active: Array
+
+    def crps(self) -> Array:
+        """The continuous ranked probability score of each place and period."""
+        return self._errors(scores.crps)
+
+    def brier(self) -> Array:
+        """The Brier score of any event or death."""
+        return self._errors(scores.brier)
+
+    def coverage(self) -> Array:
+        """That of 90% intervals by randomized PIT, in the active places."""
+        return scores.coverage(self.draws[:, self.active], self.observed[:, self.active])
+
+    def national_coverage(self) -> Array:
+        """That of each period's sum over places."""
+        scored = np.isfinite(self.observed)
+        totals = np.where(scored.any(axis=1), np.nansum(self.observed, axis=1), np.nan)
+        return scores.coverage(self.draws.sum(axis=1, where=scored[..., None]), totals)
+
+    @cached_property
+    def _nonzero(self) -> Array:
+        return np.isfinite(self.observed) & ((self.observed > 0) | self.draws.any(axis=-1))
+
+    def _errors(self, score: Callable[[Array, Array], Array]) -> Array:
+        # Where a model foresaw nothing and nothing came, every score of error is zero.
+        errors = 0.0 * self.observed
+        errors[self._nonzero] = score(self.draws[self._nonzero], self.observed[self._nonzero])
+        return errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backtest:
+    """How forecasts from past origins are judged.
+
+    Parameters
+    ----------
+    benchmarks, window
+        The naive forecasts by name, and how many past periods they see.
+    metrics
+        For each score's column, its function, and the column that counts what it is a mean of.
+    activity
+        The series that makes a place active, by being above zero within the window.
+    by_horizon
+        Score each period ahead on its own, or else whole paths, under the last horizon.
+    """
+
+    benchmarks: Mapping[str, Benchmark]
+    window: int
+    metrics: Mapping[str, tuple[Callable[[Hindcast], Array], str]]
+    activity: str = "events"
+    by_horizon: bool = True
+
+    @property
+    def counts(self) -> list[str]:
+        """The columns that count what was scored."""
+        return list(dict.fromkeys(count for _, count in self.metrics.values()))
+
+    def run(
+        self,
+        panel: Panel,
+        origins: Iterable[int],
+        predict: Callable[[Panel], Mapping[str, Arrays]],
+    ) -> pd.DataFrame:
+        """Mean scores, one row an origin, outcome, horizon and model.
+
+        ``predict`` is handed the past up to each origin. It gives draws by model and outcome,
+        shaped (horizon, place, draw), with NaN where it has no forecast. All models and
+        benchmarks are scored on the same places.
+        """
+        rows: list[dict] = []
+        for origin in origins:
+            past = panel.before(origin + 1)
+            rows += self._scored(panel, past, predict(past))
+        keys = ["origin", "outcome", "model", "horizon"]
+        return pd.DataFrame(rows, columns=[*keys, *self.metrics, *self.counts])
+
+    def mean(self, table: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
+        """Scores pooled by model and other columns, with the skill against the best benchmark."""
+        sums = {name: table[name] * table[count] for name, (_, count) in self.metrics.items()}
+        groups = table.assign(**sums).groupby([*by, "model"], sort=False, as_index=False)
+        table = groups[[*self.metrics, *self.counts]].sum()
+        for name, (_, count) in self.metrics.items():
+            table[name] = table[name] / table[count].where(table[count] > 0)
+        rivals = table["crps"].where(table["model"].isin(self.benchmarks))
+        best = rivals.groupby([table[key] for key in by]).transform("min") if by else rivals.min()
+        return table.assign(skill=scores.skill(table["crps"], best))
+
+    def _scored(self, panel: Panel, past: Panel, predicted: Mapping[str, Arrays]) -> Iterator[dict]:
+        origin = panel.calendar.label(len(past) - 1)
+        active = np.nansum(past.series[self.activity][-self.window :], axis=0) > 0
+        for outcome, first in next(iter(predicted.values())).items():
+            horizon, recent = len(first), recent_periods(past.series[outcome], self.window)
+            forecasts = {model: draws[outcome] for model, draws in predicted.items()}
+            known = [np.isfinite(draws[0, :, 0]) for draws in forecasts.values()]
+            comparable = np.all([*known, *np.isfinite(recent)], axis=0)
+            observed = np.where(comparable, panel.series[outcome][len(past) :][:horizon], np.nan)
+            forecasts |= {name: each(recent, horizon) for name, each in self.benchmarks.items()}
+            periods = 1 if self.by_horizon else horizon
+            for ahead in range(periods, horizon + 1):
+                span = slice(ahead - periods, ahead)
+                for model, draws in forecasts.items() if np.isfinite(observed[span]).any() else ():
+                    means = self._means(Hindcast(draws[span], observed[span], recent, active))
+                    yield dict(origin=origin, outcome=outcome, model=model, horizon=ahead, **means)
+
+    def _means(self, hindcast: Hindcast) -> dict[str, float]:
+        means: dict[str, float] = {}
+        for name, (metric, count) in self.metrics.items():
+            values = metric(hindcast)
+            values = values[~np.isnan(values)]
+            means |= {name: values.mean() if len(values) else np.nan, count: len(values)}
+        return means
+
+
+MONTHLY = Backtest(
+    benchmarks={"all_zero": all_zero, "last_value": poisson_last_value, "last_12_months": trailing},
+    window=YEAR,
+    metrics={
+        "crps": (Hindcast.crps, "cases"),
+        "brier": (Hindcast.brier, "cases"),
+        "coverage": (Hindcast.coverage, "active_cases"),
+        "national_coverage": (Hindcast.national_coverage, "origins"),
+    },
+)
 
 
 def origins(panel: Panel, horizon: int) -> list[int]:
@@ -34,79 +227,24 @@ def origins(panel: Panel, horizon: int) -> list[int]:
     return sorted(period for period in latest if observed[period] >= YEAR)
 
 
-def benchmarks(past: Array) -> dict[str, Array]:
-    """Each benchmark's draws for any month ahead, shape (district, draw). Gaps are passed over."""
-    past = past[np.isfinite(past).any(axis=1)][-YEAR:]
-    if not len(past):
-        past = np.full((1, past.shape[1]), np.nan)
-    last, active = np.zeros((past.shape[1], POISSON_DRAWS), dtype=np.int32), past[-1] > 0
-    evenly = np.tile((np.arange(POISSON_DRAWS) + 0.5) / POISSON_DRAWS, (active.sum(), 1))
-    luck = np.random.default_rng(0).permuted(evenly, axis=1)
-    last[active] = negative_binomial(luck, past[-1, active, None])
-    return dict(zip(BENCHMARKS, (np.zeros((len(last), 1)), last, past.T), strict=True))
+def backtest(
+    panel: Panel,
+    horizon: int,
+    predict: Callable[[Panel], Arrays],
+    model: str = OURS,
+    protocol: Backtest = MONTHLY,
+) -> pd.DataFrame:
+    """One model's ``backtest.csv``, from the usual :func:`origins`. See :meth:`Backtest.run`.
 
-
-def backtest(panel: Panel, horizon: int, predict: Callable[[Panel], Arrays]) -> pd.DataFrame:
-    """One row an outcome, model and horizon. It is empty if the history is too short.
-
-    ``predict`` is handed the past up to each origin, and gives draws by outcome, shaped (month,
-    district, draw). The Brier score is that of any event or death. ``coverage`` is that of 90%
-    intervals by randomized PIT, in districts with an event in the year before the origin, and
-    ``national_coverage`` that of their monthly sums over all districts.
+    It has one row an outcome, model and horizon, and is empty if the history is too short.
     """
-    rows = [
-        row
-        for origin in origins(panel, horizon)
-        for row in _scored(panel, origin, predict(panel.before(origin + 1)))
-    ]
-    if not rows:
-        return pd.DataFrame(columns=COLUMNS)
-    return _averaged(pd.DataFrame(rows), ["outcome", "horizon"])[COLUMNS]
+    table = protocol.run(panel, origins(panel, horizon), lambda past: {model: predict(past)})
+    columns = ["outcome", "model", "horizon", *protocol.metrics, "skill", *protocol.counts]
+    if table.empty:
+        return pd.DataFrame(columns=columns)
+    return protocol.mean(table, ["outcome", "horizon"])[columns]
 
 
-def overall(table: pd.DataFrame) -> pd.DataFrame:
-    """A backtest over all horizons: one row an outcome and model."""
-    totals = {score: table[score] * table[count] for score, count in SCORES.items()}
-    return _averaged(table.assign(**totals).drop(columns=["horizon", "skill"]), ["outcome"])
-
-
-def _scored(panel: Panel, origin: int, predicted: Arrays) -> Iterator[dict]:
-    """Sums of scores, over the districts that every model could forecast and that were observed."""
-    active = np.nansum(panel.series["events"][: origin + 1][-YEAR:], axis=0) > 0
-    for outcome, ours in predicted.items():
-        series = panel.series[outcome]
-        rivals = benchmarks(series[: origin + 1])
-        comparable = np.isfinite(rivals[BENCHMARKS[-1]]).all(axis=1)
-        for ahead, month in enumerate(ours, 1):
-            observed = series[origin + ahead]
-            scored = comparable & np.isfinite(observed)
-            if not scored.any():
-                continue
-            for model, draws in {OURS: month, **rivals}.items():
-                total = draws.sum(axis=0, where=scored[:, None])
-                # Where a model foresaw nothing and nothing came, every score of error is zero.
-                some = scored & ((observed > 0) | draws.any(axis=1))
-                yield {
-                    "outcome": outcome,
-                    "model": model,
-                    "horizon": ahead,
-                    "crps": scores.crps(draws[some], observed[some]).sum(),
-                    "brier": scores.brier(draws[some], observed[some]).sum(),
-                    "coverage": scores.coverage(
-                        draws[scored & active], observed[scored & active]
-                    ).sum(),
-                    "national_coverage": float(scores.coverage(total, observed[scored].sum())),
-                    "cases": scored.sum(),
-                    "active_cases": (scored & active).sum(),
-                    "origins": 1,
-                }
-
-
-def _averaged(sums: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Sums as means by ``keys`` and model, with the skill against the best benchmark."""
-    table = sums.groupby([*keys, "model"], sort=False, as_index=False).sum()
-    for score, count in SCORES.items():
-        table[score] = table[score] / table[count].where(table[count] > 0)
-    rivals = table["crps"].where(table["model"].isin(BENCHMARKS))
-    best = rivals.groupby([table[key] for key in keys]).transform("min")
-    return table.assign(skill=scores.skill(table["crps"], best))
+def overall(table: pd.DataFrame, protocol: Backtest = MONTHLY) -> pd.DataFrame:
+    """A :func:`backtest` over all horizons: one row an outcome and model."""
+    return protocol.mean(table, ["outcome"])

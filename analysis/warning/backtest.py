@@ -1,47 +1,32 @@
-"""Forecasts from past origins, scored beside naive ones."""
+"""The shared backtest, set up for weekly paths of deaths."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from marchland.analysis.results import scores
+from marchland.analysis.results.backtest import Backtest, Hindcast, all_zero, last_value, trailing
 from marchland.analysis.warning.draws import Escalation
 from marchland.analysis.warning.presets import Design
 from marchland.analysis.warning.series import Weekly
-from marchland.simulation.arrays import Array
+from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.panel import Panel
 
 if TYPE_CHECKING:
     from marchland.analysis.warning.model import WarningModel
 
 TRANSFORMER, SKIP = "transformer", "linear skip alone"
-NAIVE = ("all zero", "last value", "trailing weeks")
+NAIVE = {"all zero": all_zero, "last value": last_value, "trailing weeks": trailing}
 ORIGINS = 8
 DRAWS = 1000
-#: Each score, and the column that counts what it is a mean of.
-COUNTED_BY = {
-    "crps": "weeks",
-    "mae": "weeks",
-    "coverage": "active_weeks",
-    "width": "active_weeks",
-    "total_coverage": "active_totals",
-    "escalation_brier": "totals",
-}
 
 
 def last_origins(series: Weekly, design: Design, earliest: int) -> range:
     """Up to eight origins a horizon apart, each given as the number of weeks before it."""
     return range(len(series) - design.horizon, earliest - 1, -design.horizon)[:ORIGINS][::-1]
-
-
-def naive_draws(lookback: Array, horizon: int) -> dict[str, Array]:
-    """The baselines' draws, shaped (place, horizon, draw), from deaths shaped (place, week)."""
-    weeks = lookback.shape[1]
-    # Each draw runs on from one past week, so every week ahead has all past weeks as its draws.
-    trailing = lookback[:, (np.arange(horizon)[:, None] + np.arange(weeks)) % weeks]
-    last = np.repeat(lookback[:, -1:, None], horizon, axis=1)
-    return dict(zip(NAIVE, (np.zeros_like(last), last, trailing), strict=True))
 
 
 def score_origins(
@@ -51,60 +36,62 @@ def score_origins(
     escalation: Escalation,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """One row an origin and model, with the baselines. All are scored on the same places.
+    """One row an origin and model. ``origin`` is the first day of the last week used."""
 
-    ``origin`` is the first day of the last week used. Coverage and width are those of the 90% band
-    where the lookback has deaths.
-    """
-    rows = []
-    for origin in origins:
-        pasts = {name: model.ready(series.before(origin)) for name, model in models.items()}
-        places = sorted(set.intersection(*(set(past.places) for past in pasts.values())))
-        if not places:
-            continue
-        design = next(iter(models.values())).design
-        deaths = series.only(np.isin(series.places, places)).deaths
-        lookback = deaths[:, origin - design.lookback : origin]
-        observed = deaths[:, origin : origin + design.horizon]
-        threshold = escalation.threshold(deaths[:, :origin][:, -design.horizon :].sum(axis=1))
-        forecasts = {
-            name: models[name].draws(past.only(np.isin(past.places, places)), DRAWS, seed)
-            for name, past in pasts.items()
-        } | naive_draws(lookback, design.horizon)
-        for name, draws in forecasts.items():
-            found = _scores(draws, observed, lookback.sum(axis=1) > 0, threshold)
-            rows.append({"origin": series.calendar.label(origin - 1), "model": name, **found})
-    columns = ["origin", "model", *COUNTED_BY, *dict.fromkeys(COUNTED_BY.values())]
-    return pd.DataFrame(rows, columns=columns)
+    def predict(past: Panel) -> dict[str, Arrays]:
+        weeks = series.before(len(past))
+        return {name: {"deaths": _draws(model, weeks, seed)} for name, model in models.items()}
+
+    backtest = _weekly(escalation, max(model.design.lookback for model in models.values()))
+    panel = Panel(calendar=series.calendar, series={"deaths": series.deaths.T})
+    table = backtest.run(panel, [weeks - 1 for weeks in origins], predict)
+    return table.drop(columns=["outcome", "horizon"])
 
 
-def summarize(backtest: pd.DataFrame) -> pd.DataFrame:
+def summarize(table: pd.DataFrame) -> pd.DataFrame:
     """Each model's mean scores over all origins, and its ``skill`` against the best naive CRPS."""
-
-    def total(column: pd.Series) -> pd.Series:
-        return column.groupby(backtest["model"], sort=False).sum()
-
-    means = pd.DataFrame(
-        {
-            score: total(backtest[score] * backtest[count]) / total(backtest[count])
-            for score, count in COUNTED_BY.items()
-        }
-    )
-    means.insert(1, "skill", scores.skill(means["crps"], means["crps"][list(NAIVE)].min()))
-    return means.reset_index()
+    backtest = _weekly(Escalation(), Design().lookback)
+    crps, *others = backtest.metrics
+    return backtest.mean(table)[["model", crps, "skill", *others]]
 
 
-def _scores(draws: Array, observed: Array, active: Array, threshold: Array) -> dict[str, float]:
-    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=-1, method="inverted_cdf")
-    totals, total = draws.sum(axis=1), observed.sum(axis=1)
-    each = {
-        "crps": scores.crps(draws, observed),
-        "mae": np.abs(median - observed),
-        "coverage": scores.coverage(draws[active], observed[active]),
-        "width": np.where(np.isnan(observed), np.nan, high - low)[active],
-        "total_coverage": scores.coverage(totals[active], total[active]),
-        "escalation_brier": scores.brier(totals - threshold[:, None], total - threshold, 0),
+def _weekly(escalation: Escalation, lookback: int) -> Backtest:
+    metrics = {
+        "crps": (Hindcast.crps, "weeks"),
+        "mae": (_absolute_error, "weeks"),
+        "coverage": (Hindcast.coverage, "active_weeks"),
+        "width": (_band_width, "active_weeks"),
+        "total_coverage": (_total_coverage, "active_totals"),
+        "escalation_brier": (partial(_escalation_brier, escalation), "totals"),
     }
-    known = {name: pd.Series(values.ravel()) for name, values in each.items()}
-    counts = {COUNTED_BY[name]: values.count() for name, values in known.items()}
-    return {name: values.mean() for name, values in known.items()} | counts
+    return Backtest(
+        benchmarks=NAIVE, window=lookback, metrics=metrics, activity="deaths", by_horizon=False
+    )
+
+
+def _draws(model: "WarningModel", past: Weekly, seed: int) -> Array:
+    """Shape (horizon, place, draw), with NaN where the model has no forecast."""
+    ready = model.ready(past)
+    draws = np.full((len(past.places), model.design.horizon, DRAWS), np.nan)
+    if ready.places:
+        draws[np.isin(past.places, ready.places)] = model.draws(ready, DRAWS, seed)
+    return draws.swapaxes(0, 1)
+
+
+def _absolute_error(case: Hindcast) -> Array:
+    return np.abs(np.quantile(case.draws, 0.5, axis=-1, method="inverted_cdf") - case.observed)
+
+
+def _band_width(case: Hindcast) -> Array:
+    low, high = np.quantile(case.draws, [0.05, 0.95], axis=-1, method="inverted_cdf")
+    return np.where(np.isnan(case.observed), np.nan, high - low)[:, case.active]
+
+
+def _total_coverage(case: Hindcast) -> Array:
+    return scores.coverage(case.draws.sum(axis=0), case.observed.sum(axis=0))[case.active]
+
+
+def _escalation_brier(escalation: Escalation, case: Hindcast) -> Array:
+    threshold = escalation.threshold(case.recent[-len(case.draws) :].sum(axis=0))
+    excess = case.draws.sum(axis=0) - threshold[:, None]
+    return scores.brier(excess, case.observed.sum(axis=0) - threshold, 0)

@@ -197,7 +197,7 @@ def warn(
     try:
         scored = _backtest(series, trained, saved is None, backtest, escalation, seed, progress)
     except TooShortError:
-        scored = score_origins(series, {}, [], escalation)
+        scored = score_origins(series, {TRANSFORMER: trained}, [], escalation)
     if not scored.empty and summarize(scored).set_index("model")["skill"][TRANSFORMER] <= 0:
         cautions.append("In the backtest, a naive forecast did as well. Read these with care.")
     result = Warnings(

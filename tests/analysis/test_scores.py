@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland.analysis.results import scores
-from marchland.analysis.results.backtest import OURS, backtest, benchmarks, origins, overall
+from marchland.analysis.results.backtest import (
+    MONTHLY,
+    OURS,
+    backtest,
+    origins,
+    overall,
+    point_benchmarks,
+    recent_periods,
+    trailing,
+)
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
@@ -47,10 +58,31 @@ def test_a_tail_needs_enough_draws():
 
 def test_the_benchmarks_pass_over_a_gap():
     past = np.r_[np.arange(20.0), np.nan][:, None]
-    made = benchmarks(past)
+    made = {name: each(recent_periods(past, 12), 1)[0] for name, each in MONTHLY.benchmarks.items()}
     assert_array_equal(made["all_zero"], [[0]])
     assert_array_equal(made["last_12_months"], [np.arange(8, 20)])
     assert (made["last_value"].mean(), made["last_value"].var()) == pytest.approx((19, 19), 0.01)
+
+
+def test_trailing_draws_are_paths():
+    assert trailing(np.array([[1.0], [2], [3]]), 2).tolist() == [[[1, 2, 3]], [[2, 3, 1]]]
+
+
+def test_point_benchmarks_by_hand():
+    counts = np.array([[0.0], [0], [6], [2], [9]])
+    stepwise, fixed = (point_benchmarks(counts, 3, recursive=each) for each in (False, True))
+    assert [each.ravel().tolist() for each in stepwise.values()] == [[0, 0], [6, 2], [0, 1], [2, 2]]
+    assert [each.ravel().tolist() for each in fixed.values()] == [[0, 0], [6, 6], [0, 0], [2, 2]]
+
+
+def test_any_model_and_benchmark_are_scored_on_the_places_that_all_forecast():
+    panel = Panel(
+        calendar=Calendar("month", "2000-01"), series={"events": np.tile([4.0, 9], (18, 1))}
+    )
+    mine = replace(MONTHLY, benchmarks={"two": lambda recent, horizon: np.full((horizon, 2, 1), 2)})
+    table = backtest(panel, 1, lambda past: {"events": np.array([[[3], [np.nan]]])}, "mine", mine)
+    shown = table[["model", "crps", "skill", "cases"]].to_numpy().tolist()
+    assert shown == [["mine", 1, 0.5, 1], ["two", 2, 0, 1]]
 
 
 def test_a_backtest_by_hand():

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland import Calendar, MarchlandError
 from marchland.analysis.warning import draws
-from marchland.analysis.warning.backtest import naive_draws
 from marchland.analysis.warning.gradients import importances, integrated_gradients, shortfall
 from marchland.analysis.warning.outlook import Outlook
 from marchland.analysis.warning.presets import design_of
@@ -105,13 +104,6 @@ def test_places_are_ranked_by_the_chance_of_reaching_their_own_threshold():
     shown = ranking[["country", "recent", "threshold", "probability"]].to_numpy().tolist()
     assert shown == [["b", 0, 25, 0.4], ["a", 100, 150, 0.25]]
     assert outlook.bands().iloc[0].tolist() == ["a", "2024-01-27", 149, 149, 150]
-
-
-def test_the_naive_forecasts():
-    found = naive_draws(np.array([[1.0, 2, 3]]), 2)
-    assert found["all zero"].tolist() == [[[0], [0]]]
-    assert found["last value"].tolist() == [[[3], [3]]]
-    assert found["trailing weeks"].tolist() == [[[1, 2, 3], [2, 3, 1]]]
 
 
 def test_a_panels_absent_rows_and_empty_cells_are_missing(tmp_path):
