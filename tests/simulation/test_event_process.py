@@ -138,7 +138,7 @@ def test_the_fit_reaches_the_mode_of_odd_histories(seed):
 
 
 def test_a_fit_that_stops_short_says_so(monkeypatch):
-    monkeypatch.setattr("marchland.simulation.likelihood.MAX_ITERATIONS", 1)
+    monkeypatch.setattr("marchland.simulation.likelihood.MAX_STEPS", 0)
     with pytest.raises(MarchlandError, match="event process did not converge"):
         EventProcess().fit(steady(), WORLD)
 

@@ -11,8 +11,9 @@ from sklearn.linear_model import PoissonRegressor
 
 from marchland import Calendar, Engine, Intervention, MarchlandError, Place, World, check_rule
 from marchland.simulation.distance import haversine_km
+from marchland.simulation.likelihood import poisson_regression
 from marchland.simulation.panel import Panel
-from marchland.simulation.rules.national_events.counts import fisher_scoring, fit_counts
+from marchland.simulation.rules.national_events.counts import fit_counts
 from marchland.simulation.rules.national_events.density import SHAPES, fit_density
 from marchland.simulation.rules.national_events.land import Land, Plane
 from marchland.simulation.rules.national_events.rule import NationalEvents
@@ -39,9 +40,7 @@ def stepped(rule, panel, steps=1, **keys):
     return engine.state
 
 
-def test_the_worked_example_of_fisher_scoring():
-    design = np.column_stack([np.ones(7), EXAMPLE[:-1]])
-    assert_allclose(fisher_scoring(design, EXAMPLE[1:], 1), [1.332822, 0.080314], atol=1e-6)
+def test_the_worked_example_of_the_count():
     model = fit_counts(EXAMPLE, lags=1, form="raw")
     assert_allclose(model.coefficients, [1.299400, 0.082845], atol=1e-6)
     assert model.deviance == pytest.approx(3.277954, abs=1e-6)
@@ -57,6 +56,13 @@ def test_the_fit_agrees_with_scikit_learn_and_skips_windows_with_a_gap():
     assert_allclose(fit_counts(counts, 2).coefficients, [peer.intercept_, *peer.coef_], atol=1e-6)
 
 
+def test_a_penalized_regression_agrees_with_scikit_learn():
+    inputs = np.random.default_rng(0).normal(size=(50, 3))
+    counts = np.random.default_rng(1).poisson(np.exp(inputs[:, 0]))
+    peer = PoissonRegressor(alpha=2 * 5 / 50, tol=1e-10).fit(inputs, counts)
+    assert_allclose(poisson_regression(inputs, counts, 5), [peer.intercept_, *peer.coef_], 0, 1e-6)
+
+
 def test_edge_cases_of_the_count():
     assert fit_counts(np.zeros(12)).peaceful
     assert_allclose(fit_counts(np.full(12, 3)).coefficients, [np.log(3), 0, 0, 0, 0, 0], atol=1e-9)
@@ -66,6 +72,7 @@ def test_edge_cases_of_the_count():
 
 @given(st.lists(st.sampled_from([0, 0, 0, 1, 5, 400]), min_size=12, max_size=30))
 def test_the_default_form_never_explodes(counts):
+    assert np.isfinite(fit_counts(counts, form="raw").deviance)
     model = fit_counts(counts)
     means = model.mean(np.random.default_rng(0).choice([0, 3, 1e6], (5, 50)))
     assert np.all((means >= 0) & (means <= 2 * max(counts)))

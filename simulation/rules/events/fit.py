@@ -133,14 +133,13 @@ def fit_coefficients(cases: Cases) -> tuple[Array, Array]:
         z = (coefficients - PRIOR_MEAN) / PRIOR_SD
         return values @ cases.weight - z @ z / 2, scores @ cases.weight - z / PRIOR_SD
 
-    def information(scores: Array, weight: Array) -> Array:
+    def information(coefficients: Array, weight: Array = cases.weight) -> Array:
+        scores = cases.log_likelihood(coefficients)[1]
         return (scores * weight) @ scores.T + np.diag(PRIOR_SD**-2)
 
-    at_prior = information(cases.log_likelihood(PRIOR_MEAN)[1], cases.weight)
-    mode = maximize(log_posterior, PRIOR_MEAN, at_prior, "the event process")
-    scores = cases.log_likelihood(mode)[1]
-    inverse = np.linalg.inv(information(scores, cases.weight))
-    return mode, inverse @ information(scores, cases.weight**2 / cases.stands_for) @ inverse
+    mode = maximize(log_posterior, information, PRIOR_MEAN, "the event process")
+    inverse = np.linalg.inv(information(mode))
+    return mode, inverse @ information(mode, cases.weight**2 / cases.stands_for) @ inverse
 
 
 def fit_shock(drivers: Drivers) -> float:

@@ -9,18 +9,30 @@ from numpy.typing import ArrayLike
 
 from marchland.simulation.arrays import Array, ordered_sum
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.likelihood import poisson_deviance, poisson_regression
 
 Form = Literal["log", "raw"]
 MAX_LAGS = 120
-MAX_ITERATIONS = 200
-MAX_HALVINGS = 60
 CEILING = 2.0
 DIVERGED = 1000.0
 
 
+def log_mean(coefficients: Array, recent: Array, form: Form) -> Array:
+    """The paper's model of time: log mean = b0 + sum over lags l of b_l f(x_(t-l)).
+
+    ``recent`` holds the counts x, shape (lag, replicate), with the latest first.
+    """
+    return coefficients[0] + ordered_sum(coefficients[1:, None] * _feature(recent, form))
+
+
+def _feature(counts: Array, form: Form) -> Array:
+    """The paper's f(x) is x, which can explode. The log form's is log(1 + x)."""
+    return np.log1p(counts) if form == "log" else counts
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CountModel:
-    """log mean = b0 + sum of b_l f(x_(t-l)), where f is log(1 + x), or x in the raw form.
+    """A fit of :func:`log_mean` to a series of counts.
 
     Attributes
     ----------
@@ -49,8 +61,7 @@ class CountModel:
 
     def unbounded_mean(self, recent: Array) -> Array:
         """The next mean, after counts shaped (lag, replicate) with the latest first."""
-        terms = self.coefficients[1:, None] * _feature(recent, self.form)
-        return np.exp(np.minimum(self.coefficients[0] + ordered_sum(terms), 100))
+        return np.exp(np.minimum(log_mean(self.coefficients, recent, self.form), 100))
 
     def diverged(self, mean: Array) -> Array:
         """Which means have run far beyond anything observed."""
@@ -89,51 +100,16 @@ def fit_counts(counts: ArrayLike, lags: int = 5, form: Form = "log") -> CountMod
             f"{lags} lags need {2 * lags + 2} observed periods in a row, and the history has "
             f"{np.isfinite(series).sum()} in all. Give a longer history, or fewer lags."
         )
-    observed = series[usable]
-    design = np.column_stack([np.ones(len(observed)), _feature(windows[usable, 1:], form)])
-    kept = np.r_[True, np.ptp(design[:, 1:], axis=0) > 0]
-    coefficients, means = np.r_[-np.inf, np.zeros(lags)], np.where(usable, 0.0, np.nan)
-    if observed.any():
-        coefficients[kept] = fisher_scoring(design[:, kept], observed)
-        means[usable] = np.exp(design @ coefficients)
+    observed, inputs = series[usable], _feature(windows[usable, 1:], form)
+    coefficients, means = poisson_regression(inputs, observed), np.full(len(series), np.nan)
+    log_means = log_mean(coefficients, windows[usable, 1:].T, form)
+    means[usable] = np.exp(log_means)
     pearson = np.sum((observed - means[usable]) ** 2 / np.maximum(means[usable], 1e-300))
     return CountModel(
         form=form,
         coefficients=coefficients,
-        deviance=deviance(observed, means[usable]),
-        dispersion=float(pearson / (len(observed) - kept.sum())),
+        deviance=poisson_deviance(observed, log_means),
+        dispersion=float(pearson / (len(observed) - 1 - np.count_nonzero(np.ptp(inputs, axis=0)))),
         means=means,
         peak=float(np.nanmax(series)),
     )
-
-
-def fisher_scoring(design: Array, counts: Array, iterations: int = MAX_ITERATIONS) -> Array:
-    """Poisson regression with a log link. The first column of ``design`` is the intercept."""
-    coefficients = np.r_[np.log(counts.mean()), np.zeros(design.shape[1] - 1)]
-
-    def misfit(trial: Array) -> float:
-        return deviance(counts, np.exp(np.minimum(design @ trial, 100)))
-
-    for _ in range(iterations):
-        mean, before = np.exp(design @ coefficients), misfit(coefficients)
-        # Least squares also serves where lags are collinear, as in a series that alternates.
-        change = np.linalg.lstsq(design.T * mean @ design, design.T @ (counts - mean))[0]
-        for _ in range(MAX_HALVINGS):
-            if misfit(coefficients + change) <= before:
-                break
-            change /= 2
-        coefficients = coefficients + change
-        if before - misfit(coefficients) <= 1e-12 * (1 + before):
-            break
-    return coefficients
-
-
-def deviance(counts: Array, means: Array) -> float:
-    """Twice the Poisson log-likelihood that a perfect fit would gain."""
-    seen = counts > 0
-    surprise = counts[seen] * np.log(counts[seen] / np.maximum(means[seen], 1e-300))
-    return float(2 * (surprise.sum() - (counts - means).sum()))
-
-
-def _feature(counts: Array, form: Form) -> Array:
-    return np.log1p(counts) if form == "log" else counts
