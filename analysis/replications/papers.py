@@ -5,15 +5,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from marchland.scenarios.files import PathLike, write_csv
-from marchland.simulation.errors import MarchlandError, unknown
+from marchland.analysis.replications import PAPERS, frame
+from marchland.analysis.replications.frame import data_files as data_files
+from marchland.analysis.results.result import job
+from marchland.scenarios.files import PathLike
+from marchland.simulation.errors import unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from marchland.analysis.reports.page import Page
-
-PAPERS = ("cognitive-maps", "automaton", "actor-locations", "uganda", "early-warning")
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,15 @@ class Replication:
     inputs: tuple[Path, ...] = ()
 
 
-def data_files(data: Path, *names: str) -> tuple[Path, ...]:
-    """The files that a replication needs, inside the user's ``--data`` folder."""
-    missing = [name for name in names if not (data / name).exists()]
-    if missing:
-        raise MarchlandError(
-            f"{data} lacks {', '.join(missing)}. The paper's page under docs/ says where each is "
-            "published. Leave out --data to use the fictional country."
-        )
-    return tuple(data / name for name in names)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Unconverted(frame.Replication):
+    old: Replication
+    page = property(lambda self: self.old.page)
+    comparison = property(lambda self: self.old.comparison)  # type: ignore[assignment]
+    finding = property(lambda self: self.old.page.finding)  # type: ignore[assignment]
 
 
+@job(frame.Replication)
 def replicate(
     paper: str,
     *,
@@ -51,17 +50,40 @@ def replicate(
     out: PathLike | None = None,
     seed: int = 0,
     progress: bool = False,
-) -> Replication:
-    """Rerun one paper's experiment, on the files in ``data`` or else on invented ones."""
-    from marchland.analysis.results.records import results_folder, run_record
+) -> frame.Replication:
+    """Rerun one paper's experiment, and set its findings beside ours.
 
+    Parameters
+    ----------
+    paper
+        ``"cognitive-maps"``, ``"automaton"``, ``"actor-locations"``, ``"uganda"`` or
+        ``"early-warning"``.
+    data
+        A folder with the files that the paper's page in the manual lists. By default invented
+        data stand in, and nothing can be compared.
+    out
+        A folder for ``comparison.csv``, ``report.html`` and ``run.json``.
+    seed
+        Seed of the random streams.
+    progress
+        Show progress bars.
+
+    Returns
+    -------
+    Replication
+        Its ``comparison`` has a row for each finding. The ``verdict`` is ``reproduced``,
+        ``not reproduced``, ``not comparable`` or ``not in the paper``.
+
+    Examples
+    --------
+    >>> list(marchland.replicate("uganda").comparison.columns)
+    ['finding', 'published', 'ours', 'verdict']
+    """
     if paper not in PAPERS:
         raise unknown("paper", paper, PAPERS)
     study = import_module(f"marchland.analysis.replications.{paper.replace('-', '_')}.replication")
     result = study.replicate(None if data is None else Path(data), seed=seed, progress=progress)
-    if out is not None:
-        record = run_record("replicate", {"paper": paper}, result.inputs, seed)
-        with results_folder(out, record) as folder:
-            result.page.write(folder / "report.html")
-            write_csv(result.comparison, folder / "comparison.csv")
+    if isinstance(result, Replication):
+        result = _Unconverted(claims=(), old=result, reporter=lambda each: each.page)
+    result.record.update(settings={"paper": paper}, seed=seed)
     return result

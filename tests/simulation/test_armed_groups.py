@@ -9,13 +9,12 @@ from marchland.scenarios.data.history import read_history
 from marchland.scenarios.scenario import load_scenario
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.checks import check_rule
-from marchland.simulation.distance import haversine_km
+from marchland.simulation.distance import haversine_km, unit_vectors
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import EventLog, Panel
 from marchland.simulation.rule import fit_rules
 from marchland.simulation.rules.armed_groups import rule as module
-from marchland.simulation.rules.armed_groups.fit import unit_vectors
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import Projection
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups

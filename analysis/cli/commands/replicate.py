@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from marchland.analysis.cli import options
-from marchland.analysis.replications.papers import PAPERS, replicate
+from marchland.analysis.replications import PAPERS
 
 
 @click.command()
@@ -16,5 +16,7 @@ from marchland.analysis.replications.papers import PAPERS, replicate
 @options.as_json
 def command(paper: str, data: Path | None, out: Path, seed: int | None, as_json: bool) -> None:
     """Rerun a paper's experiment and set its figures beside ours."""
+    from marchland.analysis.replications.papers import replicate
+
     result = replicate(paper, data=data, out=out, seed=seed or 0, progress=True)
-    options.announce(result.comparison, result.page.finding, out / "report.html", as_json)
+    options.announce(result.comparison, result.finding, out / "report.html", as_json)

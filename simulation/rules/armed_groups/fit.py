@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
 from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
 from marchland.simulation.rules.armed_groups.histories import Reading, packed
@@ -153,13 +153,6 @@ class Objective:
         starts = [np.array([log_alpha, np.log(beta), *rest]) for beta, *rest in OPPONENT_STARTS]
         nested = replace(one, projection=replace(one.projection, gamma=NO_SHARE_GAMMA))
         return _best([nested, *map(self.descend, starts)])
-
-
-def unit_vectors(points: Array) -> Array:
-    """Points (2, ...) in degrees as vectors (3, ...) from the center of a unit sphere."""
-    latitude, longitude = np.radians(points)
-    across = np.cos(latitude)
-    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
 
 
 def _best(fits: list[Fit]) -> Fit:

@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
 from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.kernels.lanes import WIDTH, load, multiply_add, store
-from marchland.simulation.rules.armed_groups.fit import unit_vectors
 
 PRESENCE_RADIUS_KM = 50.0
 _MARK_BITS = 2**28 - 1

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from marchland.simulation.arrays import Array
+from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.claims import Rivalries
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
-from marchland.simulation.rules.armed_groups.fit import Fit, Objective, unit_vectors
+from marchland.simulation.rules.armed_groups.fit import Fit, Objective
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import unwrapped
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH, Tracks

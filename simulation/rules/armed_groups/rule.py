@@ -7,11 +7,11 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Unit
+from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis, Rule, Step, fitted, parameter
-from marchland.simulation.rules.armed_groups.fit import unit_vectors
 from marchland.simulation.rules.armed_groups.past import Past, study_past
 from marchland.simulation.rules.armed_groups.projection import (
     blend,

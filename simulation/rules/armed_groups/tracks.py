@@ -7,9 +7,8 @@ import numpy as np
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
-from marchland.simulation.distance import haversine_km
+from marchland.simulation.distance import haversine_km, unit_vectors
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
-from marchland.simulation.rules.armed_groups.fit import unit_vectors
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import Projection
 
