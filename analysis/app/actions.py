@@ -1,6 +1,7 @@
 """One tab's requests and their answers. These actions are all that a browser can do."""
 
 import base64
+import json
 import logging
 import tempfile
 from collections.abc import Callable
@@ -10,15 +11,12 @@ from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 from pydantic import Base64Bytes, ConfigDict, Field, create_model
 
 from marchland.analysis.app import lessons, limits
-from marchland.analysis.app.download import scenario_file
 from marchland.analysis.app.draft import Draft, coupling_templates, draft_of
-from marchland.analysis.app.ensemble import bands
-from marchland.analysis.app.layouts import Layout, arranged
-from marchland.analysis.app.phases import Phases
-from marchland.analysis.app.session import Session
+from marchland.analysis.app.drawing import Layout, arranged, short
+from marchland.analysis.app.session import Session, bands, scenario_file
 from marchland.analysis.app.uploads import Kind, Uploads
-from marchland.analysis.app.why import explain
-from marchland.analysis.app.wire import encoded, short
+from marchland.analysis.app.why import Phases, explain
+from marchland.analysis.results.records import plain
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.scenarios.scenario import Scenario
 from marchland.scenarios.schema import InterventionSettings
@@ -43,7 +41,7 @@ def action(method: Method) -> Method:
     return method
 
 
-class Visit:
+class Tab:
     """The model of one tab, which starts from the scenario that the app was given."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -64,16 +62,17 @@ class Visit:
         try:
             if not isinstance(name, str) or name not in _ACTIONS:
                 raise unknown("action", str(name), _ACTIONS)
-            return encoded(getattr(self, name)(**dict(validated(_ACTIONS[name], arguments or {}))))
+            reply = getattr(self, name)(**dict(validated(_ACTIONS[name], arguments or {})))
+            return json.dumps(reply, separators=(",", ":"), allow_nan=False, default=plain)
         except MarchlandError as error:
             message = str(error)
             for folder in (self.home.folder, Path(tempfile.gettempdir()).resolve()):
                 message = message.replace(str(folder), "") if folder.name else message
-            return encoded({"error": message})
+            return json.dumps({"error": message})
         except Exception:
             # A traceback would show a visitor the server's paths and code.
             logging.getLogger("marchland").exception("The app could not answer %.40r.", name)
-            return encoded({"error": "That failed unexpectedly. The server's log says why."})
+            return json.dumps({"error": "That failed unexpectedly. The server's log says why."})
 
     @action
     def describe(self) -> dict[str, Any]:
@@ -123,7 +122,7 @@ class Visit:
 
     @action
     def set_run(self, steps: int, seed: Count, replicate: Count) -> dict[str, Any]:
-        """Change the length or the luck."""
+        """Change the length or the random numbers."""
         limits.at_most(9999, replicate, "as a run's number", "Change the seed instead.")
         return self._adopt(self.session.with_run(steps, seed, replicate))
 
@@ -182,7 +181,7 @@ class Visit:
 
     @action
     def arrange(self, draft: Draft, layout: Layout) -> Any:
-        """Places for the draft's concepts."""
+        """Positions for the draft's concepts."""
         return short(arranged(draft.map, layout))
 
     @action

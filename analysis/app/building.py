@@ -4,10 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from marchland.analysis.app.draft import Draft, edited_rules
-from marchland.analysis.app.drawing import drawing_of
+from marchland.analysis.app.drawing import drawing_of, short
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.uploads import Uploads
-from marchland.analysis.app.wire import short
 from marchland.analysis.cognitive_maps.running import MapRun
 from marchland.analysis.cognitive_maps.structure import structure
 from marchland.analysis.results.parquet import KEY_COLUMNS
@@ -110,7 +109,7 @@ def build(draft: Draft, session: Session, uploads: Uploads) -> tuple[Scenario, l
     if not set(outcomes) & set(draft.map.concepts):
         # The concepts with the most causes make the most telling outcomes.
         causes = draft.map.linked.sum(axis=0)
-        ranked = [draft.map.concepts[place] for place in (-causes).argsort(kind="stable")]
+        ranked = [draft.map.concepts[index] for index in (-causes).argsort(kind="stable")]
         chosen = dict.fromkeys(filter(None, [draft.drives, *ranked]))
         outcomes += [each for each in chosen if each not in KEY_COLUMNS][
             : max(1, 3 - len(outcomes))

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
 from marchland.analysis.app import limits
-from marchland.analysis.app.layouts import arranged
+from marchland.analysis.app.drawing import arranged
 from marchland.analysis.app.session import Session
 from marchland.scenarios.settings import Settings
 from marchland.simulation.rule import EVENT_RATE

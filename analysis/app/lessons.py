@@ -6,18 +6,25 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from marchland.analysis.app.ensemble import summarize
-from marchland.analysis.app.session import REPLICATES, Session
+from marchland.analysis.app.drawing import short
+from marchland.analysis.app.session import REPLICATES, Session, summarize
 from marchland.analysis.reports.page import number
+from marchland.analysis.warning.gradients import integrated_gradients
 from marchland.scenarios import presets
 from marchland.scenarios.document import read_document
 from marchland.scenarios.presets.fictional import demo_scenario
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.arrays import Array
 from marchland.simulation.distance import haversine_km
+from marchland.simulation.likelihood import poisson_regression
 from marchland.simulation.recording import BASELINE
 
+FEATURES = ("aid", "events here", "events next door")
+MONTHS = 6
+PENALTY = 1e-3
 WARNING = 4
 Number = Annotated[int, Field(ge=0, le=WARNING)]
 
@@ -27,6 +34,56 @@ class Answer(NamedTuple):
 
     choice: int
     reason: str
+
+
+class WarningRegression:
+    """Next month's expected events, from six months of a district's events, neighbors and aid.
+
+    It is a Poisson regression, so it trains in a moment and needs no JAX.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        assert scenario.history is not None
+        panel, self.world = scenario.history.panel, scenario.setup.world
+        self._events = panel.series["events"]
+        self.ahead = scenario.settings.run.steps
+        aid = scenario.tables["aid"].series("amount", panel.calendar, len(panel) + self.ahead)
+        self._aid = aid / aid[aid > 0].mean()
+        past = self._features(self._events)
+        self._usual = past.mean(axis=0)
+        windows = sliding_window_view(past[:-1], MONTHS, axis=0).swapaxes(-1, -2)
+        inputs = windows.reshape(-1, MONTHS * len(FEATURES))
+        fitted = poisson_regression(inputs, self._events[MONTHS:].ravel(), PENALTY * len(inputs))
+        self.intercept, self.weights = fitted[0], fitted[1:].reshape(MONTHS, -1)
+
+    def forecast(self, window: Array) -> Array:
+        """The expected events after windows shaped (..., month, feature)."""
+        return np.exp(self.intercept + (window * self.weights).sum(axis=(-2, -1)))
+
+    def explain(self, simulated: Array, district: int, reference: str) -> dict[str, Any]:
+        """A district's warning after the history and ``simulated`` events (month, district).
+
+        The reference is ``"calm"``, with no events and no aid, or the district's ``"usual"`` month.
+        """
+        window = self._features(np.vstack([self._events, simulated]))[-MONTHS:, district]
+        baseline = self._usual[district] * (reference == "usual")
+        forecast, usual = self.forecast(window), self.forecast(baseline)
+        parts = integrated_gradients(
+            lambda points: self.forecast(points)[:, None, None] * self.weights,
+            window,
+            baseline,
+            forecast - usual,
+        )
+        return {
+            "features": FEATURES,
+            "forecast": float(forecast),
+            "reference": float(usual),
+            "parts": short(parts.T),
+        }
+
+    def _features(self, events: Array) -> Array:
+        nearby = self.world.neighbor_mean(events[..., None])[..., 0]
+        return np.log1p(np.stack([self._aid[: len(events)], events, nearby], axis=-1))
 
 
 @cache
@@ -52,11 +109,9 @@ def answer_key(lesson: int) -> Answer:
 
 
 @cache
-def warning_model() -> Any:
+def warning_model() -> WarningRegression:
     """The last lesson's model."""
-    from marchland.analysis.app.warning_lesson import Forewarning
-
-    return Forewarning(scenario_of(WARNING))
+    return WarningRegression(scenario_of(WARNING))
 
 
 def warning(session: Session, step: int, district: int, reference: str) -> dict[str, Any]:
@@ -113,10 +168,10 @@ def _groups_move(session: Session) -> tuple[int, str]:
 def _many_futures(session: Session) -> tuple[int, str]:
     years = summarize(session, ["events"]).paired(BASELINE, "all", "events")[0]
     enough = np.quantile(years, 0.95, method="higher")
-    short = int((years > years.mean()).sum())
-    return (short >= 40) + (short > 160), (
-        f"the average year has {number(years.mean())} events, and {short} of {REPLICATES} futures "
-        f"have more. To last through 19 futures in 20 takes {number(enough)} kits."
+    exceeded = int((years > years.mean()).sum())
+    return (exceeded >= 40) + (exceeded > 160), (
+        f"the average year has {number(years.mean())} events, and {exceeded} of {REPLICATES} "
+        f"futures have more. To last through 19 futures in 20 takes {number(enough)} kits."
     )
 
 

@@ -2,14 +2,16 @@
 
 import base64
 import gzip
+import json
 from pathlib import Path
 
 import jinja2
 
+from marchland.analysis.app import web
+from marchland.analysis.app.drawing import short
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.stage import concept_maps
-from marchland.analysis.app.web import bundle
-from marchland.analysis.app.wire import encoded, short
+from marchland.analysis.results.records import plain
 from marchland.scenarios.files import PathLike, replacing
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.recording import BASELINE
@@ -23,7 +25,7 @@ def write_replay(scenario: PathLike | Scenario, path: PathLike, replicate: int =
     It holds every field if they fit in four million values, and otherwise the outcomes. A run that
     is still too long is cut short, and the page says so.
     """
-    session = Session(load_scenario(scenario)).with_replicate(replicate)
+    session = Session(load_scenario(scenario), replicate)
     scenario, stage, fields = session.scenario, session.stage, session.tracks[0].rows
     each_step = len(scenario.arms) * len(scenario.setup.world)
     whole = each_step * len(fields) * (session.steps + 1) <= MAX_VALUES
@@ -58,12 +60,13 @@ def write_replay(scenario: PathLike | Scenario, path: PathLike, replicate: int =
         "maps": concept_maps(session.setup.rules),
         "arms": arms,
     }
-    template = (bundle.FOLDER / "replay.html").read_text(encoding="utf-8")
+    text = json.dumps(recording, separators=(",", ":"), allow_nan=False, default=plain)
+    template = (web.FOLDER / "replay.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         title=scenario.settings.title,
-        styles=bundle.styles(),
-        script=bundle.script("recorded.js"),
-        recording=base64.b64encode(gzip.compress(encoded(recording).encode(), 3, mtime=0)).decode(),
+        styles=web.styles(),
+        script=web.script("recorded.js"),
+        recording=base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode(),
     )
     with replacing(Path(path)) as scratch:
         scratch.write_text(page, encoding="utf-8")

@@ -5,6 +5,7 @@ import os
 import socket
 import warnings
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from marchland.analysis.app import limits
@@ -55,11 +56,19 @@ def serve(
         The address to listen on. ``"0.0.0.0"`` shares the app with the local network.
     port
         0 takes any free one.
+    settings
+        Dotted scenario keys to change.
+    seed
+        In place of the scenario's.
     ready
         Called with the app's address once it can be opened.
+
+    Returns
+    -------
+    None
+        Once the server has stopped.
     """
-    changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
-    loaded = load_scenario(scenario or demo_scenario(), changes)
+    loaded = load_scenario(scenario or demo_scenario(), settings, seed)
     Session(loaded)  # A fault in the first steps, or a wait for the compiler, belongs here.
     with _listen(host, port) as listener:
         import uvicorn
@@ -76,6 +85,21 @@ def serve(
         shown = f"[{address}]" if ":" in address else address
         ready(f"http://{shown}:{port}")
         uvicorn.Server(config).run([listener])
+
+
+def patient_client(script: str) -> str:
+    """Solara's script for the browser, made to wait a minute for the server.
+
+    After a dropped connection Solara discards a tab's model unless the server answers within half
+    a second, which a classroom's Wi-Fi does not promise.
+    """
+    timeout = "'app-status timeout')), {})"
+    if script.count(timeout.format(500)) != 1:
+        raise MarchlandError(
+            f"The app cannot set the reconnection timeout of Solara {version('solara-server')}. "
+            'Install a tested version: pip install "solara[assets]==1.58.*"'
+        )
+    return script.replace(timeout.format(500), timeout.format(60_000))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -113,10 +137,7 @@ def _application(scenario: Scenario, local: bool) -> "Starlette":
     # A program that imported Solara earlier has read its settings already.
     settings.telemetry.mixpanel_enable = False
     page.served[:] = [scenario]
-    # After a dropped connection Solara discards a tab's model unless the server answers within
-    # half a second, which a classroom's Wi-Fi does not promise.
-    client = (server.solara_static / "main-vuetify.js").read_text(encoding="utf-8")
-    client = client.replace("'app-status timeout')), 500)", "'app-status timeout')), 60000)")
+    client = patient_client((server.solara_static / "main-vuetify.js").read_text(encoding="utf-8"))
     routes = [
         Route("/static/main-vuetify.js", lambda _: Response(client, media_type="text/javascript")),
         Route("/", solara.root),

@@ -5,23 +5,32 @@ therefore acts from step 0; a change in mid-run is an intervention.
 """
 
 import copy
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from math import prod
 from typing import Any, Self
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import tomli_w
 
 from marchland.analysis.app import limits
-from marchland.analysis.app.drawing import drawing_of
+from marchland.analysis.app.drawing import drawing_of, short
 from marchland.analysis.app.stage import LOOK_AHEAD, describe_stage, reaches
 from marchland.analysis.app.track import Track
 from marchland.analysis.reports.page import spoken
+from marchland.analysis.results.records import plain
+from marchland.analysis.results.workers import replicate_blocks
 from marchland.analysis.runs.findings import in_words
+from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.document import Document, with_changes
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
-from marchland.simulation.recording import BASELINE
+from marchland.simulation.recording import BASELINE, simulate
 from marchland.simulation.rule import EVENT_RATE, Rule
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
@@ -43,11 +52,11 @@ class Session:
         The last step of the timeline.
     """
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, replicate: int = 0) -> None:
         self.scenario = self.opened = scenario
         self.moved: dict[tuple[str, str], float] = {}
         self.arm: str | None = None
-        self.replicate = 0
+        self.replicate = replicate
         self.drawing = drawing_of(scenario.districts)
         self._start()
         self.reaches: dict[str, list[float]] = {}
@@ -70,12 +79,8 @@ class Session:
         """The session with every slider where the scenario has it."""
         return self._changed(moved={})
 
-    def with_replicate(self, replicate: int) -> Self:
-        """The session that shows another run of the same seed."""
-        return self._changed(replicate=replicate)
-
     def with_run(self, steps: int, seed: int, replicate: int) -> Self:
-        """The session with another length or other luck."""
+        """The session with another length or other random numbers."""
         limits.at_most(self.most_steps, steps, "steps of this model", "Use marchland run for more.")
         scenario = self.scenario.with_settings({"run.steps": steps, "run.seed": seed})
         return self._changed(scenario=scenario, replicate=replicate)
@@ -203,15 +208,74 @@ class Session:
         self.steps = min(scenario.settings.run.steps, self.most_steps)
 
 
+def summarize(session: Session, outcomes: list[str]) -> RunSummary:
+    """Run the baseline and the arm in view 200 times, as `marchland run` does."""
+    districts, steps = len(session.setup.world), session.steps
+    limits.at_most(
+        limits.ENSEMBLE_CELLS // (REPLICATES * districts),
+        steps,
+        f"steps in {REPLICATES} runs of these districts",
+        "Shorten the run under Settings, or download the scenario for marchland run.",
+    )
+    arms = {name: session.scenario.arms[name] for name in (BASELINE, session.arm) if name}
+    summary = RunSummary()
+    with limits.LONG_JOBS:
+        for block in replicate_blocks(REPLICATES, districts, 2 * len(outcomes) * (steps + 1)):
+            summary.add(simulate(session.setup, arms, block, steps=steps, outcomes=outcomes))
+    return summary
+
+
+def bands(session: Session, outcomes: list[str]) -> dict[str, Any]:
+    """For each outcome, the middle 90% and the mean of each arm and of their difference."""
+    summary = summarize(session, outcomes)
+    arms = [name for name in (BASELINE, session.arm) if name]
+    found = {}
+    for outcome in outcomes:
+        paths = [summary.trajectory(arm, outcome) for arm in arms]
+        found[outcome] = {
+            "arms": [_band(each) for each in paths],
+            "difference": _band(paths[-1] - paths[0]),
+            "overall": _band(summary.paired(BASELINE, "all", outcome)[0]),
+        }
+    return {"bands": found, "effects": plain(summary.effects(arms, outcomes))}
+
+
+def _band(draws: Array) -> dict[str, Any]:
+    low, high = np.quantile(draws, [0.05, 0.95], axis=-1)
+    return {"low": short(low), "mean": short(draws.mean(axis=-1)), "high": short(high)}
+
+
+def scenario_file(session: Session, with_data: bool) -> tuple[str, bytes]:
+    """The name and contents of a scenario, zipped with its data if it has any that may be shared.
+
+    ``with_data`` is for the invented country and a visitor's own uploads, never the server's files.
+    """
+    scenario = session.scenario
+    beside = "" if with_data or not scenario.files else "# Save it beside the original scenario.\n"
+    text = (
+        "# Run this file with `marchland run`. "
+        f"The app showed its replicate {session.replicate}.\n{beside}"
+        + tomli_w.dumps(session.document())
+    )
+    if beside or not scenario.files:
+        return "from_the_app.toml", text.encode()
+    packed = io.BytesIO()
+    with ZipFile(packed, "w", ZIP_DEFLATED) as archive:
+        archive.writestr("scenario.toml", text)
+        for file in scenario.files:
+            archive.write(file, file.relative_to(scenario.folder).as_posix())
+    return "from_the_app.zip", packed.getvalue()
+
+
 def _labels(rule: Rule) -> dict[str, str]:
     """Words for the parameters whose names are keys, such as ``couplings.0.rate``."""
     if not isinstance(rule, CognitiveMap):
         return {}
     return {
-        f"couplings.{place}.{each.name}": spoken(
+        f"couplings.{index}.{each.name}": spoken(
             f"{each.name} of neighbors' {coupling.source} on {coupling.target}"
         )
-        for place, coupling in enumerate(rule.couplings)
+        for index, coupling in enumerate(rule.couplings)
         for each in coupling.parameters()
     } | {f"weights.{a}.{b}": spoken(f"{a} → {b}") for a, b, _ in rule.map.links()[: limits.SLIDERS]}
 

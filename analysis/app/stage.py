@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from marchland.analysis.app import limits
-from marchland.analysis.app.drawing import Drawing, drawing_of
-from marchland.analysis.app.layouts import column
+from marchland.analysis.app.drawing import Drawing, column, drawing_of, short
 from marchland.analysis.app.track import Track
-from marchland.analysis.app.wire import short
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Rule
@@ -62,15 +60,7 @@ def observed(scenario: Scenario) -> dict[str, Array]:
 def concept_maps(rules: Mapping[str, Rule]) -> list[dict[str, Any]]:
     """Each cognitive map that is small enough to draw, laid out for a narrow panel."""
     maps = [rule.map for rule in rules.values() if isinstance(rule, CognitiveMap)]
-    return [
-        {
-            "concepts": each.concepts,
-            "links": each.links(),
-            **dict(zip(("places", "rows"), column(each), strict=True)),
-        }
-        for each in maps
-        if len(each.concepts) <= limits.CONCEPTS
-    ]
+    return [column(each) for each in maps if len(each.concepts) <= limits.CONCEPTS]
 
 
 def reaches(baseline: Track, arm: Track, first: int, last: int) -> dict[str, list[float]]:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from marchland.analysis.app.drawing import Drawing
-from marchland.analysis.app.wire import short
+from marchland.analysis.app.drawing import Drawing, short
 from marchland.analysis.results.records import plain
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine, Setup
@@ -70,16 +69,16 @@ class Track:
         return engine.fork()
 
     def trace(self, first: int, last: int, drawing: Drawing) -> dict[str, Any]:
-        """What charts and trails need of some steps: totals by field, and groups' places."""
+        """What charts and trails need of some steps: totals by field, and groups' points."""
         totals = self.totals(first, last)
-        places = []
+        points = []
         for district, position in self._groups[first : last + 1]:
-            place = drawing.points[district]
+            point = drawing.points[district]
             if position is not None:
-                place = np.where(np.isnan(position.T), place, drawing.project(position[::-1].T))
-            places.append(np.where(district[:, None] < 0, np.nan, place))
+                point = np.where(np.isnan(position.T), point, drawing.project(position[::-1].T))
+            points.append(np.where(district[:, None] < 0, np.nan, point))
         homes = [district.tolist() for district, _ in self._groups[first : last + 1]]
-        return {"totals": plain(totals.T), "groups": short(places, 4), "homes": homes}
+        return {"totals": plain(totals.T), "groups": short(points, 4), "homes": homes}
 
     def _reach(self, step: int) -> None:
         while self._head.number < step:

@@ -6,8 +6,8 @@ from typing import Any
 import ipyvue
 import traitlets
 
-from marchland.analysis.app.actions import Visit
-from marchland.analysis.app.web import bundle
+from marchland.analysis.app import web
+from marchland.analysis.app.actions import Tab
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.presets.fictional import demo_scenario
 from marchland.scenarios.scenario import Scenario, load_scenario
@@ -16,25 +16,25 @@ from marchland.scenarios.scenario import Scenario, load_scenario
 class View(ipyvue.VueTemplate):
     """The live view of a scenario. Make one with :func:`view`."""
 
-    template_file = (bundle.__file__, "host.vue")
+    template_file = (web.__file__, "host.vue")
     script = traitlets.Unicode().tag(sync=True)
     styles = traitlets.Unicode().tag(sync=True)
     height = traitlets.Unicode("100vh").tag(sync=True)
     opening = traitlets.Instance(Scenario)
 
     def __init__(self, **traits: Any) -> None:
-        super().__init__(script=bundle.script("live.js"), styles=bundle.styles(), **traits)
-        self.visit = Visit(self.opening)
+        super().__init__(script=web.script("live.js"), styles=web.styles(), **traits)
+        self.tab = Tab(self.opening)
         self._answered: tuple[Any, str | None] = None, None
 
     @property
     def scenario(self) -> Scenario:
         """What is in view, with its sliders and interventions, ready for ``marchland.run``."""
-        return self.visit.session.scenario.with_settings(self.visit.session.document())
+        return self.tab.session.scenario.with_settings(self.tab.session.document())
 
     def close(self) -> None:
         """Close the widget, and let go of its model and any uploads."""
-        self.__dict__.pop("visit", None)
+        self.__dict__.pop("tab", None)
         super().close()
 
     def vue_ask(self, request: Mapping[str, Any]) -> None:
@@ -44,7 +44,7 @@ class View(ipyvue.VueTemplate):
         """
         key = request["id"]
         if key != self._answered[0] and "action" in request:
-            self._answered = key, self.visit.answer(request["action"], request.get("args"))
+            self._answered = key, self.tab.answer(request["action"], request.get("args"))
         reply = self._answered[1] if key == self._answered[0] else None
         self.send({"method": "reply", "args": [key, reply]})
 
@@ -65,5 +65,16 @@ def view(
         Dotted scenario keys to change.
     height
         In pixels.
+
+    Returns
+    -------
+    View
+        A widget, shown by ending a cell with it. Its ``scenario`` is what is in view.
+
+    Examples
+    --------
+    >>> live = marchland.view("scenario.toml", settings={"run.steps": 6})
+    >>> live.scenario.settings.run.steps
+    6
     """
     return View(opening=load_scenario(scenario or demo_scenario(), settings), height=f"{height}px")

@@ -18,17 +18,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland import Field, Rule, Scenario, demo_scenario, load_scenario, parameter, register, run
-from marchland.analysis.app import lessons, limits, replay
-from marchland.analysis.app.actions import Visit
-from marchland.analysis.app.drawing import Drawing
+from marchland.analysis.app import lessons, limits, replay, web
+from marchland.analysis.app.actions import Tab
+from marchland.analysis.app.drawing import Drawing, arranged, column, short
 from marchland.analysis.app.gate import allowed
-from marchland.analysis.app.layouts import arranged, column
+from marchland.analysis.app.server import patient_client
 from marchland.analysis.app.view import view
-from marchland.analysis.app.web import bundle
-from marchland.analysis.app.wire import short
 from marchland.scenarios import registry
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.presets.fictional import country_folder, write_country
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.world import World
 
@@ -63,23 +62,23 @@ PATH = {
 
 class Page:
     def __init__(self, scenario):
-        self.visit = Visit(scenario)
+        self.tab = Tab(scenario)
 
     def refusal(self, action, /, **arguments):
-        return json.loads(self.visit.answer(action, arguments))["error"]
+        return json.loads(self.tab.answer(action, arguments))["error"]
 
     def ask(self, action, /, **arguments):
-        reply = json.loads(self.visit.answer(action, arguments))
+        reply = json.loads(self.tab.answer(action, arguments))
         assert "error" not in reply, reply
         return reply
 
     def frame(self, step, field, **more):
         query = {"known": 0, "district": None, "phases": False, "signal": None} | more
-        return self.ask("frame", revision=self.visit.revision, step=step, field=field, **query)
+        return self.ask("frame", revision=self.tab.revision, step=step, field=field, **query)
 
     def upload(self, kind, name, data):
         arguments = {"kind": kind, "name": name, "data": base64.b64encode(data).decode()}
-        return json.loads(self.visit.answer("upload", arguments))
+        return json.loads(self.tab.answer("upload", arguments))
 
     def saved(self, folder):
         file = self.ask("download")
@@ -132,7 +131,7 @@ def test_pushes_follow_a_parameter_that_is_changed_in_one_district():
 
 @given(st.lists(st.integers(0, 24), min_size=1, max_size=5))
 def test_the_timeline_gives_the_same_step_in_any_order(steps):
-    track = Visit(demo_scenario()).session.tracks[0]
+    track = Tab(demo_scenario()).session.tracks[0]
     for step in steps:
         found = track.engine(step)
     engine = demo_scenario().engine()
@@ -165,7 +164,7 @@ def test_the_download_reruns_sliders_and_interventions_bit_for_bit(page, tmp_pat
     result = run(page.saved(tmp_path), workers=1)
 
     rows = result.results.query(f"arm == {arm!r} and replicate == 3 and step == 6")
-    state = page.visit.session.tracks[1].engine(6).state
+    state = page.tab.session.tracks[1].engine(6).state
     for outcome in ("events", "rebelliousness"):
         assert_array_equal(rows[outcome], state[outcome][:, 0])
     effects = result.effects.query(f"arm == {arm!r}")
@@ -183,7 +182,7 @@ def test_a_renamed_concept_is_followed_and_a_deleted_one_is_reported(page):
     renamed = json.loads(json.dumps(draft).replace('"jobs"', '"work"'))
     next(each for each in renamed["concepts"] if each["name"] == "work")["origin"] = "jobs"
     page.ask("build", draft=renamed)
-    assert page.visit.session.scenario.arms["jobs"][0].target == "work"
+    assert page.tab.session.scenario.arms["jobs"][0].target == "work"
 
     draft = page.ask("draft")["draft"]
     draft["concepts"] = [each for each in draft["concepts"] if each["name"] != "work"]
@@ -259,8 +258,8 @@ def test_uploads_are_rewritten_from_their_plain_parts(page, tmp_path, monkeypatc
     members = {f"in/{file.name}": file.read_bytes() for file in tmp_path.glob("d.*")}
     for name, data in [("../a b.geojson", shapes.to_json().encode()), ("d.zip", zipped(members))]:
         (file,) = page.upload("boundaries", name, data).values()
-        assert [each.name for each in page.visit.uploads.folder.iterdir()] == [file]
-        world = page.visit.uploads.scenario.setup.world
+        assert [each.name for each in page.tab.uploads.folder.iterdir()] == [file]
+        world = page.tab.uploads.scenario.setup.world
         assert_allclose(world.centers, demo_scenario().setup.world.centers, atol=1e-6)
 
     other_format = b"<OGRVRTDataSource></OGRVRTDataSource>"
@@ -310,6 +309,12 @@ def test_a_busy_port_is_a_message(command):
         result = command("app", "--port", taken.getsockname()[1])
     assert result.exit_code == 1
     assert "Choose another --port" in result.output
+
+
+def test_a_solara_client_that_cannot_be_patched_is_refused():
+    assert patient_client("(new Error('app-status timeout')), 500);").endswith("60000);")
+    with pytest.raises(MarchlandError, match="tested version"):
+        patient_client("(new Error('app-status timeout')), LIMIT);")
 
 
 def test_the_notebook_view_answers_once_and_hands_back_its_scenario(monkeypatch):
@@ -364,11 +369,17 @@ def test_a_country_across_the_date_line_is_drawn_in_one_piece():
     assert_allclose(np.diff(Drawing(Districts(world)).points[:, 0]), [886 / 3, 886 * 2 / 3])
 
 
+def test_causes_are_laid_out_before_their_effects():
+    chain = ConceptMap(tuple("abc"), np.eye(3, k=1))
+    assert (np.diff(arranged(chain, "flow")[:, 0]) > 0).all()
+    assert (np.diff(column(chain)["positions"][:, 1]) > 0).all()
+
+
 @pytest.mark.parametrize("count", [1, 2, 13, 29, limits.CONCEPTS])
 def test_layouts_give_each_concept_its_own_place(count):
     chain = ConceptMap(tuple(map(str, range(count))), np.eye(count, k=1))
     for places in (
-        column(chain)[0],
+        column(chain)["positions"],
         *(arranged(chain, each) for each in ("flow", "circle", "spring")),
     ):
         assert len(np.unique(places.round(3), axis=0)) == count
@@ -381,7 +392,7 @@ def test_missing_values_stay_missing():
 
 @pytest.mark.parametrize("entry", ["live.js", "recorded.js"])
 def test_joined_modules_share_no_name(entry):
-    script = bundle.script(entry)
+    script = web.script(entry)
     names = re.findall(r"^(?:export )?(?:async )?(?:const|function|class) (\w+)", script, re.M)
     assert len(names) == len(set(names)) > 30
     assert not re.search(r"^import |</script", script, re.M)

@@ -1,10 +1,9 @@
 // The canvas on which concepts are added, dragged and linked.
 import { ConceptPen } from "./concepts.js";
-import { clamp, h, redraw, s, whenResized } from "./dom.js";
+import { ARROW_KEYS, clamp, h, redraw, s, whenResized } from "./dom.js";
 import { spoken } from "./words.js";
 
 const CONCEPT_BOX = [102, 36];
-const NUDGES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** `editor` has the draft, what is `picked`, and `pick`, `add`, `link` and `remove`. */
 export function conceptCanvas(editor) {
@@ -36,7 +35,7 @@ export function conceptCanvas(editor) {
         editor.pick(item);
       },
       onkeydown(event) {
-        const nudge = item.name && NUDGES[event.key];
+        const nudge = item.name && ARROW_KEYS[event.key];
         if (nudge) {
           [item.x, item.y] = [item.x, item.y].map((at, axis) => clamp(at + nudge[axis] / 40, 0, 1));
           draw();

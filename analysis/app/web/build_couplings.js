@@ -1,7 +1,6 @@
 // The second editor: which concept next door moves which concept at home, and how.
 import { conceptOptions } from "./build_map.js";
-import { button, choice, heading, hint, labeled, slider } from "./controls.js";
-import { h, redraw } from "./dom.js";
+import { button, choice, h, heading, hint, labeled, redraw, slider } from "./dom.js";
 import { spoken, titled } from "./words.js";
 
 const COUPLING_TEXTS = {
@@ -20,7 +19,7 @@ export function couplingsEditor(player, { draft, templates, has_events: hasEvent
   const defaults = (type) =>
     Object.fromEntries(templateOf(type).sliders.map(({ name, value }) => [name, value]));
 
-  function card(coupling, place) {
+  function card(coupling, index) {
     const pick = (label, key, options) => {
       const control = choice(options, coupling[key], (value) => {
         coupling[key] = value;
@@ -28,7 +27,7 @@ export function couplingsEditor(player, { draft, templates, has_events: hasEvent
         draw();
       });
       const field = labeled(label, control);
-      control.setAttribute("aria-label", `${label}, coupling ${place + 1}`);
+      control.setAttribute("aria-label", `${label}, coupling ${index + 1}`);
       return field;
     };
     // A coupling may read another rule's field, or be of a kind that a program registered.
@@ -36,7 +35,7 @@ export function couplingsEditor(player, { draft, templates, has_events: hasEvent
       options.some(([value]) => value === name) ? options : [...options, [name, spoken(name)]];
     const concepts = conceptOptions(draft.concepts);
     const remove = () => {
-      draft.couplings.splice(place, 1);
+      draft.couplings.splice(index, 1);
       draw();
     };
     return h(

@@ -1,8 +1,7 @@
 // The third editor: a generated network, or uploaded boundaries and events with their receipt.
-import { Chart } from "./chart.js";
+import { Chart } from "./charts.js";
 import { ColorScale } from "./colors.js";
-import { choice, factList, heading, hint, labeled, numberBox } from "./controls.js";
-import { fill, h, redraw } from "./dom.js";
+import { choice, factList, fill, h, heading, hint, labeled, numberBox, redraw } from "./dom.js";
 import { DistrictMap } from "./map.js";
 import { counted, titled } from "./words.js";
 
@@ -73,8 +72,8 @@ export function spaceEditor(player, { draft, uploads, limits }) {
         ),
       );
     }
-    const describe = (place) =>
-      `${space.districts.names[place]}: ${counted(space.neighbors[place], "neighbor")}`;
+    const describe = (index) =>
+      `${space.districts.names[index]}: ${counted(space.neighbors[index], "neighbor")}`;
     const map = new DistrictMap(space.districts, { label: "Map of the space", describe });
     const scale = new ColorScale({
       low: 0,

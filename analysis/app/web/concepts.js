@@ -4,7 +4,7 @@ import { signed, spoken } from "./words.js";
 
 const LETTERS_IN_A_LINE = 15;
 const CANVAS_MARGIN = 6;
-const CHECKED_SHARES = Array.from({ length: 15 }, (_, place) => (place + 1) / 16);
+const CHECKED_SHARES = Array.from({ length: 15 }, (_, index) => (index + 1) / 16);
 
 /** A name on one line or two. */
 function nameLines(name) {

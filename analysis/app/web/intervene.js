@@ -3,14 +3,16 @@ import {
   actionList,
   button,
   choice,
+  fill,
+  h,
   heading,
   hint,
   labeled,
   numberBox,
   offer,
+  redraw,
   table,
-} from "./controls.js";
-import { fill, h, redraw } from "./dom.js";
+} from "./dom.js";
 import { districtOptions } from "./why.js";
 import { counted, number, signed, spoken, titled } from "./words.js";
 
@@ -61,10 +63,10 @@ export function intervenePanel(player) {
   function addPlace(value) {
     const { provinces } = player.stage.districts;
     const province = value.startsWith("p") && value.slice(1);
-    const places = province
-      ? [...provinces.keys()].filter((place) => provinces[place] === province)
+    const indices = province
+      ? [...provinces.keys()].filter((index) => provinces[index] === province)
       : [Number(value)];
-    player.select([...player.selected, ...places]);
+    player.select([...player.selected, ...indices]);
   }
   const target = choice([], null, suggest);
   const action = choice(ACTIONS);
@@ -90,7 +92,7 @@ export function intervenePanel(player) {
     if (length.value) change.end = change.start + length.valueAsNumber - 1;
     if (player.selected.size)
       change.where = {
-        district: [...player.selected].map((place) => player.stage.districts.ids[place]),
+        district: [...player.selected].map((index) => player.stage.districts.ids[index]),
       };
     if (await player.change("intervene", { change })) player.select([]);
   }
@@ -118,10 +120,10 @@ export function intervenePanel(player) {
   });
   player.on("view", () => {
     const { selected, query, stage, settings } = player;
-    const names = [...selected].slice(0, 3).map((place) => stage.districts.names[place]);
+    const names = [...selected].slice(0, 3).map((index) => stage.districts.names[index]);
     const clear = button("Clear", () => player.select([]), { class: "quiet" });
-    if (chosen.dataset.places !== String([...selected])) {
-      chosen.dataset.places = [...selected];
+    if (chosen.dataset.indices !== String([...selected])) {
+      chosen.dataset.indices = [...selected];
       const text = `${counted(selected.size, "district")}: ${names.join(", ")}${selected.size > 3 ? "…" : ""}`;
       fill(
         chosen,

@@ -1,7 +1,6 @@
 // The lessons: predict, try, and check against the answer key.
 import { ColorScale, around0 } from "./colors.js";
-import { button, choice, heading, hint, labeled, table } from "./controls.js";
-import { fill, h, redraw, sum } from "./dom.js";
+import { button, choice, fill, h, heading, hint, labeled, redraw, sum, table } from "./dom.js";
 import { number, signed } from "./words.js";
 
 const REFERENCES = [
@@ -34,7 +33,7 @@ function warningReasons(player) {
       ...parts.map(cell),
       h("b", {}, signed(Number(sum(parts).toFixed(2)))),
     ]);
-    const months = warning.parts[0].map((_, place, all) => String(all.length - place));
+    const months = warning.parts[0].map((_, index, all) => String(all.length - index));
     fill(
       reasons,
       h(
@@ -50,15 +49,15 @@ function warningReasons(player) {
 }
 
 function lessonPage(player, lessons, extra) {
-  const place = player.lesson;
-  const lesson = lessons[place];
+  const index = player.lesson;
+  const lesson = lessons[index];
   const key = h("div", { "aria-live": "polite" });
   const name = `prediction${Math.random()}`;
   const radios = lesson.choices.map(() => h("input", { type: "radio", name }));
   async function reveal() {
     const guess = radios.findIndex((radio) => radio.checked);
     if (guess < 0) return fill(key, h("p.caution", {}, "Make a prediction first."));
-    const answer = await player.ask("answer_key", { number: place });
+    const answer = await player.ask("answer_key", { number: index });
     if (!answer) return;
     const verdict = `${guess === answer.choice ? "You were right" : "Not so"}. ${lesson.choices[answer.choice]}.`;
     fill(
@@ -74,8 +73,8 @@ function lessonPage(player, lessons, extra) {
     key.scrollIntoView({ block: "nearest" });
   }
   const next =
-    place + 1 < lessons.length &&
-    button("Next lesson", () => player.change("open_lesson", { number: place + 1 }));
+    index + 1 < lessons.length &&
+    button("Next lesson", () => player.change("open_lesson", { number: index + 1 }));
   return [
     h("p", {}, lesson.idea),
     hint(lesson.paper),
@@ -106,16 +105,16 @@ function lessonPage(player, lessons, extra) {
 export function lessonsPanel(player) {
   const element = h("div.lessons");
   const warning = warningReasons(player);
-  const open = (place) => player.change("open_lesson", { number: place });
+  const open = (index) => player.change("open_lesson", { number: index });
   let lessons;
   player.on("stage", async () => {
     lessons ??= await player.ask("list_lessons");
-    const title = (lesson, place) => `${place + 1}. ${lesson.title}`;
+    const title = (lesson, index) => `${index + 1}. ${lesson.title}`;
     if (player.lesson === null) {
-      const card = (lesson, place) =>
+      const card = (lesson, index) =>
         button(
-          [h("b", {}, title(lesson, place)), h("span", {}, lesson.summary)],
-          () => open(place),
+          [h("b", {}, title(lesson, index)), h("span", {}, lesson.summary)],
+          () => open(index),
           { class: "lesson" },
         );
       return fill(
@@ -127,9 +126,9 @@ export function lessonsPanel(player) {
       );
     }
     const list = choice(
-      lessons.map((lesson, place) => [place, title(lesson, place)]),
+      lessons.map((lesson, index) => [index, title(lesson, index)]),
       player.lesson,
-      (place) => open(Number(place)),
+      (index) => open(Number(index)),
     );
     const warns = player.lesson === lessons.length - 1;
     redraw(element, labeled("Lesson", list), lessonPage(player, lessons, warns && warning.element));

@@ -1,14 +1,67 @@
-// The app with Python behind it.
-import { aboutPanel } from "./about.js";
-import { buildPage } from "./build.js";
-import { button, tabs } from "./controls.js";
-import { fill, h } from "./dom.js";
+// The app with Python behind it: the Watch page, and the three editors of the Build page.
+import { couplingsEditor } from "./build_couplings.js";
+import { mapEditor } from "./build_map.js";
+import { spaceEditor } from "./build_space.js";
+import { button, fill, h, labeled, tabs } from "./dom.js";
 import { intervenePanel } from "./intervene.js";
 import { lessonsPanel } from "./lessons.js";
 import { Player } from "./player.js";
-import { cautionStrip, settingsPanel } from "./settings.js";
+import { aboutPanel, cautionStrip, settingsPanel } from "./settings.js";
 import { appFrame, watchPage } from "./shell.js";
 import { whyPanel } from "./why.js";
+
+const EDITORS = { "1. Map": mapEditor, "2. Couplings": couplingsEditor, "3. Space": spaceEditor };
+
+function buildPage(player, onbuilt) {
+  const body = h("div.editor", { role: "tabpanel" });
+  const title = h("input", {
+    value: "My model",
+    maxlength: 200,
+    oninput: () => (work.draft.title = title.value.trim() || "My model"),
+  });
+  const names = Object.keys(EDITORS);
+  // The draft, with the templates and limits that came with it.
+  let work = null;
+  let [fetched, current, uploads] = ["", names[0], {}];
+  const steps = tabs("Editors", names, (name) => {
+    current = name;
+    next.hidden = name === names.at(-1);
+    fill(body, work && EDITORS[name](player, work));
+  });
+  const next = button("Next", () => steps.open(names[names.indexOf(current) + 1]));
+
+  async function enter() {
+    if (!work || JSON.stringify(work.draft) === fetched) {
+      const places = new Map(work?.draft.concepts.map(({ name, x, y }) => [name, { x, y }]));
+      const fresh = await player.ask("draft");
+      if (!fresh) return;
+      work = { ...fresh, uploads };
+      player.tell("notice", { text: fresh.note });
+      work.draft.title = title.value.trim() || work.draft.title;
+      work.draft.concepts.forEach((concept) => Object.assign(concept, places.get(concept.name)));
+      fetched = JSON.stringify(work.draft);
+    }
+    steps.open(current);
+  }
+
+  async function apply() {
+    const built = work;
+    const reply = built && (await player.change("build", { draft: built.draft }));
+    if (!reply) return false;
+    [work, fetched] = [built, JSON.stringify(built.draft)];
+    onbuilt();
+    player.tell("notice", { text: reply.notes.join(" ") });
+    return true;
+  }
+
+  player.on("stage", () => {
+    work = null;
+    fill(body);
+  });
+  const run = button("Run this model", apply, { class: "primary" });
+  const bar = h("div.flow", {}, steps.element, labeled("Title", title), next, run);
+  return { enter, apply, element: h("div.build", {}, bar, body) };
+}
 
 async function downloadScenario(player) {
   const file = await player.ask("download");
@@ -33,7 +86,7 @@ export function mountLive(host, source, styles, height) {
   const watch = watchPage(player, panels, true, cautionStrip(player));
   const build = buildPage(player, () => pages.open("Watch"));
   const pages = tabs("Pages", ["Watch", "Build"], (name) => {
-    watch.element.hidden = name !== "Watch";
+    watch.hidden = name !== "Watch";
     build.element.hidden = name !== "Build";
     player.pause();
     if (name === "Build") build.enter();
@@ -54,7 +107,7 @@ export function mountLive(host, source, styles, height) {
   ];
   // A notebook would take the keys for its own shortcuts.
   host.setAttribute("data-lm-suppress-shortcuts", "true");
-  fill(host, h("style", {}, styles), appFrame(player, height, tools, watch.element, build.element));
+  fill(host, h("style", {}, styles), appFrame(player, height, tools, watch, build.element));
   player.change("describe");
   return () => player.pause();
 }

@@ -1,7 +1,6 @@
-// A map of districts: one SVG path each, under a layer of outlines and markers.
-import { clamp, fill, h, s, whenResized } from "./dom.js";
+// A map of districts: one SVG path each, under outlines and the markers of armed groups.
+import { ARROW_KEYS, clamp, fill, h, s, whenResized } from "./dom.js";
 
-const ARROW_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const DRAG_PIXELS = 4;
 const NAMED_DOTS = 24;
 
@@ -40,8 +39,8 @@ export class DistrictMap {
       pointed: null,
       unit: 1,
     });
-    this.paths = districts.paths.map((d, place) =>
-      s("path", { d, "data-district": districts.ids[place], "data-place": place }),
+    this.paths = districts.paths.map((d, index) =>
+      s("path", { d, "data-district": districts.ids[index], "data-index": index }),
     );
     const ends = ([from, to]) => `${districts.points[from]} ${districts.points[to]}`;
     const links = districts.links.map((link) => s("polyline", { points: ends(link) }));
@@ -54,7 +53,7 @@ export class DistrictMap {
     const named = links.length > 0 && this.paths.length <= NAMED_DOTS;
     const names =
       named &&
-      districts.points.map(([x, y], place) => s("text", { x, y: y + 10 }, districts.names[place]));
+      districts.points.map(([x, y], index) => s("text", { x, y: y + 10 }, districts.names[index]));
     this.overlay = s(
       "svg",
       { class: "overlay" },
@@ -95,31 +94,31 @@ export class DistrictMap {
   }
 
   paint(values, scale) {
-    values.forEach((value, place) => {
+    values.forEach((value, index) => {
       const color = scale.color(value);
-      if (color !== this.colors[place])
-        this.paths[place].setAttribute("fill", (this.colors[place] = color));
+      if (color !== this.colors[index])
+        this.paths[index].setAttribute("fill", (this.colors[index] = color));
     });
     if (this.pointed !== null) this.tip.textContent = this.describe(this.pointed);
   }
 
-  outline(kind, places) {
+  outline(kind, indices) {
     const layer = this.outlines[kind];
-    if (layer.dataset.places === String(places)) return;
-    layer.dataset.places = places;
+    if (layer.dataset.indices === String(indices)) return;
+    layer.dataset.indices = indices;
     fill(
       layer,
-      places.map((place) => s("path", { d: this.districts.paths[place] })),
+      indices.map((index) => s("path", { d: this.districts.paths[index] })),
     );
   }
 
   /** Draw one line around some districts: their borders, with all that lies inside masked out. */
-  enclose(places) {
-    if (this.area.dataset.places === String(places)) return;
-    this.area.dataset.places = places;
+  enclose(indices) {
+    if (this.area.dataset.indices === String(indices)) return;
+    this.area.dataset.indices = indices;
     const [id, d] = [
       `area${Math.random()}`,
-      places.map((place) => this.districts.paths[place]).join(""),
+      indices.map((index) => this.districts.paths[index]).join(""),
     ];
     const whole = { x: -50, y: -50, width: 1100, height: 1100 };
     const mask = s(
@@ -131,14 +130,14 @@ export class DistrictMap {
     fill(this.area, d && [mask, s("path", { class: "rim", d, mask: `url(#${id})` })]);
   }
 
-  point(place) {
-    this.pointed = place;
-    this.outline("pointed", place === null ? [] : [place]);
-    this.tip.hidden = place === null;
-    if (place === null || !this.pixels) return;
-    this.tip.textContent = this.describe(place);
+  point(index) {
+    this.pointed = index;
+    this.outline("pointed", index === null ? [] : [index]);
+    this.tip.hidden = index === null;
+    if (index === null || !this.pixels) return;
+    this.tip.textContent = this.describe(index);
     const pixel = (at, axis) => this.pixels[axis] / 2 + (at - this.camera.center[axis]) / this.unit;
-    const [x, y] = this.districts.points[place].map(pixel);
+    const [x, y] = this.districts.points[index].map(pixel);
     const left = clamp(
       x - this.tip.offsetWidth / 2,
       0,
@@ -162,7 +161,7 @@ export class DistrictMap {
   listen() {
     const on = (type, handle) => this.element.addEventListener(type, handle);
     const under = ({ target }) =>
-      target.dataset.place === undefined ? null : Number(target.dataset.place);
+      target.dataset.index === undefined ? null : Number(target.dataset.index);
     let grip = null;
     on("pointerdown", (event) => (grip = { at: [event.x, event.y], center: this.camera.center }));
     on("pointermove", (event) => {
@@ -187,6 +186,62 @@ export class DistrictMap {
       else return;
       event.preventDefault();
       event.stopPropagation();
+    });
+  }
+}
+
+export const TRAIL_STEPS = 24;
+const TRAIL_LENGTHS = [TRAIL_STEPS, 10, 4];
+const MARKER_RADIUS = 10;
+const FEW_GROUPS = 12;
+
+export function initials(name) {
+  const words = name.match(/[\p{L}\p{N}]+/gu) ?? ["?"];
+  return words.length > 1 ? (words[0][0] + words[1][0]).toUpperCase() : words[0].slice(0, 2);
+}
+
+/** The nearest point, on a spiral, at which a marker covers none of those already placed. */
+function freePlace([x, y], taken, gap) {
+  for (let turn = 0; ; turn++) {
+    const reach = 0.6 * gap * Math.sqrt(turn);
+    const place = [x + reach * Math.cos(2.4 * turn), y + reach * Math.sin(2.4 * turn)];
+    if (taken.every((other) => Math.hypot(other[0] - place[0], other[1] - place[1]) >= gap))
+      return place;
+  }
+}
+
+/** One map's markers, which are made once and then moved. */
+export class GroupLayer {
+  constructor(names) {
+    this.small = names.length > FEW_GROUPS;
+    // Strokes of several lengths on top of one another make a trail that fades with age.
+    this.trails = names.map(() => TRAIL_LENGTHS.map(() => s("polyline", { class: "trail" })));
+    this.markers = names.map((name) =>
+      s(
+        "g",
+        { class: "group", "data-group": name, role: "img", "aria-label": name },
+        s("circle", { r: MARKER_RADIUS }),
+        s("text", { y: 3.5 }, initials(name)),
+      ),
+    );
+    this.element = s("g", {}, this.trails, this.markers);
+  }
+
+  /** `history` holds each group's place at each step, latest last. `unit` is a pixel's length. */
+  draw(history, unit) {
+    const size = unit * (this.small || unit > 2 ? 0.8 : 1);
+    const taken = [];
+    this.markers.forEach((marker, group) => {
+      const dormant = history.at(-1)[group][0] === null;
+      for (const part of [marker, ...this.trails[group]]) part.toggleAttribute("hidden", dormant);
+      if (dormant) return;
+      const trail = history.map((places) => places[group]).filter(([x]) => x !== null);
+      const place = freePlace(trail.at(-1), taken, 1.7 * MARKER_RADIUS * size);
+      taken.push(place);
+      marker.setAttribute("transform", `translate(${place}) scale(${size})`);
+      this.trails[group].forEach((stroke, at) =>
+        stroke.setAttribute("points", [...trail.slice(-TRAIL_LENGTHS[at]), place].join(" ")),
+      );
     });
   }
 }

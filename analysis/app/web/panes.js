@@ -1,9 +1,7 @@
 // The maps in view: one; or baseline, intervention and difference; or the two phases of a step.
 import { ColorScale, around0 } from "./colors.js";
-import { button, choice, hint, labeled, offer } from "./controls.js";
-import { fill, h, s } from "./dom.js";
-import { GroupLayer, TRAIL_STEPS, initials } from "./groups.js";
-import { Camera, DistrictMap } from "./map.js";
+import { button, choice, fill, h, hint, labeled, offer, s } from "./dom.js";
+import { Camera, DistrictMap, GroupLayer, TRAIL_STEPS, initials } from "./map.js";
 import { minus, number, signed, spoken, titled } from "./words.js";
 
 const GROUPS_IN_THE_KEY = 8;
@@ -31,7 +29,7 @@ function paneContents({ frame, stage, settings }, row) {
     ];
   }
   if (!last) return [{ title: "", values: maps[0], scale, arm: 0 }];
-  const gaps = maps[1].map((value, place) => minus(value, maps[0][place]));
+  const gaps = maps[1].map((value, index) => minus(value, maps[0][index]));
   return [
     { title: "Baseline", values: maps[0], scale, arm: 0 },
     { title: arm, values: maps[1], scale, arm: 1, acts: true },
@@ -46,8 +44,8 @@ function pushArrows({ frame, stage }, unit) {
     ({ target }) => frame.phase?.name === `neighbors' push on ${target}`,
   );
   const strongest = Math.max(...(push?.parts ?? []).map(Math.abs));
-  return (push?.parts ?? []).map((part, place) => {
-    const [from, to] = [neighbors.districts[place], district].map(
+  return (push?.parts ?? []).map((part, index) => {
+    const [from, to] = [neighbors.districts[index], district].map(
       (at) => stage.districts.points[at],
     );
     const length = (0.62 * Math.hypot(to[0] - from[0], to[1] - from[1])) / unit;
@@ -70,11 +68,11 @@ function pushArrows({ frame, stage }, unit) {
 class Pane {
   constructor(player, camera, onpick, onresize) {
     const { names, provinces } = player.stage.districts;
-    const describe = (place) =>
-      `${names[place]}${provinces ? `, ${provinces[place]}` : ""}: ` +
-      (this.scale.twoSided ? signed : number)(this.values[place]) +
+    const describe = (index) =>
+      `${names[index]}${provinces ? `, ${provinces[index]}` : ""}: ` +
+      (this.scale.twoSided ? signed : number)(this.values[index]) +
       player.stage.groups
-        .map((name, group) => (this.homes?.[group] === place ? ` · ${name}` : ""))
+        .map((name, group) => (this.homes?.[group] === index ? ` · ${name}` : ""))
         .join("");
     this.map = new DistrictMap(player.stage.districts, {
       label: "Map",
@@ -140,10 +138,10 @@ export function mapArea(player, live, onpick) {
       panes.push(new Pane(player, camera, onpick, draw));
       row.append(panes.at(-1).element);
     }
-    contents.forEach((content, place) => panes[place].draw(player, content));
+    contents.forEach((content, index) => panes[index].draw(player, content));
     outline();
     arrows.hidden = !panes[0].map.marks.querySelector(".push");
-    area.hidden = !panes.some(({ map }) => map.area.dataset.places);
+    area.hidden = !panes.some(({ map }) => map.area.dataset.indices);
     const { names = [], name } = player.frame.phase ?? {};
     signalChoice.hidden = !name;
     silence.hidden = !player.frame.phase || Boolean(name);

@@ -1,7 +1,7 @@
 // The replay file: the same page, answered from a recording.
-import { aboutPanel } from "./about.js";
 import { fill } from "./dom.js";
 import { Player } from "./player.js";
+import { aboutPanel } from "./settings.js";
 import { appFrame, watchPage } from "./shell.js";
 import { whyPanel } from "./why.js";
 
@@ -56,6 +56,6 @@ export async function mountReplay(host) {
     { Why: whyPanel(player, false), About: aboutPanel(player) },
     false,
   );
-  fill(host, appFrame(player, "100vh", null, watch.element));
+  fill(host, appFrame(player, "100vh", null, watch));
   player.change("describe");
 }

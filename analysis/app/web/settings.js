@@ -1,6 +1,16 @@
-// The run's length and luck, and a slider for every parameter that a rule declares.
-import { button, hint, labeled, numberBox, slider } from "./controls.js";
-import { fill, h, redraw } from "./dom.js";
+// The panels on the model itself: its sliders, its cautions, and what it rests on.
+import {
+  button,
+  factList,
+  fill,
+  h,
+  heading,
+  hint,
+  labeled,
+  numberBox,
+  redraw,
+  slider,
+} from "./dom.js";
 import { spoken, titled } from "./words.js";
 
 const QUIET_MILLISECONDS = 500;
@@ -73,4 +83,32 @@ export function cautionStrip(player) {
     }, QUIET_MILLISECONDS);
   });
   return strip;
+}
+
+const STATUSES = ["observed", "fitted", "assumed"];
+
+export function aboutPanel(player) {
+  const element = h("div");
+  player.on("settings", () => {
+    const { stage, settings } = player;
+    const entry = ({ status, subject, detail }) =>
+      h(
+        "div.basis",
+        {},
+        h(`span.status.${status}`, {}, status),
+        h("b", {}, subject),
+        h("p", {}, detail),
+      );
+    fill(
+      element,
+      stage.note && h("p.caution", {}, stage.note),
+      heading("What is fitted and what is assumed"),
+      STATUSES.map((status) => settings.basis.filter((each) => each.status === status).map(entry)),
+      settings.arms.length > 0 && heading("Interventions"),
+      factList(Object.fromEntries(settings.arms.map(({ name, does }) => [name, does.join("; ")]))),
+      heading("The data"),
+      factList(stage.facts),
+    );
+  });
+  return element;
 }

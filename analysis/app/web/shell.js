@@ -1,11 +1,77 @@
 // The page that the live app, the notebook view and the replay file share.
-import { button, tabs } from "./controls.js";
-import { fill, h } from "./dom.js";
+import { trendArea } from "./charts.js";
+import { button, choice, fill, h, s, tabs } from "./dom.js";
 import { mapArea } from "./panes.js";
-import { transportBar } from "./transport.js";
-import { trendArea } from "./trends.js";
+import { SPEEDS } from "./player.js";
 
-/** Maps, charts and playback, beside `panels` by name. `open(name)` brings a panel forward. */
+const ICONS = {
+  Play: ["3,1 13,7 3,13"],
+  Pause: ["3,1 6,1 6,13 3,13", "8,1 11,1 11,13 8,13"],
+  Step: ["1,1 9,7 1,13", "10,1 13,1 13,13 10,13"],
+  Reset: ["13,1 5,7 13,13", "1,1 4,1 4,13 1,13"],
+};
+
+function iconButton(name, onclick) {
+  const shapes = ICONS[name].map((points) => s("polygon", { points }));
+  return button([s("svg", { viewBox: "0 0 14 14", "aria-hidden": "true" }, shapes), name], onclick);
+}
+
+function transportBar(player) {
+  const halt = (then) => () => {
+    player.pause();
+    then();
+  };
+  const play = iconButton("Play", () => player.play());
+  const pause = iconButton("Pause", () => player.pause());
+  const timeline = h("input.timeline", {
+    type: "range",
+    min: 0,
+    "aria-label": "Timeline",
+    oninput() {
+      const step = timeline.valueAsNumber;
+      player.pause();
+      player.show({ step });
+    },
+  });
+  const [date, count] = [h("b"), h("span")];
+  const option = (speed) => [String(speed), speed < Infinity ? `${speed} a second` : "Fastest"];
+  const speed = choice(SPEEDS.map(option), null, (value) => (player.speed = Number(value)));
+  speed.setAttribute("aria-label", "Speed");
+  play.classList.add("primary");
+
+  player.on("stage", () => (speed.value = player.speed));
+  player.on("settings", () => (timeline.max = player.settings.steps));
+  player.on("view", () => {
+    timeline.value = player.query.step;
+    play.classList.toggle("primary", !player.playing);
+    pause.classList.toggle("primary", Boolean(player.playing));
+  });
+  player.on("frame", () => {
+    const { step } = player.frame;
+    date.textContent = player.stage.unit === "step" ? "" : player.when(step);
+    count.textContent = `Step ${step} of ${player.settings.steps}`;
+    timeline.setAttribute("aria-valuetext", player.when(step));
+  });
+  return h(
+    "div.transport",
+    { role: "group", "aria-label": "Playback" },
+    play,
+    pause,
+    iconButton(
+      "Step",
+      halt(() => player.step()),
+    ),
+    iconButton(
+      "Reset",
+      halt(() => player.show({ step: 0 })),
+    ),
+    timeline,
+    h("div.clock", {}, date, count),
+    speed,
+  );
+}
+
+/** Maps, charts and playback, beside `panels` by name. */
 export function watchPage(player, panels, live, above = null) {
   let current;
   const side = tabs("Panels", Object.keys(panels), (name) => {
@@ -15,7 +81,7 @@ export function watchPage(player, panels, live, above = null) {
   });
   function onpick(district) {
     if (current === "Intervene") {
-      const others = [...player.selected].filter((place) => place !== district);
+      const others = [...player.selected].filter((index) => index !== district);
       return player.select(player.selected.has(district) ? others : [...others, district]);
     }
     if (current !== "Lessons" || player.lesson === null) side.open("Why");
@@ -41,7 +107,7 @@ export function watchPage(player, panels, live, above = null) {
     ),
     h("aside.card", {}, side.element, h("div.panel", { role: "tabpanel" }, Object.values(panels))),
   );
-  return { element, open: side.open };
+  return element;
 }
 
 /** The frame around the pages: the title, `tools` and notices. */

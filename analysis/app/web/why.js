@@ -1,10 +1,8 @@
 // Why one district is as it is: its history, its cognitive map, its neighbors and its analog.
-import { Chart } from "./chart.js";
+import { Chart, armReadings, observedLine, timeAxis } from "./charts.js";
 import { ARM_COLORS, ColorScale } from "./colors.js";
 import { ConceptPen } from "./concepts.js";
-import { choice, heading, hint, labeled, offer, table } from "./controls.js";
-import { fill, h, s } from "./dom.js";
-import { armReadings, timeAxis } from "./trends.js";
+import { choice, fill, h, heading, hint, labeled, offer, s, table } from "./dom.js";
 import { number, signed, spoken, titled } from "./words.js";
 
 const PANEL_WIDTH = 330;
@@ -12,23 +10,23 @@ const CONCEPT_ROW = 68;
 
 /** Every district, by name, as options of a list. */
 export function districtOptions({ names, provinces, ids }) {
-  const label = (name, place) =>
-    name + (provinces ? `, ${provinces[place]}` : name === ids[place] ? "" : ` (${ids[place]})`);
+  const label = (name, index) =>
+    name + (provinces ? `, ${provinces[index]}` : name === ids[index] ? "" : ` (${ids[index]})`);
   const order = new Intl.Collator("en", { numeric: true });
   return names
-    .map((name, place) => [String(place), label(name, place)])
+    .map((name, index) => [String(index), label(name, index)])
     .sort((a, b) => order.compare(a[1], b[1]));
 }
 
 /** `routed` keeps the arrows, which change only with the settings. */
-function liveConceptMap(player, { concepts, links, places, rows }, routed) {
+function liveConceptMap(player, { concepts, links, positions, rows }, routed) {
   if (concepts.some((name) => player.rowOf(name) < 0)) return null;
   const size = [PANEL_WIDTH, rows * CONCEPT_ROW];
   const pen = new ConceptPen(
     size,
     [98, 45],
     links,
-    concepts.map((name, at) => [name, places[at]]),
+    concepts.map((name, at) => [name, positions[at]]),
   );
   const boxes = concepts.map((name) => {
     const row = player.rowOf(name);
@@ -66,8 +64,8 @@ function neighborTable(player, { districts, values, pushes, unlisted }) {
   const { names } = player.stage.districts;
   const fixed = (push) =>
     (push >= 5e-5 ? "+" : push <= -5e-5 ? "−" : "") + Math.abs(push).toFixed(4);
-  const rows = districts.map((place, row) => [
-    names[place],
+  const rows = districts.map((index, row) => [
+    names[index],
     number(values[row]),
     ...pushes.map(({ parts }) => fixed(parts[row])),
   ]);
@@ -88,12 +86,6 @@ function neighborTable(player, { districts, values, pushes, unlisted }) {
 function historyChart(player) {
   const { why, field, step } = player.frame;
   const { scale } = player.stage.fields[player.rowOf(field)];
-  const past = {
-    values: [...why.past, why.history[0][0]],
-    from: -why.past.length,
-    color: "#7b8591",
-    kind: "observed",
-  };
   const lines = why.history.map((values, arm) => ({
     values,
     from: why.first,
@@ -105,13 +97,13 @@ function historyChart(player) {
     reading: armReadings(why.history),
     range: scale.open ? [0, 0] : [scale.low, scale.high],
     ...timeAxis(player, why.first - why.past.length, last),
-    lines: why.past.length ? [past, ...lines] : lines,
+    lines: why.past.length ? [observedLine(why.past, why.history[0][0]), ...lines] : lines,
   };
 }
 
 export function whyPanel(player, live) {
-  const list = choice([], null, (place) =>
-    player.show({ district: place === "" ? null : Number(place) }),
+  const list = choice([], null, (index) =>
+    player.show({ district: index === "" ? null : Number(index) }),
   );
   const chart = new Chart();
   const details = h("div");
