@@ -1,6 +1,5 @@
 """One tab's requests and their answers. These actions are all that a browser can do."""
 
-import base64
 import json
 import logging
 import tempfile
@@ -100,7 +99,7 @@ class Tab:
             "step": step,
             "field": field,
             "maps": [short(track.values(step)[row]) for track in session.tracks],
-            "traces": [track.trace(known, step, session.drawing) for track in session.tracks],
+            "traces": session.traces(known, step),
             "targeted": session.tracks[-1].targeted(step),
         }
         if district is not None:
@@ -156,11 +155,10 @@ class Tab:
 
     @action
     def download(self) -> dict[str, str]:
-        """The scenario, with its data if they are the visitor's own or invented."""
+        """The scenario, with those of its data that may be passed on."""
         own = self._uploads_in_use.scratch and self._uploads_in_use.folder
         shared = self.session.scenario.folder in (own, country_folder().resolve())
-        name, data = scenario_file(self.session, with_data=shared)
-        return {"name": name, "data": base64.b64encode(data).decode()}
+        return scenario_file(self.session, shared, self._uploads_in_use.latest)
 
     @action
     def start_over(self) -> dict[str, Any]:

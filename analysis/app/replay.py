@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -14,28 +15,77 @@ from marchland.analysis.app.stage import concept_maps
 from marchland.analysis.results.records import plain
 from marchland.scenarios.files import PathLike, replacing
 from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import BASELINE
 
 MAX_VALUES = 4_000_000
 
 
-def write_replay(scenario: PathLike | Scenario, path: PathLike, replicate: int = 0) -> None:
+def write_replay(
+    scenario: PathLike | Scenario, path: PathLike, replicate: int = 0, *, show_groups: bool = False
+) -> None:
     """Write a page that plays one replicate of the baseline and of each intervention.
 
     It holds every field if they fit in four million values, and otherwise the outcomes. A run that
-    is still too long is cut short, and the page says so.
+    is still too long is cut short, and the page says so. It names no community.
+
+    Parameters
+    ----------
+    scenario
+        A file or a loaded scenario.
+    path
+        The HTML file to write.
+    replicate
+        Which run to play.
+    show_groups
+        On real data, also hold organized groups' simulated positions, the field ``presence`` and
+        the interventions that it aims.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> marchland.write_replay("scenario.toml", "replay.html", replicate=3)
     """
-    session = Session(load_scenario(scenario), replicate)
-    scenario, stage, fields = session.scenario, session.stage, session.tracks[0].rows
-    each_step = len(scenario.arms) * len(scenario.setup.world)
+    with replacing(Path(path)) as scratch:
+        recording = _recording(Session(load_scenario(scenario), replicate, show_groups))
+        text = json.dumps(recording, separators=(",", ":"), allow_nan=False, default=plain)
+        template = (web.FOLDER / "replay.html").read_text(encoding="utf-8")
+        page = jinja2.Template(template, autoescape=True).render(
+            title=recording["stage"]["title"],
+            styles=web.styles(),
+            script=web.script("recorded.js"),
+            recording=base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode(),
+        )
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _recording(session: Session) -> dict[str, Any]:
+    """All that the page holds. What is withheld is left out here, and not merely hidden there."""
+    scenario, stage, disclosure = session.scenario, session.stage, session.disclosure
+    rows = session.tracks[0].rows
+    fields = disclosure.mappable(rows)
+    outcomes = disclosure.mappable(scenario.outcomes) or fields[:1]
+    if not fields:
+        raise MarchlandError("Every field would show where groups are. Add --show-groups.")
+    # The districts that an intervention picks by a field show where that field is highest.
+    aimed = [
+        name
+        for name, changes in scenario.arms.items()
+        if any(each.where.by in disclosure.withheld for each in changes)
+    ]
+    played = [name for name in scenario.arms if name not in aimed]
+    each_step = len(played) * len(scenario.setup.world)
     whole = each_step * len(fields) * (session.steps + 1) <= MAX_VALUES
-    kept = {name: row for name, row in fields.items() if whole or name in scenario.outcomes}
+    kept = {name: rows[name] for name in fields if whole or name in outcomes}
     steps = min(session.steps, max(1, MAX_VALUES // (each_step * len(kept)) - 1))
     arms = []
-    for name in scenario.arms:
+    for name in played:
         shown = session.with_arm(None if name == BASELINE else name)
         track = shown.tracks[-1]
-        values, trace = track.stretch(0, steps), track.trace(0, steps, session.drawing)
+        values, trace = track.stretch(0, steps), shown.traces(0, steps)[-1]
         arms.append(
             {
                 "name": None if name == BASELINE else name,
@@ -47,26 +97,24 @@ def write_replay(scenario: PathLike | Scenario, path: PathLike, replicate: int =
                 "settings": {"starts": shown.starts, "reaches": shown.reaches},
             }
         )
-    notes = [stage["note"], f"This page plays run {replicate}, one of many possible futures."]
+    notes = [
+        stage["note"],
+        f"This page plays run {session.replicate}, one of many possible futures.",
+    ]
     if steps < scenario.settings.run.steps:
         notes.append(f"It holds the first {steps:,} of {scenario.settings.run.steps:,} steps.")
-    recording = {
+    if aimed:
+        notes.append(f"Left out, since they would show where groups are: {', '.join(aimed)}.")
+    described = [each for each in session.description["arms"] if each["name"] in played]
+    return {
         "stage": stage
         | {
             "fields": [each for each in stage["fields"] if each["name"] in kept],
+            "outcomes": outcomes,
             "note": " ".join(notes).strip(),
         },
-        "settings": session.description | {"steps": steps, "most_steps": steps, "rules": []},
+        "settings": session.description
+        | {"steps": steps, "most_steps": steps, "rules": [], "arms": described},
         "maps": concept_maps(session.setup.rules),
         "arms": arms,
     }
-    text = json.dumps(recording, separators=(",", ":"), allow_nan=False, default=plain)
-    template = (web.FOLDER / "replay.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True).render(
-        title=scenario.settings.title,
-        styles=web.styles(),
-        script=web.script("recorded.js"),
-        recording=base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode(),
-    )
-    with replacing(Path(path)) as scratch:
-        scratch.write_text(page, encoding="utf-8")

@@ -4,6 +4,7 @@ Every picture follows from :meth:`Session.document`, so `marchland run` can repr
 therefore acts from step 0; a change in mid-run is an intervention.
 """
 
+import base64
 import copy
 import io
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ from marchland.analysis.app import limits
 from marchland.analysis.app.drawing import drawing_of, short
 from marchland.analysis.app.stage import LOOK_AHEAD, describe_stage, reaches
 from marchland.analysis.app.track import Track
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.page import spoken
 from marchland.analysis.results.records import plain
 from marchland.analysis.results.workers import replicate_blocks
@@ -46,21 +48,29 @@ class Session:
         The sliders' values, by rule and parameter.
     arm
         The intervention that runs beside the baseline, or None.
+    disclosure
+        Which groups may be named and placed. Nothing about the others reaches the browser.
     tracks
         The baseline, and then the arm if there is one.
     steps
         The last step of the timeline.
     """
 
-    def __init__(self, scenario: Scenario, replicate: int = 0) -> None:
+    def __init__(self, scenario: Scenario, replicate: int = 0, show_groups: bool = True) -> None:
         self.scenario = self.opened = scenario
         self.moved: dict[tuple[str, str], float] = {}
         self.arm: str | None = None
         self.replicate = replicate
         self.drawing = drawing_of(scenario.districts)
+        self.disclosure = Disclosure.of(scenario, show_groups)
         self._start()
         self.reaches: dict[str, list[float]] = {}
-        self.stage = describe_stage(scenario, self.tracks[0], self.steps)
+        self.stage = describe_stage(scenario, self.tracks[0], self.steps, self.disclosure)
+
+    def traces(self, first: int, last: int) -> list[dict[str, Any]]:
+        """Each track's totals over some steps, with the places of the groups that may be shown."""
+        groups = list(self.disclosure.placed)
+        return [track.trace(first, last, self.drawing, groups) for track in self.tracks]
 
     def with_parameter(self, rule: str, name: str, value: float) -> Self:
         """The session with one slider moved."""
@@ -245,26 +255,36 @@ def _band(draws: Array) -> dict[str, Any]:
     return {"low": short(low), "mean": short(draws.mean(axis=-1)), "high": short(high)}
 
 
-def scenario_file(session: Session, with_data: bool) -> tuple[str, bytes]:
-    """The name and contents of a scenario, zipped with its data if it has any that may be shared.
+def scenario_file(session: Session, with_data: bool, own_events: str = "") -> dict[str, str]:
+    """The ``name``, base-64 ``data`` and any ``note`` of a download for `marchland run`.
 
-    ``with_data`` is for the invented country and a visitor's own uploads, never the server's files.
+    ``with_data`` zips it with its files. That is for the invented country and a visitor's uploads,
+    never the server's files. Real events, which the visitor has as ``own_events``, stay out.
     """
-    scenario = session.scenario
-    beside = "" if with_data or not scenario.files else "# Save it beside the original scenario.\n"
-    text = (
-        "# Run this file with `marchland run`. "
-        f"The app showed its replicate {session.replicate}.\n{beside}"
-        + tomli_w.dumps(session.document())
+    scenario, document, note = session.scenario, session.document(), ""
+    files = set(scenario.files) if with_data else set()
+    if scenario.files and not with_data:
+        note = "Save it beside the original scenario."
+    elif scenario.history is not None and not scenario.history.events.invented:
+        files -= {scenario.folder / name for name in document["history"]["files"]}
+        document = with_changes(document, {"history.files": [own_events]})
+        note = (
+            "Your events are left out, since their rows may name communities. "
+            f"To run it, put {own_events!r} beside scenario.toml."
+        )
+    head = (
+        f"# Run this file with `marchland run`. The app showed its replicate {session.replicate}."
     )
-    if beside or not scenario.files:
-        return "from_the_app.toml", text.encode()
-    packed = io.BytesIO()
-    with ZipFile(packed, "w", ZIP_DEFLATED) as archive:
-        archive.writestr("scenario.toml", text)
-        for file in scenario.files:
-            archive.write(file, file.relative_to(scenario.folder).as_posix())
-    return "from_the_app.zip", packed.getvalue()
+    text = f"{head}\n{note and f'# {note}'}\n{tomli_w.dumps(document)}"
+    name, data = "from_the_app.toml", text.encode()
+    if files:
+        packed = io.BytesIO()
+        with ZipFile(packed, "w", ZIP_DEFLATED) as archive:
+            archive.writestr("scenario.toml", text)
+            for file in sorted(files):
+                archive.write(file, file.relative_to(scenario.folder).as_posix())
+        name, data = "from_the_app.zip", packed.getvalue()
+    return {"name": name, "data": base64.b64encode(data).decode(), "note": note}
 
 
 def _labels(rule: Rule) -> dict[str, str]:

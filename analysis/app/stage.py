@@ -8,6 +8,8 @@ import numpy as np
 from marchland.analysis.app import limits
 from marchland.analysis.app.drawing import Drawing, column, drawing_of, short
 from marchland.analysis.app.track import Track
+from marchland.analysis.reports.disclosure import Disclosure
+from marchland.analysis.reports.page import isolated
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Rule
@@ -20,7 +22,9 @@ PAST = 12
 TRAIL = 24
 
 
-def describe_stage(scenario: Scenario, baseline: Track, steps: int) -> dict[str, Any]:
+def describe_stage(
+    scenario: Scenario, baseline: Track, steps: int, disclosure: Disclosure
+) -> dict[str, Any]:
     """A scenario for the browser, with scales that suit the first steps of its baseline."""
     drawing, ahead = drawing_of(scenario.districts), min(steps, LOOK_AHEAD)
     values, totals = baseline.stretch(0, ahead), baseline.totals(0, ahead)
@@ -28,6 +32,8 @@ def describe_stage(scenario: Scenario, baseline: Track, steps: int) -> dict[str,
     facts = scenario.districts.facts()
     if scenario.history is not None:
         facts = {**facts, **scenario.history.receipt.facts()}
+    if disclosure.note:
+        facts = {**facts, "Armed groups": disclosure.note}
     return {
         "title": scenario.settings.title,
         "note": scenario.settings.note,
@@ -44,8 +50,8 @@ def describe_stage(scenario: Scenario, baseline: Track, steps: int) -> dict[str,
             }
             for row, (name, field) in enumerate(baseline.fields.items())
         ],
-        "groups": scenario.setup.groups,
-        "trails": _trails(scenario.setup.rules.values(), drawing),
+        "groups": [*map(isolated, disclosure.placed.values())],
+        "trails": _trails(scenario.setup.rules.values(), drawing, list(disclosure.placed)),
         "first": scenario.setup.calendar.label(-_past_length(scenario)),
         "facts": facts,
     }
@@ -98,10 +104,10 @@ def _past_length(scenario: Scenario) -> int:
     return min(PAST, len(scenario.history.panel) - 1) if scenario.history else 0
 
 
-def _trails(rules: Iterable[Rule], drawing: Drawing) -> Any:
-    """Where the groups were before step 0, shape (period, group, 2)."""
+def _trails(rules: Iterable[Rule], drawing: Drawing, groups: list[int]) -> Any:
+    """Where these groups were before step 0, shape (period, group, 2)."""
     for rule in rules:
-        if isinstance(rule, ArmedGroups) and rule.past is not None and rule.groups:
-            position = rule.tracks.position[::-1, rule.past.active, -TRAIL - 2 : -2]
+        if isinstance(rule, ArmedGroups) and rule.past is not None and groups:
+            position = rule.tracks.position[::-1, rule.past.active[groups], -TRAIL - 2 : -2]
             return short(drawing.project(position.T), 4)
     return []

@@ -68,16 +68,16 @@ class Track:
         self._recent = engine
         return engine.fork()
 
-    def trace(self, first: int, last: int, drawing: Drawing) -> dict[str, Any]:
-        """What charts and trails need of some steps: totals by field, and groups' points."""
+    def trace(self, first: int, last: int, drawing: Drawing, groups: list[int]) -> dict[str, Any]:
+        """What charts and trails need of some steps: totals by field, and these groups' places."""
         totals = self.totals(first, last)
         points = []
         for district, position in self._groups[first : last + 1]:
             point = drawing.points[district]
             if position is not None:
                 point = np.where(np.isnan(position.T), point, drawing.project(position[::-1].T))
-            points.append(np.where(district[:, None] < 0, np.nan, point))
-        homes = [district.tolist() for district, _ in self._groups[first : last + 1]]
+            points.append(np.where(district[:, None] < 0, np.nan, point)[groups])
+        homes = [district[groups].tolist() for district, _ in self._groups[first : last + 1]]
         return {"totals": plain(totals.T), "groups": short(points, 4), "homes": homes}
 
     def _reach(self, step: int) -> None:

@@ -32,10 +32,14 @@ _TOO_LARGE = "Use marchland new on your own machine for larger files."
 
 @dataclass(frozen=True)
 class Uploads:
-    """Files in a folder of their own, which lasts as long as this object does."""
+    """Files in a folder of their own, which lasts as long as this object does.
+
+    ``latest`` is the visitor's own name for the last file, which is the events if there are any.
+    """
 
     names: dict[Kind, str] = field(default_factory=dict)
     scratch: TemporaryDirectory[str] | None = None
+    latest: str = ""
 
     @property
     def folder(self) -> Path:
@@ -54,7 +58,7 @@ class Uploads:
         stem = re.sub(r"[^\w-]+", "_", name.partition(".")[0])[:40]
         kept = {"boundaries": self.names["boundaries"]} if kind == "events" else {}
         names: Any = {**kept, kind: f"my_{stem}{suffix}"}
-        uploads = Uploads(names, TemporaryDirectory(prefix="marchland-"))
+        uploads = Uploads(names, TemporaryDirectory(prefix="marchland-"), PurePosixPath(name).name)
         for other in kept.values():
             shutil.copyfile(self.folder / other, uploads.folder / other)
         (uploads.folder / names[kind]).write_bytes(data)

@@ -44,6 +44,8 @@ class Futures:
         Recent observed stretches as long as the horizon, shape (district, stretch).
     unit
         What one unit of need is, such as an event or a person-month.
+    unplaced
+        The share of recent events, or deaths, that no district holds, and that no depot serves.
     periods, past_periods
         The labels of the periods that each covers.
     inputs, record
@@ -54,6 +56,7 @@ class Futures:
     draws: Array
     past: Array
     unit: str
+    unplaced: float
     periods: list[str]
     past_periods: list[str]
     inputs: tuple[Path, ...] = ()
@@ -126,6 +129,7 @@ def futures_from(
         draws=np.column_stack([totals[draw] for draw in sorted(totals)]),
         past=past,
         unit=f"person-{_period(str(min(periods)))}" if weight == "people" else weight[:-1],
+        unplaced=_unplaced_share(history, measure),
         periods=list(map(str, sorted(periods))),
         past_periods=past_periods,
     )
@@ -201,6 +205,13 @@ def _summed(
     return labels, sums.reshape(len(labels), len(world))
 
 
+def _unplaced_share(history: pd.DataFrame | None, measure: str) -> float:
+    if history is None or measure not in history:
+        return 0.0
+    recent = history[history["month"].isin(sorted(history["month"].unique())[-PAST_PERIODS:])]
+    return recent[measure][recent["district"].isna()].sum() / (recent[measure].sum() or 1)
+
+
 def _past(
     history: pd.DataFrame | None, measure: str, world: World, people: Array | None, horizon: int
 ) -> tuple[Array, list[str]]:
@@ -208,6 +219,7 @@ def _past(
     if history is None or measure not in history:
         return np.zeros((len(world), 0)), []
     _require(history, "The history's rows", "district", "month")
+    history = history.dropna(subset="district")
     months, need = _summed(history, "month", measure, world, people)
     count = min(len(months) // horizon, max(PAST_PERIODS // horizon, 1))
     rows = np.arange(len(months) - count * horizon, len(months)).reshape(count, horizon)

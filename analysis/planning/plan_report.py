@@ -18,7 +18,7 @@ RESIDENTS = ". A resident counts once for each period in which their district ha
 
 
 def plan_finding(planner: Planner, depots: Depots, scores: pd.DataFrame, unit: str) -> str:
-    """The plan and its test in two sentences."""
+    """The plan and its test in a few sentences."""
     tested = scores[scores["tested_on"] == HELD_OUT].set_index("option")
     distance, rival = tested["mean_distance"], CURRENT if CURRENT in tested.index else TOP
     names = list(depots.sites["site"])
@@ -29,11 +29,17 @@ def plan_finding(planner: Planner, depots: Depots, scores: pd.DataFrame, unit: s
     stock = f"enough for {counted(depots.stock.sum(), need)} in all"
     if per_unit != 1:
         stock = f"{counted(depots.stock.sum(), 'unit')} in all, at {per_unit:g} for each {need}"
+    left_out = ""
+    if share := planner.futures.unplaced:
+        left_out = (
+            f" It has no stock for {'deaths' if need == 'death' else 'events'} that no district "
+            f"holds, which were {number(float(f'{100 * share:.2g}'))}% of recent ones."
+        )
     return (
         f"{where}: {stock}. On futures that did not choose the "
         f"plan, need lies {number(distance[PLAN])} {unit} from its depot on average, against "
         f"{number(distance[rival])} for the {rival}, and the stock meets "
-        f"{tested['need_met'][PLAN]:.1%} of it."
+        f"{tested['need_met'][PLAN]:.1%} of it.{left_out}"
     )
 
 

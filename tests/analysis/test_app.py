@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,6 +101,70 @@ def zipped(members):
         for name, content in members.items():
             archive.writestr(name, content)
     return packed.getvalue()
+
+
+def recorded(path):
+    packed = re.search('data-recording="(.*?)"', path.read_text("utf-8"))[1]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
+@pytest.fixture(scope="module")
+def passing_for_real(tmp_path_factory):
+    """The invented country without its label, and with one group turned into a community."""
+    file = write_country(tmp_path_factory.mktemp("country"))
+    events = pd.read_csv(file.with_name("events.csv")).assign(country="Tarsavia")
+    events = events.replace("Highland Front", "Heather Ethnic Militia")
+    codes = {"Government of Tarsavia": 1, "Heather Ethnic Militia": 4, "Civilians": 7}
+    for side in "12":
+        events[f"inter{side}"] = [codes.get(name, 2) for name in events[f"actor{side}"]]
+    events.to_csv(file.with_name("events.csv"), index=False)
+    return load_scenario(file, {"run.steps": 8, "run.outcomes": ["presence", "events"]})
+
+
+def test_a_replay_of_real_data_holds_nothing_that_places_a_group(passing_for_real, tmp_path):
+    replay.write_replay(passing_for_real, tmp_path / "replay.html")
+
+    recording = recorded(tmp_path / "replay.html")
+    stage, arms = recording["stage"], recording["arms"]
+    assert not re.search("Heather|Shore Guard", json.dumps(recording))
+    assert "presence" not in [field["name"] for field in stage["fields"]]
+    assert (stage["outcomes"], stage["trails"]) == (["events"], [])
+    assert [arm["name"] for arm in arms] == [None, "jobs"]  # Patrols go where presence is highest.
+    assert all(np.size(arm["groups"]) == np.size(arm["homes"]) == 0 for arm in arms)
+    assert all(len(arm["values"]) == len(stage["fields"]) for arm in arms)
+
+
+def test_only_organized_groups_are_placed_when_asked_or_live(passing_for_real, tmp_path):
+    replay.write_replay(passing_for_real, tmp_path / "replay.html", show_groups=True)
+    recording, page = recorded(tmp_path / "replay.html"), Page(passing_for_real)
+    described, frame = page.ask("describe"), page.frame(0, "presence", district=0)
+
+    homes = passing_for_real.engine().state["group_district"][:, 0]
+    expected = dict(zip(passing_for_real.setup.groups, homes, strict=True))
+    del expected["Heather Ethnic Militia"]
+    assert "Heather" not in json.dumps([recording, described, frame])
+    for stage, trace in (
+        (recording["stage"], recording["arms"][0]),
+        (described["stage"], frame["traces"][0]),
+    ):
+        assert dict(zip(stage["groups"], trace["homes"][0], strict=True)) == expected
+        assert len(stage["trails"][0]) == len(trace["groups"][0]) == 4
+
+
+def test_real_events_stay_out_of_a_download(page, passing_for_real, tmp_path):
+    events = gzip.compress((passing_for_real.folder / "events.csv").read_bytes())
+    page.upload("boundaries", "d.geojson", (country_folder() / "districts.geojson").read_bytes())
+    page.upload("events", "my export.csv.gz", events)
+    page.ask("build", draft=page.ask("draft")["draft"] | {"space": "uploaded"})
+
+    file = page.saved(tmp_path)
+
+    assert not any(b"Heather" in each.read_bytes() for each in tmp_path.iterdir())
+    assert "put 'my export.csv.gz' beside" in page.ask("download")["note"]
+    (tmp_path / "my export.csv.gz").write_bytes(events)
+    engine = load_scenario(file).engine()
+    engine.step(3)
+    assert page.frame(3, "events")["maps"] == [engine.state["events"][:, 0].tolist()]
 
 
 def test_each_neighbors_push_matches_a_hand_calculation():
@@ -358,8 +423,7 @@ def test_a_long_replay_keeps_the_outcomes_and_says_that_it_is_cut(tmp_path, monk
     monkeypatch.setattr(replay, "MAX_VALUES", 4 * 120 * 3 * 11)
     replay.write_replay(demo_scenario(), tmp_path / "replay.html")
 
-    packed = re.search('data-recording="(.*?)"', (tmp_path / "replay.html").read_text("utf-8"))[1]
-    recording = json.loads(gzip.decompress(base64.b64decode(packed)))
+    recording = recorded(tmp_path / "replay.html")
     assert np.shape(recording["arms"][3]["values"]) == (3, 11, 120)
     assert "the first 10 of 24 steps" in recording["stage"]["note"]
 

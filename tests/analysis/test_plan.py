@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,32 @@ def test_an_unobserved_month_is_left_out_of_the_past():
 
     past = scores[scores["tested_on"] == "real past"].iloc[0]
     assert (past["need_met"], past["no_shortage"]) == (0.75, 0.5)
+
+
+def test_a_plan_says_what_share_of_need_no_district_holds():
+    located = table(np.ones((5, 3)), "month")
+    vague = pd.DataFrame({"district": [None], "month": "2020-02", "events": 5})
+
+    whole, part = (
+        planned(steady(2, 0, 0, 0, 0), history=pd.concat(rows))
+        for rows in ([located], [located, vague])
+    )
+
+    assert part.finding == (
+        f"{whole.finding} It has no stock for events that no district holds, "
+        "which were 25% of recent ones."
+    )
+    pd.testing.assert_frame_equal(part.scores, whole.scores)
+
+
+def test_a_forecast_of_format_1_is_planned_for():
+    folder = Path(__file__).parents[1] / "released/format-1/forecast"
+    draws = pd.read_parquet(folder / "draws.parquet")
+    choosing = draws[draws["draw"] % 2 == 0].groupby("draw")["events"].sum()
+
+    result = plan(folder, 2, total_stock=300)
+
+    assert result.sites["expected_need"].sum() == pytest.approx(choosing.mean())
 
 
 def test_no_go_districts_are_served_but_host_nothing():

@@ -69,12 +69,12 @@ def write_three_districts(folder):
     shapes = json.dumps({"type": "FeatureCollection", "features": features})
     (folder / "districts.geojson").write_text(shapes, encoding="utf-8")
     rows = [
-        f"{year}-{month:02}-28,Battles,{group} Front,Government of Nowhere,0.5,1.5,1"
+        f"{year}-{month:02}-28,Battles,{group} Front,2,Government of Nowhere,0.5,1.5,1"
         for year in (2020, 2021, 2022)
         for month in range(1, 13)
         for group in ("Red", "Blue", "Green")
     ]
-    header = "date,type,actor1,actor2,latitude,longitude,deaths"
+    header = "date,type,actor1,inter1,actor2,latitude,longitude,deaths"
     (folder / "events.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
     return {
         "districts": {"file": "districts.geojson", "id": "id", "name": "name"},

@@ -66,6 +66,7 @@ function buildPage(player, onbuilt) {
 async function downloadScenario(player) {
   const file = await player.ask("download");
   if (!file) return;
+  player.tell("notice", { text: file.note });
   const href = URL.createObjectURL(
     new Blob([Uint8Array.from(atob(file.data), (byte) => byte.charCodeAt(0))]),
   );
