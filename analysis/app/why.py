@@ -140,7 +140,7 @@ def neighbor_pushes(coupling: Coupling, step: Step, district: int) -> dict[int, 
         return {}
     level = 0.5 if isinstance(coupling, MajorityVote) else 0.0
     if isinstance(coupling, ThresholdImpact):
-        level = step.state[coupling.target][district, 0] / weight.sum()
+        level = step.state[coupling.target][district, 0]
     pulls: Array = weight * (step.state[coupling.source][neighbors, 0] - level)
     shares = pulls / pulls.sum() if pulls.sum() else weight / weight.sum()
     parts = coupling.increment(step)[district, 0] * shares
