@@ -149,7 +149,7 @@ def error_maps(page: Page, study: GroupStudy, ground: Backdrop) -> None:
                 axes.plot(*ends[:, end].T, ".", color=color, markersize=3)
 
 
-def track(page: Page, study: GroupStudy, name: str, ground: Backdrop) -> None:
+def track(page: Page, study: GroupStudy, name: str, label: str, ground: Backdrop) -> None:
     """The paper's figure 4: one actor's events and projections, at up to eight dates."""
     encounters, marched = study.encounters, study.marched
     actor = encounters.actors.index(name)
@@ -158,7 +158,7 @@ def track(page: Page, study: GroupStudy, name: str, ground: Backdrop) -> None:
     dates = np.flatnonzero(np.isfinite(located[0, 0]))
     dates = dates[np.unique(np.linspace(0, len(dates) - 1, 8).round().astype(int))]
     caption = (
-        f"{name}: its earlier events (blue, fading with age), its track so far (black), and each "
+        f"{label}: its earlier events (blue, fading with age), its track so far (black), and each "
         "bootstrap's projection (orange). The star is the projection from the events as observed."
     )
     with panels(page, caption, len(dates), columns=4, height=2.1) as grid:

@@ -13,6 +13,7 @@ from marchland.analysis.groups.locations import distance_table, location_table
 from marchland.analysis.groups.pairs import build_pairs, read_pairs
 from marchland.analysis.groups.regression import regress
 from marchland.analysis.groups.study import GroupStudy
+from marchland.analysis.reports.disclosure import name_test
 from marchland.analysis.results.records import results_folder, run_record
 from marchland.scenarios.data.history import event_log
 from marchland.scenarios.data.receipt import counted
@@ -45,7 +46,7 @@ class GroupSettings(EventSettings):
     folds: int = Field(30, ge=0, le=100)
     """Groups of cells to hold out in turn; 0 for none."""
     track: str | None = None
-    """The actor whose track the report draws. By default, the group with the most events."""
+    """The actor whose track the report draws. By default, the busiest that a page may name."""
     seed: int = Field(0, ge=0)
 
     @field_validator("folds")
@@ -85,7 +86,8 @@ def locate_groups(
     sources = [*(events if isinstance(events, list | tuple) else [events]), districts, pairs]
     if districts is not None and not isinstance(districts, Districts):
         districts = read_districts(districts, **own)
-    rows = _usable(settings.read(events), settings)
+    selected = settings.read(events)
+    rows = _usable(selected, settings)
     log = event_log(rows)
     encounters = Encounters.from_log(log)
     actors = [log.actors[number] for number in np.unique(encounters.parts[1])]
@@ -96,7 +98,7 @@ def locate_groups(
         table = read_pairs(pairs, actors)
     elif settings.regression:
         every_type = settings.model_copy(update={"types": [ALL]}).read(events)
-        table = build_pairs(every_type, encounters, log.actor_kinds, settings.min_years)
+        table = build_pairs(selected, every_type, encounters, log.actor_kinds, settings.min_years)
 
     years = np.unique(year_of(encounters.time))[1:]
     years = years if table is None else np.union1d(years, table["year"])
@@ -107,6 +109,7 @@ def locate_groups(
         design = Design.of(table, log.actors, marched)
         regression = regress(design, sweeps=settings.sweeps, folds=settings.folds, **effort)
     locations = location_table(encounters, log.actor_kinds, marched, districts)
+    locations.insert(2, "nameable", locations["group"].map(name_test(selected)))
     study = GroupStudy(
         locations=locations,
         distances=distance_table(locations),

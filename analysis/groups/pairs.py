@@ -17,6 +17,7 @@ from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rules.armed_groups.encounters import Encounters
 
 KEYS = ["year", "sender", "receiver", "conflict"]
+SIDES = ("actor1", "actor2")
 MAX_ACTORS = 300
 MIN_MONTHS = 11  # A year with less coverage is unobserved, not peaceful.
 RIOTS = ("Riots", "Protests", "Riots/Protests")
@@ -24,16 +25,18 @@ CIVILIAN_VIOLENCE = ("Violence against civilians", "One-sided violence")
 
 
 def build_pairs(
-    events: Events, encounters: Encounters, kinds: Sequence[str], min_years: int
+    selected: Events, events: Events, encounters: Encounters, kinds: Sequence[str], min_years: int
 ) -> pd.DataFrame:
     """Pair-years and the covariates that events can give, all from earlier years.
 
     An actor belongs from its first year with an event to its last, if that is ``min_years`` or
-    more. The sender is the actor that an event names first. ``events`` holds every type of event.
+    more. The sender is the actor that an event names first. Conflict and membership come from all
+    the ``selected`` events, located or not, and the covariates from ``events`` of every type.
     """
-    event, actor, _ = encounters.parts
-    year, names = year_of(encounters.time), np.array(encounters.actors)
-    spans = pd.Series(year[event]).groupby(actor).agg(["min", "max"])
+    year, names = selected.frame["date"].dt.year.to_numpy(), np.array(encounters.actors)
+    sides = np.column_stack([pd.Index(names).get_indexer(selected.frame[side]) for side in SIDES])
+    spans = pd.Series(year.repeat(2)).groupby(sides.ravel()).agg(["min", "max"])
+    spans = spans.loc[np.unique(encounters.parts[1])]
     spans = spans[spans["max"] - spans["min"] + 1 >= min_years]
     _check_size(len(spans), "Choose one --country, or raise --min-years.")
     covered, months = np.unique(year_of(events.receipt.months), return_counts=True)
@@ -42,7 +45,7 @@ def build_pairs(
     for now in covered[np.isin(covered - 1, covered)]:
         members = spans.index[(spans["min"] <= now) & (now <= spans["max"])].to_numpy()
         first, second = np.nonzero(~np.eye(len(members), dtype=bool))
-        fought = encounters.sides[year == now] @ [len(names) + 1, 1]
+        fought = sides[(year == now) & (sides >= 0).all(axis=1)] @ [len(names) + 1, 1]
         table = {
             "year": np.full(len(first), now),
             "sender": names[members[first]],

@@ -21,6 +21,7 @@ from marchland.simulation.arrays import Array
 
 PLAIN, ADDITIVE = "plain probit", "additive effects only"
 CURVE_DRAWS = 500
+MIN_EFFECTIVE_DRAWS, MAX_R_HAT = 100, 1.1  # What a chain that has settled meets.
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,9 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.groups.design import FORMS
-from marchland.analysis.groups.regression import Regression, curves
+from marchland.analysis.groups.regression import MAX_R_HAT, MIN_EFFECTIVE_DRAWS, Regression, curves
 from marchland.analysis.reports.figures import COLORS, panels
 from marchland.analysis.reports.page import Page
-
-MIN_EFFECTIVE_DRAWS = 100
-MAX_R_HAT = 1.1
 
 
 def add_regression(page: Page, pairs: pd.DataFrame, regression: Regression) -> None:

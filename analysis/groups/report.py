@@ -6,6 +6,7 @@ from marchland.analysis.groups import figures
 from marchland.analysis.groups.expanding_window import MODELS
 from marchland.analysis.groups.regression_report import add_regression
 from marchland.analysis.groups.study import GroupStudy
+from marchland.analysis.reports.disclosure import UNNAMED, unnamed_note
 from marchland.analysis.reports.page import Page
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.tracks import DORMANT_MONTHS
@@ -54,9 +55,15 @@ def add_study(page: Page, study: GroupStudy, track: str | None) -> None:
         figures.parameters_by_year(page, study)
     else:
         page.text("No actor has events in two calendar years, so this cannot be tested.")
-    page.heading("One actor's track")
-    busiest = [*latest.query("kind == 'group'")["group"], *latest["group"]][0]
-    figures.track(page, study, track or busiest, ground)
+    named = latest[latest["nameable"]]
+    for actor in [
+        *filter(None, [track]),
+        *named.query("kind == 'group'")["group"],
+        *named["group"],
+    ][:1]:
+        page.heading("One actor's track")
+        label = actor if actor in set(named["group"]) else f"The chosen actor ({UNNAMED})"
+        figures.track(page, study, actor, label, ground)
     if study.regression is not None:
         add_regression(page, study.pairs, study.regression)
     else:
@@ -73,19 +80,28 @@ def _add_latest(
         "A location is the center of an actor's recent fighting, not its base or the place of its "
         "next attack. An actor on two fronts is projected between them."
     )
+    if unnamed := unnamed_note((~active["nameable"]).sum()):
+        page.text(f"{unnamed} The CSV files name every actor, so do not forward them.")
+    active = active[active["nameable"]]
+    if active.empty:
+        return
     figures.latest_map(page, active, LISTED_ACTORS, ground)
     table = active.head(LISTED_ACTORS).filter(list(COLUMNS)).rename(columns=COLUMNS)
     table["Last event"] = table["Last event"].str.replace("-", "\N{NON-BREAKING HYPHEN}")
     table.insert(0, "No.", range(1, len(table) + 1))
     page.table(
         table,
-        f"The busiest of the {len(active):,} actors with an event in the last {DORMANT_MONTHS} "
-        "months. The bootstrap spread is how far resampling moves a location; events lie farther.",
+        f"The busiest of the {len(active):,} named actors with an event in the last "
+        f"{DORMANT_MONTHS} months. The bootstrap spread is how far resampling moves a location; "
+        "events lie farther.",
         {"Latitude": ".2f", "Longitude": ".2f", "Bootstrap spread, km": ",.0f"},
     )
-    if len(study.distances):
-        nearest = study.distances.head(LISTED_PAIRS).set_axis(["Actor", "Other", "km"], axis=1)
-        page.table(nearest, "The nearest pairs of active actors.", {"km": ",.0f"})
+    named = study.distances[["group", "other"]].isin(set(active["group"])).all(axis=1)
+    if named.any():
+        nearest = (
+            study.distances[named].head(LISTED_PAIRS).set_axis(["Actor", "Other", "km"], axis=1)
+        )
+        page.table(nearest, "The nearest pairs of those actors.", {"km": ",.0f"})
 
 
 def _add_fit(page: Page, study: GroupStudy) -> None:

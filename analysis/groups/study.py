@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from marchland.analysis.groups.expanding_window import BASELINES, MODELS, March, described
-from marchland.analysis.groups.regression import Regression
+from marchland.analysis.groups.regression import MAX_R_HAT, MIN_EFFECTIVE_DRAWS, Regression
 from marchland.scenarios.data.receipt import Receipt, counted
 from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.rules.armed_groups.encounters import Encounters
@@ -83,6 +83,8 @@ class GroupStudy:
                 f" Pairs that are farther apart fight {link} "
                 f"(log distance {row['estimate']:.3f}, SE {row['se']:.3f})."
             )
+            if row["ess"] < MIN_EFFECTIVE_DRAWS or row["r_hat"] > MAX_R_HAT:
+                text += " That estimate is rough, since its chains have not settled."
         return text
 
     def coefficient(self, form: str, term: str) -> pd.Series:
@@ -91,13 +93,15 @@ class GroupStudy:
         return self.regression.coefficients.set_index(["form", "term"]).loc[form, term]
 
     def summary(self) -> dict[str, Any]:
-        """What ``marchland groups --json`` prints."""
+        """What ``marchland groups --json`` prints. Like the report, it names no community."""
         summary: dict[str, Any] = dict(zip(MODELS, map(described, self.fits), strict=True))
         whole = self.parameters[self.parameters["year"].isna() & (self.parameters["sample"] > 0)]
         for model in MODELS:
             summary[model]["alpha_se"] = whole["alpha"][whole["model"] == model].std()
         summary["year_ahead_km"] = self.predictions[[*MODELS, *BASELINES]].mean().to_dict()
-        summary["locations"] = self.locations.query("latest and active").drop(columns="latest")
+        summary["locations"] = self.locations.query("latest and active and nameable").drop(
+            columns=["latest", "nameable"]
+        )
         if self.regression is not None:
             summary["coefficients"] = self.regression.coefficients
             summary["scores"] = self.regression.scores

@@ -57,7 +57,8 @@ class Disclosure:
     @classmethod
     def of(cls, scenario: Scenario, show_groups: bool = False) -> Self:
         """Decide for a scenario. Its events count as real unless they say they are invented."""
-        events, groups = scenario.history and scenario.history.events, scenario.setup.groups
+        events = None if scenario.history is None else scenario.history.events
+        groups = scenario.setup.groups
         may_name = name_test(events)
         named = {number: name for number, name in enumerate(groups) if may_name(name)}
         positions = show_groups or events is None or events.invented

@@ -54,14 +54,20 @@ def test_the_command_writes_locations_and_prints_both_fits(command):
 
 def test_regression_on_own_events_finds_that_neighbors_fight(battles, tmp_path):
     effort = {"bootstraps": 2, "sweeps": 400, "folds": 3, "workers": 1}
-    study = locate_groups(battles, regression=True, out=tmp_path, **effort)
+    organized = pd.DataFrame({"NameData": NAMES, "Org": 1})
+    organized.to_csv(tmp_path / "actors.csv", index=False)
+    study = locate_groups(
+        battles, regression=True, out=tmp_path, actor_list=tmp_path / "actors.csv", **effort
+    )
 
     row = study.coefficient("log, one parameter", "log_distance_m")
     scores = study.regression.scores.set_index("form")["roc_area"]
     assert row["estimate"] < -2 * row["se"]
     assert scores["linear, one parameter"] > 0.9 > scores["plain probit"]
     assert "farther apart fight less often" in study.finding
-    assert "<b>Bold" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;Bold" in page
+    assert "<b>Bold" not in page
     assert "'=1+1" in (tmp_path / "locations.csv").read_text(encoding="utf-8")
     again = locate_groups(battles, pairs=tmp_path / "pair_years.csv", **effort)
     assert_frame_equal(again.regression.coefficients, study.regression.coefficients, atol=1e-6)
@@ -85,6 +91,20 @@ def test_built_pair_years_match_a_hand_count(battles):
     counted = ["sender_civilian_violence", "receiver_riots"]
     assert pairs.loc[(2013, "Band C", "Band D"), counted].tolist() == [1, 1]
     assert pairs.loc[(2012, "Band C", "Band D"), counted].tolist() == [0, 0]
+
+
+def test_a_fight_with_no_exact_place_still_counts_for_its_pair(battles):
+    unplaced = pd.DataFrame(
+        [("2013-05-01", "Battles", "Band C", "Band L")], columns=battles.columns[:4]
+    )
+    pairs = locate_groups(pd.concat([battles, unplaced]), regression=True, **QUICK).pairs
+    assert pairs.query("sender == 'Band C' and receiver == 'Band L'")["conflict"].tolist() == [
+        0,
+        0,
+        1,
+        0,
+        0,
+    ]
 
 
 def test_covariates_that_say_nothing_are_left_out_with_a_note(battles):

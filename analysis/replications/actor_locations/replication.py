@@ -18,7 +18,6 @@ from marchland.scenarios.presets.fictional import country_folder
 
 FILES = ("replication/pal_nigeria_events.csv", "replication/ame_nigeria_pairs.csv.gz")
 OUTLINE = "nigeria/states.geojson"
-PAPER_TRACK = "Christian Militia (Nigeria)"
 SWEEPS = 20_000
 Finding = tuple[str, str, str, bool]
 
@@ -69,12 +68,13 @@ def replicate(data: Path | None, *, seed: int = 0, progress: bool = False) -> Re
             "article prints it in the exponent.",
             "Opponents' weights sum to one and their events count once, as the article says. The "
             "authors' replication code does neither.",
+            "The paper's figure 4 tracks a religious community. Ours tracks a government force.",
             "A missing distance takes the mean. The authors filled it in by regression.",
             "The chains are far shorter than the paper's ten million iterations, and the priors "
             "are ours.",
         ]
     )
-    add_study(page, study, PAPER_TRACK if PAPER_TRACK in study.encounters.actors else None)
+    add_study(page, study, None)
     return Replication(page, table, inputs)
 
 
