@@ -1,48 +1,107 @@
-"""A run's interventions and result, in plain words."""
+"""A run's result: its tables, and its interventions and finding in plain words."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from marchland.analysis.reports.page import number, spoken
+from marchland.analysis.results.districts import district_table, history_table, write_geojson
+from marchland.analysis.results.result import Result
 from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.interventions import Intervention, Place
 from marchland.simulation.recording import BASELINE
 
-if TYPE_CHECKING:
-    from marchland.scenarios.scenario import Scenario
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RunResult(Result):
+    """A finished run. The long tables, ``results`` and ``groups``, are read on first use.
+
+    Attributes
+    ----------
+    effects
+        Each intervention's paired effect, by area and outcome.
+    show_groups
+        Whether the pages may show real armed groups' simulated positions.
+    """
+
+    COMMAND = "run"
+    TABLES: ClassVar = {
+        "results": "results.parquet",
+        "groups": "groups.parquet",
+        "effects": "effects.csv",
+        "districts": "districts.geojson",
+        "history": "history.parquet",
+    }
+
+    effects: pd.DataFrame
+    scenario: Scenario = field(repr=False)
+    summary: RunSummary = field(repr=False)
+    show_groups: bool = field(repr=False)
+    write_replay: Callable[[Path], None] | None = field(repr=False)
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """One row an arm, replicate, recorded step and district, with a column an outcome."""
+        return self.streamed["results"].read()
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """Each armed group's district by arm, replicate and recorded step."""
+        return self.streamed["groups"].read()
+
+    @property
+    def districts(self) -> pd.DataFrame:
+        """One row a district, with its center and, where known, its population."""
+        return district_table(self.scenario.setup.world, self.scenario.population)
+
+    @property
+    def history(self) -> pd.DataFrame | None:
+        """Observed events and deaths by district and month, if the scenario has a history."""
+        history = self.scenario.history
+        return None if history is None else history_table(history.panel, self.scenario.setup.world)
+
+    @property
+    def finding(self) -> str:
+        """The baseline's first outcome, the arm that changes it most, and arms that do nothing."""
+        scenario, summary = self.scenario, self.summary
+        arms = [arm for arm in scenario.arms if arm != BASELINE]
+        idle = [_quoted(arm) for arm in arms if summary.idle(arm, scenario.outcomes)]
+        sentence = _largest_change(scenario, summary, self.effects)
+        if not idle:
+            return sentence
+        few = "Where counts are low, a small change needs more runs to show. Otherwise check"
+        advice = few if summary.counts & set(scenario.outcomes) else "Check"
+        return (
+            f"{sentence} No outcome changes at all under {listed(idle)}. {advice} that a rule "
+            "leads from its target to an outcome, and that it has time to act."
+        )
+
+    def write_files(self, folder: Path) -> None:
+        write_geojson(self.districts, self.scenario.districts.shapes, folder / "districts.geojson")
+        if self.write_replay:
+            self.write_replay(folder / "replay.html")
 
 
-def period(scenario: "Scenario") -> str:
+def period(scenario: Scenario) -> str:
     """The simulated stretch of time."""
     calendar, steps = scenario.setup.calendar, scenario.settings.run.steps
     length = counted(steps, calendar.unit)
     return f"the {length} to {calendar.label(steps)}" if calendar.dated else length
 
 
-def finding(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
-    """The baseline's first outcome, the arm that changes it most, and any arm that does nothing."""
-    arms = [arm for arm in scenario.arms if arm != BASELINE]
-    idle = [_quoted(arm) for arm in arms if summary.idle(arm, scenario.outcomes)]
-    sentence = _largest_change(scenario, summary, effects)
-    if not idle:
-        return sentence
-    few = "Where counts are low, a small change needs more runs to show. Otherwise check"
-    advice = few if summary.counts & set(scenario.outcomes) else "Check"
-    return (
-        f"{sentence} No outcome changes at all under {listed(idle)}. {advice} that a rule leads "
-        "from its target to an outcome, and that it has time to act."
-    )
-
-
 def _quoted(arm: str) -> str:
     return f"\N{LEFT DOUBLE QUOTATION MARK}{arm}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
-def _largest_change(scenario: "Scenario", summary: RunSummary, effects: pd.DataFrame) -> str:
+def _largest_change(scenario: Scenario, summary: RunSummary, effects: pd.DataFrame) -> str:
     outcome = scenario.outcomes[0]
     level = summary.paired(BASELINE, "all", outcome)[0]
     low, high = np.quantile(level, [0.05, 0.95])

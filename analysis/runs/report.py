@@ -1,30 +1,26 @@
 """The report of a run, for a reader who is not a modeler."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from marchland.analysis.cognitive_maps.washout import find_washout
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.runs.findings import in_words, period
+from marchland.analysis.runs.findings import RunResult, in_words, period
 from marchland.analysis.runs.movement import add_movement
 from marchland.scenarios.data.receipt import counted
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
-
-if TYPE_CHECKING:
-    from marchland.analysis.runs.run import RunResult
 
 DRAWN_OUTCOMES = 6
 DRAWN_ARMS = 12
 PAST_STEPS = 36
 
 
-def run_report(result: "RunResult") -> Page:
+def run_report(result: RunResult) -> Page:
     """The finding, the effects, maps, trajectories, groups' movement, and what is assumed."""
     scenario = result.scenario
     arms = [arm for arm in scenario.arms if arm != BASELINE]
@@ -37,14 +33,14 @@ def run_report(result: "RunResult") -> Page:
     _add_maps(page, result, atlas, arms[:DRAWN_ARMS])
     if len(result.summary.steps) > 1:
         _add_trajectories(page, result, arms[: len(COLORS)])
-        add_movement(page, scenario, result.summary, atlas)
+        add_movement(page, scenario, result.summary, atlas, show_groups=result.show_groups)
     acts = [Basis("assumed", "Interventions", "Their sizes, places and dates.")] if arms else []
     page.basis([*scenario.basis(), *acts])
     add_districts(page, scenario)
     return page
 
 
-def _add_cautions(page: Page, result: "RunResult") -> None:
+def _add_cautions(page: Page, result: RunResult) -> None:
     scenario = result.scenario
     if len(scenario.arms) > 1:
         page.caution(
@@ -59,7 +55,7 @@ def _add_cautions(page: Page, result: "RunResult") -> None:
             page.caution(f"In {cases:,.0f} district-steps, {message}")
 
 
-def _add_effects(page: Page, result: "RunResult", arms: list[str]) -> None:
+def _add_effects(page: Page, result: RunResult, arms: list[str]) -> None:
     scenario, summary = result.scenario, result.summary
     page.heading("What each intervention changes")
     calendar = scenario.setup.calendar
@@ -90,9 +86,10 @@ def _add_effects(page: Page, result: "RunResult", arms: list[str]) -> None:
         caption = f"{verb} over the districts and {period(scenario)}."
         page.table(pd.DataFrame(rows), caption, {"In percent": "+z.1%"})
     page.text(
-        f"Each intervention had {counted(summary.replicates, 'run')}, on the baseline's luck. The "
-        "interval says how well those runs pin down the model's mean change; the last column says "
-        "how the change varies between runs. Neither covers doubt about the assumptions."
+        f"Each intervention had {counted(summary.replicates, 'run')}, on the same random draws as "
+        "the baseline. The interval says how well those runs pin down the model's mean change; "
+        "the last column says how the change varies between runs. Neither covers doubt about the "
+        "assumptions."
     )
 
 
@@ -100,10 +97,14 @@ def _span(low: float, high: float) -> str:
     return number(low) if np.isnan(low) else f"{number(low)} to {number(high)}"
 
 
-def _add_maps(page: Page, result: "RunResult", atlas: DistrictMap, arms: list[str]) -> None:
-    summary, outcomes = result.summary, result.scenario.outcomes[:DRAWN_OUTCOMES]
+def _add_maps(page: Page, result: RunResult, atlas: DistrictMap, arms: list[str]) -> None:
+    scenario, summary = result.scenario, result.summary
+    disclosure = Disclosure.of(scenario, result.show_groups)
+    outcomes = disclosure.mappable(scenario.outcomes)[:DRAWN_OUTCOMES]
+    if not outcomes:
+        return
     page.heading("Where")
-    caption = f"The baseline over {period(result.scenario)}, as the mean of all runs."
+    caption = f"The baseline over {period(scenario)}, as the mean of all runs."
     with panels(page, caption, len(outcomes), height=_map_height(len(outcomes))) as axes:
         for panel, outcome in zip(axes, outcomes, strict=True):
             count = outcome in summary.counts
@@ -124,7 +125,9 @@ def _add_maps(page: Page, result: "RunResult", atlas: DistrictMap, arms: list[st
                 skewed = outcome in summary.counts
                 atlas.draw(panel, change, title, diverging=True, skewed=skewed, limit=limit)
                 targeted = summary.targeted(arm) >= 0.5
-                if not targeted.all():
+                # Districts that are picked by a withheld field would give it away.
+                picked_by = {each.where.by for each in scenario.arms[arm]}
+                if not (targeted.all() or picked_by & disclosure.withheld):
                     x, y = atlas.points[targeted].T
                     panel.scatter(x, y, s=2, color="black", linewidths=0)
 
@@ -133,7 +136,7 @@ def _map_height(count: int) -> float:
     return {1: 5.0, 2: 4.0}.get(count, 3.0)
 
 
-def _add_trajectories(page: Page, result: "RunResult", arms: list[str]) -> None:
+def _add_trajectories(page: Page, result: RunResult, arms: list[str]) -> None:
     scenario, summary = result.scenario, result.summary
     calendar, outcomes = scenario.setup.calendar, scenario.outcomes[:DRAWN_OUTCOMES]
     times = calendar.first_day(summary.steps) if calendar.dated else summary.steps

@@ -15,10 +15,11 @@ from marchland.analysis.cli import options
 @options.workers
 @options.settings
 @options.replay
+@options.show_groups
 @options.as_json
 def command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
     """Run a scenario's baseline and each intervention."""
-    from marchland.analysis.runs.run import run
+    from marchland.analysis.run import run
 
     result = run(scenario, out=out, progress=True, **choices)
     answer = {"finding": result.finding, "effects": result.effects}
