@@ -177,7 +177,6 @@ def read_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
         parse_dates=dates,
         keep_default_na=False,
         na_values={name: [""] for name, kind in types.items() if kind != TEXT},
-        float_precision="round_trip",
     )
     for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
         table[name] = table[name].map(_unguarded).astype(table[name].dtype)

@@ -105,7 +105,8 @@ def open_results(folder: PathLike) -> SavedResult:
     >>> list(marchland.open_results("first").effects.columns[:3])
     ['arm', 'area', 'outcome']
     """
-    path, record = Path(folder).resolve(), {"outputs": {}} | read_record(folder)
+    path, record = Path(folder).resolve(), read_record(folder)
+    record.setdefault("outputs", {})
     tables = record.get("tables") or {
         FIRST_NAMES.get((record["command"], name), Path(name).stem): {"file": name}
         for name in record["outputs"]

@@ -1,17 +1,24 @@
 """Independent jobs over worker processes or a Dask cluster, their blocks and their progress."""
 
+import copyreg
+import io
 import logging
 import os
+import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import MISSING, is_dataclass
 from itertools import islice
 from operator import length_hint
+from pkgutil import resolve_name
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
+import cloudpickle
+import psutil
 from loky import ProcessPoolExecutor, cpu_count
 from rich.console import Console
 from rich.progress import Progress
@@ -21,15 +28,18 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.lanes import WIDTH
 
 Job = TypeVar("Job")
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 WORTH_SHARING_SECONDS = 4.0
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_received: dict[str, Callable[[Any], Any]] = {}
+_received: dict[str, Any] = {}
+
+# A script's dataclass travels by value, and a copy of this marker would pass for a default.
+copyreg.pickle(type(MISSING), lambda _: (resolve_name, ("dataclasses:MISSING",)))  # type: ignore[arg-type, return-value]
 
 
 def in_order(
-    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int | None
-) -> Iterator[Result]:
+    work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int | None
+) -> Iterator[Answer]:
     """Yield ``work(job)`` for each job, in order, with only a few results in memory at a time.
 
     ``work`` is sent to each worker once, so let it carry what the jobs share. Loky's workers take
@@ -54,8 +64,9 @@ def in_order(
     if workers <= 1:
         yield from map(work, jobs)
         return
-    pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=(work,), env=ONE_THREAD)
-    waiting: deque[Future[Result]] = deque()
+    sent = _packed(work), os.getpid()
+    pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=sent, env=ONE_THREAD)
+    waiting: deque[Future[Answer]] = deque()
     try:
         for job in jobs:
             waiting.append(pool.submit(_do, job))
@@ -72,19 +83,50 @@ def in_order(
         pool.shutdown(kill_workers=True)
 
 
-def _receive(work: Callable[[Any], Any]) -> None:
-    _received["work"] = work
-    Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and is_dataclass(value) and value.__module__ == "__main__":
+            # Annotations that are text name things in the script, which a worker does not run.
+            with suppress(NameError):
+                hints = get_type_hints(value, include_extras=True)
+                value.__annotations__ = {name: hints[name] for name in value.__annotations__}
+        return super().reducer_override(value)
 
 
-def _end_with_parent(parent: int) -> None:
+def _packed(value: Any) -> bytes:
+    """Work as bytes, so that a failure to unpack it is a job's error and ends no worker."""
+    try:
+        _Pickler(sink := io.BytesIO()).dump(value)
+    except (TypeError, pickle.PicklingError) as error:
+        raise MarchlandError(
+            f"A rule holds something that cannot be sent to workers ({error}). Use --workers 1."
+        ) from error
+    return sink.getvalue()
+
+
+def _receive(packed: bytes, parent: int) -> None:
+    _received["packed"] = packed
+    Thread(target=_end_with_parent, args=(parent,), daemon=True).start()
+
+
+def _end_with_parent(pid: int) -> None:
     """A program that is killed outright cannot stop its workers, so they watch for that."""
-    while os.getppid() == parent:
-        time.sleep(1)
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
     os._exit(1)
 
 
 def _do(job: Any) -> Any:
+    if "work" not in _received:
+        try:
+            _received["work"] = pickle.loads(_received["packed"])
+        except ImportError as error:
+            raise MarchlandError(
+                f"A worker cannot load your code ({error}). Put it in the script itself or in a "
+                "module beside it, or use --workers 1."
+            ) from error
     return _received["work"](job)
 
 
@@ -93,8 +135,8 @@ RESUME = "Finished points are kept: run the command again to resume."
 
 
 def on_cluster(
-    work: Callable[[Job], Result], jobs: Iterable[Job], address: str
-) -> Iterator[Result]:
+    work: Callable[[Job], Answer], jobs: Iterable[Job], address: str
+) -> Iterator[Answer]:
     """Yield ``work(job)`` for each job, as it arrives. Dask reruns the jobs of a lost worker."""
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -116,7 +158,7 @@ def on_cluster(
                 # Workers may join and leave, so the queue follows their number.
                 room = 2 * sum(client.nthreads().values()) + 2 - running.count()
                 for job in islice(waiting, max(room, 0)):
-                    running.add(client.submit(_do_on_cluster, work, job, __version__, pure=False))
+                    running.add(client.submit(pickle.loads, _packed(_Task(work, job)), pure=False))
                 if running.is_empty():
                     return
                 for future in running.next_batch():
@@ -131,9 +173,24 @@ def on_cluster(
     raise MarchlandError(f"{problem} {RESUME}")
 
 
-def _do_on_cluster(work: Callable[[Any], Any], job: Any, version: str) -> Any:
+class _Task:
+    """A job that runs as it is unpickled.
+
+    Dask then needs only ``pickle`` to start it. A worker that cannot import a task's own function
+    drops it without a word, whereas this one fails with an ``ImportError`` that comes back.
+    """
+
+    def __init__(self, work: Callable[[Any], Any], job: Any) -> None:
+        self.packed = _packed((work, job))
+
+    def __reduce__(self) -> tuple:
+        return _do_on_cluster, (self.packed, __version__)
+
+
+def _do_on_cluster(packed: bytes, version: str) -> Any:
     if version != __version__:
         raise MarchlandError(f"A worker has marchland {__version__}, not {version}. {RESUME}")
+    work, job = pickle.loads(packed)
     return work(job)
 
 

@@ -25,16 +25,16 @@ class Design:
     ----------
     values
         Each factor's value at each point. Listed cases count as one factor, ``case``.
-    places
+    coordinates
         Shape (point, factor): a level's number in a grid, and otherwise a share from 0 to 1.
     """
 
     settings: SweepSettings
     values: Mapping[str, list[Any]]
-    places: Array
+    coordinates: Array
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.coordinates)
 
     def point(self, number: int) -> dict[str, Any]:
         """The dotted keys of one point, with their values."""
@@ -61,12 +61,12 @@ def make_design(settings: SweepSettings, seed: int) -> Design:
     if settings.design == "grid":
         sizes = [len(factor.levels() or ()) for factor in factors.values()]
         _check_size(math.prod(sizes))
-        places = np.column_stack(np.unravel_index(np.arange(math.prod(sizes)), sizes))
-        shares = (places + 0.5) / sizes
+        coordinates = np.column_stack(np.unravel_index(np.arange(math.prod(sizes)), sizes))
+        shares = (coordinates + 0.5) / sizes
     else:
-        places = shares = _sample(settings, len(factors), seed)
+        coordinates = shares = _sample(settings, len(factors), seed)
     values = {key: factors[key].at(share) for key, share in zip(factors, shares.T, strict=True)}
-    return Design(settings, values, places)
+    return Design(settings, values, coordinates)
 
 
 def unit_problem(factors: int) -> dict[str, Any]:

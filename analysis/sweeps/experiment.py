@@ -1,23 +1,19 @@
-"""A scenario joined to its design: each point as a trial, and what the results depend on."""
+"""A scenario joined to its design: each point as a trial."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from marchland import __version__
 from marchland.analysis.results.parquet import check_outcome_names
-from marchland.analysis.results.records import file_hash
 from marchland.analysis.sweeps.designs import CASE, EXPERTS, make_design
-from marchland.analysis.sweeps.trials import Trial, reason, run_batch
+from marchland.analysis.sweeps.trials import Batch, Trial, reason, run_batch
 from marchland.scenarios.files import file_stamps
 from marchland.scenarios.readers.maps.read import MapFileSettings
 from marchland.scenarios.scenario import Scenario
 from marchland.scenarios.settings import validated
 from marchland.scenarios.sweep import SweepSettings
-from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 
 PROBES = 8
@@ -84,7 +80,7 @@ class Experiment:
         """Points with their trials."""
         return [(point, self.trial(point)) for point in points]
 
-    def run(self, points: Iterable[int]) -> list[tuple[int, Array | str]]:
+    def run(self, points: Iterable[int]) -> Batch:
         """Load, fit and run points, as :func:`run_batch` does."""
         return run_batch(self.trials(points))
 
@@ -93,23 +89,6 @@ class Experiment:
         if changed := file_stamps(self.files).items() ^ self._stamps.items():
             file, _ = min(changed)
             raise MarchlandError(f"{file} changed during the sweep. Restore it and run again.")
-
-    def identity(self) -> dict[str, Any]:
-        """All that the points' results depend on. It stays the same if the folder moves."""
-        settings = self.scenario.resolved()
-        for ignored in ("title", "note", "sweep"):
-            settings.pop(ignored, None)
-        points = repr((list(self.design.values.items()), self.settings.cases))
-        hashes: dict[str, list[str]] = {}
-        for path in self.files:
-            hashes.setdefault(f"the file {path.name}", []).append(file_hash(path))
-        return {
-            **settings,
-            **hashes,
-            "the order of arms": self.arms,
-            "the points of [sweep]": hashlib.sha256(points.encode()).hexdigest(),
-            "the version of marchland": __version__,
-        }
 
     def _maps_with_experts(self) -> list[str]:
         names = [

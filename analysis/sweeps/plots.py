@@ -88,7 +88,7 @@ def surfaces(page: Page, tally: Tally, column: int, keys: list[str]) -> None:
     """The two keys that matter most, against each other."""
     experiment = tally.experiment
     arms = range(len(experiment.arms[:ARMS]))[1:] or [0]
-    places = pd.DataFrame(experiment.design.places, columns=list(experiment.design.values))
+    places = pd.DataFrame(experiment.design.coordinates, columns=list(experiment.design.values))
     limit = np.nanmax(np.abs(np.nan_to_num(tally.responses[:, arms, column]))) or 1.0
     caption = f"Mean {experiment.outcomes[column]} for each pair of values of the two leading keys."
     with panels(page, caption, len(arms), height=3.0) as every:

@@ -1,20 +1,15 @@
 """A sweep as a report."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import Page, number, spoken
+from marchland.analysis.reports.page import Page, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.sweeps.sensitivity import ROUNDING
+from marchland.analysis.sweeps import plots
+from marchland.analysis.sweeps.result import Sweep
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
-from marchland.scenarios.data.receipt import counted, listed
-from marchland.simulation.recording import BASELINE
+from marchland.scenarios.data.receipt import counted
 from marchland.simulation.rule import Basis
-
-if TYPE_CHECKING:
-    from marchland.analysis.sweeps.sweep import Sweep
 
 SHOWN_OUTCOMES = 4
 SHOWN_ROWS = 24
@@ -39,86 +34,16 @@ READING = {
 }
 
 
-def sweep_finding(sweep: "Sweep") -> str:
-    """What the sweep shows of its first outcome, in a few sentences."""
-    # Only the points' table has both the settings and the outcomes as columns.
-    outcome = next(name for name in sweep.points if name not in sweep.failures)
-    levels, failed = sweep.points[outcome], len(sweep.failures)
-    points = counted(len(levels) - failed, "point")
-    words = [
-        f"{failed:,} of {len(levels):,} points failed and are left out." if failed else "",
-        f"Over {points}, the baseline for {outcome} {_span(levels)}.",
-    ]
-    effects = sweep.effects[sweep.effects["outcome"] == outcome].query("area == 'all'")
-    arm = BASELINE
-    if effects["difference"].any():
-        arm = str(effects["difference"].abs().groupby(effects["arm"]).mean().idxmax())
-        change = effects.loc[effects["arm"] == arm, "difference"]
-        words.append(f"The effect of {arm!r} on it {_span(change)}.")
-    words += [
-        _leading_key(sweep.sensitivity, arm, outcome),
-        _idle(sweep),
-        _leading_arm(sweep.rankings[sweep.rankings["outcome"] == outcome]),
-        _combination(sweep.combinations[sweep.combinations["outcome"] == outcome]),
-    ]
-    return " ".join(filter(None, words))
-
-
-def _leading_key(indices: pd.DataFrame, arm: str, outcome: str) -> str:
-    found = indices[(indices["arm"] == arm) & (indices["outcome"] == outcome)]
-    for index in ("total", "mu_star", "first_order"):
-        rows = found[found["index"] == index].nlargest(2, "value")
-        if len(rows) > 1:
-            best, second = rows.iloc[0], rows.iloc[1]
-            # A grid of one replicate has exact indices and no intervals.
-            clear = best["value"] > second["value"] and not best["low"] <= second["value"]
-            key = f"The key {best['key']}" if clear else "No one key clearly"
-            return f"{key} moves {'it' if arm == BASELINE else 'that effect'} most."
-    return ""
-
-
-def _idle(sweep: "Sweep") -> str:
-    """The keys and arms that move no result at all, which usually means a slip in the scenario."""
-    whole = sweep.sensitivity[sweep.sensitivity["index"].isin(["total", "mu_star"])]
-    sizes = whole.groupby("key", sort=False)["value"].max()
-    acts = sweep.effects.groupby("arm", sort=False)["difference"].any()
-    idle = [*sizes.index[sizes < ROUNDING**2], *map(repr, acts.index[~acts])]
-    return f"No outcome responds at all to {listed(idle)}." if idle else ""
-
-
-def _leading_arm(ranks: pd.DataFrame) -> str:
-    ranks = ranks.dropna(subset="first")
-    if ranks.empty:
-        return ""
-    among = ranks["among"].iloc[-1]
-    ranks = ranks[ranks["among"] == among].sort_values("first", ascending=False)
-    if len(ranks) < 2 or ranks["first"].iloc[0] == ranks["first"].iloc[1]:
-        return ""
-    best = ranks.iloc[0]
-    field = "single interventions" if among == "single" else "the interventions"
-    return f"Of {field}, {best['arm']!r} ranks first at {best['first']:.0%} of points."
-
-
-def _combination(rows: pd.DataFrame) -> str:
-    if rows.empty:
-        return ""
-    name = rows["arm"].iloc[0]
-    beats = (rows.loc[rows["arm"] == name, "verdict"] == BEATS).mean()
-    if not beats:
-        return f"At no point does {name!r} clearly beat the sum of its parts."
-    return f"{name!r} clearly beats the sum of its parts at {beats:.0%} of points."
-
-
-def sweep_page(sweep: "Sweep", tally: Tally) -> Page:
+def sweep_page(sweep: Sweep) -> Page:
     """The whole report."""
-    from marchland.analysis.sweeps import plots
-
-    experiment = tally.experiment
+    tally, experiment = sweep.tally, sweep.tally.experiment
     scenario, method = experiment.scenario, experiment.settings.design
     page = Page(scenario.settings.title, sweep.finding, kind="Sweep")
     add_history(page, scenario)
     page.facts("What was swept", _facts(tally))
     page.text("These are what-ifs: they follow from the model's assumptions, listed at the end.")
+    if "resumed" in sweep.record:
+        page.caution(sweep.record["resumed"])
     if troubled := np.count_nonzero(tally.alarms > 0):
         trouble = " ".join(scenario.alarms.values()) or "a rule raised an alarm."
         page.caution(f"At {troubled:,} points (see alarms in points.csv), {trouble}")
@@ -161,11 +86,6 @@ def sweep_page(sweep: "Sweep", tally: Tally) -> Page:
     page.basis([swept, *scenario.basis()])
     add_districts(page, scenario)
     return page
-
-
-def _span(values: pd.Series) -> str:
-    low, high = number(values.min()), number(values.max())
-    return f"stays at {low}" if low == high else f"runs from {low} to {high}"
 
 
 def _facts(tally: Tally) -> dict[str, str]:

@@ -49,7 +49,7 @@ def _grid(design: Design, response: Array, leave_outs: Array) -> Iterator[Row]:
     """Sobol's indices over a full grid are exact sums. Their intervals jackknife the replicates."""
     if not np.isfinite(response).all():
         return
-    sizes, groups = design.places.max(axis=0) + 1, leave_outs.shape[1]
+    sizes, groups = design.coordinates.max(axis=0) + 1, leave_outs.shape[1]
     both = np.column_stack([response, leave_outs])
     variance = both.var(axis=0)
     for axis, key in enumerate(design.values):
@@ -67,15 +67,15 @@ def _hypercube(design: Design, response: Array, seed: int) -> Iterator[Row]:
     from scipy.stats import rankdata
 
     kept = np.isfinite(response)
-    response, places, count = response[kept], design.places[kept], int(kept.sum())
-    spare = count - places.shape[1] - 2
+    response, coordinates, count = response[kept], design.coordinates[kept], int(kept.sum())
+    spare = count - coordinates.shape[1] - 2
     if spare < 2:
         return
     columns = {key: pd.Series(values)[kept] for key, values in design.values.items()}
     ordered = [k for k, v in columns.items() if v.dtype.kind in "if" and k not in (CASE, EXPERTS)]
     ranks = rankdata([*(columns[key] for key in ordered), response], axis=1)
     ranks -= ranks.mean(axis=1, keepdims=True)
-    for (key, values), share in zip(columns.items(), places.T, strict=True):
+    for (key, values), share in zip(columns.items(), coordinates.T, strict=True):
         bins = (share * np.sqrt(count).round()).astype(int)
         if key not in ordered or values.nunique() <= bins.max():
             bins = pd.factorize(values.astype(str))[0]
@@ -116,7 +116,7 @@ def _morris(design: Design, response: Array, seed: int) -> Iterator[Row]:
         return
     found = morris.analyze(
         unit_problem(len(keys)),
-        design.places[kept],
+        design.coordinates[kept],
         response[kept],
         num_resamples=RESAMPLES,
         num_levels=design.settings.levels,

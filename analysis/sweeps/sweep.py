@@ -1,77 +1,36 @@
 """Run every point of a scenario's ``[sweep]``, on this machine or on a cluster."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from functools import partial
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from marchland.analysis.results.parquet import StoredTable, TableStream
-from marchland.analysis.results.records import claim, results_folder, run_record
+from marchland.analysis.reports.page import Page
+from marchland.analysis.results.parquet import TableStream
+from marchland.analysis.results.result import job, note_scenario, scratch_file
 from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
-from marchland.analysis.sweeps.report import sweep_finding, sweep_page
+from marchland.analysis.sweeps.result import Sweep
+from marchland.analysis.sweeps.resume import resume
 from marchland.analysis.sweeps.store import Store, open_store
 from marchland.analysis.sweeps.tally import Tally, chunks
-from marchland.analysis.sweeps.trials import Trial, run_batch
+from marchland.analysis.sweeps.trials import Batch, Trial, run_batch
 from marchland.scenarios.document import Document
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.errors import MarchlandError
 
-OUTCOMES = "outcomes.parquet"
-TABLES = ("points", "effects", "sensitivity", "rankings", "combinations", "failures")
 MAX_DISTRICT_STEPS = 10**14
 LARGEST_BATCH = 64
 FEWEST_BATCHES = 64
 BATCH_DISTRICT_STEPS = 20_000_000
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Sweep:
-    """The results of a sweep. Each table is also a CSV file of the same name.
-
-    Attributes
-    ----------
-    points
-        Each point's settings, and the baseline's mean outcomes there.
-    effects
-        Each intervention's paired effect at each point.
-    sensitivity
-        Indices of the baseline's outcomes and of each intervention's effects, with 95% intervals.
-    rankings
-        The share of points at which each intervention does most good.
-    combinations
-        Each combination's effect beside the sum of its parts' effects.
-    failures
-        The points that failed, with their settings and the error. The other tables lack them.
-    """
-
-    points: pd.DataFrame
-    effects: pd.DataFrame
-    sensitivity: pd.DataFrame
-    rankings: pd.DataFrame
-    combinations: pd.DataFrame
-    failures: pd.DataFrame
-    _outcomes: StoredTable = field(repr=False)
-
-    @cached_property
-    def outcomes(self) -> pd.DataFrame:
-        """One row a point, arm and replicate. It can be large, so it is read only on request."""
-        return self._outcomes.read()
-
-    @property
-    def finding(self) -> str:
-        """The result in a few sentences."""
-        return sweep_finding(self)
-
-
+@job(Sweep)
 def sweep(
     scenario: PathLike | Document | Scenario,
     *,
@@ -83,12 +42,16 @@ def sweep(
     restart: bool = False,
     progress: bool = False,
 ) -> Sweep:
-    """Run the scenario at every point of its ``[sweep]``. All points share the same luck.
+    """Run the scenario at every point of its ``[sweep]``, all on common random numbers.
 
     Parameters
     ----------
+    scenario
+        A scenario, its file, or that file's contents as nested dicts.
     settings
         Dotted keys to change first, those under ``sweep.`` included.
+    seed
+        In place of the scenario's ``run.seed``.
     workers, cluster
         Local processes, or the address of a Dask scheduler. Results depend on neither. By default
         a long sweep uses every core.
@@ -96,6 +59,20 @@ def sweep(
         Points are stored here as they finish, and the same call later resumes.
     restart
         Discard the points stored in ``out``.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    Sweep
+        The ``finding``, and the tables ``points``, ``effects``, ``sensitivity`` and others.
+
+    Examples
+    --------
+    >>> design = {"interventions.jobs.push": [0.1, 0.5]}
+    >>> result = marchland.sweep("scenario.toml", settings={"sweep": design, "run.replicates": 2})
+    >>> result.points["interventions.jobs.push"].tolist()
+    [0.1, 0.5]
     """
     loaded = load_scenario(scenario, settings, seed)
     experiment = Experiment(loaded)
@@ -103,26 +80,40 @@ def sweep(
         if key in (settings or {}) or (key == "run.seed" and seed is not None):
             raise MarchlandError(f"{key} is swept. To change its values, give sweep.{key} a list.")
     _check_size(Trial.of(loaded), len(experiment.design), MAX_ROWS if out else MAX_ROWS_IN_MEMORY)
-    files = (*loaded.own_file, *experiment.files)
-    record = run_record("sweep", loaded.resolved(), files, loaded.setup.seed)
-    if out is not None:
-        with claim(out, "sweep"):
-            pass
-    with open_store(None if out is None else Path(out), experiment.identity(), restart) as store:
-        errors = _run_missing(experiment, store, workers, cluster, progress)
-        record |= {"points": len(experiment.design), "failed": len(errors)}
-        with nullcontext() if out is None else results_folder(out, record) as folder:
-            tally = Tally(experiment)
-            with closing(TableStream(folder and folder / OUTCOMES)) as stream:
-                for chunk in chunks(store):
-                    stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
-            result = _result(tally, errors, stream.stored())
-            if folder is not None:
-                for name in TABLES:
-                    write_csv(getattr(result, name), folder / f"{name}.csv")
-                sweep_page(result, tally).write(folder / "report.html")
-    result._outcomes.moved_to(Path(out or "", OUTCOMES))
-    return result
+    note_scenario(loaded)
+    for path in experiment.files:
+        note_input(path)
+    run = partial(_run_points, experiment, workers, cluster)
+    with open_store(out) as store:
+        caution = resume(experiment, store, run, restart)
+        missing = sorted(set(range(len(experiment.design))).difference(store.finished()))
+        errors = _keep(experiment, store, run(missing), progress)
+        tally = Tally(experiment)
+        with closing(TableStream(scratch_file(Sweep.TABLES["outcomes"]))) as stream:
+            for chunk in chunks(store):
+                stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
+    failed = sorted(errors)
+    failures = tally.table.iloc[failed].assign(error=[errors[point] for point in failed])
+    record = {"seed": loaded.setup.seed, "settings": loaded.resolved()}
+    record |= {"points": len(experiment.design), "failed": len(errors)}
+    return Sweep(
+        points=tally.points(),
+        effects=tally.effects(),
+        sensitivity=tally.sensitivity(),
+        rankings=tally.rankings(),
+        combinations=tally.combinations(),
+        failures=failures.reset_index(drop=True),
+        tally=tally,
+        streamed={"outcomes": stream.stored()},
+        record=record | ({"resumed": caution} if caution else {}),
+        reporter=_report,
+    )
+
+
+def _report(result: Sweep) -> Page:
+    from marchland.analysis.sweeps.report import sweep_page  # Matplotlib is slow to import.
+
+    return sweep_page(result)
 
 
 def _check_size(trial: Trial, points: int, max_rows: int) -> None:
@@ -138,25 +129,28 @@ def _check_size(trial: Trial, points: int, max_rows: int) -> None:
             )
 
 
-def _run_missing(
-    experiment: Experiment, store: Store, workers: int | None, cluster: str | None, progress: bool
-) -> dict[int, str]:
-    """Run and store the points that are not stored yet. Returns the errors of those that fail."""
-    finished, total = store.finished(), len(experiment.design)
-    missing = [point for point in range(total) if point not in finished]
-    errors: dict[int, str] = {}
-    if not missing:
-        return errors
+def _run_points(
+    experiment: Experiment, workers: int | None, cluster: str | None, points: list[int]
+) -> Generator[Batch, None, None]:
+    if not points:
+        return
     affordable = BATCH_DISTRICT_STEPS // Trial.of(experiment.scenario).size
-    size = max(1, min(LARGEST_BATCH, affordable, len(missing) // FEWEST_BATCHES))
-    batches = [missing[first : first + size] for first in range(0, len(missing), size)]
+    size = max(1, min(LARGEST_BATCH, affordable, len(points) // FEWEST_BATCHES))
+    batches = [points[first : first + size] for first in range(0, len(points), size)]
     if cluster is None:
-        results = in_order(experiment.run, batches, workers and min(workers, len(batches)))
+        yield from in_order(experiment.run, batches, workers and min(workers, len(batches)))
     else:
         # A cluster's workers have no files, so points are read and fitted here.
-        results = on_cluster(run_batch, map(experiment.trials, batches), cluster)
-    with progress_bar("Sweeping", total, progress) as advance, closing(results):  # type: ignore[type-var]
-        advance(len(finished))
+        yield from on_cluster(run_batch, map(experiment.trials, batches), cluster)
+
+
+def _keep(
+    experiment: Experiment, store: Store, results: Generator[Batch, None, None], progress: bool
+) -> dict[int, str]:
+    """Store points as they finish. Returns the errors of those that fail."""
+    total, errors = len(experiment.design), dict[int, str]()
+    with progress_bar("Sweeping", total, progress) as advance, closing(results):
+        advance(len(store.finished()))
         for batch in results:
             experiment.check_files()
             store.add((point, values) for point, values in batch if not isinstance(values, str))
@@ -170,17 +164,3 @@ def _run_missing(
             raise MarchlandError(f"Every point failed. {first}")
         logging.getLogger(__name__).warning(f"{len(errors)} of {total} points failed. {first}")
     return errors
-
-
-def _result(tally: Tally, errors: Mapping[int, str], outcomes: StoredTable) -> Sweep:
-    failed = sorted(errors)
-    failures = tally.table.iloc[failed].assign(error=[errors[point] for point in failed])
-    return Sweep(
-        points=tally.points(),
-        effects=tally.effects(),
-        sensitivity=tally.sensitivity(),
-        rankings=tally.rankings(),
-        combinations=tally.combinations(),
-        failures=failures.reset_index(drop=True),
-        _outcomes=outcomes,
-    )

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: The rows of a trial's first axis: an arm everywhere, and it and the baseline where it acted.
 ALL, TARGETED, TARGETED_BASELINE = range(3)
+#: Points with their numbers, or with the reason that they failed.
+Batch = list[tuple[int, Array | str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,9 @@ class Trial:
         return raised, values
 
 
-def run_batch(batch: Sequence[tuple[int, Trial | str]]) -> list[tuple[int, Array | str]]:
-    """Run numbered trials, each to one flat array. Text is the reason that a point failed."""
-    results: list[tuple[int, Array | str]] = []
+def run_batch(batch: Sequence[tuple[int, Trial | str]]) -> Batch:
+    """Run numbered trials, each to one flat array."""
+    results: Batch = []
     for point, trial in batch:
         try:
             results.append((point, trial if isinstance(trial, str) else np.append(*trial.run())))

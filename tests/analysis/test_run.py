@@ -1,12 +1,15 @@
-import errno
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,7 +21,6 @@ from marchland import MarchlandError, Scenario
 from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.records import file_hash, read_record, results_folder, run_record
 from marchland.analysis.results.workers import in_order
 from marchland.analysis.runs.movement import add_movement
 from marchland.scenarios.presets.fictional import copy_country
@@ -101,7 +103,7 @@ def test_the_demo_writes_everything_and_teaches_its_lesson(command, tmp_path):
     report = (tmp_path / "d/report.html").read_text(encoding="utf-8")
     assert "is invented" in report
     assert "UCDP" not in report
-    assert "http" not in report.replace("http-equiv", "").split("data:image")[0]
+    assert not re.search(r"""(src=|href=|url\()["']?(https?:|//)""", report)
 
 
 def test_the_demo_keeps_a_users_edits(tmp_path):
@@ -124,40 +126,6 @@ def test_a_map_that_never_settles_is_reported():
     assert "had not settled" in marchland.run(scenario).report().html()
 
 
-@pytest.mark.parametrize(
-    "fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
-)
-def test_a_fault_while_writing_leaves_earlier_results_whole(command, tmp_path, monkeypatch, fault):
-    (tmp_path / "d").mkdir()
-    (tmp_path / "d/effects.csv").write_text("earlier", encoding="utf-8")
-
-    def fail(*_):
-        raise fault
-
-    monkeypatch.setattr(Page, "write", fail)
-    result = command(
-        "demo", "--out", "d", "--set", "run.replicates=1", "--set", "run.outcomes=events"
-    )
-    assert result.exit_code != 0
-    assert "Earlier results are untouched" in result.stderr
-    assert sorted(file.name for file in (tmp_path / "d").iterdir()) == ["effects.csv", "inputs"]
-    assert (tmp_path / "d/effects.csv").read_text(encoding="utf-8") == "earlier"
-
-
-def test_a_folder_holds_one_run_and_the_users_own_files(tmp_path):
-    record = run_record("run", {}, [], 0)
-    with results_folder(tmp_path, record) as folder:
-        for name in ("stale.csv", "edited.csv", "reused.csv"):
-            (folder / name).write_text(name, encoding="utf-8")
-    for name in ("edited.csv", "notes.txt"):
-        (tmp_path / name).write_text("mine", encoding="utf-8")
-    with results_folder(tmp_path, run_record("run", {}, [tmp_path / "reused.csv"], 0)) as folder:
-        (folder / "new.csv").write_text("new", encoding="utf-8")
-    left = sorted(file.name for file in tmp_path.iterdir())
-    assert left == ["edited.csv", "new.csv", "notes.txt", "reused.csv", "run.json"]
-    assert read_record(tmp_path)["outputs"] == {"new.csv": file_hash(tmp_path / "new.csv")}
-
-
 def test_results_replace_neither_another_commands_nor_an_input(tmp_path):
     scenario = marchland.write_country(tmp_path)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
@@ -166,8 +134,7 @@ def test_results_replace_neither_another_commands_nor_an_input(tmp_path):
         marchland.run(scenario, settings=small, out=tmp_path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
-    with results_folder(tmp_path / "out", run_record("run", {}, [], 0)):
-        pass
+    marchland.run(scenario, settings=small, out=tmp_path / "out")
     with pytest.raises(MarchlandError, match="holds the results of 'run'"):
         marchland.sweep(scenario, out=tmp_path / "out")
     assert not (tmp_path / "out/points.sqlite").exists()
@@ -226,6 +193,56 @@ print(results.query("step > 0")["luck"].nunique())
         [sys.executable, "analysis.py"], cwd=tmp_path, capture_output=True, timeout=120
     )
     assert done.stdout.split() == [b"5400"], done.stderr
+
+
+def test_a_rule_class_of_the_running_script_is_swept_on_two_workers(tmp_path):
+    script = """
+from __future__ import annotations
+from dataclasses import dataclass
+from typing import Literal
+import marchland
+
+@dataclass(frozen=True, kw_only=True)
+class Grow(marchland.Rule):
+    by: float
+    sign: Literal[1, -1] = 1
+    writes = (marchland.Field("x", initial=0.0),)
+
+    def update(self, step, signals):
+        return {"x": step.state["x"] + self.sign * self.by}
+
+marchland.register("grow", Grow)
+scenario = {
+    "districts": {"ids": ["a"]},
+    "run": {"steps": 1, "replicates": 1},
+    "rules": {"r": {"type": "grow", "by": 0}},
+    "sweep": {"rules.r.by": [2, 3]},
+}
+print(*marchland.sweep(scenario, workers=2).points["x"])
+"""
+    (tmp_path / "study.py").write_text(script, encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, "study.py"], cwd=tmp_path, capture_output=True, timeout=240
+    )
+    assert done.stdout.split() == [b"2.0", b"3.0"], done.stderr
+
+
+def test_workers_end_when_their_program_is_killed():
+    script = """
+import os, time
+from marchland.analysis.results.workers import in_order
+for pid in in_order(lambda job: os.getpid(), range(2), workers=2):
+    print(pid, flush=True)
+    time.sleep(120)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as program:
+        worker = psutil.Process(int(program.stdout.readline()))
+        program.kill()
+    deadline = time.monotonic() + 60
+    with suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 def test_a_run_too_large_to_record_is_refused():

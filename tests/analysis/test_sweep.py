@@ -8,9 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import marchland
-from marchland import Field, MarchlandError, Rule
-from marchland.analysis.runs.run import run
-from marchland.analysis.sweeps.function import OutcomeFunction
+from marchland import Field, MarchlandError, OutcomeFunction, Rule, run
 from marchland.scenarios import registry
 from marchland.scenarios.scenario import Scenario
 

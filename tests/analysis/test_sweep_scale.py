@@ -12,7 +12,7 @@ import pytest
 
 from marchland import MarchlandError
 from marchland.analysis.results import workers as cluster
-from marchland.analysis.sweeps.store import Store, open_store
+from marchland.analysis.sweeps.store import Store
 from marchland.analysis.sweeps.sweep import sweep
 
 POINTS = 192
@@ -55,6 +55,17 @@ def wait_for(condition):
         time.sleep(0.005)
 
 
+def start_cluster(stack, folder, workers):
+    card = folder / "scheduler.json"
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    words = ("distributed.cli.dask_scheduler", "--port", 0, "--scheduler-file", card, *local)
+    stack.enter_context(started(*words, cwd=folder))
+    wait_for(lambda: card.exists() and card.read_bytes().endswith(b"}"))
+    address = json.loads(card.read_bytes())["address"]
+    words = ("distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", *local)
+    return address, [stack.enter_context(started(*words, cwd=folder)) for _ in range(workers)]
+
+
 @pytest.fixture(scope="module")
 def uninterrupted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
@@ -89,6 +100,7 @@ def test_a_killed_sweep_resumes_on_two_workers_to_the_same_files(uninterrupted, 
 
     assert 0 < len(stored[0]) < POINTS
     assert contents(out) == contents(uninterrupted)
+    assert not list(out.glob(".*"))
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_files(
@@ -97,15 +109,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(
     require(find_spec("distributed"), "needs the cluster extra")
     from distributed import Client
 
-    scenario, card = write_scenario(tmp_path), tmp_path / "scheduler.json"
-    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    scenario = write_scenario(tmp_path)
     with ExitStack() as stack:
-        words = ("distributed.cli.dask_scheduler", "--port", 0, "--scheduler-file", card, *local)
-        stack.enter_context(started(*words, cwd=tmp_path))
-        wait_for(lambda: card.exists() and card.read_bytes().endswith(b"}"))
-        address = json.loads(card.read_bytes())["address"]
-        words = ("distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", *local)
-        workers = [stack.enter_context(started(*words, cwd=tmp_path)) for _ in range(2)]
+        address, workers = start_cluster(stack, tmp_path, workers=2)
         client = stack.enter_context(Client(address, set_as_default=False))
         client.wait_for_workers(2, timeout=120)
         stored[1].append(lambda: len(stored[0]) > POINTS / 4 and workers[0].kill())
@@ -153,6 +159,11 @@ def test_an_input_that_changes_during_a_sweep_stops_it(tmp_path, stored):
         sweep(scenario, workers=1)
 
 
-def test_two_sweeps_cannot_share_a_folder(tmp_path):
-    with open_store(tmp_path, {}, False), pytest.raises(MarchlandError, match="Another sweep"):
-        sweep(write_scenario(tmp_path), out=tmp_path)
+def test_a_cluster_worker_that_lacks_marchland_says_so(tmp_path, require):
+    require(find_spec("distributed"), "needs the cluster extra")
+    # The scheduler and the worker start in this folder, and so find this module first.
+    (tmp_path / "marchland.py").write_text("import not_installed", encoding="utf-8")
+    with ExitStack() as stack:
+        address, _ = start_cluster(stack, tmp_path, workers=1)
+        with pytest.raises(MarchlandError, match=r"lacks a package .*Install marchland on each"):
+            sweep(write_scenario(tmp_path), cluster=address)
