@@ -1,7 +1,7 @@
 """Where an intervention's budget does most good."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,13 @@ from marchland.analysis.planning.allocation_report import (
     allocation_finding,
     allocation_page,
 )
-from marchland.analysis.planning.spending import SEARCH_STEPS, Spending
+from marchland.analysis.planning.spending import SEARCH_STEPS, Allocation, Spending
 from marchland.analysis.results.districts import district_table
 from marchland.analysis.results.effects import paired_effect
-from marchland.analysis.results.records import results_folder, run_record
+from marchland.analysis.results.result import job
 from marchland.analysis.results.workers import progress_bar
 from marchland.analysis.runs.run import MAX_DISTRICT_STEPS
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.scenarios.settings import Settings, validated
 from marchland.simulation.arrays import Array
@@ -32,52 +32,33 @@ SIMULATED_ARMS = 100  # About the most that a search takes.
 
 
 class AllocationSettings(Settings):
-    """What an allocation is asked for."""
+    """The bounds on what ``allocate`` is asked for."""
 
     budget: float = Field(gt=0)
-    """Doses to spend. One dose is the intervention at its written strength in one district."""
-    intervention: str | None = None
-    """Which of the scenario's interventions. By default the first."""
-    outcome: str | None = None
-    """What to lower. By default the scenario's first outcome."""
-    maximize: bool = False
-    """Raise the outcome instead."""
-    most: float = Field(1.0, gt=0, le=100)
-    """The largest dose in one district."""
-    cost: str | None = None
-    """A table column with the price of a dose in each district, in the budget's unit."""
-    anywhere: bool = False
-    """Consider every district, and not only those that the intervention names."""
+    intervention: str
+    outcome: str | None
+    maximize: bool
+    most: float = Field(gt=0, le=100)
+    cost: str | None
+    anywhere: bool
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Allocation:
-    """A budget, spread.
-
-    Attributes
-    ----------
-    allocation
-        One row a district, with its dose and spending, and its outcome without and with the plan.
-    comparison
-        The paired effects of this, even and worst-first spending, on fresh replicates. The
-        ``lead`` columns give this plan's effect less each rival's.
-    """
-
-    allocation: pd.DataFrame
-    comparison: pd.DataFrame
-    finding: str
-
-
+@job(Allocation)
 def allocate(
     scenario: PathLike | Scenario,
     budget: float,
     *,
+    intervention: str | None = None,
+    outcome: str | None = None,
+    maximize: bool = False,
+    most: float = 1.0,
+    cost: str | None = None,
+    anywhere: bool = False,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
     workers: int | None = None,
     out: PathLike | None = None,
     progress: bool = False,
-    **choices: Any,
 ) -> Allocation:
     """Spread an intervention over districts so as to lower an outcome most.
 
@@ -86,15 +67,44 @@ def allocate(
 
     Parameters
     ----------
-    settings
-        Dotted scenario keys to change.
-    choices
-        The keys of :class:`AllocationSettings`: ``intervention``, ``outcome``, ``maximize``,
-        ``most``, ``cost`` and ``anywhere``.
+    scenario
+        A file or a loaded scenario.
+    budget
+        Doses to spend. One dose is the intervention at its written strength in one district.
+    intervention
+        Which of the scenario's interventions. By default the first.
+    outcome, maximize
+        What to lower, or else to raise. By default the scenario's first outcome.
+    most
+        The largest dose in one district.
+    cost
+        A table column with the price of a dose in each district, in the budget's unit.
+    anywhere
+        Consider every district, and not only those that the intervention names.
+    settings, seed
+        Dotted scenario keys to change, and a seed in place of the scenario's.
+    workers
+        Processes to use, which never changes the result.
+    out
+        A folder to save the result in.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    Allocation
+        The tables ``allocation``, by district, and ``comparison``, with two simpler rules.
+
+    Examples
+    --------
+    >>> short = {"run.replicates": 4, "run.steps": 8}
+    >>> list(marchland.allocate("scenario.toml", budget=2, settings=short).comparison["plan"])
+    ['this plan', 'even', 'worst first']
     """
-    asked = validated(AllocationSettings, {"budget": budget, **choices})
     scenario = load_scenario(scenario, settings, seed)
-    name = asked.intervention or next(iter(scenario.settings.interventions), "")
+    name = intervention or next(iter(scenario.settings.interventions), "")
+    aim = {"budget": budget, "intervention": name, "outcome": outcome, "maximize": maximize}
+    asked = validated(AllocationSettings, aim | {"most": most, "cost": cost, "anywhere": anywhere})
     spending = _spending(scenario, name, asked)
     plans, whole, local = _tested(scenario, spending, workers, progress)
     doses = np.array(list(plans.values()))
@@ -117,21 +127,16 @@ def allocate(
         baseline=local[0],
         difference=local[1] - local[0],
     )
-    result = Allocation(
+    used = scenario.resolved() | {"allocate": asked.model_dump()}
+    return Allocation(
         allocation=table.sort_values(["spent", "baseline"], ascending=False, ignore_index=True),
         comparison=comparison,
         finding=allocation_finding(name, comparison, spending.sign),
+        scenario=scenario,
+        spending=spending,
+        reporter=allocation_page,
+        record={"settings": used, "seed": scenario.setup.seed},
     )
-    if out is not None:
-        used = scenario.resolved() | {"allocate": asked.model_dump() | {"intervention": name}}
-        record = run_record(
-            "allocate", used, (*scenario.own_file, *scenario.files), scenario.setup.seed
-        )
-        with results_folder(out, record) as folder:
-            write_csv(result.allocation, folder / "allocation.csv")
-            write_csv(comparison, folder / "comparison.csv")
-            allocation_page(result, scenario, spending, table).write(folder / "report.html")
-    return result
 
 
 def _tested(
@@ -145,7 +150,7 @@ def _tested(
         proposals = guide.search(choosing, workers, advance)
         usual = spending.measure(nothing[None], first, workers)[1][0]
         rivals = {EVEN: spending.even(), WORST_FIRST: spending.in_turn(-spending.sign * usual)}
-        # The search can be misled by luck and by effects that travel far, so whole plans are
+        # The search can be misled by chance and by effects that travel far, so whole plans are
         # compared on replicates that it has not seen.
         options = np.array([nothing, *proposals, *rivals.values()])
         favorite = options[spending.best(guide.measure(options, third, workers)[0])]

@@ -1,22 +1,17 @@
 """An allocation as a brief."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.planning.spending import Spending
+from marchland.analysis.planning.spending import Allocation
 from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_history
 from marchland.analysis.runs.findings import in_words, period
 from marchland.scenarios.data.receipt import counted
-from marchland.scenarios.scenario import Scenario
 from marchland.simulation.interventions import Place
 from marchland.simulation.rule import Basis
-
-if TYPE_CHECKING:
-    from marchland.analysis.planning.allocate import Allocation
 
 ALLOCATED, EVEN, WORST_FIRST = "this plan", "even", "worst first"
 SHOWN = 25
@@ -46,13 +41,13 @@ def allocation_finding(name: str, comparison: pd.DataFrame, sign: int) -> str:
     )
 
 
-def allocation_page(
-    result: "Allocation", scenario: Scenario, spending: Spending, districts: pd.DataFrame
-) -> Page:
-    """The whole report. ``districts`` is the allocation in the world's order."""
+def allocation_page(result: Allocation) -> Page:
+    """The whole report."""
     from marchland.analysis.reports.figures import COLORS, GRAY, panels
     from marchland.analysis.reports.maps import DistrictMap
 
+    scenario, spending = result.scenario, result.spending
+    districts = result.allocation.set_index("district").loc[list(scenario.setup.world.ids)]
     page = Page(scenario.settings.title, result.finding, kind="Budget allocation")
     outcome, count = spoken(spending.outcome), scenario.settings.run.replicates
     add_history(page, scenario)

@@ -1,14 +1,16 @@
 """Depots chosen on half of the futures, and judged on the other half and on the past."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from marchland.analysis.planning.futures import Futures, Weight
-from marchland.analysis.planning.siting import Layout, SitingProblem
-from marchland.analysis.planning.stock import enough, score, stock_for_level, stock_from_total
+from marchland.analysis.planning.siting import Assignment, SitingProblem
+from marchland.analysis.results.result import Result
 from marchland.analysis.results.scores import draws_needed
 from marchland.scenarios.settings import Settings
 from marchland.simulation.arrays import Array
@@ -19,23 +21,62 @@ HELD_OUT, PAST = "held-out futures", "real past"
 NO_ROUTE = 1e4  # The cost of a pair with no route, in multiples of the longest route.
 
 
+def stock_for_level(loads: Array, level: float) -> Array:
+    """The stock that meets a new future's load with at least the chance ``level``.
+
+    ``loads`` has the shape (depot, draw). A new draw is as likely to fall in any of the n + 1 gaps
+    between n sorted ones, so the rank is taken out of n + 1.
+    """
+    rank = min(math.ceil(round(level * (loads.shape[1] + 1), 6)), loads.shape[1])
+    return np.ceil(np.sort(loads, axis=1)[:, rank - 1].round(6))
+
+
+def stock_from_total(loads: Array, total: float, capacity: Array) -> Array:
+    """Share out a fixed stock so that the expected unmet need is least.
+
+    A unit is worth the chance that it gets used, so depots with room end up equally likely to run
+    out. Stock beyond a depot's worst future is not placed.
+    """
+    ladder = np.minimum(np.ceil(np.sort(loads, axis=1).round(6)), capacity[:, None])
+    ladder = np.column_stack([np.zeros(len(loads)), ladder])
+    shares = [np.interp(math.floor(total), ladder.sum(axis=0), rungs) for rungs in ladder]
+    return np.diff(np.floor(np.cumsum(shares) + 0.5), prepend=0)
+
+
+def score(cost: Array, shares: Array, stock: Array, need: Array) -> dict[str, float]:
+    """Judge depots on need shaped (district, draw). ``cost`` and ``shares`` are (depot, district).
+
+    Gives the mean distance that need travels, the distance within which 90% of it lies, the share
+    of it that the stock meets, and the share of futures in which no depot runs out.
+    """
+    loads, flows = shares @ need, shares * need.sum(axis=1)
+    total, used = flows.sum(), flows > 0
+    scores = dict.fromkeys(("mean_distance", "distance_90", "need_met"), np.nan)
+    if total > 0:
+        scores = {
+            "mean_distance": cost[used] @ flows[used] / total,
+            "distance_90": np.quantile(cost[used], 0.9, weights=flows[used], method="inverted_cdf"),
+            "need_met": np.minimum(loads, stock[:, None]).sum() / total,
+        }
+    scores["no_shortage"] = enough(loads, stock).all(axis=0).mean()
+    return {name: float(value) for name, value in scores.items()}
+
+
+def enough(loads: Array, stock: Array) -> Array:
+    """Whether each depot's stock meets its load in each future."""
+    return loads.round(6) <= stock[:, None]
+
+
 class PlanSettings(Settings):
-    """What a plan is asked for."""
+    """The bounds on what ``plan`` is asked for."""
 
     sites: int = Field(ge=1)
-    """How many depots to open."""
-    weight: Weight = "events"
-    """What need follows. People count once for each period in which their district has an event."""
-    per_unit: float = Field(1.0, gt=0, le=1e9)
-    """The stock that one event, death or person calls for."""
-    level: float = Field(0.95, ge=0.5, lt=1)
-    """The chance that each depot's stock lasts through the horizon."""
-    total_stock: float | None = Field(None, ge=1, le=1e15)
-    """A fixed stock to share out, in place of ``level``."""
-    capacity: float | None = Field(None, ge=1)
-    """The most that a site can hold, unless its own row says."""
-    keep: bool = False
-    """Keep the current sites open, as part of ``sites``."""
+    weight: Weight
+    per_unit: float = Field(gt=0, le=1e9)
+    level: float = Field(ge=0.5, lt=1)
+    total_stock: float | None = Field(ge=1, le=1e15)
+    capacity: float | None = Field(ge=1)
+    keep: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +124,10 @@ class Planner:
         hold so much, all districts share the shortage.
         """
         problem = self._problem(candidates, np.isin(candidates, required), self.settings.sites)
-        layout, gap = problem.solve()
-        if limited := self._limited(problem, layout, candidates):
-            layout, gap = limited.solve()
-        depots = self._stocked(layout, candidates)
+        assignment, gap = problem.solve()
+        if limited := self._limited(problem, assignment, candidates):
+            assignment, gap = limited.solve()
+        depots = self._stocked(assignment, candidates)
         stranded = np.isinf(depots.cost).all(axis=0) & self.futures.draws.any(axis=1)
         stranded |= (np.isinf(depots.cost) & (depots.shares > 0)).any(axis=0) & (self.need > 0)
         if stranded.any():
@@ -101,10 +142,10 @@ class Planner:
         """These very sites, assigned districts and stocked as a plan would be."""
         problem = self._problem(rows, np.ones(len(rows), dtype=bool), len(rows))
         everyone = np.arange(len(rows))
-        layout = problem.assign(everyone)
-        if limited := self._limited(problem, layout, rows):
-            layout = limited.assign(everyone)
-        return self._stocked(layout, rows)
+        assignment = problem.assign(everyone)
+        if limited := self._limited(problem, assignment, rows):
+            assignment = limited.assign(everyone)
+        return self._stocked(assignment, rows)
 
     def top(self, candidates: Array) -> Array:
         """A candidate in each of the districts with the greatest expected need."""
@@ -172,26 +213,65 @@ class Planner:
             cost=cost, need=self.need, capacity=unlimited, required=required, count=count
         )
 
-    def _limited(self, problem: SitingProblem, layout: Layout, rows: Array) -> SitingProblem | None:
+    def _limited(
+        self, problem: SitingProblem, assignment: Assignment, rows: Array
+    ) -> SitingProblem | None:
         capacity = self.capacity[rows]
-        wanted = self._stock(layout, np.full(problem.count, np.inf))
-        if np.all(wanted <= capacity[layout.sites]):
+        wanted = self._stock(assignment, np.full(problem.count, np.inf))
+        if np.all(wanted <= capacity[assignment.sites]):
             return None
         largest = np.lexsort((-capacity, ~problem.required))[: problem.count]
         if not capacity[largest].sum():
             raise MarchlandError("These sites can hold nothing. Correct their capacities.")
         return replace(problem, capacity=capacity / min(wanted.sum(), capacity[largest].sum()))
 
-    def _stock(self, layout: Layout, capacity: Array) -> Array:
-        loads = layout.shares @ self.choosing
+    def _stock(self, assignment: Assignment, capacity: Array) -> Array:
+        loads = assignment.shares @ self.choosing
         if self.settings.total_stock:
             return stock_from_total(loads, self.settings.total_stock, capacity)
         return np.minimum(stock_for_level(loads, self.settings.level), capacity)
 
-    def _stocked(self, layout: Layout, rows: Array) -> Depots:
-        chosen = rows[layout.sites]
-        stock = self._stock(layout, self.capacity[chosen])
+    def _stocked(self, assignment: Assignment, rows: Array) -> Depots:
+        chosen = rows[assignment.sites]
+        stock = self._stock(assignment, self.capacity[chosen])
         order = np.argsort(-stock, kind="stable")
         chosen = chosen[order]
         sites = self.sites.iloc[chosen].assign(capacity=self.capacity[chosen])
-        return Depots(sites, self.cost[chosen], layout.shares[order], stock[order])
+        return Depots(sites, self.cost[chosen], assignment.shares[order], stock[order])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plan(Result):
+    """Depots and their stock.
+
+    Attributes
+    ----------
+    sites
+        One row a chosen site.
+    assignments
+        Which depot serves each district.
+    scores
+        The plan beside the top districts and the current sites, on held-out futures and the past.
+    gap
+        The most by which the mean distance exceeds the best possible, as a share of it.
+    unit
+        The unit of every distance.
+    planner, options
+        What made the plan, and its depots beside those of each rival.
+    candidates, no_go
+        The planner's sites that could be chosen, and the districts that could host none.
+    """
+
+    COMMAND = "plan"
+    TABLES: ClassVar = {name: f"{name}.csv" for name in ("sites", "assignments", "scores")}
+
+    sites: pd.DataFrame
+    assignments: pd.DataFrame
+    scores: pd.DataFrame
+    gap: float
+    unit: str
+    finding: str
+    planner: Planner = field(repr=False)
+    options: dict[str, Depots] = field(repr=False)
+    candidates: Array = field(repr=False)
+    no_go: Array = field(repr=False)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 import shapely
 
 from marchland.analysis.results.records import read_record
-from marchland.scenarios.files import PathLike
+from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.geography.districts import Districts, centers_of
 from marchland.scenarios.readers.gdal import open_layer
 from marchland.scenarios.readers.sources import intact
 from marchland.scenarios.readers.table import find_column
 from marchland.simulation.arrays import Array
-from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.world import World
 
@@ -28,6 +28,7 @@ Weight = Literal["events", "deaths", "people"]
 Population = Callable[[Districts], Array] | None
 #: A folder's file of draws, and the file of districts that goes with it.
 LAYOUTS = {"draws.parquet": "forecast.geojson", "results.parquet": "districts.geojson"}
+MEASURES = {"events": "events", "deaths": "deaths", "people": "events"}
 PAST_PERIODS = 24
 BATCH_ROWS = 500_000
 
@@ -48,8 +49,8 @@ class Futures:
         The share of recent events, or deaths, that no district holds, and that no depot serves.
     periods, past_periods
         The labels of the periods that each covers.
-    inputs, record
-        The files that were read, and the ``run.json`` of their folder.
+    record
+        The ``run.json`` of the folder that they came from.
     """
 
     districts: Districts
@@ -59,7 +60,6 @@ class Futures:
     unplaced: float
     periods: list[str]
     past_periods: list[str]
-    inputs: tuple[Path, ...] = ()
     record: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -84,12 +84,14 @@ def read_futures(folder: PathLike, weight: Weight, population: Population = None
         raise MarchlandError(
             f"{folder} needs the files {needed}. Give the folder of a forecast or a run."
         )
+    for path in filter(Path.exists, [*paths, stamp]):
+        note_input(path)
     with intact(str(folder), pa.ArrowException):
         history = pd.read_parquet(paths[2]) if paths[2].exists() else None
         districts, _ = open_layer(paths[1], None)
-        draws = _batches(paths[0], _measure(weight))
+        draws = _batches(paths[0], MEASURES[weight])
         futures = futures_from(draws, districts, history, weight, population)
-    return replace(futures, inputs=tuple(filter(Path.exists, paths)), record=record)
+    return replace(futures, record=record)
 
 
 def futures_from(
@@ -100,7 +102,7 @@ def futures_from(
     population: Population = None,
 ) -> Futures:
     """Sum tables laid out like a forecast's files. ``table`` has one row a district."""
-    measure = _measure(weight)
+    measure = MEASURES[weight]
     districts = _districts(table)
     world, people = districts.world, None
     if weight == "people":
@@ -140,12 +142,6 @@ def _period(label: str) -> str:
     if re.fullmatch(r"\d{4}-\d\d", label):
         return "month"
     return "week" if re.fullmatch(r"\d{4}-\d\d-\d\d", label) else "period"
-
-
-def _measure(weight: str) -> str:
-    if weight not in get_args(Weight):
-        raise unknown("weight", weight, get_args(Weight))
-    return "deaths" if weight == "deaths" else "events"
 
 
 def _require(table: pd.DataFrame, what: str, *columns: str) -> None:

@@ -1,171 +1,151 @@
 """Where to put depots, and how much each should hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.planning import places
-from marchland.analysis.planning.depots import CURRENT, PLAN, TOP, Planner, PlanSettings
-from marchland.analysis.planning.futures import Futures, futures_from, read_futures
-from marchland.analysis.planning.places import Places
+from marchland.analysis.planning.depots import CURRENT, PLAN, TOP, Plan, Planner, PlanSettings
+from marchland.analysis.planning.futures import Weight, futures_from, read_futures
 from marchland.analysis.planning.plan_report import plan_finding, plan_page
-from marchland.analysis.results.records import results_folder, run_record
+from marchland.analysis.planning.sites import (
+    Sites,
+    as_list,
+    in_provinces,
+    read_sites,
+    read_travel,
+    site_rows,
+    straight_lines,
+)
+from marchland.analysis.results.result import job
 from marchland.scenarios.data.district_tables import read_population
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.settings import validated
-from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Plan:
-    """Depots and their stock.
-
-    Attributes
-    ----------
-    sites
-        One row a chosen site.
-    assignments
-        Which depot serves each district.
-    scores
-        The plan beside the top districts and the current sites, on held-out futures and the past.
-    gap
-        The most by which the mean distance exceeds the best possible, as a share of it.
-    unit
-        The unit of every distance.
-    """
-
-    sites: pd.DataFrame
-    assignments: pd.DataFrame
-    scores: pd.DataFrame
-    gap: float
-    unit: str
-    finding: str
-
-
+@job(Plan)
 def plan(
     forecast: PathLike | pd.DataFrame,
     sites: int,
     *,
-    districts: pd.DataFrame | None = None,
-    history: pd.DataFrame | None = None,
-    population: Tabular | None = None,
-    population_column: str | None = None,
-    candidates: Places | None = None,
-    current: Places | None = None,
-    no_go: Places | None = None,
+    weight: Weight = "events",
+    per_unit: float = 1.0,
+    level: float = 0.95,
+    total_stock: float | None = None,
+    capacity: float | None = None,
+    candidates: Sites | None = None,
+    current: Sites | None = None,
+    keep: bool = False,
+    no_go: Sites | None = None,
     no_go_provinces: Sequence[str] = (),
     travel: Tabular | None = None,
+    population: Tabular | None = None,
+    population_column: str | None = None,
+    districts: pd.DataFrame | None = None,
+    history: pd.DataFrame | None = None,
     out: PathLike | None = None,
-    **settings: Any,
 ) -> Plan:
     """Choose the depots that keep simulated need closest, and stock them.
 
     Parameters
     ----------
     forecast
-        The folder of a forecast or a run. Or a table of draws, with ``districts`` (``district``,
-        ``latitude``, ``longitude``) and perhaps ``history``, laid out like a forecast's files.
-    candidates, current, no_go
-        Tables, or districts' ids or names. Every district is a candidate unless some are given.
-        A no-go district hosts no depot, but its need is still served.
+        The folder of a forecast or a run, or a table of draws.
+    sites
+        How many depots to open.
+    weight
+        What need follows. People count once for each period in which their district has an event.
+    per_unit
+        The stock that one event, death or person-month calls for.
+    level
+        The chance that each depot's stock lasts through the horizon.
+    total_stock
+        A fixed stock to share out, in place of ``level``.
+    capacity
+        The most that a site can hold, unless its own row says.
+    candidates, current
+        The sites to choose from, and those in use now: tables, or districts' ids or names. Every
+        district is a candidate unless some are given.
+    keep
+        Keep the current sites open, as part of ``sites``.
+    no_go, no_go_provinces
+        Districts that host no depot. Their need is still served.
     travel
         A table of ``from``, ``to`` and ``hours``, in place of straight lines.
-    settings
-        The keys of :class:`PlanSettings`: ``weight``, ``per_unit``, ``level``, ``total_stock``,
-        ``capacity`` and ``keep``.
+    population, population_column
+        A table of people by district, and its column if several could be.
+    districts, history
+        With a table of draws: the districts (``district``, ``latitude``, ``longitude``) and
+        perhaps their past, laid out like a forecast's files.
+    out
+        A folder to save the result in.
+
+    Returns
+    -------
+    Plan
+        The tables ``sites``, ``assignments`` and ``scores``, and the ``gap`` to the best plan.
+
+    Examples
+    --------
+    >>> short = {"run.replicates": 40, "run.steps": 6}
+    >>> _ = marchland.run("scenario.toml", settings=short, out="futures")
+    >>> int(marchland.plan("futures", sites=3, total_stock=200).sites["stock"].sum())
+    200
     """
-    asked = validated(PlanSettings, {"sites": sites, **settings})
+    stock = {"per_unit": per_unit, "level": level, "total_stock": total_stock, "capacity": capacity}
+    asked = validated(PlanSettings, {"sites": sites, "weight": weight, "keep": keep, **stock})
     people = None
     if population is not None:
         people = partial(read_population, population, name=population_column)
     if not isinstance(forecast, pd.DataFrame):
         if out is not None and Path(out).resolve() == Path(forecast).resolve():
             raise MarchlandError(f"The plan would overwrite {forecast}. Give another --out.")
-        futures = read_futures(forecast, asked.weight, people)
+        futures = read_futures(forecast, weight, people)
     elif districts is None:
         raise MarchlandError("A table of draws needs districts= too, with their coordinates.")
     else:
-        futures = futures_from([forecast], districts, history, asked.weight, people)
+        futures = futures_from([forecast], districts, history, weight, people)
     world = futures.world
     banned = np.union1d(
-        places.read_sites(no_go, futures.districts)["position"],
-        places.in_provinces(world, no_go_provinces),
+        read_sites(no_go, futures.districts)["position"], in_provinces(world, no_go_provinces)
     )
-    table, allowed, in_use = _site_rows(futures, asked, candidates, current, banned)
+    table, allowed, in_use = site_rows(futures.districts, asked, candidates, current, banned)
     if travel is None:
-        cost, unit = places.straight_lines(table, world), "km"
+        cost, unit = straight_lines(table, world), "km"
     else:
-        cost, unit = places.read_travel(travel, table, world)
+        cost, unit = read_travel(travel, table, world)
 
     planner = Planner(futures, asked, table, cost)
-    depots, gap = planner.best(allowed, in_use if asked.keep else in_use[:0])
+    depots, gap = planner.best(allowed, in_use if keep else in_use[:0])
     options = {PLAN: depots, TOP: planner.given(planner.top(allowed))}
     if len(in_use):
         options[CURRENT] = planner.given(in_use)
     scores = planner.scores(options)
-    result = Plan(
+    used = {
+        **asked.model_dump(),
+        "candidates": as_list(candidates),
+        "current": as_list(current),
+        "no_go": as_list(no_go),
+        "travel": as_list(travel),
+        "population": as_list(population),
+        "no_go_provinces": list(no_go_provinces),
+        "population_column": population_column,
+    }
+    return Plan(
         sites=planner.site_table(depots),
         assignments=planner.assignment_table(depots),
         scores=scores,
         gap=gap,
         unit=unit,
         finding=plan_finding(planner, depots, scores, unit),
+        planner=planner,
+        options=options,
+        candidates=allowed,
+        no_go=banned,
+        reporter=plan_page,
+        record={"settings": used, "gap": gap},
     )
-    if out is not None:
-        given: dict[str, Any] = {"candidates": candidates, "current": current, "no_go": no_go}
-        given |= {"travel": travel, "population": population}
-        items = {key: places.as_list(value) for key, value in given.items()}
-        files = [item for each in items.values() for item in each if isinstance(item, Path)]
-        used = asked.model_dump() | items
-        used |= {"no_go_provinces": list(no_go_provinces), "population_column": population_column}
-        record = run_record("plan", used, [*futures.inputs, *files], None) | {"gap": gap}
-        page = plan_page(result, planner, options, len(allowed), banned, travel is not None)
-        with results_folder(out, record) as folder:
-            write_csv(result.sites, folder / "sites.csv")
-            write_csv(result.assignments, folder / "assignments.csv")
-            write_csv(result.scores, folder / "scores.csv")
-            page.write(folder / "report.html")
-    return result
-
-
-def _site_rows(
-    futures: Futures,
-    asked: PlanSettings,
-    candidates: Places | None,
-    current: Places | None,
-    banned: Array,
-) -> tuple[pd.DataFrame, Array, Array]:
-    """Every site once, with the rows that may be chosen and the rows in use now."""
-    world = futures.world
-    offered = places.read_sites(candidates, futures.districts)
-    if not len(offered):
-        offered = places.sites_in(world, np.arange(len(world)))
-    in_use = places.read_sites(current, futures.districts)
-    both = pd.concat([in_use, offered], ignore_index=True)
-    same = both.groupby(["site", "position", "latitude", "longitude"], sort=False, dropna=False)
-    table = same["capacity"].first().reset_index()
-    used_rows, offered_rows = map(np.unique, np.split(same.ngroup().to_numpy(), [len(in_use)]))
-    barred = table["position"].isin(banned).to_numpy()
-    if asked.keep:
-        if not 0 < len(used_rows) <= asked.sites:
-            raise MarchlandError(
-                f"--keep needs --current with at most {asked.sites} sites, not {len(used_rows)}. "
-                "--sites counts the kept ones too."
-            )
-        if len(clash := used_rows[barred[used_rows]]):
-            raise MarchlandError(f"{table['site'][clash[0]]!r} is both kept and no-go. Choose one.")
-        offered_rows = np.union1d(used_rows, offered_rows)
-    allowed = offered_rows[~barred[offered_rows]]
-    if len(allowed) < asked.sites:
-        raise MarchlandError(
-            f"{asked.sites} sites were asked for, but only {len(allowed)} candidates lie outside "
-            "no-go districts. Ask for fewer."
-        )
-    return table, allowed, used_rows

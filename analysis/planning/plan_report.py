@@ -1,17 +1,20 @@
 """The supply plan as a brief."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from marchland.analysis.planning.depots import CURRENT, HELD_OUT, PAST, PLAN, TOP, Depots, Planner
+from marchland.analysis.planning.depots import (
+    CURRENT,
+    HELD_OUT,
+    PAST,
+    PLAN,
+    TOP,
+    Depots,
+    Plan,
+    Planner,
+)
 from marchland.analysis.reports.page import Page, number
 from marchland.scenarios.data.receipt import counted, listed
-from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Basis
-
-if TYPE_CHECKING:
-    from marchland.analysis.planning.plan import Plan
 
 NAMED = 6
 RESIDENTS = ". A resident counts once for each period in which their district has an event."
@@ -43,18 +46,12 @@ def plan_finding(planner: Planner, depots: Depots, scores: pd.DataFrame, unit: s
     )
 
 
-def plan_page(
-    plan: "Plan",
-    planner: Planner,
-    options: dict[str, Depots],
-    candidates: int,
-    banned: Array,
-    by_road: bool,
-) -> Page:
+def plan_page(plan: Plan) -> Page:
     """The whole report."""
-    futures, asked = planner.futures, planner.settings
+    futures, asked = plan.planner.futures, plan.planner.settings
+    by_road = bool(plan.record["settings"]["travel"])
     page = Page(f"Supplies for {_span(futures.periods)}", plan.finding, kind="Supply plan")
-    barred = [futures.world.names[int(district)] for district in banned]
+    barred = [futures.world.names[int(district)] for district in plan.no_go]
     if note := futures.record.get("settings", {}).get("note"):
         page.caution(note)
     if receipt := futures.record.get("receipt"):
@@ -68,7 +65,8 @@ def plan_page(
             "districts: half to choose, half to test",
             "Units needed": f"{asked.per_unit:g} for each {futures.unit}"
             + (RESIDENTS if asked.weight == "people" else ""),
-            "Candidates": f"{candidates:,} sites" + (", current sites kept" if asked.keep else ""),
+            "Candidates": f"{len(plan.candidates):,} sites"
+            + (", current sites kept" if asked.keep else ""),
             "No-go districts": listed(barred, NAMED) or "none",
         },
     )
@@ -77,10 +75,10 @@ def plan_page(
             "Distances are straight lines to district centers. Roads, rivers and checkpoints may "
             "change the answer: give travel times with --travel."
         )
-    _cautions(page, plan, planner)
+    _cautions(page, plan)
     page.heading("Depots and stock")
     if futures.world.centers is not None:
-        _maps(page, planner, options, banned)
+        _maps(page, plan)
     away = f"Mean distance ({plan.unit})"
     columns = {
         "site": "Site",
@@ -103,7 +101,7 @@ def plan_page(
         if plan.gap
         else "No other choice of sites gives a shorter mean distance on the futures that chose it."
     )
-    _tests(page, plan, planner, away)
+    _tests(page, plan, away)
     rule = f"Each depot holds enough for {asked.level * 100:g}% of futures, or all that fits."
     if asked.total_stock:
         rule = f"Up to {asked.total_stock:,.0f} units are shared out to leave the least need unmet."
@@ -131,14 +129,14 @@ def _span(periods: list[str]) -> str:
     return periods[0] if len(periods) == 1 else f"{periods[0]} to {periods[-1]}"
 
 
-def _cautions(page: Page, plan: "Plan", planner: Planner) -> None:
+def _cautions(page: Page, plan: Plan) -> None:
     full = plan.sites[plan.sites["stock"] >= plan.sites["capacity"]]
     if len(full):
         page.caution(
             f"Depots filled to capacity: {len(full)} of {len(plan.sites)}. The tightest lasts in "
             f"{full['chance_enough'].min():.0%} of futures."
         )
-    spare = int(planner.settings.total_stock or 0) - plan.sites["stock"].sum()
+    spare = int(plan.planner.settings.total_stock or 0) - plan.sites["stock"].sum()
     if spare > 0:
         page.caution(f"{spare:,} units are not placed: they do not fit, or no future needs them.")
     past = plan.scores[plan.scores["tested_on"] == PAST].set_index("option")["mean_distance"]
@@ -146,12 +144,13 @@ def _cautions(page: Page, plan: "Plan", planner: Planner) -> None:
         page.caution(f"On the real past, the {past.idxmin()} lay closer to the need than the plan.")
 
 
-def _tests(page: Page, plan: "Plan", planner: Planner, away: str) -> None:
+def _tests(page: Page, plan: Plan, away: str) -> None:
     page.heading("How the plan compares")
     page.text(
         "The top districts are those with the greatest expected need. Every option is given "
         "districts and stock by the same rule as the plan."
     )
+    planner = plan.planner
     past = planner.futures.past_periods
     captions = {HELD_OUT: f"On {planner.held_out.shape[1]:,} futures that did not choose the plan."}
     if past:
@@ -178,12 +177,13 @@ def _tests(page: Page, plan: "Plan", planner: Planner, away: str) -> None:
         page.text("There is no fully observed past as long as the horizon to score the plan on.")
 
 
-def _maps(page: Page, planner: Planner, options: dict[str, Depots], banned: Array) -> None:
+def _maps(page: Page, plan: Plan) -> None:
     from matplotlib.colors import to_rgba
 
     from marchland.analysis.reports.figures import COLORS, GRAY, panels
     from marchland.analysis.reports.maps import DistrictMap
 
+    planner, options, banned = plan.planner, plan.options, plan.no_go
     depots = options[PLAN]
     drawing = DistrictMap(planner.futures.world, planner.futures.districts.shapes)
     caption = (
@@ -194,7 +194,7 @@ def _maps(page: Page, planner: Planner, options: dict[str, Depots], banned: Arra
     with panels(page, caption, 2, height=4.2) as (left, right):
         drawing.draw(left, planner.choosing.mean(axis=1), "Expected need, in units", skewed=True)
         tints = [
-            to_rgba(COLORS[place % len(COLORS)], 0.35) for place in depots.shares.argmax(axis=0)
+            to_rgba(COLORS[depot % len(COLORS)], 0.35) for depot in depots.shares.argmax(axis=0)
         ]
         drawing.backdrop(right, "Areas served").set_facecolor(tints)
         x, y = drawing.points[banned.astype(int)].T

@@ -26,7 +26,7 @@ TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Assignment:
     """Open sites, and each one's share of each district's need, shape (open site, district)."""
 
     sites: Array
@@ -56,8 +56,8 @@ class SitingProblem:
     required: Array
     count: int
 
-    def solve(self) -> tuple[Layout, float]:
-        """The best layout found, and the share by which its cost may exceed the optimum."""
+    def solve(self) -> tuple[Assignment, float]:
+        """The best assignment found, and the share by which its cost may exceed the optimum."""
         best, floors, prices = self._relax(self._relocated(self.assign(self._spread_out())))
         open_floors = np.where(np.isin(np.arange(len(floors)), best.sites), -np.inf, floors)
         ranked = np.argsort(open_floors, kind="stable")
@@ -67,19 +67,19 @@ class SitingProblem:
         reach = np.maximum(prices, (self.cost[best.sites] * (best.shares > 0)).max(axis=0))
         sites, _, bound = self._program(np.sort(ranked[:listed]), reach)
         if len(sites):
-            best = min(best, self.assign(sites), key=lambda layout: layout.mean_cost)
+            best = min(best, self.assign(sites), key=lambda assignment: assignment.mean_cost)
         bound = max(floors.min(), min(bound, floors[ranked[listed:]].min(initial=np.inf)))
         gap = 1 - bound / best.mean_cost if best.mean_cost > 0 else 0.0
         return best, float(gap) if gap > 10 * TOLERANCE else 0.0
 
-    def assign(self, sites: Array) -> Layout:
+    def assign(self, sites: Array) -> Assignment:
         """Serve each district from the nearest of these sites that has room."""
         cost = self.cost[sites]
         shares = (np.arange(len(sites))[:, None] == cost.argmin(axis=0)).astype(float)
         if np.any(shares @ self.need > self.capacity[sites] + TOLERANCE):
             split = self._program(sites, None)[1]
             shares = np.where(self.need > 0, split, shares)
-        return Layout(sites, shares, float((shares * cost).sum(axis=0) @ self.need))
+        return Assignment(sites, shares, float((shares * cost).sum(axis=0) @ self.need))
 
     def _spread_out(self) -> Array:
         """A first plan: add the site that helps most, of those that leave enough room in reach."""
@@ -95,34 +95,34 @@ class SitingProblem:
             nearest = np.minimum(nearest, self.cost[sites[-1]])
         return np.sort(sites)
 
-    def _relocated(self, layout: Layout) -> Layout:
+    def _relocated(self, assignment: Assignment) -> Assignment:
         """Move each site to the middle of the need that it serves, for as long as that helps."""
         while True:
-            served = layout.shares * self.need
-            sites = layout.sites.copy()
-            for place, (costs, load) in enumerate(
+            served = assignment.shares * self.need
+            sites = assignment.sites.copy()
+            for index, (costs, load) in enumerate(
                 zip(served @ self.cost.T, served.sum(axis=1), strict=True)
             ):
-                if not self.required[sites[place]]:
+                if not self.required[sites[index]]:
                     costs[self.capacity < load - TOLERANCE / self.count] = np.inf
-                    costs[np.delete(sites, place)] = np.inf
-                    if costs.min() < costs[sites[place]] < np.inf:
-                        sites[place] = costs.argmin()
+                    costs[np.delete(sites, index)] = np.inf
+                    if costs.min() < costs[sites[index]] < np.inf:
+                        sites[index] = costs.argmin()
             moved = self.assign(np.sort(sites))
-            if moved.mean_cost >= layout.mean_cost * (1 - TOLERANCE):
-                return layout
-            layout = moved
+            if moved.mean_cost >= assignment.mean_cost * (1 - TOLERANCE):
+                return assignment
+            assignment = moved
 
-    def _relax(self, best: Layout) -> tuple[Layout, Array, Array]:
+    def _relax(self, best: Assignment) -> tuple[Assignment, Array, Array]:
         """Price each district's need, and let sites serve whatever pays them.
 
-        Returns the best layout seen, a floor under the cost of every plan that includes each site,
+        Returns the best assignment seen, a floor under the cost of every plan that includes each site,
         and the prices that gave the highest bound.
         """
         prices = kept = (best.shares * self.cost[best.sites]).sum(axis=0)
         floors = np.zeros(len(self.cost))
         alive = np.arange(len(self.cost))
-        bound, pace, stale = -np.inf, 1.0, 0
+        bound, step_size, stale = -np.inf, 1.0, 0
         for _ in range(ROUNDS):
             values = _site_values(self.cost, self.need, prices, self.capacity, alive)
             order = np.lexsort((values, ~self.required[alive]))[: self.count]
@@ -134,18 +134,18 @@ class SitingProblem:
             if relaxed > bound:
                 bound, kept, stale = relaxed, prices, 0
             if stale == PATIENCE:
-                pace, stale = pace / 2, 0
+                step_size, stale = step_size / 2, 0
                 if self.capacity[sites].sum() >= 1:
                     other = self._relocated(self.assign(sites))
-                    best = min(best, other, key=lambda layout: layout.mean_cost)
+                    best = min(best, other, key=lambda assignment: assignment.mean_cost)
             shares = np.empty((len(sites), len(prices)))
             for site, own in zip(sites, shares, strict=True):
                 _serve(self.cost[site], self.need, prices, self.capacity[site], own)
             unserved = 1 - shares.sum(axis=0)
             slope = self.need @ unserved**2
-            if not slope or pace < 1e-3 or bound >= best.mean_cost * (1 - TOLERANCE):
+            if not slope or step_size < 1e-3 or bound >= best.mean_cost * (1 - TOLERANCE):
                 break
-            prices = prices + pace * (best.mean_cost - relaxed) / slope * unserved
+            prices = prices + step_size * (best.mean_cost - relaxed) / slope * unserved
             alive = np.union1d(alive[floors[alive] < best.mean_cost], best.sites)
         return best, floors, kept
 
@@ -208,8 +208,8 @@ def _serve(cost: Array, need: Array, prices: Array, capacity: float, shares: Arr
         load += shares[district] * need[district]
     if load > capacity:
         paying = np.nonzero(shares)[0]
-        for place in np.argsort(cost[paying] - prices[paying]):
-            district = paying[place]
+        for index in np.argsort(cost[paying] - prices[paying]):
+            district = paying[index]
             if need[district] > capacity:
                 shares[district] = capacity / need[district]
             capacity = max(capacity - need[district], 0.0)
@@ -219,10 +219,10 @@ def _serve(cost: Array, need: Array, prices: Array, capacity: float, shares: Arr
 def _site_values(cost: Array, need: Array, prices: Array, capacity: Array, sites: Array) -> Array:
     """Each site's costs less its takings, if it serves what pays."""
     values, shares = np.zeros(len(sites)), np.empty(len(need))
-    for place, site in enumerate(sites):
+    for index, site in enumerate(sites):
         _serve(cost[site], need, prices, capacity[site], shares)
         value = 0.0
         for district in range(len(need)):
             value += shares[district] * need[district] * (cost[site, district] - prices[district])
-        values[place] = value
+        values[index] = value
     return values

@@ -6,14 +6,18 @@ run, and each is credited with the change in the districts nearest to it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from marchland.analysis.results.result import Result
 from marchland.analysis.results.workers import in_order, replicate_blocks
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.interventions import Intervention, Place
@@ -62,7 +66,7 @@ class Spending:
     def measure(
         self, options: Array, replicates: range, workers: int | None = 1
     ) -> tuple[Array, Array]:
-        """Simulate doses shaped (option, district) on the same luck.
+        """Simulate doses shaped (option, district) with common random numbers.
 
         Returns the outcome by option and replicate, and its mean by option and district.
         """
@@ -162,6 +166,29 @@ class Spending:
         paid = np.diff(np.minimum(np.cumsum((portion * self.costs)[districts]), left), prepend=0)
         doses = doses + np.bincount(districts, paid, len(doses)) / self.costs
         return np.minimum(doses.round(12), self.most)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Allocation(Result):
+    """A budget, spread.
+
+    Attributes
+    ----------
+    allocation
+        One row a district, with its dose and spending, and its outcome without and with the plan.
+    comparison
+        The paired effects of this, even and worst-first spending, on fresh replicates. The
+        ``lead`` columns give this plan's effect less each rival's.
+    """
+
+    COMMAND = "allocate"
+    TABLES: ClassVar = {"allocation": "allocation.csv", "comparison": "comparison.csv"}
+
+    allocation: pd.DataFrame
+    comparison: pd.DataFrame
+    finding: str
+    scenario: Scenario = field(repr=False)
+    spending: Spending = field(repr=False)
 
 
 def _network(world: World) -> sparse.csr_array:

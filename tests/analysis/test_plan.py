@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from marchland.analysis.planning.plan import plan
-from marchland.analysis.results.records import run_record, write_json
+from marchland.analysis.results.records import write_json
+from marchland.analysis.results.saved import open_results
 from marchland.simulation.errors import MarchlandError
 
 DEGREE_KM = 111.195
@@ -99,7 +100,7 @@ def test_a_plan_says_what_share_of_need_no_district_holds():
     pd.testing.assert_frame_equal(part.scores, whole.scores)
 
 
-def test_a_forecast_of_format_1_is_planned_for():
+def test_a_forecast_of_format_1_is_planned_for(tmp_path):
     folder = Path(__file__).parents[1] / "released/format-1/forecast"
     draws = pd.read_parquet(folder / "draws.parquet")
     choosing = draws[draws["draw"] % 2 == 0].groupby("draw")["events"].sum()
@@ -107,6 +108,10 @@ def test_a_forecast_of_format_1_is_planned_for():
     result = plan(folder, 2, total_stock=300)
 
     assert result.sites["expected_need"].sum() == pytest.approx(choosing.mean())
+    result.save(tmp_path)
+    saved = open_results(tmp_path)
+    assert (saved.finding, saved.sites["stock"].sum()) == (result.finding, 300)
+    assert {"draws.parquet", "history.parquet"} < {each["file"] for each in saved.record["inputs"]}
 
 
 def test_no_go_districts_are_served_but_host_nothing():
@@ -180,7 +185,7 @@ def test_travel_times_replace_straight_lines():
         ({"sites": 6}, "only 5 candidates"),
         ({"no_go": "Cedr"}, "did you mean 'Cedar'"),
         ({"weight": "deaths"}, "hold no deaths"),
-        ({"levle": 0.9}, "Did you mean 'level'"),
+        ({"level": 1}, "less than 1"),
         ({"total_stock": 1e300}, "less than or equal"),
         ({"keep": True}, "needs --current"),
         ({"keep": True, "current": "Ash", "no_go": "Ash"}, "both kept and no-go"),
@@ -203,7 +208,8 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
     steady(3, 0, 0, 0, 4).to_parquet(folder / "draws.parquet")
     table(np.ones((5, 3)), "month").to_parquet(folder / "history.parquet")
     write_json(
-        run_record("forecast", {}, [], 0) | {"receipt": {"Credit": "Invented"}}, folder / "run.json"
+        {"format_version": 1, "command": "forecast", "receipt": {"Credit": "Invented"}},
+        folder / "run.json",
     )
 
     result = command("plan", folder, "--sites", 2, "--current", "Cedar", "--json")
@@ -214,7 +220,7 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
     assert "straight lines" in report
     assert "Invented" in report
     assert "&lt;b&gt;Elm" in report
-    assert "overwrite" in command("plan", folder, "--sites", 1, "--out", folder).stderr
+    assert "another folder" in command("plan", folder, "--sites", 1, "--out", folder).stderr
     (folder / "draws.parquet").write_bytes(b"PAR1")
     assert command("plan", folder, "--sites", 2).exit_code == 1
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.optimize import linprog
 
 from marchland.analysis.planning import siting
+from marchland.analysis.planning.depots import score, stock_for_level, stock_from_total
 from marchland.analysis.planning.siting import SitingProblem
-from marchland.analysis.planning.stock import score, stock_for_level, stock_from_total
 
 
 def invented_problem(seed, limited):

@@ -1,4 +1,4 @@
-"""The user's own places: candidate and current sites, no-go districts and travel times."""
+"""The user's own tables: candidate and current sites, no-go districts and travel times."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph, csr_array
 
+from marchland.analysis.planning.depots import PlanSettings
 from marchland.scenarios.data.joining import KEYS, join
 from marchland.scenarios.geography import spatial
 from marchland.scenarios.geography.districts import Districts
@@ -21,7 +22,7 @@ from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.world import World
 
 #: A table, or a list of tables and of districts' ids or names.
-Places = Tabular | Sequence[Tabular]
+Sites = Tabular | Sequence[Tabular]
 
 NAME = ("site", "site_name", "depot", "warehouse", "name")
 LATITUDE, LONGITUDE = ALIASES["latitude"], ALIASES["longitude"]
@@ -32,9 +33,9 @@ FARTHEST_KM = 300
 MAX_PAIRS = 100_000_000
 
 
-def as_list(places: Places | None) -> list[Tabular]:
+def as_list(sites: Sites | None) -> list[Tabular]:
     """Each table or name, with the names of existing files turned into paths."""
-    items = one_or_more(places)
+    items = one_or_more(sites)
     return [Path(i) if isinstance(i, str) and Path(i[:250]).is_file() else i for i in items]
 
 
@@ -52,11 +53,11 @@ def sites_in(world: World, districts: Array) -> pd.DataFrame:
     )
 
 
-def read_sites(places: Places | None, districts: Districts) -> pd.DataFrame:
+def read_sites(sites: Sites | None, districts: Districts) -> pd.DataFrame:
     """Sites as :func:`sites_in` lays them out. A row names a district, or gives coordinates."""
     world, gazetteer = districts.world, Gazetteer(districts.world)
     parts = [sites_in(world, np.zeros(0, dtype=int))]
-    for item in as_list(places):
+    for item in as_list(sites):
         if not isinstance(item, str):
             parts.append(_from_table(read_table(item, expect=KNOWN), districts))
         elif gazetteer.find(item) == NOT_FOUND:
@@ -64,6 +65,42 @@ def read_sites(places: Places | None, districts: Districts) -> pd.DataFrame:
         else:
             parts.append(sites_in(world, np.array([gazetteer.find(item)])))
     return pd.concat(parts, ignore_index=True)
+
+
+def site_rows(
+    districts: Districts,
+    asked: PlanSettings,
+    candidates: Sites | None,
+    current: Sites | None,
+    banned: Array,
+) -> tuple[pd.DataFrame, Array, Array]:
+    """Every site once, with the rows that may be chosen and the rows in use now."""
+    world = districts.world
+    offered = read_sites(candidates, districts)
+    if not len(offered):
+        offered = sites_in(world, np.arange(len(world)))
+    in_use = read_sites(current, districts)
+    both = pd.concat([in_use, offered], ignore_index=True)
+    same = both.groupby(["site", "position", "latitude", "longitude"], sort=False, dropna=False)
+    table = same["capacity"].first().reset_index()
+    used_rows, offered_rows = map(np.unique, np.split(same.ngroup().to_numpy(), [len(in_use)]))
+    barred = table["position"].isin(banned).to_numpy()
+    if asked.keep:
+        if not 0 < len(used_rows) <= asked.sites:
+            raise MarchlandError(
+                f"--keep needs --current with at most {asked.sites} sites, not {len(used_rows)}. "
+                "--sites counts the kept ones too."
+            )
+        if len(clash := used_rows[barred[used_rows]]):
+            raise MarchlandError(f"{table['site'][clash[0]]!r} is both kept and no-go. Choose one.")
+        offered_rows = np.union1d(used_rows, offered_rows)
+    allowed = offered_rows[~barred[offered_rows]]
+    if len(allowed) < asked.sites:
+        raise MarchlandError(
+            f"{asked.sites} sites were asked for, but only {len(allowed)} candidates lie outside "
+            "no-go districts. Ask for fewer."
+        )
+    return table, allowed, used_rows
 
 
 def in_provinces(world: World, provinces: Sequence[str]) -> Array:
@@ -81,8 +118,8 @@ def straight_lines(sites: pd.DataFrame, world: World) -> Array:
         raise MarchlandError("These districts have no coordinates. Give a table with --travel.")
     _check_size(len(sites), len(world))
     km = np.empty((len(sites), len(world)))
-    for row, place in enumerate(sites[["latitude", "longitude"]].to_numpy()):
-        km[row] = haversine_km(*place, *world.centers.T)
+    for row, point in enumerate(sites[["latitude", "longitude"]].to_numpy()):
+        km[row] = haversine_km(*point, *world.centers.T)
     return km
 
 
@@ -96,7 +133,7 @@ def read_travel(source: Tabular, sites: pd.DataFrame, world: World) -> tuple[Arr
     gazetteer = Gazetteer(world)
     # A site that the table names has a node of its own; any other stands in its district.
     own = {fold(name) for name in sites["site"] if not gazetteer.candidates(name)}
-    nodes = {name: len(world) + place for place, name in enumerate(sorted(own))}
+    nodes = {name: len(world) + index for index, name in enumerate(sorted(own))}
     start, end = (
         np.array(gazetteer.find_all(column(table, *names), nodes)) for names in (FROM, TO)
     )
@@ -126,12 +163,12 @@ def _check_size(sites: int, districts: int) -> None:
 
 def _from_table(table: pd.DataFrame, districts: Districts) -> pd.DataFrame:
     world = districts.world
-    places = np.full((len(table), 2), np.nan)
+    points = np.full((len(table), 2), np.nan)
     if world.centers is not None and find_column(table, *LATITUDE, *LONGITUDE):
         for axis, names in enumerate((LATITUDE, LONGITUDE)):
-            places[:, axis] = numbers(column(table, *names), kind="degrees")
-    located = ~np.isnan(places).any(axis=1)
-    positions = spatial.locate(districts, places[:, 0], places[:, 1], FARTHEST_KM)
+            points[:, axis] = numbers(column(table, *names), kind="degrees")
+    located = ~np.isnan(points).any(axis=1)
+    positions = spatial.locate(districts, points[:, 0], points[:, 1], FARTHEST_KM)
     if (far := located & (positions == NOT_FOUND)).any():
         raise MarchlandError(
             f"{place_of(column(table, *LATITUDE), int(far.argmax()))}: this site lies over "
@@ -146,7 +183,7 @@ def _from_table(table: pd.DataFrame, districts: Districts) -> pd.DataFrame:
             )
         positions[~located] = joined.position
     sites = sites_in(world, positions)
-    sites.loc[located, ["latitude", "longitude"]] = places[located]
+    sites.loc[located, ["latitude", "longitude"]] = points[located]
     if name := find_column(table, *NAME):
         sites["site"] = np.where(table[name] == "", sites["site"], table[name])
     # "Capacity (kits)" must not pass for a site with no limit.
