@@ -116,8 +116,8 @@ class SitingProblem:
     def _relax(self, best: Assignment) -> tuple[Assignment, Array, Array]:
         """Price each district's need, and let sites serve whatever pays them.
 
-        Returns the best assignment seen, a floor under the cost of every plan that includes each site,
-        and the prices that gave the highest bound.
+        Returns the best assignment seen, a floor under the cost of every plan that includes each
+        site, and the prices that gave the highest bound.
         """
         prices = kept = (best.shares * self.cost[best.sites]).sum(axis=0)
         floors = np.zeros(len(self.cost))
