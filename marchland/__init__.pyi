@@ -17,7 +17,7 @@ from .analysis.replications.papers import replicate as replicate
 from .analysis.replications.uganda.study import study_space_time as study_space_time
 from .analysis.results.result import Result as Result
 from .analysis.results.saved import open_results as open_results
-from .analysis.runs.run import run as run
+from .analysis.run import run as run
 from .analysis.sweeps.function import OutcomeFunction as OutcomeFunction
 from .analysis.sweeps.sweep import sweep as sweep
 from .analysis.warning.warn import warn as warn
