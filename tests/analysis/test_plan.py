@@ -105,12 +105,12 @@ def test_a_forecast_of_format_1_is_planned_for(tmp_path):
     draws = pd.read_parquet(folder / "draws.parquet")
     choosing = draws[draws["draw"] % 2 == 0].groupby("draw")["events"].sum()
 
-    result = plan(folder, 2, total_stock=300)
+    result = plan(folder, 2, total_stock=100)
 
     assert result.sites["expected_need"].sum() == pytest.approx(choosing.mean())
     result.save(tmp_path)
     saved = open_results(tmp_path)
-    assert (saved.finding, saved.sites["stock"].sum()) == (result.finding, 300)
+    assert (saved.finding, saved.sites["stock"].sum()) == (result.finding, 100)
     assert {"draws.parquet", "history.parquet"} < {each["file"] for each in saved.record["inputs"]}
 
 
@@ -226,7 +226,7 @@ def test_the_command_reads_a_forecast_folder(command, tmp_path):
 
 
 def test_the_baseline_of_a_run_serves_as_futures(command, tmp_path):
-    from marchland.analysis.runs.run import run
+    from marchland.analysis.run import run
     from marchland.scenarios.presets.fictional import demo_scenario
 
     changes = {"run.replicates": 40, "run.steps": 4, "run.outcomes": ["events"]}

@@ -6,7 +6,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from marchland import demo_scenario
-from marchland.analysis.runs.run import run
+from marchland.analysis.run import run
 
 
 def events_at(step, scenario=None):
