@@ -85,4 +85,4 @@ def _report(result: RunResult) -> Page:
 def _write_replay(scenario: Scenario, show_groups: bool, path: Path) -> None:
     from marchland.analysis.app.replay import write_replay
 
-    write_replay(scenario, path)
+    write_replay(scenario, path, show_groups=show_groups)

@@ -109,13 +109,14 @@ class Draft:
 
     def discard(self) -> None:
         """Undo a commit that an error or a kill cut short, and remove the scratch folder."""
-        if self._journal.exists():
+        if self._journal.exists() and any(self.new.iterdir()):
             names = self._journal.read_text(encoding="utf-8").splitlines()
             for name in reversed(names):
                 if not (self.new / name).exists() and (self.folder / name).exists():
                     (self.folder / name).replace(self.new / name)
             for file in sorted(self._old.iterdir(), key=lambda old: old.name in names[-1:]):
                 file.replace(self.folder / file.name)
+            self._journal.unlink()
         shutil.rmtree(self.new.parent, ignore_errors=True)
 
 
@@ -132,7 +133,7 @@ def drafting(folder: PathLike, name: str = "") -> Iterator[Draft]:
             cleanup.callback(_quietly, made.rmdir)
         try:
             target.mkdir(parents=True, exist_ok=True)
-            cleanup.enter_context(_cleared(scratch))
+            cleanup.enter_context(_cleared(scratch, wait_seconds=0.3))
             draft = Draft(scratch)
             cleanup.callback(draft.discard)
             draft.new.mkdir(parents=True)
@@ -145,17 +146,17 @@ def drafting(folder: PathLike, name: str = "") -> Iterator[Draft]:
                 f"Cannot write in {target} ({error.strerror}). Give another --out."
             ) from None
         for left in {each.with_suffix("") for each in target.glob(f"{SCRATCH}*")} - {scratch}:
-            with suppress(OSError), _cleared(left):
+            with suppress(OSError), _cleared(left, wait_seconds=0):
                 pass
         yield draft
 
 
 @contextmanager
-def _cleared(scratch: Path) -> Iterator[None]:
+def _cleared(scratch: Path, wait_seconds: float) -> Iterator[None]:
     """Lock a scratch folder's name. The system frees a killed program's lock, so none is stale."""
-    from filelock import FileLock
+    from filelock import FileLock  # It is slow to import, and most commands only read.
 
-    with FileLock(path := scratch.with_suffix(".lock"), blocking=False):
+    with FileLock(path := scratch.with_suffix(".lock"), timeout=wait_seconds):
         try:
             Draft(scratch).discard()
             yield
@@ -176,16 +177,16 @@ def staged(folder: PathLike, *, force: bool = False, name: str = "") -> Iterator
     """
     with drafting(folder, name or "*") as draft:
         yield draft.new
-        hashes = {draft.folder / file.name: file_hash(file) for file in draft.new.iterdir()}
-        for path, digest in hashes.items():
-            if not force and path.exists() and file_hash(path) != digest:
+        marks = {draft.folder / file.name: _mark(file) for file in draft.new.iterdir()}
+        for path, mark in marks.items():
+            if not (path.is_file() and (force or _mark(path) == mark)):
                 check_replaceable(path)
         draft.commit()
-        for path, digest in hashes.items():
-            if not any(part.startswith(SCRATCH) for part in path.parts):
+        if not any(part.startswith(SCRATCH) for part in draft.folder.parts):
+            for mark in marks.values():
                 with suppress(OSError):  # With a read-only home, the next write is refused.
-                    _mark(path).parent.mkdir(parents=True, exist_ok=True)
-                    _mark(path).write_text(digest, encoding="utf-8")
+                    mark.parent.mkdir(parents=True, exist_ok=True)
+                    mark.touch()
 
 
 @contextmanager
@@ -196,9 +197,8 @@ def replacing(path: PathLike, *, force: bool = False) -> Iterator[Path]:
 
 
 def check_replaceable(path: PathLike) -> None:
-    """Refuse a path that holds anything but what marchland last wrote there."""
-    mark = _mark(Path(path))
-    if Path(path).exists() and not (mark.exists() and mark.read_text("utf-8") == file_hash(path)):
+    """Refuse a path that holds anything but a file as marchland wrote it."""
+    if Path(path).exists() and not _mark(Path(path)).exists():
         raise MarchlandError(
             f"{path} exists, and marchland did not write it or it has been edited since. "
             "Move or delete it, or choose another name."
@@ -206,8 +206,8 @@ def check_replaceable(path: PathLike) -> None:
 
 
 def _mark(path: Path) -> Path:
-    """Where the hash of a lone file is kept, since it has no ``run.json`` to hold it."""
-    key = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+    """An empty file that stands for this name and content, where no ``run.json`` can."""
+    key = hashlib.sha256(os.fsencode(path.name + file_hash(path))).hexdigest()
     return user_state_path("marchland", appauthor=False) / "written" / key
 
 

@@ -32,11 +32,11 @@ def stamp(
 ) -> dict[str, Any]:
     """A job's ``own`` record, completed with what a reviewer needs in order to rerun it."""
     return {
-        "seed": None,
-        "settings": {},
-        **own,
         "format_version": FORMAT_VERSION,
         "command": command,
+        "seed": None,
+        "settings": {},
+        **{key: value for key, value in own.items() if key != "command"},
         "versions": {**versions(), **own.get("versions", {})},
         "inputs": [{"file": name, "sha256": digest} for name, digest in inputs],
     }
@@ -75,8 +75,7 @@ class ResultsFolder:
         for name in sorted(outputs.keys() - spent):
             if (self.path / name).exists() and file_hash(self.path / name) != outputs[name]:
                 raise self._in_the_way(name)
-        head = {key: record[key] for key in ("format_version", "command")}
-        write_json({**head, **record, "outputs": outputs}, self.scratch / RECORD)
+        write_json({**record, "outputs": outputs}, self.scratch / RECORD)
         self._draft.commit(spent - outputs.keys(), index=RECORD)
 
     def _is_earlier(self, name: str) -> bool:

@@ -92,7 +92,8 @@ class Result:
                 write_csv(table, path)
                 tables[name] = {"file": file, "columns": column_kinds(table)}
         (claimed.scratch / REPORT).write_text(self.report().html(), encoding="utf-8")
-        claimed.commit({**self.record, "finding": self.finding, "tables": tables})
+        record = stamp(self.COMMAND, {}, ()) | self.record
+        claimed.commit(record | {"finding": self.finding, "tables": tables})
         for name, stored in self.streamed.items():
             stored.moved_to(claimed.path / self.TABLES[name])
 

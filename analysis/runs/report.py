@@ -11,7 +11,7 @@ from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.runs.findings import RunResult, in_words, period
 from marchland.analysis.runs.movement import add_movement
-from marchland.scenarios.data.receipt import counted
+from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
@@ -103,7 +103,12 @@ def _add_maps(page: Page, result: RunResult, atlas: DistrictMap, arms: list[str]
     outcomes = disclosure.mappable(scenario.outcomes)[:DRAWN_OUTCOMES]
     if not outcomes:
         return
+    # An arm whose districts are picked by a withheld field would give that field away.
+    picked_by = {arm: {each.where.by for each in scenario.arms[arm]} for arm in arms}
+    arms = [arm for arm in arms if not picked_by[arm] & disclosure.withheld]
     page.heading("Where")
+    if unmapped := [arm for arm in picked_by if arm not in arms]:
+        page.text(f"Not mapped, since it would show where groups are: {listed(unmapped)}.")
     caption = f"The baseline over {period(scenario)}, as the mean of all runs."
     with panels(page, caption, len(outcomes), height=_map_height(len(outcomes))) as axes:
         for panel, outcome in zip(axes, outcomes, strict=True):
@@ -125,9 +130,7 @@ def _add_maps(page: Page, result: RunResult, atlas: DistrictMap, arms: list[str]
                 skewed = outcome in summary.counts
                 atlas.draw(panel, change, title, diverging=True, skewed=skewed, limit=limit)
                 targeted = summary.targeted(arm) >= 0.5
-                # Districts that are picked by a withheld field would give it away.
-                picked_by = {each.where.by for each in scenario.arms[arm]}
-                if not (targeted.all() or picked_by & disclosure.withheld):
+                if not targeted.all():
                     x, y = atlas.points[targeted].T
                     panel.scatter(x, y, s=2, color="black", linewidths=0)
 

@@ -114,6 +114,28 @@ def test_the_demo_keeps_a_users_edits(tmp_path):
     assert (tmp_path / "d/inputs/scenario.toml").exists()
 
 
+def test_a_refused_demo_adds_nothing(command, tmp_path):
+    (tmp_path / "report.html").write_text("mine", encoding="utf-8")
+    assert "a file of your own" in command("demo", "--out", ".").stderr
+    assert [file.name for file in tmp_path.iterdir()] == ["report.html"]
+
+
+def test_real_groups_are_mapped_only_on_request(tmp_path):
+    scenario = marchland.write_country(tmp_path)
+    events = pd.read_csv(tmp_path / "events.csv").assign(country="Tarsavia")
+    events.to_csv(tmp_path / "events.csv", index=False)
+    small = {"run.replicates": 2, "run.outcomes": ["events", "presence"]}
+
+    hidden, shown = (
+        marchland.run(scenario, settings=small, show_groups=show).report().html()
+        for show in (False, True)
+    )
+
+    for title in ("Presence, average", "patrols: change in events"):
+        assert (title in hidden, title in shown) == (False, True)
+    assert "jobs: change in events" in hidden
+
+
 def test_a_map_that_never_settles_is_reported():
     rivals = [[a, b, -1.0] for a in "abc" for b in "abc" if a != b]
     rule = {

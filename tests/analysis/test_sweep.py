@@ -140,7 +140,7 @@ def test_grid_indices_by_hand():
 
     assert index(result, "first_order") == pytest.approx([1 / 3, 1 / 3])
     assert index(result, "total") == pytest.approx([2 / 3, 2 / 3])
-    # Both keys meet the same luck, so noise that merely adds leaves no doubt.
+    # Both keys meet the same draws, so noise that merely adds leaves no doubt.
     assert index(result, "total", "low") == pytest.approx([2 / 3, 2 / 3])
 
 

@@ -24,5 +24,5 @@ def command(context: click.Context, out: Path, **choices: Any) -> None:
     """
     from marchland.scenarios.presets.fictional import copy_country, country_folder
 
-    copy_country(out / "inputs")
     context.invoke(run, scenario=country_folder() / "scenario.toml", out=out, **choices)
+    copy_country(out / "inputs")
