@@ -88,7 +88,8 @@ def ours(events, districts):
     from marchland.scenarios.data.history import read_placed
 
     placed, found, _ = read_placed(events, districts)
-    return placed.frame["position"].value_counts().rename(lambda at: found.world.ids[at])
+    counts = placed.frame["position"].value_counts()
+    return counts.drop(-1, errors="ignore").rename(lambda at: found.world.ids[at])
 
 
 def peer(events, districts):

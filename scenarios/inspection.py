@@ -126,7 +126,8 @@ def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:
     }
     if districts is not None:
         world, shown = districts.world, _boundaries(districts)
-        counts = np.bincount(frame["position"], frame["events"], len(world)).astype(int).tolist()
+        held = frame[frame["position"] >= 0]
+        counts = np.bincount(held["position"], held["events"], len(world)).astype(int).tolist()
         busiest = sorted(zip(world.names, counts, strict=True), key=lambda pair: -pair[1])[:5]
         facts |= shown.facts | {"Most events": ", ".join(f"{n} {c:,}" for n, c in busiest if c)}
         by_district = dict(zip(world.ids, counts, strict=True))

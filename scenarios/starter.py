@@ -4,14 +4,15 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import tomli_w
 
 from marchland.scenarios.data.history import History, read_history, split_keys
-from marchland.scenarios.data.receipt import counted
-from marchland.scenarios.files import PathLike, replacing
+from marchland.scenarios.data.options import HistoryOptions
+from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.files import PathLike, check_replaceable, replacing
 from marchland.scenarios.readers.event_types import VIOLENCE
 from marchland.scenarios.readers.table import one_or_more
 from marchland.scenarios.schema import FORMAT_VERSION
@@ -74,45 +75,62 @@ class NewScenario:
 
 def new_scenario(
     events: PathLike | Sequence[PathLike],
-    districts: PathLike,
+    districts: PathLike | Sequence[PathLike],
     *,
     out: PathLike | None = None,
     force: bool = False,
-    **keys: Any,
+    **options: Unpack[HistoryOptions],
 ) -> NewScenario:
     """Write a scenario that fits violence to these files and tries one example intervention.
 
     Parameters
     ----------
+    events, districts
+        Files of events and of boundaries.
     out
         A ``.toml`` file, or a folder to put ``scenario.toml`` in.
     force
-        Whether to replace a file that is there already.
-    **keys
-        Those of a scenario's ``[history]`` and ``[districts]``.
+        Whether to replace a file that has been edited, or that marchland did not write.
+    **options
+        The keys of a scenario's ``[history]`` and ``[districts]``.
+
+    Returns
+    -------
+    NewScenario
+        The ``text``, the ``history`` that it reads, and the ``path`` written.
+
+    Examples
+    --------
+    >>> new = marchland.new_scenario("events.csv", "districts.geojson", out="my-study")
+    >>> new.path.name
+    'scenario.toml'
     """
-    paths = one_or_more(events)
     path = Path(out or ".")
     path = path if path.suffix.lower() == ".toml" else path / "scenario.toml"
-    history = read_history(paths, districts, **keys)
+    history = read_history(events, districts, **options)
     folder = path.resolve().parent
-    if "edges" in keys:
-        keys["edges"] = _relative(keys["edges"], folder)
-    own, keys = split_keys(keys)
+    files, maps = (
+        [_relative(each, folder) for each in one_or_more(s)] for s in (events, districts)
+    )
+    given: dict[str, Any] = dict(options)
+    given |= {
+        key: _relative(given[key], folder) for key in ("edges", "actor_list") if given.get(key)
+    }
+    own, rest = split_keys(given)
     level = {"level": "province"} if history.districts.level == "province" else {}
-    files = [_relative(each, folder) for each in paths]
     text = _text(
         history,
-        {"file": _relative(districts, folder), **history.districts.columns, **level, **own},
-        {"files": files, "types": VIOLENCE, **keys},
+        {"file": maps if maps[1:] else maps[0], **history.districts.columns, **level, **own},
+        {"files": files, "types": VIOLENCE, **rest},
     )
     if out is None:
         return NewScenario(text, history, None)
-    if path.exists() and not force and path.read_bytes() != text.encode():
-        raise MarchlandError(
-            f"{path} exists, and may hold your edits. Choose another --out, or give --force."
-        )
-    with replacing(path) as scratch:
+    if not force and path.is_file() and path.read_bytes() != text.encode():
+        try:
+            check_replaceable(path)
+        except MarchlandError as error:
+            raise MarchlandError(f"{error} To replace it, give --force.") from None
+    with replacing(path, force=force) as scratch:
         scratch.write_bytes(text.encode())
     return NewScenario(text, history, path)
 
@@ -140,7 +158,7 @@ def _lines(keys: dict[str, Any]) -> str:
 
 def _text(history: History, districts: dict[str, Any], files: dict[str, Any]) -> str:
     panel, world, receipt = history.panel, history.districts.world, history.receipt
-    country = history.events.frame["country"].mode()[0]
+    country = listed(sorted(filter(None, history.events.frame["country"].unique())))
     busiest = int(np.nansum(panel.series["events"][-12:], axis=0).argmax())
     place = {"district": [world.ids[busiest]]}
     if world.provinces is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.distance import EARTH_RADIUS_KM
+from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
 from marchland.simulation.errors import MarchlandError
 
 KM_PER_DEGREE = np.radians(EARTH_RADIUS_KM)
@@ -13,6 +13,8 @@ MAX_TOLERANCE_KM = 0.5
 TOLERANCE_SHARE = 0.02
 #: Shapes that meet at a corner stay within the tolerance of each other for about twice its length.
 CORNER_LENGTHS = 4
+#: The share of a shape's area that others must cover for it to repeat or outline them.
+COVERED = 0.9
 MAX_LINKS = 10_000_000
 
 
@@ -47,11 +49,10 @@ def shared_borders(shapes: Array, tolerance_km: float) -> Array:
     pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & ~np.isin(pairs @ code, exact @ code)]
     shapely.prepare(flat)
     pairs = pairs[shapely.dwithin(flat[pairs[:, 0]], flat[pairs[:, 1]], tolerance_km)]
-    linked = _contact(flat, pairs, tolerance_km)[0] > CORNER_LENGTHS * tolerance_km
+    linked = _in_contact(flat, pairs, tolerance_km, np.inf)
     # A shorter border counts if the outlines keep much closer, unlike corners that overlap.
     close = tolerance_km / 10
-    length, width = _contact(flat, pairs[~linked], close)
-    linked[~linked] = (length > CORNER_LENGTHS * close) & (width < 1.5 * close)
+    linked[~linked] = _in_contact(flat, pairs[~linked], close, 1.5 * close)
     short = pairs[~linked]
     along = shapely.relate_pattern(shapes[short[:, 0]], shapes[short[:, 1]], "F***1****")
     return np.concatenate([exact, pairs[linked], short[along]])
@@ -73,24 +74,46 @@ def _sharing_a_segment(shapes: Array) -> Array:
     return np.column_stack(np.divmod(np.unique(pairs @ [len(shapes), 1]), len(shapes)))
 
 
-def _contact(flat: Array, pairs: Array, tolerance_km: float) -> tuple[Array, Array]:
-    """The length and width of the ground within half the tolerance of both shapes of a pair."""
+def _in_contact(flat: Array, pairs: Array, tolerance_km: float, widest_km: float) -> Array:
+    """Whether one piece of the ground within half the tolerance of both shapes is long enough."""
     used = np.unique(pairs)
     grown = np.empty(len(flat), dtype=object)
     simple = shapely.simplify(flat[used], tolerance_km / 20)
     grown[used] = shapely.buffer(simple, tolerance_km / 2, quad_segs=2)
     common = shapely.intersection(grown[pairs[:, 0]], grown[pairs[:, 1]])
-    west, south, east, north = shapely.bounds(common).T
-    area = shapely.area(common)
-    length = np.where(area > 0, np.hypot(east - west, north - south), np.nan)
-    return length, area / length
+    pieces, pair = shapely.get_parts(common, return_index=True)
+    real = shapely.area(pieces) > 0
+    pieces, pair = pieces[real], pair[real]
+    west, south, east, north = shapely.bounds(pieces).T
+    length = np.hypot(east - west, north - south)
+    border = (length > CORNER_LENGTHS * tolerance_km) & (shapely.area(pieces) / length < widest_km)
+    return np.isin(np.arange(len(pairs)), pair[border])
+
+
+def redundant(shapes: Array) -> dict[int, list[int]]:
+    """The polygons that repeat an earlier one or outline several, each with those that it covers.
+
+    An outline is nearly filled by the shapes inside it, or else holds most of the map's. A district
+    that is drawn around a town or two is neither.
+    """
+    inner, outer = shapely.STRtree(shapes).query(shapely.point_on_surface(shapes), "within")
+    inner, outer = inner[inner != outer], outer[inner != outer]
+    area, common = shapely.area(shapes), shapely.intersection(shapes[inner], shapes[outer])
+    inside = shapely.area(common) > COVERED * area[inner]
+    alike = inside & (shapely.area(common) > COVERED * area[outer])
+    found = {int(b): [int(a)] for a, b in zip(inner[alike], outer[alike], strict=True) if a < b}
+    within = inside & ~alike & ~np.isin(inner, list(found))
+    for number in np.unique(outer[within]).tolist():
+        held = np.sort(inner[within & (outer == number)])
+        filled = shapely.union_all(shapes[held]).area > COVERED * area[number]
+        if filled or len(held) > max(2, len(shapes) / 2):
+            found[number] = held.tolist()
+    return found
 
 
 def on_sphere(latitude: Array, longitude: Array) -> Array:
     """Points in kilometers from the Earth's center, where nearness is that along the surface."""
-    north, east = np.radians(latitude), np.radians(longitude)
-    axes = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-    return EARTH_RADIUS_KM * np.column_stack(axes)
+    return EARTH_RADIUS_KM * unit_vectors([latitude, longitude]).T
 
 
 def chord_km(distance_km: float) -> float:

@@ -1,35 +1,30 @@
 """The districts of a scenario: from boundaries, points, a list of links or a generator."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Self, TypeAlias, Unpack
 
-import numpy as np
 import shapely
 from pydantic import Field, model_validator
 
+from marchland.scenarios.data.options import DistrictOptions
 from marchland.scenarios.data.receipt import counted, listed, stated
 from marchland.scenarios.geography import adjacency
 from marchland.scenarios.geography.generators import GeneratorSettings
-from marchland.scenarios.geography.names import fold
-from marchland.scenarios.readers.boundaries import Features, read_features
+from marchland.scenarios.readers.boundaries import Level, read_units
 from marchland.scenarios.readers.edges import read_edges
-from marchland.scenarios.settings import InputFile, Settings, validated
+from marchland.scenarios.readers.table import Tabular, one_or_more
+from marchland.scenarios.settings import InputFile, OneOrMore, Settings, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.world import BORDERS, World
 
-Level = Literal["district", "province"]
+#: Paths, GeoDataFrames, or data frames with latitudes and longitudes.
+DistrictSources: TypeAlias = Tabular | Sequence[Tabular]
 Link = tuple[str, str]
 
 NEAREST = 4
-#: A column that marks a publisher, and the publisher's credit and terms.
-_PUBLISHERS = {
-    "shapeid": "geoBoundaries (Runfola et al. 2020); its open files are CC BY 4.0",
-    r"gid\d": "GADM, gadm.org; non-commercial use only, and no redistribution",
-    r"adm(in)?\dpcode?": "P-codes of OCHA's Common Operational Datasets; terms vary by country",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +37,8 @@ class Districts:
         Polygons in longitude and latitude, in the world's order. Points and networks have none.
     level
         ``"province"`` if the units are first-level ones, which can hold a province's events.
+    countries
+        Each district's country, or ``""``. None if no file or file name tells any.
     columns
         The file's columns that gave ``id``, ``name`` and ``province``.
     linking
@@ -51,6 +48,7 @@ class Districts:
     world: World
     shapes: Array | None = field(default=None, repr=False)
     level: Level = "district"
+    countries: tuple[str, ...] | None = field(default=None, repr=False)
     source: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     linking: str = "as listed"
@@ -66,6 +64,9 @@ class Districts:
         ]
         facts = {
             "Districts": f"{size} from {self.source}" if self.source else size,
+            "District countries": listed(
+                [f"{name or 'unknown'} {n:,}" for name, n in Counter(self.countries).items()], 10
+            ),
             "District columns": ", ".join(f"{role}: {name}" for role, name in self.columns.items()),
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
             "Islands": listed(islands, 20) or "none",
@@ -78,12 +79,13 @@ class Districts:
 class DistrictSettings(Settings):
     """The places that are simulated, and the links between them."""
 
-    file: InputFile | None = None
-    """Boundaries or points in any format that GDAL opens, or a table with coordinates."""
+    file: OneOrMore[InputFile] | None = None
+    """Boundaries or points in any format that GDAL opens, or a table with coordinates. Several
+    files are merged."""
     id: str | None = None
     """The file's column of unique ids. Found by its name if left out."""
     name: str | None = None
-    """The file's column of names."""
+    """The file's column of names. Found by its heading and contents if left out."""
     province: str | None = None
     """The file's column of provinces."""
     layer: str | None = None
@@ -120,18 +122,17 @@ class DistrictSettings(Settings):
                 raise ValueError(f"Give either {given[0]} or {given[1]}, not both.")
         return self
 
-    def load(self, frame: Any = None) -> Districts:
-        """Read the districts. A GeoDataFrame or a table of points may stand in for ``file``."""
-        source = self.file if frame is None else frame
-        if source is not None:
-            districts = self._from_features(read_features(source, self.layer, self.crs))
+    def load(self, source: DistrictSources | None = None) -> Districts:
+        """Read the districts. Other paths or frames may stand in for ``file``."""
+        if sources := one_or_more(self.file if source is None else source):
+            districts = self._from_files(sources)
         elif self.generate is not None:
             world, shapes = self.generate.build()
             made = self.generate.file.name if self.generate.file else f"a {self.generate.type}"
             districts = Districts(world, shapes, source=made, linking="as generated")
         else:
             districts = self._from_list()
-        return self._corrected(self._linked(districts, unlinked=source is not None))
+        return self._corrected(self._linked(districts, unlinked=bool(sources)))
 
     def _from_list(self) -> Districts:
         if self.edges is not None and self.ids is None:
@@ -141,35 +142,29 @@ class DistrictSettings(Settings):
             raise MarchlandError("[districts] needs one of file, edges, ids, links and generate.")
         return Districts(World.from_edges([] if self.ids else self.links or [], ids=self.ids))
 
-    def _from_features(self, features: Features) -> Districts:
-        columns = features.columns({"id": self.id, "name": self.name, "province": self.province})
-        own = "province" in columns and columns.get("name") == columns["province"]
-        are_provinces = features.table[columns["name"]].is_unique if own else features.level == 1
-        if self.level == "province" and "province" in columns and not are_provinces:
-            features, columns = _provinces(features, columns)
-        level = self.level or ("province" if are_provinces else "district")
-        ids, table, shapes = features.ids(columns.get("id")), features.table, features.shapes
-        written = table[columns["name"]] if "name" in columns else ids
-        names = [name or code for name, code in zip(written, ids, strict=True)]
-        provinces = names if level == "province" else None
+    def _from_files(self, sources: list[Tabular]) -> Districts:
+        named = {"id": self.id, "name": self.name, "province": self.province}
+        units = read_units(sources, named, self.level, self.layer, self.crs)
+        ids, names, provinces, countries = (
+            tuple(units.frame[role].tolist()) for role in ("id", "name", "province", "country")
+        )
+        shapes = units.frame["shape"].to_numpy(copy=True)
         world = World.from_edges(
             [],
             ids=ids,
             names=names,
-            provinces=table[columns["province"]] if "province" in columns else provinces,
+            provinces=provinces if any(provinces) else None,
             centers=centers_of(shapes),
         )
-        notes = list(features.notes)
-        if "id" not in columns:
-            notes.append("No column holds ids, so the districts are numbered from 1.")
         return Districts(
             world,
             shapes if shapely.get_dimensions(shapes[0]) else None,
-            level=level,
-            source=table.attrs["source"],
-            columns={role: name for role, name in columns.items() if role != "province_code"},
-            credit=_credit(table.columns),
-            notes=tuple(notes),
+            level=units.level,
+            countries=countries if any(countries) else None,
+            source=units.source,
+            columns=units.columns,
+            credit=units.credit,
+            notes=tuple(units.notes),
         )
 
     def _linked(self, districts: Districts, unlinked: bool) -> Districts:
@@ -225,32 +220,25 @@ def centers_of(shapes: Array) -> Array:
     return shapely.get_coordinates(centers)[:, ::-1]
 
 
-def _credit(columns: Iterable[str]) -> str:
-    for mark, credit in _PUBLISHERS.items():
-        if any(re.fullmatch(mark, fold(name)) for name in columns):
-            return credit
-    return ""
-
-
-def _provinces(features: Features, columns: dict[str, str]) -> tuple[Features, dict[str, str]]:
-    """Merge districts into their provinces, and give the columns that then describe them."""
-    key = columns.get("province_code", columns["province"])
-    members = features.table.groupby(key).indices
-    shapes = np.array([shapely.union_all(features.shapes[each]) for each in members.values()])
-    table = features.table.iloc[[each[0] for each in members.values()]]
-    merged = f"Merged {counted(len(features.table), 'district')} into their provinces."
-    columns = {"id": key, "name": columns["province"], "province": columns["province"]}
-    return Features(shapes=shapes, table=table, notes=[*features.notes, merged]), columns
-
-
-def read_districts(source: Any, **keys: Any) -> Districts:
+def read_districts(source: DistrictSources, **options: Unpack[DistrictOptions]) -> Districts:
     """Read boundaries or points, and find which are neighbors.
 
     Parameters
     ----------
     source
-        A path, a GeoDataFrame, or a data frame with latitudes and longitudes.
-    **keys
-        Those of a scenario's ``[districts]``, such as ``id``, ``layer`` or ``tolerance_km``.
+        A path, a GeoDataFrame, or a data frame with latitudes and longitudes. Several are merged.
+    **options
+        The keys of a scenario's ``[districts]``, such as ``id``, ``layer`` or ``tolerance_km``.
+
+    Returns
+    -------
+    Districts
+        The ``world`` of ids, names, provinces and links, with its ``shapes`` and ``countries``.
+
+    Examples
+    --------
+    >>> districts = marchland.read_districts("districts.geojson")
+    >>> len(districts.world), districts.world.islands
+    (120, ())
     """
-    return validated(DistrictSettings, keys).load(source)
+    return validated(DistrictSettings, options).load(source)

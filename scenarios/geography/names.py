@@ -1,11 +1,14 @@
-"""Comparing names as people write them, and finding districts by id or name."""
+"""Comparing names as people write them, and finding districts and countries by them."""
 
+import csv
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, NamedTuple
 
 from marchland.scenarios.files import FORMULA_STARTS
 from marchland.simulation.errors import MarchlandError
@@ -41,6 +44,53 @@ def bare(name: str) -> str:
     return fold(_UNIT_WORD.sub("", name))
 
 
+def province_key(name: str) -> str:
+    """A province's bare name, without the country in brackets that tells it from a namesake."""
+    return bare(re.sub(r" \([^()]*\)$", "", name))
+
+
+class Country(NamedTuple):
+    """A state, with the Gleditsch and Ward number by which UCDP knows it."""
+
+    number: str
+    name: str
+
+
+@cache
+def countries() -> dict[str, Country]:
+    """The countries, under each of their names and ISO codes."""
+    table = files(__package__).joinpath("countries.csv").read_text(encoding="utf-8")
+    return {
+        label: Country(number, names[0])
+        for number, code, *names in csv.reader(table.splitlines()[1:])
+        for label in filter(None, (*names, code))
+    }
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    """A country's name folded as written, and with its words in alphabetical order."""
+    words = {fold(word) for word in re.split(r"[-\s_,()]+", name)} - {"the", "of", "and"}
+    return fold(name), " ".join(sorted(filter(None, words)))
+
+
+@cache
+def find_country(name: str) -> Country | None:
+    """The country that the whole of a name means: "Sudan (South)" is not Sudan."""
+    known = {key: each for label, each in countries().items() for key in _spellings(label)}
+
+    def find(text: str) -> Country | None:
+        return next((known[key] for key in _spellings(text) if key in known), None)
+
+    # UCDP adds former names in brackets, as in "Myanmar (Burma)".
+    parts = set(map(find, name.split("(")))
+    return find(name) or (parts.pop() if len(parts) == 1 else None)
+
+
+def same_country(one: str, other: str) -> bool:
+    """Whether two names or ISO codes are of one country."""
+    return (find_country(one) or fold(one)) == (find_country(other) or fold(other))
+
+
 def _keys(code: str, name: str) -> list[tuple[int, str]]:
     """Ever looser spellings of an id and a name. Spreadsheets drop an id's leading zeros."""
     number = code.lstrip("0") if code.isdigit() else ""
@@ -59,7 +109,7 @@ class Gazetteer:
     def __init__(self, world: World, match: Mapping[str, str] | None = None) -> None:
         self.world = world
         self.match = {fold(label): world.number(to) for label, to in (match or {}).items()}
-        self.provinces = set(map(bare, set(world.provinces or ())))
+        self.provinces = set(map(province_key, set(world.provinces or ())))
         self.known: dict[tuple[int, str], list[int]] = defaultdict(list)
         for number, (code, name) in enumerate(zip(world.ids, world.names, strict=True)):
             for key in _keys(code, name):
@@ -78,9 +128,11 @@ class Gazetteer:
         keys = _keys(label, label)
         found = next((self.known[key] for key in keys if key[1] and key in self.known), [])
         if province and self.world.provinces is not None:
-            inside = [at for at in found if bare(self.world.provinces[at]) == bare(province)]
+            above = province_key(province)
+            inside = [at for at in found if province_key(self.world.provinces[at]) == above]
+            inside = [at for at in inside if self.world.provinces[at] == province] or inside
             # A namesake in another known province is another district.
-            if inside or bare(province) in self.provinces:
+            if inside or above in self.provinces:
                 return inside
         return found
 
@@ -110,10 +162,9 @@ class Gazetteer:
         if found:
             return f"{label!r} (several districts: {', '.join(self.world.ids[n] for n in found)})"
         provinces = self.world.provinces or ("",) * len(self.world)
-        known = bare(province) in self.provinces
-        near = [
-            at for at, each in enumerate(provinces) if not known or bare(each) == bare(province)
-        ]
+        above = province_key(province)
+        inside = [at for at, each in enumerate(provinces) if province_key(each) == above]
+        near = inside or range(len(provinces))
         names = [labels[at] for labels in (self.world.names, self.world.ids) for at in near]
         close = get_close_matches(_UNIT_WORD.sub("", label), names, n=1)
         where = f" in {province}" if province else ""

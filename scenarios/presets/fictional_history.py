@@ -27,9 +27,8 @@ GROUPS = {
 
 def invent_events(land: Land, random: np.random.RandomState) -> list[dict[str, Any]]:
     """Events that cluster around drifting groups, recur and cross borders."""
-    near = shapely.dwithin(land.shapes[:, None], land.shapes, 0.01) & ~np.eye(
-        len(land.ids), dtype=bool
-    )
+    near = np.array([shapely.dwithin(shape, land.shapes, 0.01) for shape in land.shapes])
+    np.fill_diagonal(near, False)
     near = near / near.sum(axis=1, keepdims=True)
     villages = [_villages(*place, random) for place in zip(land.shapes, land.centers, strict=True)]
     recent = np.zeros(len(land.ids))

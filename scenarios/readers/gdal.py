@@ -1,5 +1,6 @@
 """Opening map files through GDAL: archives, layers and projections."""
 
+import json
 import os
 import re
 import warnings
@@ -14,7 +15,7 @@ import shapely
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.limits import check_archive
-from marchland.scenarios.readers.sources import existing, intact, sources
+from marchland.scenarios.readers.sources import Source, existing, intact, member, sources
 from marchland.scenarios.readers.unit_columns import DISTRICT_LEVEL, level_of
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
@@ -64,7 +65,10 @@ def open_layer(path: Path, layer: str | None) -> tuple[Any, list[str]]:
             elif path.suffix.lower() == ".gz":
                 sources(path)[0].read()  # GDAL would unpack it with no limit.
             dataset, chosen, notes = _choose(path, layer)
-            return geopandas.read_file(dataset, layer=chosen, on_invalid="fix"), notes
+            frame = geopandas.read_file(dataset, layer=chosen, on_invalid="fix")
+            if dataset.lower().removesuffix(".gz").endswith((".geojson", ".json")):
+                _check_features(_source(path, dataset), frame)
+            return frame, notes
     except MarchlandError:
         raise
     except (DataSourceError, DataLayerError, ValueError) as error:
@@ -72,6 +76,37 @@ def open_layer(path: Path, layer: str | None) -> tuple[Any, list[str]]:
             f"{path.name} cannot be read as boundaries: it is truncated, damaged or another kind "
             f"of file. Export or download it again. GDAL says: {str(error)[:200]}"
         ) from None
+
+
+def _source(path: Path, dataset: str) -> Source:
+    """The file or archive member that one of GDAL's addresses stands for."""
+    inner = dataset.rpartition(path.resolve().as_posix())[2].lstrip("/")
+    return member(path, inner) if dataset.startswith("/vsizip/") else sources(path / inner)[0]
+
+
+def _check_features(source: Source, frame: Any) -> None:
+    """Refuse GeoJSON of which GDAL has skipped a feature or a shape, as it does without a word."""
+    # The numbers play no part, and their lengths take no memory.
+    found = json.loads(source.text(), parse_float=len, strict=False)
+    features = found.get("features", []) if isinstance(found, dict) else []
+    shapes = frame.geometry.to_numpy() if len(features) == len(frame) else None
+    for number, each in enumerate(features):
+        feature = each if isinstance(each, dict) else {}
+        if shapes is None:
+            unread = feature.get("type") != "Feature"
+        else:
+            unread = shapes[number] is None and feature.get("geometry", "absent") is not None
+        if unread:
+            raise MarchlandError(
+                f"{source.name}, feature {number + 1} ({_words(feature.get('properties'))}) cannot "
+                'be read. It needs "type": "Feature" and a valid "geometry". Correct it, or export '
+                "the file again."
+            )
+
+
+def _words(properties: Any) -> str:
+    values = properties.values() if isinstance(properties, dict) else []
+    return listed([value[:40] for value in values if isinstance(value, str)], 3) or "unnamed"
 
 
 @contextmanager

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
-from marchland.scenarios.files import PathLike
+import pandas as pd
+
+from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.readers import limits
 from marchland.simulation.errors import MarchlandError
 
@@ -69,6 +71,7 @@ def existing(path: PathLike) -> Path:
         raise MarchlandError(f"There is no file {str(path)!r}.")
     if file.is_file() and not file.stat().st_size:
         raise MarchlandError(f"{file.name} is empty. Export or download it again.")
+    note_input(file)
     return file
 
 
@@ -82,7 +85,7 @@ def sources(path: PathLike) -> list[Source]:
         with intact(file.name), ZipFile(file) as archive:
             limits.check_archive(file.name, file)
             members = sorted(name for name in archive.namelist() if _is_table(Path(name).name))
-        found = [Source(f"{file.name}/{name}", partial(_member, file, name)) for name in members]
+        found = [member(file, name) for name in members]
     else:
         opener: Any = limits.CheckedGzip if file.suffix.lower() == ".gz" else open
         found = [Source(file.name, partial(opener, file, "rb"))]
@@ -95,7 +98,12 @@ def _is_table(name: str) -> bool:
     return name.lower().endswith(TABLES) and not name.startswith((".", "~$"))
 
 
-def _member(archive: Path, name: str) -> IO[bytes]:
+def member(archive: Path, name: str) -> Source:
+    """A file inside a zip archive."""
+    return Source(f"{archive.name}/{name}", partial(_open_member, archive, name))
+
+
+def _open_member(archive: Path, name: str) -> IO[bytes]:
     with ZipFile(archive) as opened:
         try:
             return opened.open(name)
@@ -167,7 +175,7 @@ def cell_text(cell: Any) -> str:
     """A typed cell as a CSV file would hold it."""
     if isinstance(cell, str):
         return cell
-    if cell is None or cell != cell:
+    if pd.isna(cell) is True:
         return ""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))

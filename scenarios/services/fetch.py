@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from marchland.scenarios.data.coverage import window
 from marchland.scenarios.data.receipt import Receipt
-from marchland.scenarios.files import PathLike, replacing, write_csv
+from marchland.scenarios.files import PathLike, check_replaceable, replacing, write_csv
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.events import read_events
 from marchland.scenarios.services import acled, ucdp
@@ -49,6 +50,8 @@ def fetch(
     ----------
     service
         ``"ucdp"`` or ``"acled"``.
+    country
+        Its name, or for UCDP also its ISO code or UCDP's number for it.
     since, until
         The first and last month or day.
     release, candidates
@@ -56,7 +59,18 @@ def fetch(
     url
         The service's address, if not the usual one. Credentials are sent only there.
     out
-        A CSV file, or a folder to put one in.
+        A CSV file, or a folder to put one in. It replaces only an earlier download.
+    progress
+        Whether to report each page on standard error.
+
+    Returns
+    -------
+    Download
+        The ``rows``, their ``receipt``, and the ``path`` written.
+
+    Examples
+    --------
+    >>> marchland.fetch("ucdp", "Nigeria", since="2020-01", out=".")  # doctest: +SKIP
     """
     if service not in _URLS:
         raise unknown("service", service, _URLS)
@@ -66,31 +80,31 @@ def fetch(
         raise MarchlandError("ACLED has no numbered releases. Leave out --release.")
     first, last = (None if day is None else str(day) for day in window(since, until))
     query = Query(country=country.strip(), since=first, until=last)
+    path = None if out is None else Path(out)
+    if path is not None and path.suffix.lower() != ".csv":
+        path /= f"{service}-{fold(country)}.csv"
+    if path is not None:
+        check_replaceable(path)
 
     def say(message: str) -> None:
         if progress:
             sys.stderr.write(message + "\n")
 
     session = Session(service.upper(), url or _URLS[service], say)
-    with session.client:
+    with session.client, nullcontext() if path is None else replacing(path) as scratch:
         if service == "acled":
             records, notes = acled.download(session, query)
         else:
             records, notes = ucdp.download(session, query, release or ucdp.RELEASE, candidates)
-    if not records:
-        reasons = " ".join(notes)
-        raise MarchlandError(
-            f"{service.upper()} gave no events for {country!r}, so nothing was saved. {reasons} "
-            "Check the country's spelling and the dates."
-        )
-    rows = pd.DataFrame(records, dtype=object).map(_signed_number).astype(object)
-    path = None if out is None else Path(out)
-    if path is not None and path.suffix.lower() != ".csv":
-        path /= f"{service}-{fold(country)}.csv"
-    rows.attrs["source"] = f"{service.upper()}'s reply" if path is None else path.name
-    receipt = read_events(rows).noting(*notes).receipt
-    if path is not None:
-        with replacing(path) as scratch:
+        if not records:
+            raise MarchlandError(
+                f"{service.upper()} gave no events for {country!r}, so nothing was saved. "
+                f"{' '.join(notes)} Check the country's spelling and the dates."
+            )
+        rows = pd.DataFrame(records, dtype=object).map(_signed_number).astype(object)
+        rows.attrs["source"] = f"{service.upper()}'s reply" if path is None else path.name
+        receipt = read_events(rows).noting(*notes).receipt
+        if scratch is not None:
             write_csv(rows, scratch)
     return Download(rows, receipt, path)
 

@@ -1,12 +1,14 @@
 """UCDP's API: a yearly release, followed by the monthly Candidate releases after it."""
 
-import csv
 import re
 from collections.abc import Iterator
 from datetime import date
-from importlib.resources import files
+from typing import Any
 
-from marchland.scenarios.geography.names import fold
+import httpx
+
+from marchland.scenarios.data.receipt import counted
+from marchland.scenarios.geography.names import countries, find_country
 from marchland.scenarios.services.session import Pages, Query, Row, Session
 from marchland.simulation.errors import MarchlandError, suggestion
 
@@ -19,13 +21,10 @@ def country_number(country: str) -> str:
     """The Gleditsch and Ward number by which UCDP knows a country."""
     if country.isdecimal():
         return country
-    table = files(__package__).joinpath("countries.csv").read_text(encoding="utf-8")
-    numbers = {name: number for number, *names in csv.reader(table.splitlines()) for name in names}
-    for name, number in numbers.items():
-        if fold(name) in (fold(country), fold(country.partition("(")[0])):
-            return number
+    if found := find_country(country):
+        return found.number
     raise MarchlandError(
-        f"Unknown country {country!r}. {suggestion(country, numbers)} Its Gleditsch and Ward "
+        f"Unknown country {country!r}. {suggestion(country, countries())} Its Gleditsch and Ward "
         "number, UCDP's country_id, also works."
     )
 
@@ -53,10 +52,16 @@ def download(
         # The yearly release has the last word on its own years.
         new = (row for row in rows if str(row.get("date_start")) >= str(first_year))
         latest |= {str(row["id"]): row for row in new if str(row["id"]) not in settled}
-    # UCDP's own EndDate tests date_end, and would lose events that begin in time and end later.
-    kept = [r for r in latest.values() if str(r.get("date_start"))[:10] <= (query.until or "9999")]
+    # UCDP's own filters test date_end, so they pass events that begin too early and lose others.
+    begun = [(str(row.get("date_start"))[:10], row) for row in latest.values()]
+    kept = [row for day, row in begun if (query.since or "") <= day <= (query.until or "9999")]
     monthly = f", and the provisional Candidate releases up to {read[-1]}" if len(read) > 1 else ""
-    return kept, [f"Read UCDP release {release}{monthly}."]
+    notes = [f"Read UCDP release {release}{monthly}."]
+    if early := sum(day < (query.since or "") for day, _ in begun):
+        notes.append(
+            f"Left out {counted(early, 'event')} that may have begun before {query.since}."
+        )
+    return kept, notes
 
 
 def _months(first_year: int, query: Query) -> Iterator[str]:
@@ -74,20 +79,30 @@ def _release(
     """All the pages of one release, or None if it is not published."""
     pages, total = Pages("UCDP", "id"), None
     # Clients disagree on the first page's number, so none is sent.
-    url = session.address(f"/api/gedevents/{release}").copy_merge_params(asked)
+    address = session.address(f"/api/gedevents/{release}")
+    body = _page(session, address.copy_merge_params(asked), headers)
+    if body is not None and body.get("Result") == [] and not body.get("NextPageUrl"):
+        # A release with no event in this country has some elsewhere. An unpublished one has none.
+        anywhere = _page(session, address.copy_merge_params({"pagesize": "1"}), headers)
+        body = body if anywhere and anywhere.get("Result") else None
+    if body is None:
+        return None
     while True:
-        reply = session.send("GET", url, headers=headers)
-        if reply.status_code in (401, 403):
-            raise MarchlandError(
-                f"UCDP refused the token ({session.quote(reply.text)}). Check UCDP_ACCESS_TOKEN. "
-                "The files at ucdp.uu.se/downloads need no token."
-            )
-        if reply.status_code in (400, 404) and not pages.rows:
-            return None
-        body = session.body(reply)
         link, total = body.get("NextPageUrl"), total or body.get("TotalCount")
         pages.add(body.get("Result"), more=bool(link))
         session.say(f"UCDP {release}: {len(pages.rows):,} events so far.")
         if not link:
             return pages.finish(total)
-        url = session.followed(str(link))
+        if (body := _page(session, session.followed(str(link)), headers)) is None:
+            raise pages.broken("a link to a page that is not there")
+
+
+def _page(session: Session, url: httpx.URL, headers: dict[str, str]) -> dict[str, Any] | None:
+    """One page, or None if there is no such page."""
+    reply = session.send("GET", url, headers=headers)
+    if reply.status_code in (401, 403):
+        raise MarchlandError(
+            f"UCDP refused the token ({session.quote(reply.text)}). Check UCDP_ACCESS_TOKEN. "
+            "The files at ucdp.uu.se/downloads need no token."
+        )
+    return None if reply.status_code in (400, 404) else session.body(reply)

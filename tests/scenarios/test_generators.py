@@ -63,7 +63,7 @@ def test_a_grid_is_networkxs(wrap):
 def test_voronoi_links_are_the_shared_borders_of_a_tiling(seed, districts):
     world, cells = generate_space("voronoi", districts=districts, seed=seed, weighted=True)
     assert shapely.area(cells).sum() == pytest.approx(0.25**2 * districts)
-    rims = shapely.boundary(cells)[:, None]
+    rims = shapely.boundary(cells)[:, None].copy()
     shared = np.triu(shapely.length(shapely.intersection(rims, shapely.buffer(cells, 1e-9))), 1)
     pairs, weights = world.layer().links()
     assert pairs.tolist() == np.argwhere(shared > 1e-6).tolist()

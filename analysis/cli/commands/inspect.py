@@ -13,7 +13,7 @@ from marchland.analysis.cli import data_options, facts, options
 @data_options.reading(districts=False)
 @options.as_json
 def command(
-    files: tuple[Path, ...], districts: Path | None, keys: dict[str, Any], as_json: bool
+    files: tuple[Path, ...], districts: tuple[Path, ...] | None, keys: dict[str, Any], as_json: bool
 ) -> None:
     """Show what is understood of events, counts, boundaries, a district table or a map."""
     from marchland.scenarios.inspection import inspect

@@ -22,7 +22,7 @@ from marchland.analysis.cli import data_options, facts, options
 @options.as_json
 def command(
     events: tuple[Path, ...],
-    districts: Path,
+    districts: tuple[Path, ...],
     keys: dict[str, Any],
     out: Path,
     force: bool,

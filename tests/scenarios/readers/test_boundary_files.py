@@ -1,6 +1,7 @@
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -13,6 +14,7 @@ from marchland.scenarios.geography.districts import DistrictSettings, read_distr
 from marchland.scenarios.readers.edges import read_edges
 from marchland.simulation.errors import MarchlandError
 
+FAULTS = Path(__file__).parents[2] / "faults"
 ROW = [("west", "middle"), ("middle", "east")]
 
 
@@ -115,7 +117,8 @@ def test_a_crossed_outline_is_mended_and_keeps_both_halves(geojson):
 
 def test_archives_layers_and_projections_give_the_same_districts(squares, tmp_path):
     frame = geopandas.read_file(squares).rename(columns={"id": "ADM2_PCODE"}).to_crs(32636)
-    wards = frame.iloc[[0, 0, 1, 2]].assign(ADM3_PCODE=list("wxyz"))
+    wards = frame.iloc[[0, 0, 1, 2]].assign(ADM3_PCODE=list("wxyz")).reset_index(drop=True)
+    wards.loc[:0, "geometry"] = wards.translate(0, 2e5)[:1]
     (tmp_path / "parts").mkdir()
     for name, layer in {"adm3": wards, "adm2": frame, "adm0": frame[:1][["geometry"]]}.items():
         layer.to_file(tmp_path / "all.gpkg", layer=name)
@@ -218,3 +221,112 @@ def test_real_countries_have_no_false_islands(shared, country, size):
 
     assert (len(world), world.islands) == (size, ())
     assert len(world.edges()) <= 3 * size - 6  # The most that a flat map can have.
+
+
+@pytest.mark.parametrize("gap", [0, 1e-5])
+def test_shapes_that_touch_at_two_points_share_no_border(gap):
+    arch = shapely.Polygon([(0, gap), (0.5, 0.5), (1, gap), (0.5, 2)])
+
+    assert len(shared_borders(np.array([arch, shapely.box(-1, -1, 2, 0)]), 0.5)) == 0
+
+
+def test_a_feature_or_shape_that_gdal_skips_is_refused_by_name(squares, tmp_path):
+    misspelled = FAULTS / "misspelled-feature" / "districts.geojson"
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(misspelled, "inner/a.geojson")
+    squares.write_bytes(squares.read_bytes().replace(b"Polygon", b"Polygn", 1))
+
+    for path in (misspelled, misspelled.parent, tmp_path / "a.zip"):
+        with pytest.raises(MarchlandError, match=r"feature 2 \(X2, Birch\)"):
+            read_districts(path)
+    with pytest.raises(MarchlandError, match=r"feature 1 \(west"):
+        read_districts(squares)
+
+
+def test_a_repeated_shape_and_an_outline_are_left_out_by_name(geojson):
+    repeated = read_districts(FAULTS / "repeated-shape" / "districts.geojson")
+    boxes = {"Land": (0, 0, 2, 1), "Ash": (0, 0, 1, 1), "Elm": (1, 0, 2, 1)}
+    boxes["Town"] = (0.4, 0.4, 0.5, 0.5)
+    outlined = read_districts(geojson(*(({"name": name}, box) for name, box in boxes.items())))
+
+    assert len(repeated.world) == 6
+    assert repeated.notes == ("Left out 'Copy' (the shape of 'Alder').",)
+    assert outlined.world.names == ("Ash", "Elm", "Town")
+    assert "'Land' (an outline of" in outlined.notes[0]
+
+
+def test_geoparquet_may_have_null_text():
+    world = read_districts(FAULTS / "geoparquet-null-text" / "districts.parquet").world
+
+    assert (len(world), len(world.edges())) == (4, 3)
+
+
+@pytest.fixture
+def headed(geojson):
+    """Four squares with columns of codes, numbers, provinces and two of names."""
+
+    def save(*headings):
+        rows = [("0969", 12.5, "Norte", "Alba", "Uno"), ("0970", 3.5, "Norte", "Brea", "Dos")]
+        rows += [("0971", 4.5, "Sur", "Coto", "Tres"), ("0972", 8.5, "Sur", "Duna", "Cuatro")]
+        named = [dict(zip(headings, row, strict=False)) for row in rows]
+        return geojson(*((row, (n, 0, n + 1, 1)) for n, row in enumerate(named)))
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        ("CVEGEO", "AREA", "NOM_ENT", "NOM_MUN", "NOM_CAB"),
+        ("CD_MUN", "AREA_KM2", "NM_UF", "NM_MUN"),
+        ("id", "district", "REGION", "Зона"),
+        ("KODE_X", "LUAS", "ADM1_EN", "WADMKK"),
+    ],
+)
+def test_names_are_found_under_any_heading(headed, headings):
+    districts = read_districts(headed(*headings))
+
+    assert districts.level == "district"
+    assert districts.world.ids[0] == "0969"
+    assert districts.world.names == ("Alba", "Brea", "Coto", "Duna")
+    assert districts.world.provinces == ("Norte", "Norte", "Sur", "Sur")
+
+
+def test_two_columns_that_could_be_the_names_need_a_choice(headed):
+    path = headed("id", "a", "b", "c", "d")
+
+    with pytest.raises(MarchlandError, match=r"--name.*c \(as in 'Alba'\), d"):
+        read_districts(path)
+    assert read_districts(path, name="d").world.names[0] == "Uno"
+
+
+def test_several_files_merge_and_what_recurs_stays_apart(geojson):
+    def country(file, west, **more):
+        rows = [{"id": 1, "province": "North", **more}, {"id": 2, "province": file[:3], **more}]
+        return geojson(
+            *((r, (west + n, 0, west + n + 1, 1)) for n, r in enumerate(rows)), name=file
+        )
+
+    files = [country("ner_admbnda_adm2.geojson", 0), country("b.geojson", 2, country="Examplia")]
+
+    districts = DistrictSettings(file=files).load()
+
+    world = districts.world
+    assert world.ids == ("Niger:1", "Niger:2", "Examplia:1", "Examplia:2")
+    assert world.provinces == ("North (Niger)", "ner", "North (Examplia)", "b.g")
+    assert districts.countries == ("Niger", "Niger", "Examplia", "Examplia")
+    assert ("Niger:2", "Examplia:1") in world.edges()
+    assert len(read_districts(files, level="province").world) == 4
+    assert read_districts([files[0], files[0]]).world.ids == ("1", "2")
+
+
+def test_the_lake_chad_countries_merge(shared):
+    files = [shared / "data/nigeria/districts.geojson", *(shared / "data/lake_chad").iterdir()]
+
+    districts = read_districts(files)
+
+    home = dict(zip(districts.world.ids, districts.countries, strict=True))
+    crossing = {frozenset((home[a], home[b])) for a, b in districts.world.edges()}
+    assert len(home) == 774 + 253 + 67 + 341
+    assert {"Adamawa (Nigeria)", "Adamawa (Cameroon)"} < set(districts.world.provinces)
+    assert sum(len(pair) == 2 for pair in crossing) == 5  # Only Niger and Cameroon do not meet.

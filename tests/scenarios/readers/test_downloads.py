@@ -9,11 +9,14 @@ from time import time
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
+import pandas as pd
 import pytest
 
 from marchland.scenarios.data.history import read_history
+from marchland.scenarios.files import replacing
 from marchland.scenarios.readers.events import read_events
 from marchland.scenarios.services import session
+from marchland.scenarios.services.ucdp import country_number
 from marchland.simulation.errors import MarchlandError
 
 SECRETS = {"ACLED_USERNAME": "a@example.org", "ACLED_PASSWORD": "hush", "UCDP_ACCESS_TOKEN": "psst"}
@@ -114,7 +117,8 @@ def test_cursor_paging_renews_the_token_once_and_gives_every_row_once(service):
     ],
 )
 def test_a_failed_download_names_the_cause_and_keeps_the_earlier_file(service, replies, message):
-    Path("mine.csv").write_bytes(b"earlier")
+    with replacing("mine.csv") as earlier:
+        earlier.write_bytes(b"earlier")
 
     done = service.fetch("acled", replies, "--out", "mine.csv")
 
@@ -172,3 +176,52 @@ def test_nothing_is_asked_without_credentials_or_a_known_country(service, monkey
     monkeypatch.delenv("UCDP_ACCESS_TOKEN")
     assert "UCDP_ACCESS_TOKEN" in service.fetch("ucdp", []).stderr
     assert service.asked == []
+
+
+def test_a_file_of_the_users_is_refused_before_anything_is_asked(service):
+    Path("ucdp-niger.csv").write_bytes(b"mine")
+
+    assert "did not write it" in service.fetch("ucdp", []).stderr
+    assert service.asked == []
+
+
+def test_an_event_that_began_before_since_makes_no_months_of_peace(service):
+    rows = pd.read_csv(Path(__file__).parents[2] / "faults" / "ucdp-since" / "events.csv")
+    served = {"Result": rows.query("date_end >= '2020-07'").to_dict("records")}
+
+    done = service.fetch("ucdp", [served], "--since", "2020-07", "--no-candidates", "--json")
+
+    found = json.loads(done.stdout)
+    assert (found["events"], found["first_date"]) == (2, "2020-07-08")
+
+
+def test_a_release_with_no_event_anywhere_is_unpublished(service):
+    elsewhere = result((7, "2020-01-05", 1))
+    replies = [result((1, "2019-05-01", 1)), result(), elsewhere, result(), result()]
+
+    done = service.fetch("ucdp", replies, "--release", "20.1", "--json")
+
+    assert "releases up to 20.0.1." in done.stdout
+    assert "Country" not in service.asked[2].fields
+    assert "no release 26.1" in service.fetch("ucdp", [result(), result()]).stderr
+
+
+def test_the_whole_name_decides_the_country():
+    numbers = {"Congo (Kinshasa)": 490, "Congo (DRC)": 490, "Congo, Dem. Rep.": 490, "COD": 490}
+    numbers |= {"Congo, The Democratic Republic of the": 490, "Congo (Brazzaville)": 484}
+    numbers |= {"Sudan (South)": 626, "Serbia": 345, "Guinea (Bissau)": 404, "cote d ivoire": 437}
+
+    assert {name: int(country_number(name)) for name in numbers} == numbers
+    for name in ("Sudan (Darfur)", "Niger (Nigeria)", "Korea"):
+        with pytest.raises(MarchlandError, match="Unknown country"):
+            country_number(name)
+
+
+def test_every_country_has_the_number_that_ucdp_gives_it(shared):
+    world = shared / "data" / "world"
+    names = set(pd.read_csv(world / "events.csv.gz", usecols=["country"])["country"])
+    actors = pd.read_csv(world / "ucdp_actors.csv", encoding_errors="replace")
+    pairs = actors[actors["GWNOLoc"].str.fullmatch(r"\d+", na=False)]
+
+    assert len(set(map(country_number, names))) == len(names) == 117
+    assert pairs["Location"].map(country_number).tolist() == pairs["GWNOLoc"].tolist()
