@@ -13,7 +13,7 @@ from marchland.analysis.cognitive_maps.posterior import (
     Spread,
     posterior_mode,
 )
-from marchland.analysis.cognitive_maps.running import TO_THE_LIMIT, concept_values
+from marchland.analysis.cognitive_maps.running import DRAWS, TO_THE_LIMIT, concept_values, draws_of
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.names import Gazetteer, fold
 from marchland.scenarios.readers.dates import dates
@@ -66,6 +66,9 @@ def fit_weights(
     world = World.from_edges([], ids=map(str, range(len(table))))
     holds = [Intervention(target=name, hold=values) for name, values in inputs.items()]
     resting = replace(rule, **TO_THE_LIMIT, couplings=(), initial={**rule.initial, **inputs})
+    if draws_of(rule) > 1:  # One draw for each case would be noise that the weights were fitted to.
+        starts = concept_values(Engine(world, [resting], replicates=DRAWS), concepts).mean(axis=2)
+        resting = replace(resting, initial=dict(zip(concepts, starts, strict=True)))
 
     def run(changed: CognitiveMap) -> Engine:
         engine = Engine(world, [changed], interventions=holds)

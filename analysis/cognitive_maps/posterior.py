@@ -75,7 +75,7 @@ def posterior_mode(
     Parameters
     ----------
     units
-        Rows of one unit are held out together.
+        Rows of one unit are held out together, and their errors may be correlated.
     nudge
         How far a weight is moved to measure a slope.
     """
@@ -131,6 +131,12 @@ def posterior_mode(
         scale = last[outcome[rows]]
         held_out[rows] = scale * np.linalg.solve(np.eye(len(rows)) - leverage, after[rows] / scale)
     error = np.sqrt(np.diag(covariance))
+    if len(set(units)) < len(units):
+        # A unit's errors may persist over its rows: the sandwich of Liang and Zeger (1986).
+        gradients = pd.DataFrame(slopes * (held_out / last[outcome])[:, None])
+        by_unit = gradients.groupby(units[row]).sum().to_numpy()
+        sandwich = covariance @ (by_unit.T @ by_unit + np.diag(deviation**-2.0)) @ covariance
+        error = np.clip(np.sqrt(np.diag(sandwich)), error, deviation)
     table = pd.DataFrame(free, columns=["source", "target"]).assign(
         prior=center,
         spread=deviation,

@@ -1,19 +1,15 @@
 """The report of ``marchland map``."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from marchland.analysis.cognitive_maps.drawing import add_map, label
+from marchland.analysis.cognitive_maps.posterior import MapFit
+from marchland.analysis.cognitive_maps.result import MapStudy
 from marchland.analysis.reports.figures import COLORS, GRAY, MISSING, panels
 from marchland.analysis.reports.page import Page, spoken
 from marchland.simulation.rule import Basis
-
-if TYPE_CHECKING:
-    from marchland.analysis.cognitive_maps.posterior import MapFit
-    from marchland.analysis.cognitive_maps.study import MapStudy
 
 ROWS = 15
 LINES = 6
@@ -21,9 +17,9 @@ MAX_CHARTS = 8
 PRESET_NAMES = {"paper": "Giabbanelli (2014)", "fcmpy": "FCMpy", "mental_modeler": "Mental Modeler"}
 
 
-def map_report(study: "MapStudy") -> Page:
+def map_report(study: MapStudy) -> Page:
     """One page on a map."""
-    page = Page(study.file.name, study.sentence(), kind="Cognitive map")
+    page = Page(study.file.name, study.finding, kind="Cognitive map")
     page.facts("What was read", study.file.facts())
     add_map(page, study.run.rule.map)
     if study.fit is not None:
@@ -87,7 +83,7 @@ def _weights(page: Page, weights: pd.DataFrame) -> None:
     )
 
 
-def _fit(page: Page, fit: "MapFit") -> None:
+def _fit(page: Page, fit: MapFit) -> None:
     page.heading("Fit to the cases")
     page.text("The figures, what-ifs and structure on this page use the fitted weights.")
     if fit.ignored:
@@ -95,7 +91,7 @@ def _fit(page: Page, fit: "MapFit") -> None:
     if fit.assumed:
         page.caution(
             f"The cases give no values for the drivers {', '.join(fit.assumed)}, so every case "
-            "takes their starting values. The fitted weights rest on that assumption."
+            "takes their mean starting values. The fitted weights rest on that assumption."
         )
     for outcome in fit.errors.outcome[fit.errors.held_out > fit.errors.before]:
         page.caution(f"On held-out cases, the fit predicts '{outcome}' worse than the prior does.")
@@ -115,7 +111,7 @@ def _fit(page: Page, fit: "MapFit") -> None:
     )
 
 
-def _structure(page: Page, study: "MapStudy") -> None:
+def _structure(page: Page, study: MapStudy) -> None:
     page.heading("Structure")
     structure = study.structure
     measures, loops = structure.measures, structure.loops
@@ -140,10 +136,15 @@ def _structure(page: Page, study: "MapStudy") -> None:
         page.table(loops.head(8), "The strongest loops, by the product of their weights.")
 
 
-def _behavior(page: Page, study: "MapStudy") -> None:
+def _behavior(page: Page, study: MapStudy) -> None:
     page.heading("Behavior")
     run, states = study.run, study.resting_states
-    (page.text if run.ending == "fixed point" else page.caution)(run.sentence())
+    (page.text if run.ending == "fixed point" else page.caution)(study.behavior())
+    if study.draws > 1:
+        finals = study.concepts[["concept", "final", "final_low", "final_high"]]
+        caption = f"Final values: the mean of {study.draws} draws, and the range of 90% of them."
+        page.table(_shown(finals), caption + _rest(finals, "concepts.csv"))
+        page.text("The rest of this section follows the first draw.")
     driven = run.final[list(run.rule.driven)]
     pinned = int(((driven > 0.95) | (driven < run.rule.bounds[0] + 0.05)).sum())
     if 2 * pinned > len(driven) and run.rule.transfer not in ("bivalent", "trivalent"):
@@ -175,7 +176,7 @@ def _behavior(page: Page, study: "MapStudy") -> None:
         page.table(_shown(top.reset_index(names="concept")), caption)
 
 
-def _what_ifs(page: Page, study: "MapStudy") -> None:
+def _what_ifs(page: Page, study: MapStudy) -> None:
     page.heading("What-ifs")
     table = study.what_ifs
     for name in study.file.annotations.scenarios:
@@ -195,7 +196,8 @@ def _what_ifs(page: Page, study: "MapStudy") -> None:
         if free.empty:
             page.text("No other concept changes by as much as 0.001.")
             continue
-        spread = " Lines hold 90% of redrawn panels of experts." if "low" in free else ""
+        drawn = "draws of the starts and of any" if study.draws > 1 else "redrawn"
+        spread = f" Lines hold 90% of {drawn} panels of experts." if "low" in free else ""
         caption = f"The largest changes from the baseline; all are in what_ifs.csv.{spread}"
         with panels(page, caption, height=0.8 + 0.25 * len(free)) as (axes,):
             places, colors = range(len(free)), np.where(free.difference > 0, COLORS[1], COLORS[0])

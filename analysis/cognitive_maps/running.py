@@ -30,6 +30,8 @@ TO_THE_LIMIT: dict[str, Any] = {
 }
 LONGEST_CYCLE = 100
 SAME_STATE = 0.02
+DRAWS = 200
+SHORT = 0.01  # A run that stops farther than this from its limit has stopped short.
 Ending = Literal["fixed point", "cycle", "no convergence"]
 
 
@@ -45,6 +47,12 @@ def concept_values(engine: Engine, concepts: Sequence[str]) -> Array:
     return np.array([engine.state[name] for name in concepts])
 
 
+def draws_of(rule: CognitiveMap) -> int:
+    """How many draws show the spread of a map's starts: one, unless some are random."""
+    engine = Engine(ONE_PLACE, [replace(rule, settle_first=False)], replicates=DRAWS)
+    return DRAWS if np.ptp(concept_values(engine, rule.map.concepts), axis=-1).any() else 1
+
+
 class MapRun:
     """A map iterated until its stopping rule is met, or its ``max_iterations`` run out.
 
@@ -56,13 +64,19 @@ class MapRun:
         The number of updates.
     settled
         Whether the stopping rule was met.
+    seed, draw
+        Which draw of any random starts this is.
     """
 
     def __init__(
-        self, rule: CognitiveMap, interventions: Sequence[Intervention] = (), seed: int = 0
+        self,
+        rule: CognitiveMap,
+        interventions: Sequence[Intervention] = (),
+        seed: int = 0,
+        draw: int = 0,
     ) -> None:
         self.rule = rule if rule.settle else replace(rule, settle=True)
-        self._interventions, self._seed = interventions, seed
+        self._interventions, self.seed, self.draw = interventions, seed, draw
         engine = self._engine(self.rule)
         engine.step()
         self.values = self._values(engine)
@@ -108,7 +122,7 @@ class MapRun:
             short = f" That is short of the limit by up to {self.drift:.2f}: lower the tolerance."
             return (
                 f"It reaches a fixed point after {self.iterations} updates."
-                f"{short if self.drift > 0.01 else ''}"
+                f"{short if self.drift > SHORT else ''}"
             )
         if self.period == 1:
             return f"It has not converged after {self.iterations} updates: raise max_iterations."
@@ -136,7 +150,13 @@ class MapRun:
         return np.array(rows)
 
     def _engine(self, rule: CognitiveMap) -> Engine:
-        return Engine(ONE_PLACE, [rule], seed=self._seed, interventions=self._interventions)
+        return Engine(
+            ONE_PLACE,
+            [rule],
+            seed=self.seed,
+            replicates=[self.draw],
+            interventions=self._interventions,
+        )
 
     def _values(self, engine: Engine) -> Array:
         return concept_values(engine, self.rule.map.concepts).ravel()
@@ -168,13 +188,13 @@ class WhatIf:
     hold: Mapping[str, float] = field(default_factory=dict)
     shock: Mapping[str, float] = field(default_factory=dict)
 
-    def run(self, baseline: MapRun, preset: str = "paper", seed: int = 0) -> MapRun:
+    def run(self, baseline: MapRun, preset: str = "paper") -> MapRun:
         """Run the changed map by a tool's own procedure.
 
         ``paper`` starts afresh, as an arm of a scenario does. ``fcmpy`` adds a concept and goes
         on from the baseline's end. ``mental_modeler`` holds only from the first update on.
         """
-        rule, push = baseline.rule, self.push
+        rule, push, seed, draw = baseline.rule, self.push, baseline.seed, baseline.draw
         self._check(rule)
         initial = {**rule.initial, **self.shock}
         if preset == "fcmpy" and push:
@@ -185,13 +205,13 @@ class WhatIf:
             links = [*rule.map.links(), *((extra, *pushed) for pushed in push.items() if pushed[1])]
             rule, push = replace(rule, map=ConceptMap.from_links(links, (*names, extra))), {}
         elif preset == "mental_modeler":
-            first = MapRun(replace(rule, initial=initial, max_iterations=1), seed=seed)
+            first = MapRun(replace(rule, initial=initial, max_iterations=1), (), seed, draw)
             initial = dict(zip(rule.map.concepts, first.values, strict=True))
         changes = [
             *(Intervention(target=name, push=self.effectiveness * by) for name, by in push.items()),
             *(Intervention(target=name, hold=value) for name, value in self.hold.items()),
         ]
-        return MapRun(replace(rule, initial=initial), changes, seed)
+        return MapRun(replace(rule, initial=initial), changes, seed, draw)
 
     def _check(self, rule: CognitiveMap) -> None:
         if not 0 <= self.effectiveness <= 1:
@@ -227,21 +247,37 @@ def alone_and_together(**actions: Sequence[tuple[str, float]]) -> dict[str, What
     return changes
 
 
+def final_values(
+    rules: Sequence[CognitiveMap], changes: Mapping[str, WhatIf], preset: str, seed: int
+) -> Array:
+    """Where the baseline and each what-if end, shape (draw, 1 + what-if, concept).
+
+    Each of ``rules`` is one draw, in which every what-if has the baseline's starts.
+    """
+    values = []
+    for draw, rule in enumerate(rules):
+        baseline = MapRun(rule, seed=seed, draw=draw)
+        runs = [baseline, *(change.run(baseline, preset) for change in changes.values())]
+        values.append([run.values[: len(rule.map.concepts)] for run in runs])
+    return np.array(values)
+
+
 def what_ifs(
     rule: CognitiveMap, changes: Mapping[str, WhatIf], preset: str = "paper", seed: int = 0
 ) -> pd.DataFrame:
-    """Each what-if beside the baseline, with a row for each concept.
+    """Each what-if beside the baseline, with a row for each concept: means over random starts.
 
     ``difference`` is what Mental Modeler charts, and ``percent`` is FCMpy's comparison table,
     left empty where the baseline is 0 within the tolerance. ``ending`` is the what-if's.
     """
-    baseline, concepts = MapRun(rule, seed=seed), list(rule.map.concepts)
+    baseline = MapRun(rule, seed=seed)
+    before, *after = final_values([rule] * draws_of(rule), changes, preset, seed).mean(axis=0)
     columns = ["what_if", "concept", "held", "baseline", "value", "ending"]
     rows = []
-    for name, change in changes.items():
-        run = change.run(baseline, preset, seed)
-        for concept, before, after in zip(concepts, baseline.values, run.values, strict=False):
-            rows.append((name, concept, concept in change.hold, before, after, run.ending))
+    for (name, change), values in zip(changes.items(), after, strict=True):
+        ending = change.run(baseline, preset).ending
+        for concept, *pair in zip(rule.map.concepts, before, values, strict=True):
+            rows.append((name, concept, concept in change.hold, *pair, ending))
     table = pd.DataFrame(rows, columns=columns).astype({"baseline": float, "value": float})
     table.insert(5, "difference", table.value - table.baseline)
     size = table.baseline.abs()

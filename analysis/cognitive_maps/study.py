@@ -1,30 +1,26 @@
 """Everything about one map file: its weights, structure, behavior, what-ifs and fit."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.cognitive_maps.posterior import SPREAD, MapFit
-from marchland.analysis.cognitive_maps.running import (
-    ONE_PLACE,
-    MapRun,
-    WhatIf,
-    resting_states,
-)
-from marchland.analysis.cognitive_maps.running import what_ifs as compare
-from marchland.analysis.cognitive_maps.structure import Structure, structure
-from marchland.analysis.results.records import results_folder, run_record
+from marchland.analysis.cognitive_maps import running
+from marchland.analysis.cognitive_maps.fitting import fit_weights
+from marchland.analysis.cognitive_maps.posterior import SPREAD
+from marchland.analysis.cognitive_maps.report import map_report
+from marchland.analysis.cognitive_maps.result import MapStudy
+from marchland.analysis.cognitive_maps.running import DRAWS, ONE_PLACE, SHORT, MapRun, WhatIf
+from marchland.analysis.cognitive_maps.structure import structure
+from marchland.analysis.results.result import job
 from marchland.scenarios.document import with_changes
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.readers.maps.mental_modeler import LAYOUT as MENTAL_MODELER
 from marchland.scenarios.readers.maps.read import MapFile
-from marchland.scenarios.readers.maps.weights import REDRAWS
-from marchland.scenarios.readers.maps.write import Layout, edge_list, write_map
+from marchland.scenarios.readers.maps.write import Layout, write_map
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.registry import Context
 from marchland.scenarios.rules.cognitive_map import CognitiveMapSettings
@@ -34,76 +30,15 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 TERM_SPREAD = 0.1  # The standard deviation of one term's triangle: even a unanimous word is vague.
-TABLES = ("weights", "concepts", "loops", "trajectory", "what_ifs", "fit", "fitted_map")
+MIDDLE_90 = (0.05, 0.95)
+STOPPING_KEYS = {"preset", "tolerance", "patience", "max_iterations", "watch"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class MapStudy:
-    """What :func:`study_map` found. After a fit, all but ``weights`` describe the fitted map.
-
-    Attributes
-    ----------
-    weights
-        A row for each link, with the experts' disagreement where there are several.
-    run
-        The map from its starting values.
-    resting_states
-        Where random starts end; the index is each state's share of them.
-    what_ifs
-        A row for each what-if and concept. With several experts, ``low`` and ``high`` hold 90% of
-        the differences under redrawn panels.
-    """
-
-    file: MapFile
-    preset: str
-    weights: pd.DataFrame
-    structure: Structure
-    run: MapRun
-    resting_states: pd.DataFrame
-    what_ifs: pd.DataFrame
-    fit: MapFit | None
-
-    def sentence(self) -> str:
-        """The finding."""
-        measures, top = self.structure.measures, self.structure.concepts.concept[0]
-        return (
-            f"The map has {measures['concepts']} concepts and {measures['links']} links, and "
-            f"'{top}' is the most central. {self.run.sentence()}"
-        )
-
-    def largest_changes(self) -> list[str]:
-        """A line for each what-if, with the three concepts that it moves most."""
-        lines = []
-        for name, rows in self.what_ifs.groupby("what_if", sort=False):
-            changes = rows[~rows.held].set_index("concept").difference.round(3)
-            top = changes[changes != 0].sort_values(key=abs, ascending=False).head(3)
-            moved = ", ".join(f"{concept} {change:+.3f}" for concept, change in top.items())
-            lines.append(f"{name}: {moved or 'nothing else changes'}")
-        return lines
-
-    def summary(self) -> dict[str, Any]:
-        """The result as plain values and tables, for JSON."""
-        run = self.run
-        return {
-            **self.file.summary(),
-            "weights": self.weights,
-            "measures": self.structure.measures,
-            "centrality": self.structure.concepts,
-            "loops": self.structure.loops,
-            "preset": self.preset,
-            "ending": run.ending,
-            "iterations": run.iterations,
-            "period": run.period,
-            "final": run.final.to_dict(),
-            "what_ifs": self.what_ifs,
-            "fit": self.fit and {"links": self.fit.links, "errors": self.fit.errors},
-        }
-
-
+@job(MapStudy, outputs=("save_as",))
 def study_map(
     path: PathLike,
     *,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     what_ifs: Mapping[str, WhatIf] | None = None,
     fit: Tabular | None = None,
     spread: float | None = None,
@@ -116,6 +51,8 @@ def study_map(
 
     Parameters
     ----------
+    path
+        A map file, or a folder with one for each participant.
     settings
         Dotted keys of a ``cognitive_map`` rule, such as ``preset``, ``gain``, ``transpose`` or
         ``initial.jobs``. The preset is ``mental_modeler`` for that tool's files, else ``paper``.
@@ -126,12 +63,29 @@ def study_map(
         or, with several experts, follows their disagreement on each link.
     save_as, layout
         Where to save the map, fitted if it was; see :func:`write_map`.
+    seed
+        Keys the draws of random starts.
+    out
+        A folder for the report, the tables and ``run.json``.
+
+    Returns
+    -------
+    MapStudy
+        With the tables ``weights``, ``concepts``, ``loops``, ``trajectory`` and ``what_ifs``.
+
+    Examples
+    --------
+    >>> aid = marchland.WhatIf(push={"jobs": 0.3})
+    >>> study = marchland.study_map("map.csv", what_ifs={"aid": aid})
+    >>> study.run.ending
+    'fixed point'
     """
     if (spread is not None and fit is None) or (layout is not None and save_as is None):
         raise MarchlandError("--spread goes with --fit, and --layout with --save-as.")
-    inputs = [path, *([] if fit is None or isinstance(fit, pd.DataFrame) else [fit])]
-    _check_overwrites(inputs, save_as, out)
-    keys = _section(path, settings or {})
+    if save_as is not None:
+        _check_save_as(Path(save_as), [path, fit], out)
+    settings = settings or {}
+    keys = _section(path, settings)
     file, preset = keys.open(), str(keys.preset)
     context = Context(
         world=ONE_PLACE,
@@ -143,46 +97,45 @@ def study_map(
     )
     rule, weights, fitted = keys.build(context), file.panel.agreement(), None
     if fit is not None:
-        from marchland.analysis.cognitive_maps.fitting import fit_weights
-
         fitted = fit_weights(rule, fit, spread=_spread(weights) if spread is None else spread)
         rule = replace(rule, map=fitted.map)
-    # Mental Modeler can hold a concept below 0, where other dynamics end.
-    saved = {
-        name: WhatIf(hold=held)
-        for name, held in file.annotations.scenarios.items()
-        if min(held.values()) >= rule.bounds[0] and held.keys() <= set(rule.map.concepts)
-    }
-    changes = {**saved, **(what_ifs or {})}
-    table = compare(rule, changes, preset, seed)
+    changes = {**_saved_scenarios(file, rule), **(what_ifs or {})}
+    if preset == "paper" and not STOPPING_KEYS & settings.keys():
+        rule = _run_to_the_limit(rule, changes, seed)
+    draws, measured = running.draws_of(rule), structure(rule.map)
+    ends = running.final_values([rule] * draws, changes, preset, seed)
+    final = pd.DataFrame({"concept": rule.map.concepts, "final": ends[:, 0].mean(axis=0)})
+    if draws > 1:
+        final["final_low"], final["final_high"] = np.quantile(ends[:, 0], MIDDLE_90, axis=0)
+    table = running.what_ifs(rule, changes, preset, seed)
     if changes and len(file.panel.experts) > 1 and fitted is None and not keys.weights:
-        table["low"], table["high"] = _redrawn(file, rule, changes, preset, seed)
-    study = MapStudy(
+        panels = [replace(rule, map=file.panel.map(draw)) for draw in range(DRAWS)]
+        ends = running.final_values(panels, changes, preset, seed)
+    if changes and len(ends) > 1:
+        differences = (ends[:, 1:] - ends[:, :1]).reshape(len(ends), -1)
+        table["low"], table["high"] = np.quantile(differences, MIDDLE_90, axis=0)
+    starts = int(np.clip(100_000 // (len(weights) + 1), 8, 256))
+    resting_states = running.resting_states(rule, starts, seed)
+    if save_as is not None:
+        write_map(rule.map, save_as, layout, file.annotations)
+    asked = {"what_ifs": {name: asdict(each) for name, each in changes.items()}, "spread": spread}
+    return MapStudy(
         file=file,
         preset=preset,
         weights=weights,
-        structure=structure(rule.map),
+        structure=measured,
         run=MapRun(rule, seed=seed),
-        resting_states=resting_states(
-            rule, int(np.clip(100_000 // (len(weights) + 1), 8, 256)), seed
-        ),
+        draws=draws,
+        concepts=measured.concepts.merge(final, on="concept"),
+        resting_states=resting_states,
         what_ifs=table,
         fit=fitted,
+        reporter=map_report,
+        record={"settings": {"preset": preset, **settings, **asked}, "seed": seed},
     )
-    if save_as is not None:
-        write_map(rule.map, save_as, layout, file.annotations)
-    if out is not None:
-        resolved = {
-            "preset": preset,
-            **(settings or {}),
-            "what_ifs": {name: asdict(change) for name, change in changes.items()},
-            "spread": spread,
-        }
-        _write(study, run_record("map", resolved, inputs, seed), Path(out))
-    return study
 
 
-def _section(path: PathLike, settings: Mapping[str, Any]) -> CognitiveMapSettings:
+def _section(path: PathLike, settings: Mapping[str, object]) -> CognitiveMapSettings:
     if not Path(path).exists():
         raise MarchlandError(f"There is no file {str(path)!r}.")
     given = with_changes({"type": "cognitive_map", "map": path}, settings)
@@ -191,17 +144,33 @@ def _section(path: PathLike, settings: Mapping[str, Any]) -> CognitiveMapSetting
     return keys if keys.preset else validated(CognitiveMapSettings, {**given, "preset": usual})
 
 
-def _check_overwrites(
-    inputs: list[PathLike], save_as: PathLike | None, out: PathLike | None
-) -> None:
-    read = {Path(each).resolve() for each in inputs}
-    results = {Path(out, f"{name}.csv").resolve() for name in TABLES if out is not None}
-    saved = set() if save_as is None else {Path(save_as).resolve()}
-    if clashes := (read & (results | saved)) | (results & saved):
+def _check_save_as(save_as: Path, inputs: list[Tabular | None], out: PathLike | None) -> None:
+    taken = [Path(each) for each in inputs if isinstance(each, str | Path)]
+    taken += [Path(out, file) for file in MapStudy.TABLES.values() if out is not None]
+    if save_as.resolve() in {each.resolve() for each in taken}:
         raise MarchlandError(
-            f"The results would replace {min(clashes).name}, which is an input or the saved "
-            "map. Give --out or --save-as another place."
+            f"The map would replace {save_as.name}, which is an input or one of the results. "
+            "Give --save-as another place."
         )
+
+
+def _saved_scenarios(file: MapFile, rule: CognitiveMap) -> dict[str, WhatIf]:
+    """Those that the rule can run. Mental Modeler can hold a concept below 0, where others end."""
+    return {
+        name: WhatIf(hold=held)
+        for name, held in file.annotations.scenarios.items()
+        if min(held.values()) >= rule.bounds[0] and held.keys() <= set(rule.map.concepts)
+    }
+
+
+def _run_to_the_limit(rule: CognitiveMap, changes: Mapping[str, WhatIf], seed: int) -> CognitiveMap:
+    """The rule, with a stricter stop if the paper's would halt a run that is still on its way."""
+    baseline = MapRun(rule, seed=seed)
+    runs = [baseline, *(change.run(baseline) for change in changes.values())]
+    if any(run.period == 1 and (run.drift > SHORT or not run.settled) for run in runs):
+        # The slowest approach, that of a concept which nothing feeds, meets this within the cap.
+        return replace(rule, tolerance=3e-6, max_iterations=running.TO_THE_LIMIT["max_iterations"])
+    return rule
 
 
 def _spread(weights: pd.DataFrame) -> float | dict[tuple[str, str], float]:
@@ -209,33 +178,3 @@ def _spread(weights: pd.DataFrame) -> float | dict[tuple[str, str], float]:
         return SPREAD
     links = zip(weights.source, weights.target, strict=True)
     return dict(zip(links, np.hypot(weights.error, TERM_SPREAD), strict=True))
-
-
-def _redrawn(
-    file: MapFile, rule: CognitiveMap, changes: Mapping[str, WhatIf], preset: str, seed: int
-) -> Any:
-    count, differences = len(rule.map.concepts), []
-    for draw in range(REDRAWS):
-        baseline = MapRun(replace(rule, map=file.panel.map(draw)), seed=seed)
-        runs = (change.run(baseline, preset, seed) for change in changes.values())
-        differences.append(np.ravel([run.values[:count] - baseline.values for run in runs]))
-    return np.quantile(differences, [0.05, 0.95], axis=0)
-
-
-def _write(study: MapStudy, record: dict[str, Any], out: Path) -> None:
-    from marchland.analysis.cognitive_maps.report import map_report
-
-    concepts = study.structure.concepts
-    tables = {
-        "weights.csv": study.weights,
-        "concepts.csv": concepts.assign(final=concepts.concept.map(study.run.final)),
-        "loops.csv": study.structure.loops,
-        "what_ifs.csv": study.what_ifs,
-        "trajectory.csv": study.run.trajectory.reset_index(allow_duplicates=True),
-    }
-    if study.fit is not None:
-        tables |= {"fit.csv": study.fit.links, "fitted_map.csv": edge_list(study.fit.map)}
-    with results_folder(out, record) as folder:
-        for name, table in tables.items():
-            write_csv(table, folder / name)
-        map_report(study).write(folder / "report.html")

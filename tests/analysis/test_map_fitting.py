@@ -115,3 +115,15 @@ def test_a_scenarios_weight_is_recovered_from_dated_values_through_couplings():
     assert fit.links.fitted[0] == pytest.approx(0.25, abs=0.005)
     with pytest.raises(MarchlandError, match="not a step of the run"):
         fit_scenario_weights(scenario, seen.assign(month="2021-01"))
+
+
+def test_repeating_a_districts_error_does_not_narrow_the_interval():
+    society = {"type": "cognitive_map", "links": [["aid", "jobs", 0.5]], "memory": 0.0}
+    grid = {"generate": {"type": "grid", "rows": 5, "columns": 6}}
+    scenario = Scenario({"districts": grid, "run": {"steps": 9}, "rules": {"society": society}})
+    jobs = np.tanh(0.25) + np.random.default_rng(0).normal(0, 0.05, 30)
+    once = pd.DataFrame({"district": scenario.setup.world.ids, "step": 1, "jobs": jobs})
+    often = pd.concat([once.assign(step=step) for step in range(1, 10)], ignore_index=True)
+    fits = (fit_scenario_weights(scenario, seen, replicates=1).links for seen in (once, often))
+    narrow, repeated = ((fit.high - fit.low).item() for fit in fits)
+    assert repeated == pytest.approx(narrow, rel=0.1)

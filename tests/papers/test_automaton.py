@@ -4,8 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from marchland import MarchlandError
-from marchland.analysis.replications.automaton.scoring import BASELINES, baselines, measures
+from marchland.analysis.replications.automaton.result import measures
 from marchland.analysis.replications.automaton.study import study_automaton
+from marchland.analysis.results.backtest import POINT_BENCHMARKS, point_benchmarks
 from marchland.scenarios.scenario import Scenario
 
 IDS = [f"d{n}" for n in range(30)]
@@ -52,7 +53,7 @@ def test_measures_by_hand():
 
 def test_baselines_by_hand():
     counts = np.array([100, *[0] * 10, 12, 24, 5, 9.0])[:, None]
-    one_step, recursive = (baselines(counts, 13, recursive=each) for each in (False, True))
+    one_step, recursive = (point_benchmarks(counts, 13, recursive=each) for each in (False, True))
     assert_allclose(np.hstack(list(one_step.values())), [[0, 24, 0, 3], [0, 5, 0, 41 / 12]])
     assert_allclose(np.hstack(list(recursive.values())), [[0, 24, 0, 3]] * 2)
 
@@ -60,7 +61,7 @@ def test_baselines_by_hand():
 def test_a_planted_effect_of_aid_beats_the_baselines_and_its_placebo(tmp_path):
     study = study_automaton(planted(tmp_path), holdout=6, placebos=5, out=tmp_path / "out")
     errors = study.scores.query("mode == 'one_step'").set_index("model")["mae"]
-    assert errors["weighted"] < 0.1 * errors[list(BASELINES)].min()
+    assert errors["weighted"] < 0.1 * errors[list(POINT_BENCHMARKS)].min()
     real, *shuffled = study.placebos["change"]
     assert real < -3 * np.abs(shuffled).max()
     assert study.what_if["deaths"].sum() == real
@@ -95,7 +96,7 @@ def test_bad_requests_are_explained(tmp_path, keys, message):
 def test_the_replication_without_data_says_that_it_is_invented(command, tmp_path):
     assert command("replicate", "automaton", "--out", "out").exit_code == 0
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert "fictional country" in page
+    assert "invented country" in page
     comparison = pd.read_csv(tmp_path / "out" / "comparison.csv")
     assert "0.75 / 3.07" in set(comparison["published"])
 
@@ -103,3 +104,18 @@ def test_the_replication_without_data_says_that_it_is_invented(command, tmp_path
 def test_missing_files_are_named(command):
     result = command("replicate", "automaton", "--data", ".")
     assert "afghanistan/aid.csv" in result.output
+
+
+def test_every_input_is_hashed_and_the_scenario_file_too(tmp_path):
+    document = planted(tmp_path).document
+    sections = (f"{key} = {_inline(value)}" for key, value in document.items())
+    (tmp_path / "study.toml").write_text("\n".join(sections), encoding="utf-8")
+    study = study_automaton(tmp_path / "study.toml", holdout=3, placebos=1)
+    hashed = {each["file"] for each in study.record["inputs"]}
+    assert hashed == {"study.toml", "counts.csv", "aid.csv"}
+
+
+def _inline(value):
+    if not isinstance(value, dict):
+        return repr(value)
+    return "{" + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + "}"

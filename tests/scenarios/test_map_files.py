@@ -271,3 +271,25 @@ def test_the_published_workbook_is_the_mean_of_its_sheets(shared):
     np.testing.assert_allclose(read_map(path).weights, np.mean(list(sheets.values()), axis=0))
     counts = [len(read_map(path, participant=name).links()) for name in sheets]
     assert (min(counts), max(counts)) == (58, 79)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "district,population,poverty\nAlder,50600,0.2\nBirch,30500,0.4\nCedar,43800,0.1\n",
+        "Alder,50600,0.2\nBirch,30500,0.4\nCedar,43800,0.1\n",
+        "id,name,poverty\n101,Alder,0.2\n102,Birch,0.4\n103,Cedar,0.1\n",
+        "district,province,poverty\nAlder,Alder,0.2\nBirch,Alder,0.4\nCedar,South,0.1\n",
+        "district,month,poverty\nAlder,2024-01,0.2\nAlder,2024-02,0.4\nBirch,2024-01,0.1\n",
+    ],
+)
+def test_a_district_table_is_not_a_map(tmp_path, text):
+    (tmp_path / "table.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(NotAMapError):
+        open_map(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize("text", ["de,vers,poids\na,b,0.5\nb,c,-0.2\n", "a,c,0.5\nb,c,-0.2\n"])
+def test_links_under_other_headings_or_none_are_a_map(tmp_path, text):
+    (tmp_path / "links.csv").write_text(text, encoding="utf-8")
+    assert [weight for *_, weight in read_map(tmp_path / "links.csv").links()] == [0.5, -0.2]

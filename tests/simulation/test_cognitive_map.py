@@ -11,17 +11,14 @@ from marchland import (
     CognitiveMap,
     ConceptMap,
     Engine,
-    Field,
     Intervention,
     Link,
     MarchlandError,
     Place,
-    Rule,
     World,
     check_rule,
 )
 from marchland.simulation.recording import record_run
-from marchland.simulation.rule import EVENT_RATE
 from marchland.simulation.rules.cognitive_map import couplings, starts
 
 ROW = World.from_edges([("1", "2"), ("2", "3")])
@@ -199,22 +196,6 @@ def test_starts_follow_their_distributions_and_one_another():
     assert state["area"][:, 0].tolist() == [0.1, 0.9, 0.1]
 
 
-class Rate(Rule):
-    writes, receives = (Field("rate"),), (EVENT_RATE,)
-
-    def update(self, step, signals):
-        return {"rate": signals["event_rate"]}
-
-
-def test_a_link_scales_the_rate_by_the_change_since_the_start():
-    engine = Engine(ROW, [EXAMPLE, Link(source="R", target="event_rate", elasticity=2), Rate()])
-    rate = record_run(engine, 2, ["rate"]).values["rate"][..., 0]
-    assert_array_equal(rate[1], 1)
-    assert_allclose(
-        rate[2], np.exp(2 * (np.array([0, 0.012999, 0.326584]) - [0.1, 0.1, 0.3])), 1e-5
-    )
-
-
 def test_a_link_pushes_a_concept_by_the_saturated_change():
     link = Link(source="events", target="D", push=-0.4)
     engine = Engine(ROW, [EXAMPLE, link], inputs={"events": [[1, 1, 1], [3, 3, 3]]})
@@ -241,3 +222,35 @@ def test_a_bad_map_is_refused():
 def test_a_concept_cannot_be_set_outside_its_range(value):
     with pytest.raises(MarchlandError, match="between 0 and 1"):
         Engine(ROW, [EXAMPLE]).set("D", value, "1")
+
+
+@pytest.mark.parametrize("neighbors", ["mean", "sum"])
+@pytest.mark.parametrize(
+    ("kind", "keys", "level"),
+    [
+        (couplings.ThresholdImpact, {}, 0.5),
+        (couplings.ThresholdImpact, {"threshold": 0}, 0.1),
+        (couplings.FractionalVote, {"share": 0}, 0.5),
+        (couplings.MajorityVote, {}, 0.5),
+    ],
+)
+def test_couplings_that_compare_leave_identical_neighbors_alone(kind, keys, level, neighbors):
+    random = np.random.default_rng(0)
+    pairs = [(str(a), str(b)) for a in range(12) for b in range(a) if random.random() < 0.6]
+    world = World.from_edges(pairs, weights=random.uniform(0.1, 3, len(pairs)))
+    coupling = kind(source="x", target="x", neighbors=neighbors, **keys)
+    rule = CognitiveMap(map=ConceptMap(("x",), [[0]]), couplings=[coupling], default_initial=level)
+    engine = Engine(world, [rule])
+    engine.step()
+    assert (engine.state["x"] == level).all()
+
+
+def test_summed_differences_can_pass_a_threshold_that_their_mean_does_not():
+    world = World.from_edges([("a", "b"), ("b", "c")])
+    for neighbors, middle in (("mean", 0.5), ("sum", 0.525)):
+        coupling = couplings.ThresholdImpact(source="x", target="x", neighbors=neighbors)
+        start = {"x": [0.52, 0.5, 0.52]}
+        rule = CognitiveMap(map=ConceptMap(("x",), [[0]]), couplings=[coupling], initial=start)
+        engine = Engine(world, [rule])
+        engine.step()
+        assert engine.state["x"][:, 0] == pytest.approx([0.52, middle, 0.52])

@@ -10,15 +10,8 @@ from marchland.analysis.cli import options
 Pairs = list[tuple[str, float]]
 
 
-def _pairs(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Pairs:
-    try:
-        return [(name.strip(), float(value)) for name, value in (t.rsplit("=", 1) for t in texts)]
-    except ValueError:
-        raise click.BadParameter("Write a concept and a number, as in jobs=0.5.") from None
-
-
 def _by_concept(name: str, about: str) -> Any:
-    return click.option(name, multiple=True, metavar="CONCEPT=X", callback=_pairs, help=about)
+    return options.pairs(name, metavar="CONCEPT=X", help=about, value=float, collect=list)
 
 
 @click.command()
@@ -85,5 +78,5 @@ def command(
         out=out,
         **keys,
     )
-    lines = [study.sentence(), study.file.example(), *study.largest_changes()]
+    lines = [study.finding, study.file.example(), *study.largest_changes()]
     options.announce(study.summary(), "\n".join(lines), out / "report.html", as_json)

@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from marchland.analysis.replications.automaton import report
-from marchland.analysis.replications.automaton.scoring import ALL_ZERO
-from marchland.analysis.replications.automaton.study import (
+from marchland.analysis.replications.automaton.result import (
+    ALL_ZERO,
     STANDARDIZED,
     WEIGHTED,
     AutomatonStudy,
-    study_automaton,
 )
+from marchland.analysis.replications.automaton.study import study_automaton
 from marchland.analysis.replications.papers import Replication, data_files
 from marchland.analysis.reports.page import Page, number
 from marchland.scenarios.presets.fictional import country_folder
@@ -46,7 +46,7 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
         [row for country, study in studies.items() for row in _compare(country, study)],
         columns=["finding", "published", "ours", "verdict"],
     )
-    verdicts = (f"in {country} it {report.verdict(study)}" for country, study in studies.items())
+    verdicts = (f"in {country} it {study.verdict()}" for country, study in studies.items())
     findings = (
         "The paper's data are not available, so the automaton was tried on others. Predicting next "
         f"month's deaths, {', and '.join(verdicts)}."
@@ -103,7 +103,7 @@ def _scenario(
 
 
 def _compare(country: str, study: AutomatonStudy) -> list[tuple[str, ...]]:
-    scores = report.scores_of(study, "deaths")
+    scores = study.scores_of("deaths")
     ours, plain, zero = (scores.loc[model] for model in (WEIGHTED, STANDARDIZED, ALL_ZERO))
     placebos = study.placebos[study.placebos["outcome"] == "deaths"]
     real, shuffled = placebos.iloc[0], placebos.iloc[1:]

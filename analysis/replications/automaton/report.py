@@ -5,20 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.replications.automaton.scoring import (
+from marchland.analysis.replications.automaton.result import (
     ALL_ZERO,
-    BASELINES,
-    HIT_RATES,
-    measures,
-)
-from marchland.analysis.replications.automaton.study import (
     DRAWS,
     ENSEMBLE,
+    HIT_RATES,
     NEAREST,
     ONE_STEP,
     RECURSIVE,
     WEIGHTED,
     AutomatonStudy,
+    measures,
 )
 from marchland.analysis.reports.figures import COLORS, GRAY, panels
 from marchland.analysis.reports.maps import DistrictMap
@@ -41,55 +38,10 @@ MODES = {
 
 def study_page(study: AutomatonStudy) -> Page:
     """The whole report."""
-    page = Page(study.scenario.settings.title, finding(study), kind="Analog automaton")
+    page = Page(study.scenario.settings.title, study.finding, kind="Analog automaton")
     add_study(page, study, level=2)
     page.basis(study.rule.basis())
     return page
-
-
-def main_outcome(study: AutomatonStudy) -> str:
-    """The outcome that summaries speak of: deaths, as in the paper, if they are predicted."""
-    return "deaths" if "deaths" in study.rule.outcomes else study.rule.outcomes[0]
-
-
-def scores_of(study: AutomatonStudy, outcome: str, mode: str = ONE_STEP) -> pd.DataFrame:
-    """The scores of one outcome, by model."""
-    scores = study.scores
-    return scores[(scores["outcome"] == outcome) & (scores["mode"] == mode)].set_index("model")
-
-
-def finding(study: AutomatonStudy) -> str:
-    """Whether the automaton beat the naive forecasts, and the what-if its placebo."""
-    outcome = main_outcome(study)
-    sentence = f"One step ahead, on {outcome}, the automaton {verdict(study)}."
-    return sentence if study.group is None else f"{sentence} {placebo_finding(study, outcome)}"
-
-
-def verdict(study: AutomatonStudy) -> str:
-    """How the one-step mean absolute error compares with the naive ones, as a predicate."""
-    errors = scores_of(study, main_outcome(study))["mae"]
-    ours, rival = errors[WEIGHTED], errors[list(BASELINES)].idxmin()
-    if errors[ALL_ZERO] < ours:
-        words, rival = "loses to always predicting zero", ALL_ZERO
-    else:
-        words = f"{'beats' if ours < errors[rival] else 'does not beat'} the best naive forecast"
-        words += f", {rival}"
-    return f"{words} (mean error {number(ours)} against {number(errors[rival])})"
-
-
-def placebo_finding(study: AutomatonStudy, outcome: str) -> str:
-    """The what-if on one outcome, beside its placebo."""
-    rows = study.placebos[study.placebos["outcome"] == outcome]
-    real, shuffled = rows.iloc[0], rows.iloc[1:]
-    if not real["down"] + real["up"]:
-        return f"Multiplying {study.group} by {study.scale:g} changes no prediction of {outcome}."
-    as_large = int((shuffled["change"].abs() >= abs(real["change"])).sum())
-    return (
-        f"Multiplying {study.group} by {study.scale:g} lowers predicted {outcome} in "
-        f"{real['down']} districts and raises them in {real['up']}, for a total of "
-        f"{real['change']:+,.0f}. With {study.group} shuffled among districts, the total moved "
-        f"at least as far in {as_large} of {len(shuffled)} tries."
-    )
 
 
 def add_study(page: Page, study: AutomatonStudy, level: int) -> None:
@@ -116,7 +68,7 @@ def _add_scores(page: Page, study: AutomatonStudy) -> None:
     )
     for mode, meaning in MODES.items():
         for outcome in study.rule.outcomes:
-            scores = scores_of(study, outcome, mode)
+            scores = study.scores_of(outcome, mode)
             caption = (
                 f"{outcome.capitalize()}, {meaning}. Of {scores['cells'].iloc[0]:,} "
                 f"district-periods, {scores['zero_share'].iloc[0]:.1%} had none."
@@ -137,7 +89,7 @@ def _add_scores(page: Page, study: AutomatonStudy) -> None:
 
 
 def _add_forecasts(page: Page, study: AutomatonStudy, districts: DistrictMap) -> None:
-    outcome, forecasts = main_outcome(study), study.forecasts
+    outcome, forecasts = study.main_outcome, study.forecasts
     rows = forecasts[(forecasts["outcome"] == outcome) & (forecasts["mode"] == ONE_STEP)]
     caption = f"Hit rates for {outcome}, one step ahead. A high rate mostly counts the zeros."
     with panels(page, caption, len(HIT_RATES), height=2.6) as row:
@@ -193,7 +145,7 @@ def _add_what_if(page: Page, study: AutomatonStudy, districts: DistrictMap) -> N
         f"Among the held-out district-periods that lead to a forecast, {study.scaled_cells:,} had "
         f"any {study.group} to scale. A column that never varied in the library is ignored."
     )
-    page.bullets(placebo_finding(study, outcome) for outcome in outcomes)
+    page.bullets(study.placebo_finding(outcome) for outcome in outcomes)
     caption = "Change in the recursive forecast's total, by district. Blue is fewer."
     with panels(page, caption, len(outcomes), columns=2, height=3.6) as row:
         for axes, outcome in zip(row, outcomes, strict=True):

@@ -1,77 +1,105 @@
 """The paper's experiment on any scenario that has an analog rule."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.replications.automaton.scoring import baselines, measures
-from marchland.analysis.replications.automaton.trial import Trial
-from marchland.analysis.replications.subjects import rule_of
-from marchland.analysis.results.records import results_folder, run_record, write_parquet
+from marchland.analysis.replications.automaton.report import study_page
+from marchland.analysis.replications.automaton.result import (
+    DRAWS,
+    ENSEMBLE,
+    NEAREST,
+    ONE_STEP,
+    PUBLISHED,
+    RECURSIVE,
+    STANDARDIZED,
+    WEIGHTED,
+    AutomatonStudy,
+    measures,
+)
+from marchland.analysis.replications.frame import rule_of
+from marchland.analysis.results.backtest import point_benchmarks
+from marchland.analysis.results.result import job
 from marchland.analysis.results.scores import crps
 from marchland.analysis.results.workers import progress_bar
 from marchland.scenarios.data.inputs import table_series
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array
+from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import Random
+from marchland.simulation.panel import Panel
+from marchland.simulation.recording import record_run
 from marchland.simulation.rules.analog.rule import Analog
+from marchland.simulation.world import World
 
-if TYPE_CHECKING:
-    from marchland.analysis.reports.page import Page
-
-ONE_STEP, RECURSIVE = "one_step", "recursive"
-WEIGHTED, STANDARDIZED, PUBLISHED = "weighted", "standardized", "weighted, paper's matching"
-ENSEMBLE = "ensemble median"
-NEAREST, DRAWS = 20, 100
 MAX_PLACEBOS = 9999
 #: Forecasts by mode, outcome and model, shape (period, district).
 Forecasts = dict[tuple[str, str, str], Array]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class AutomatonStudy:
-    """How an analog rule did on held-out periods.
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A panel whose periods from ``first`` on are held out. Forecasts start there."""
 
-    Attributes
-    ----------
-    scores
-        One row a ``mode``, ``outcome`` and ``model``, the naive baselines included.
-    forecasts
-        The same keys with ``period``, ``district``, ``predicted`` and ``observed``.
-    weights
-        Every setting that the search tried, by ``outcome``, with its validation ``mae``.
-    what_if
-        The change in each district's predicted totals. Empty if no group was scaled.
-    placebos
-        By ``outcome`` and ``shuffle``, the districts that go ``down`` and ``up`` and the total
-        ``change``. Shuffle 0 is the real table.
-    scaled_cells
-        The number of district-periods in which the what-if had anything to scale.
-    """
+    panel: Panel
+    world: World
+    first: int
 
-    scores: pd.DataFrame
-    forecasts: pd.DataFrame
-    weights: pd.DataFrame
-    what_if: pd.DataFrame
-    placebos: pd.DataFrame
-    group: str | None
-    scale: float
-    scaled_cells: int
-    rule: Analog = field(repr=False)
-    scenario: Scenario = field(repr=False)
+    def fit(self, rule: Analog) -> Analog:
+        """The rule, fitted to the periods before the held-out ones."""
+        return rule.fit(self.panel.before(self.first), self.world)
 
-    def report(self) -> "Page":
-        """The page of ``report.html``."""
-        from marchland.analysis.replications.automaton.report import study_page
+    def one_step(self, rule: Analog) -> dict[str, Array]:
+        """Each period from the observed one before it, shape (period, district)."""
+        return rule.learned.one_step(self.panel, self.world, self.first)
 
-        return study_page(self)
+    def recursive(
+        self,
+        rule: Analog,
+        interventions: Sequence[Intervention] = (),
+        replicates: int = 1,
+        seed: int = 0,
+    ) -> dict[str, Array]:
+        """Each period from the predicted one before it, shape (period, district, replicate).
+
+        The context columns are the observed ones, as in the paper.
+        """
+        engine = Engine(
+            self.world,
+            [rule],
+            inputs={name: self.panel.series[name][self.first - 1 :] for name in rule.reads},
+            calendar=self.panel.calendar.starting_at(self.first - 1),
+            replicates=replicates,
+            seed=seed,
+        )
+        steps = len(self.panel) - self.first
+        run = record_run(engine, steps, rule.outcomes, "all", interventions)
+        return {name: values[1:] for name, values in run.values.items()}
+
+    def what_if(self, rule: Analog, group: str, scale: float) -> dict[str, Array]:
+        """The change in each district's predicted total when a group of columns is scaled."""
+        changes = rule.expand(Intervention(target=group, scale=scale))
+        usual, scaled = self.recursive(rule), self.recursive(rule, changes)
+        return {name: (scaled[name] - usual[name]).sum(axis=(0, 2)) for name in usual}
+
+    def cells_with(self, columns: Sequence[str]) -> int:
+        """How many held-out district-periods before the last have any of some columns."""
+        values = [self.panel.series[name][self.first : -1] for name in columns]
+        return int(np.any(values, axis=0).sum())
+
+    def shuffled(self, columns: Sequence[str], order: Array) -> Self:
+        """The trial with each district given another's whole history of some columns."""
+        series = {name: np.take(self.panel.series[name], order, axis=1) for name in columns}
+        return replace(self, panel=self.panel.with_series(series))
 
 
+@job(AutomatonStudy)
 def study_automaton(
     scenario: PathLike | Scenario,
     *,
@@ -79,7 +107,7 @@ def study_automaton(
     group: str | None = None,
     scale: float = 2.0,
     placebos: int = 19,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     seed: int = 0,
     out: PathLike | None = None,
     progress: bool = False,
@@ -88,14 +116,35 @@ def study_automaton(
 
     Parameters
     ----------
+    scenario
+        A scenario or its file, with a history and one ``analog`` rule.
     holdout
         The number of last periods that no library, scale or weight may see.
     group, scale
         The column group of the what-if, by default ``aid`` if there is one, and its factor.
     placebos
         How often to repeat the what-if with that group's histories shuffled among districts.
+    settings
+        Dotted scenario keys to change.
+    seed
+        Keys the ensemble's draws and the shuffles.
     out
         A folder for ``report.html``, the tables and ``run.json``. Without it, nothing is written.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    AutomatonStudy
+        With the tables ``scores``, ``forecasts``, ``weights``, ``what_if`` and ``placebos``.
+
+    Examples
+    --------
+    >>> rules = {"violence": {"type": "analog", "weights": "standardized"}}
+    >>> alone = {"rules": rules, "run.outcomes": ["events"]}
+    >>> study = marchland.study_automaton("scenario.toml", holdout=3, settings=alone)
+    >>> sorted(set(study.scores["mode"]))
+    ['one_step', 'recursive']
     """
     scenario = load_scenario(scenario, {"run.steps": 1, "interventions": {}, **(settings or {})})
     rule = replace(rule_of(scenario, Analog, "analog"), nearest=1)
@@ -109,7 +158,8 @@ def study_automaton(
     forecasts, draws = _forecasts(trial, rule, seed)
     effects = [] if group is None else _effects(trial, rule, group, scale, placebos, seed, progress)
     world = trial.world
-    study = AutomatonStudy(
+    asked = {"holdout": holdout, "group": group, "scale": scale, "placebos": placebos}
+    return AutomatonStudy(
         scores=_scores(trial, forecasts, draws),
         forecasts=_long(trial, forecasts),
         weights=_weights(rule),
@@ -129,16 +179,9 @@ def study_automaton(
         scaled_cells=0 if group is None else trial.cells_with(rule.columns[group]),
         rule=rule,
         scenario=scenario,
+        reporter=study_page,
+        record={"settings": asked | scenario.resolved(), "seed": seed},
     )
-    if out is not None:
-        asked = {"holdout": holdout, "group": group, "scale": scale, "placebos": placebos}
-        record = run_record("study_automaton", asked | scenario.resolved(), scenario.files, seed)
-        with results_folder(out, record) as folder:
-            for name in ("scores", "weights", "what_if", "placebos"):
-                write_csv(getattr(study, name), folder / f"{name}.csv")
-            write_parquet(study.forecasts, folder / "forecasts.parquet")
-            study.report().write(folder / "report.html")
-    return study
 
 
 def _trial(scenario: Scenario, rule: Analog, holdout: int) -> Trial:
@@ -173,7 +216,9 @@ def _forecasts(trial: Trial, rule: Analog, seed: int) -> tuple[Forecasts, dict[s
     for name in rule.outcomes:
         forecasts[RECURSIVE, name, ENSEMBLE] = np.median(draws[name], axis=-1)
         for mode in (ONE_STEP, RECURSIVE):
-            naive = baselines(trial.panel.series[name], trial.first, recursive=mode == RECURSIVE)
+            naive = point_benchmarks(
+                trial.panel.series[name], trial.first, recursive=mode == RECURSIVE
+            )
             forecasts |= {(mode, name, model): values for model, values in naive.items()}
     return dict(sorted(forecasts.items(), key=lambda item: item[0][:2])), draws
 

@@ -5,6 +5,7 @@ from collections import Counter
 from unicodedata import normalize
 
 from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.maps.contents import same_name
 from marchland.scenarios.readers.maps.fuzzy import NO_LINK, UNSURE, WORDS, signed_word
 from marchland.scenarios.readers.maps.sheet import (
     MARGINS,
@@ -187,5 +188,24 @@ def read_bare_list(sheet: Sheet) -> bool:
         return False
     if 2 * sum(is_weight(row[2]) for _, row in sheet.rows[:50]) <= len(sheet.rows[:50]):
         return False
+    if _describes_places([row[:2] for _, row in sheet.rows if filled(row) > 1], sheet.headed):
+        return False
     sheet.header = ["source", "target", "weight"]
     return read_list(sheet)
+
+
+def _describes_places(pairs: list[list[str]], headed: bool) -> bool:
+    """Whether two columns are a key and its attribute, such as a population, province or month.
+
+    The two ends of links are of one kind. Under headings that name no link, they must also be
+    drawn from one list of concepts.
+    """
+    keys = [key for key, _ in pairs]
+    numbered = [
+        2 * sum(number_in(row[at]) is not None for row in pairs) > len(pairs) for at in (0, 1)
+    ]
+    sources, targets = ({same_name(row[at]) for row in pairs if row[0] != row[1]} for at in (0, 1))
+    shared = len(sources & targets)
+    # A few districts are named after provinces, but then each district has one row.
+    one_list = shared > 0 if len(set(keys)) < len(keys) else 2 * shared >= len(targets)
+    return numbered[0] != numbered[1] or (headed and not one_list)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from marchland.scenarios.files import PathLike
+from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.readers.maps.contents import Annotations, Contents
 from marchland.scenarios.readers.maps.fuzzy import RatingSettings
 from marchland.scenarios.readers.maps.markup import check_size, parse_json, parse_xml
@@ -186,6 +186,7 @@ def _files(path: Path) -> tuple[Path, ...]:
         raise NotAMapError(f"The folder {path.name} holds no map files.")
     for file in files:
         check_size(file)
+        note_input(file)
     return tuple(files)
 
 

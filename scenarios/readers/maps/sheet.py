@@ -15,13 +15,17 @@ Row = tuple[int, list[str]]
 
 @dataclass
 class Sheet:
-    """A sheet's rows from its header on, each with its number, and where its answers go."""
+    """A sheet's rows from its header on, each with its number, and where its answers go.
+
+    ``headed`` says whether a full row, and no mere title, stands above these.
+    """
 
     contents: Contents
     expert: str
     file: str
     header: list[str]
     rows: list[Row]
+    headed: bool
 
     def add(self, expert: str, link: Sequence[str], answer: str, row: int, column: int) -> None:
         """Note the answer in one cell."""

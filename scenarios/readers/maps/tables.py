@@ -22,6 +22,7 @@ def read_grid(grid: Grid, contents: Contents, expert: str, file: str) -> bool:
         for at, (_, row) in enumerate(rows[:MAX_TITLE_ROWS]):
             body = rows[at + (read is not read_bare_list) :]
             title = filled(row) == 1 < len(row)
-            if not title and read(Sheet(contents, expert, file, row, body)):
+            headed = any(filled(above) > 1 for _, above in rows[:at])
+            if not title and read(Sheet(contents, expert, file, row, body, headed)):
                 return True
     return False

@@ -1,6 +1,6 @@
 """What the analog rule keeps of the past, and its one-step forecasts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,6 +63,15 @@ class Memory:
     def per_event(self, outcome: str) -> float:
         """The mean count of an outcome for each event."""
         return float(self.library.after[outcome].sum() / (self.library.after["events"].sum() or 1))
+
+    def shares(self, columns: Sequence[str]) -> dict[str, float]:
+        """Each column's past share of their total. Sectors are named as ``total:sector``."""
+        own = self.library.vectors[:, 2:]
+        sums = {name: float(np.abs(own[:, self.layout.own.index(name)]).sum()) for name in columns}
+        sectors = [name for name in columns if ":" in name]
+        whole = max(*sums.values(), sum(sums[name] for name in sectors))
+        shares = {name: sums[name] / whole if whole else 1 / len(sectors) for name in sectors}
+        return {name: shares.get(name, 1.0) for name in columns}
 
     def one_step(self, panel: Panel, world: World, first: int) -> dict[str, Array]:
         """Predict each period from ``first`` on from the observed one before it, unrounded.

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import rounded_at_random
+from marchland.simulation.interventions import Intervention, rounded_at_random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Signal, Step, fitted, parameter
 from marchland.simulation.rules.analog.layout import TIME, Layout, Weights
@@ -111,6 +111,29 @@ class Analog(Rule):
     @property
     def unit(self) -> Unit | None:
         return self.memory.calendar.unit if self.memory else None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def expand(self, intervention: Intervention) -> tuple[Intervention, ...]:
+        """An intervention on a group, as one on each of its columns."""
+        group, action = str(intervention.target), intervention.action
+        names = self.columns[group]
+        if action == "scale":
+            return tuple(replace(intervention, target=name) for name in names)
+        totals = list(dict.fromkeys(name.partition(":")[0] for name in names))
+        if len(totals) > 1:
+            raise MarchlandError(
+                f"The group {group!r} has columns that may differ in unit, such as {totals[0]!r} "
+                f"and {totals[1]!r}, so one {action} cannot serve them all. Target a column, or "
+                "scale the group."
+            )
+        amount = np.asarray(getattr(intervention, action))
+        parts: dict[str, Any] = {
+            name: {action: amount * share} for name, share in self.learned.shares(names).items()
+        }
+        return tuple(replace(intervention, target=name, **part) for name, part in parts.items())
 
     def fit(self, panel: Panel, world: World) -> Self:
         layout, searches = self.layout, {}

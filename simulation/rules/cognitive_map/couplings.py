@@ -10,9 +10,11 @@ from typing import Literal
 import numpy as np
 
 from marchland.simulation.arrays import Array
-from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.rule import Step, Tunable, parameter
 from marchland.simulation.world import BORDERS
+
+ROUNDING = 1e-10  # A mean of equal values can miss them, and that is no difference.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,25 +51,38 @@ class Coupling(Tunable):
 
 @dataclass(frozen=True, kw_only=True)
 class ThresholdImpact(Coupling):
-    """If ē differs from e by at least ``threshold`` times e, move by ``impact`` times e."""
+    """If ē differs from e by at least ``threshold`` times e, move by ``impact`` times e.
+
+    With ``neighbors="sum"``, each neighbor's difference from e is summed. A sum of their values
+    would exceed e even where all are alike.
+    """
 
     threshold: float = parameter(0.05, 0, 1, "Gap that is noticed, as a share of the own value.")
     impact: float = parameter(0.05, -1, 1, "Move toward the neighbors, as a share of it.")
 
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        if self.neighbors == "sum":
+            total_weight = step.world.layer(self.layer).sum(np.ones((len(own), 1)))
+            nearby = own + (nearby - total_weight * own)
         if own.shape != nearby.shape:
             own, nearby = map(np.array, np.broadcast_arrays(own, nearby))
-        return _threshold_impact(own, nearby, float(self.threshold), float(self.impact))
+        return _threshold_impacts(own, nearby, max(self.threshold, ROUNDING), float(self.impact))
+
+
+@inlined
+def threshold_impact(own: float, nearby: float, threshold: float, impact: float) -> float:
+    """sign(ē - e) · impact · e if |ē - e| ≥ threshold · e, and otherwise 0."""
+    gap, size = nearby - own, abs(own)
+    move = impact * size if abs(gap) >= threshold * size else 0.0
+    return move if gap > 0 else -move
 
 
 @kernel
-def _threshold_impact(own: Array, nearby: Array, threshold: float, impact: float) -> Array:
+def _threshold_impacts(own: Array, nearby: Array, threshold: float, impact: float) -> Array:
     values, others = own.ravel(), nearby.ravel()
     change = np.empty(own.size)
     for cell in range(own.size):
-        gap, size = others[cell] - values[cell], abs(values[cell])
-        move = impact * size if abs(gap) >= threshold * size and gap != 0 else 0.0
-        change[cell] = move if gap > 0 else -move
+        change[cell] = threshold_impact(values[cell], others[cell], threshold, impact)
     return change.reshape(own.shape)
 
 
@@ -97,13 +112,14 @@ class DecayingImpact(Coupling):
 
 @dataclass(frozen=True, kw_only=True)
 class MajorityVote(Coupling):
-    """Move by ``impact`` toward the side of one half that ē and most neighbors are on."""
+    """Move by ``impact`` toward the side of one half that the neighbors' mean and most are on."""
 
     impact: float = parameter(0.05, -1, 1, "Size of the move.")
 
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
         borders, source = step.world.layer(self.layer), step.state[self.source]
-        side = np.sign(borders.mean(source) - 0.5)
+        lean = borders.mean(source) - 0.5
+        side = np.sign(lean) * (np.abs(lean) > ROUNDING)
         share = np.where(side > 0, borders.mean(source > 0.5), borders.mean(source < 0.5))
         # Rounding keeps three of six neighbors at exactly one half.
         return self.impact * side * self.carried(share.round(12))

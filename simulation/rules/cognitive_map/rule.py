@@ -101,6 +101,10 @@ class CognitiveMap(Rule):
         """The range of every concept."""
         return (-1.0 if self.signed or self.transfer in inference.SIGNED else 0.0, 1.0)
 
+    @property
+    def starts_at_rest(self) -> bool:
+        return self.settle_first
+
     @cached_property
     def keys(self) -> dict[str, str]:
         """The names of this rule's arrays, which differ from those of any other map in the run."""
