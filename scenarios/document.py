@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from marchland.scenarios.files import PathLike
+from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.readers.sources import Source
 from marchland.simulation.errors import MarchlandError
 
@@ -30,6 +30,7 @@ def read_document(path: PathLike) -> dict[str, Any]:
         raise MarchlandError(
             f"{file} is over {MAX_BYTES:,} bytes. Put data in files that it names."
         )
+    note_input(file)
     return parse_document(Source(file.name, lambda: file.open("rb")).text(), file.name)
 
 

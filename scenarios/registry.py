@@ -1,6 +1,6 @@
 """The rules that a scenario file may name. A file names rules and never runs code."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from pkgutil import resolve_name
@@ -86,6 +86,28 @@ def register(name: str, rule: type[Rule] | type[RuleSettings] | Rule) -> None:
 def register_coupling(name: str, function: Callable[[Array, Array], Array]) -> None:
     """Let a coupling say ``type = name``. ``function(own, nearby)`` returns the increment."""
     OWN_COUPLINGS[name] = function
+
+
+def registered_in(document: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The registered rules, and the registered couplings, that a scenario names as a ``type``."""
+    named = set(_types_in(document))
+    rules, couplings = (
+        {name: own[name] for name in sorted(named & own.keys())}
+        for own in (OWN_RULES, OWN_COUPLINGS)
+    )
+    return rules, couplings
+
+
+def _types_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if str(key).rpartition(".")[2] == "type":  # A sweep lists types under a dotted key.
+                values = item.get("values", ()) if isinstance(item, Mapping) else item
+                yield from map(str, values if isinstance(values, list | tuple) else [values])
+            yield from _types_in(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _types_in(item)
 
 
 def rule_types() -> list[str]:

@@ -13,7 +13,7 @@ from marchland.scenarios import registry
 from marchland.scenarios.arms import build_arms, check_arms
 from marchland.scenarios.data.inputs import table_inputs, table_series
 from marchland.scenarios.document import Document, read_document, with_changes
-from marchland.scenarios.files import PathLike, file_stamps
+from marchland.scenarios.files import PathLike, file_stamps, note_input
 from marchland.scenarios.geography.layers import add_layers
 from marchland.scenarios.registry import Context, RuleSettings, settings_for
 from marchland.scenarios.schema import ScenarioSettings
@@ -24,7 +24,7 @@ from marchland.simulation.engine import Engine, Setup
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis, Rule, fit_rules
-from marchland.simulation.wiring import Wiring
+from marchland.simulation.wiring import Wiring, joined_rules
 
 if TYPE_CHECKING:
     from marchland.simulation.mesa_model import ConflictModel
@@ -70,6 +70,8 @@ class Scenario:
         What a run records.
     alarms
         Fields that count trouble, with the sentence that a report gives for each.
+    registered
+        The registered rules, and the registered couplings, that it names.
     """
 
     def __init__(self, document: Document, folder: PathLike = ".", name: str = "") -> None:
@@ -83,13 +85,8 @@ class Scenario:
     def __reduce__(self) -> tuple:
         # Sections of rules belong to classes made at run time, so they are validated anew.
         values = OrderedDict(each for each in self._memory.values.items() if each[0][0])
-        text = repr(self.document)
-        own = [
-            {name: entry for name, entry in registered.items() if repr(name) in text}
-            for registered in (registry.OWN_RULES, registry.OWN_COUPLINGS)
-        ]
         memory = replace(self._memory, values=values)
-        return _unpickled, (*own, self.document, self.folder, self.name, memory)
+        return _unpickled, (*self.registered, self.document, self.folder, self.name, memory)
 
     def engine(self, arm: str = BASELINE, replicates: int | Iterable[int] = 1) -> Engine:
         """An engine at step 0 of one arm."""
@@ -137,6 +134,7 @@ class Scenario:
         self.document, self.folder, self.name, self._memory = document, folder, name, memory
         with located(name, separator=": "):
             self.settings = settings = validated(ScenarioSettings, document, folder=self.folder)
+            self.registered = registry.registered_in(document)
             self.rule_settings = {name: self._rule_section(name) for name in settings.rules}
             self._load_data()
             calendar = self._calendar()
@@ -155,7 +153,8 @@ class Scenario:
                 rules=self.rule_settings,
             )
             self.arms = build_arms(settings.interventions)
-            rules = self._rules(context)
+            columns = {name for table in self.tables.values() for name in table.columns}
+            rules = joined_rules(self._rules(context), columns)
             inputs = table_inputs(
                 self.tables, rules, self._mentioned(), calendar, settings.run.steps
             )
@@ -282,16 +281,27 @@ def load_scenario(
 ) -> Scenario:
     """A scenario from its file or its contents, with ``settings`` changing dotted keys.
 
-    A loaded one is taken as it is, unless a file that it names has changed since.
+    A loaded one is taken as it is, unless a file or code that it names has changed since.
     """
     changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
     if isinstance(scenario, Scenario):
-        unchanged = not changes and not scenario._memory.outdated()
-        return scenario if unchanged else scenario.with_settings(changes)
-    if isinstance(scenario, Mapping):
-        return Scenario(with_changes(scenario, changes))
-    path = Path(scenario)
-    return Scenario(with_changes(read_document(path), changes), path.parent, path.name)
+        same_code = all(
+            now.get(name, entry) is entry
+            for then, now in zip(
+                scenario.registered, registry.registered_in(scenario.document), strict=True
+            )
+            for name, entry in then.items()
+        )
+        unchanged = not changes and same_code and not scenario._memory.outdated()
+        loaded = scenario if unchanged else scenario.with_settings(changes)
+    elif isinstance(scenario, Mapping):
+        loaded = Scenario(with_changes(scenario, changes))
+    else:
+        path = Path(scenario)
+        loaded = Scenario(with_changes(read_document(path), changes), path.parent, path.name)
+    for file in (*loaded.own_file, *loaded.files):
+        note_input(file)
+    return loaded
 
 
 def _outcomes(chosen: list[str], wiring: Wiring) -> tuple[str, ...]:

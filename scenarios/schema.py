@@ -10,6 +10,7 @@ from marchland.scenarios.geography.districts import DistrictSettings
 from marchland.scenarios.geography.layers import LayerSettings
 from marchland.scenarios.settings import OneOrMore, Settings, When
 from marchland.simulation.calendar import Unit
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.interventions import Intervention, Place
 from marchland.simulation.world import BORDERS
 
@@ -51,7 +52,12 @@ class PlaceSettings(Settings):
 
     def build(self) -> Place:
         """The place."""
-        names = {"districts": tuple(self.district or ()), "provinces": tuple(self.province or ())}
+        given = {"districts": self.district, "provinces": self.province}
+        names: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        if not names and self.top is None and self.by is None:
+            raise MarchlandError(
+                "The place is empty. Give district, province or top, or leave the place out."
+            )
         return Place(**names, top=self.top, by=self.by)
 
 

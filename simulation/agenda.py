@@ -1,5 +1,6 @@
 """Interventions bound to a run: checked against it, timed, placed and applied."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal
@@ -69,6 +70,7 @@ def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[K
     if target in wiring.inputs:
         return "input", target
     if target in wiring.visible:
+        wiring.visible[target].check_settable(target)
         low, high = wiring.visible[target].limits
         amount = intervention.amount
         if intervention.action == "hold" and not np.all((low <= amount) & (amount <= high)):
@@ -165,6 +167,12 @@ class Due:
         self.inputs, self.fields = tuple(self._on["input"]), tuple(self._on["field"])
         self.signals = tuple(self._on["signal"])
         self.variants = {name: self._variants(name, rule) for name, rule in wiring.rules.items()}
+
+    def only(self, rules: Iterable[str]) -> "Due":
+        """The same, for a step in which only these rules act."""
+        part = copy.copy(self)
+        part.variants = {name: self.variants[name] for name in rules}
+        return part
 
     def apply(self, kind: Kind, target: str, values: Array) -> Array:
         """The values of an input, field or signal after every intervention on it."""

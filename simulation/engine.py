@@ -13,7 +13,7 @@ from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
-from marchland.simulation.rule import Rule
+from marchland.simulation.rule import Rule, Step
 from marchland.simulation.scheduler import Influence, Scheduler
 from marchland.simulation.state import Field, State
 from marchland.simulation.wiring import Wiring
@@ -70,7 +70,7 @@ class Engine:
         self.calendar, self.seed = calendar, seed
         self.replicates = _replicate_numbers(replicates, len(world))
         self.wiring = Wiring(rules, self._inputs, calendar)
-        self._scheduler = Scheduler(self.wiring, calendar, self.replicates, seed)
+        self._scheduler = Scheduler(self.wiring, calendar, self.replicates, seed, {})
         self._entries: tuple[Entry, ...] = ()
         self._due = Due((), self.wiring, world)
         self.number = 0
@@ -78,6 +78,9 @@ class Engine:
         self.influence = Influence({}, {})
         starts = {name: rows[0] for name, rows in self._inputs.items()}
         self.state = self._scheduler.start(starts, self._due)
+        self._settling = self._due.only(self.wiring.settling)
+        if any(rule.compares for rule in self.rules.values()):
+            self._scheduler = replace(self._scheduler, undisturbed=self.state)
 
     @property
     def world(self) -> World:
@@ -112,6 +115,13 @@ class Engine:
             self.influence = self._scheduler.influence(number, state, due)
             self.state = self._scheduler.update(number, state, self.influence, due)
             self.number, self._due = number, due
+            if self.wiring.settling:
+                self._scheduler = self._scheduler.settled(number, self._settling)
+
+    def next_step(self, rule: str) -> Step:
+        """What a rule will know when it works out the next step. Nothing is changed."""
+        state, due = self.fork()._prepare(self.number + 1)
+        return self._scheduler.step_for(rule, self.number + 1, state, due, set())
 
     def fork(self, interventions: Iterable[Intervention] = ()) -> Self:
         """An independent engine that goes on from here on the same luck, with more interventions.
@@ -141,6 +151,7 @@ class Engine:
         """Overwrite a field now, in one district or in all. Earlier states are untouched."""
         if name not in self.fields or name in self._inputs:
             raise unknown("field", name, self.fields.keys() - self._inputs.keys())
+        self.fields[name].check_settable(name)
         values = self.state[name].copy()
         if district is None:
             values[:] = np.reshape(value, (-1, 1)) if np.ndim(value) == 1 else value

@@ -1,6 +1,6 @@
 """What an intervention changes, where and when."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,23 +21,35 @@ def rounded_at_random(values: Array, uniform: Array) -> Array:
     return whole + (uniform < values - whole)
 
 
+class _LeftOut(tuple):
+    """No names because none were given, as opposed to a list that turned out empty."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Place:
     """Named districts and provinces, or the ``top`` districts ``by`` a field, or the top of those.
 
     The top is chosen once in each replicate, when the intervention starts. Ties go to the district
-    listed first. With nothing named, the place is everywhere.
+    listed first. ``Place()`` is everywhere, and an empty list of names is refused.
     """
 
-    districts: Sequence[str] = ()
-    provinces: Sequence[str] = ()
+    districts: Sequence[str] = _LeftOut()
+    provinces: Sequence[str] = _LeftOut()
     top: int | None = None
     by: str | None = None
 
     def __post_init__(self) -> None:
-        for key in ("districts", "provinces"):
-            names = np.atleast_1d(np.array(getattr(self, key), dtype=object))
-            object.__setattr__(self, key, tuple(map(str, names)))
+        keys = ("districts", "provinces")
+        given = [key for key in keys if not isinstance(getattr(self, key), _LeftOut)]
+        for key in given:
+            names = getattr(self, key)
+            several = isinstance(names, Iterable) and not isinstance(names, str)
+            object.__setattr__(self, key, tuple(map(str, names if several else [names])))
+        if given and not (self.districts or self.provinces):
+            raise MarchlandError(
+                f"The place's list of {given[0]} is empty. Name at least one, or leave the place "
+                "out to act everywhere."
+            )
         if (self.top is None) != (self.by is None) or (self.top is not None and self.top < 1):
             raise MarchlandError("Give top (1 or more) and by together, as in top=10, by='events'.")
 

@@ -1,15 +1,15 @@
 """The engine as a Mesa model. Agents are views on the engine's arrays, and hold no state."""
 
 import inspect
-import itertools
 import secrets
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import mesa
 import networkx as nx
 import numpy as np
-from mesa.discrete_space import CellAgent, FixedAgent, Network
+from mesa.discrete_space import Cell, CellAgent, FixedAgent, Network
 
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, suggestion
@@ -17,6 +17,10 @@ from marchland.simulation.rule import Rule
 from marchland.simulation.world import World
 
 CLOCKS = ("steps", "time")  # Which of these a model has depends on the version of Mesa.
+#: What a copy takes over of the attributes that every model has. Some are only Mesa 3.5's.
+CARRIED = {"steps", "running", "datacollector", "rng", "_next_id", "_time", "_event_list"}
+CARRIED |= {"_default_schedule", "_event_generators"}
+MISSPELLED = 0.7  # How like a field's name another must be to count as a slip.
 
 
 class District(FixedAgent):
@@ -46,10 +50,21 @@ class District(FixedAgent):
         return self[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "id" in vars(self) and name in self.model.engine.fields:
+        fields = self.model.engine.fields if "id" in vars(self) else {}
+        if name in fields:
             self[name] = value
-        else:
-            super().__setattr__(name, value)
+            return
+        folded = [each.casefold() for each in fields]
+        new = name not in vars(self) and not hasattr(type(self), name)
+        if new and get_close_matches(name.casefold(), folded, cutoff=MISSPELLED):
+            raise AttributeError(f"A district has no field {name!r}. {suggestion(name, fields)}")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple:
+        return _view, (self.model, "_districts", self.number), _own_attributes(self)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self.__dict__.update(attributes)
 
     @property
     def neighbors(self) -> list["District"]:
@@ -88,6 +103,9 @@ class ArmedGroup(CellAgent):
     def location(self) -> tuple[float, ...]:
         """Its projected latitude and longitude."""
         return tuple(self.model.engine.state["group_position"][:, self.number, 0].tolist())
+
+    def __reduce__(self) -> tuple:
+        return _view, (self.model, "_groups", self.number), _own_attributes(self)
 
     def __repr__(self) -> str:
         return f"ArmedGroup({self.name!r})"
@@ -137,21 +155,22 @@ class ConflictModel(mesa.Model):
         super().__init__(rng=np.random.default_rng([abs(world.seed), int(world.replicates[0])]))
         self.engine = world
         self.datacollector: Any = None
-        self._numbers = itertools.count(1)
+        self._next_id = 1
         self._linked = self.engine.world
-        self.grid = _network(self._linked, self.random)
+        self.grid = _network(self)
         self._districts = [District(self, number) for number in range(len(self._linked))]
         self._groups = [ArmedGroup(self, number) for number in range(len(self.engine.groups))]
         self.districts = mesa.agent.AgentSet(self._districts, self.random)
         self.groups = mesa.agent.AgentSet(self._groups, self.random)
         self._follow_engine()
-        self._views = {*vars(self), "_views"} - {*CLOCKS, "datacollector", "running"}
+        self._views = {*vars(self), "_views"} - CARRIED
 
     def register_agent(self, agent: Any) -> None:
         super().register_agent(agent)
         # Mesa 3.3 numbers agents in a class-wide table that would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
-        agent.unique_id = next(self._numbers)
+        agent.unique_id = self._next_id
+        self._next_id += 1
 
     @property
     def date(self) -> str:
@@ -200,7 +219,43 @@ class ConflictModel(mesa.Model):
     def __reduce__(self) -> tuple:
         # Cells point at one another too deeply to be copied, so the views are built anew.
         kept = {name: value for name, value in vars(self).items() if name not in self._views}
-        return _rebuilt, (type(self), self.engine.fork()), kept
+        own = [each for each in self.agents if not isinstance(each, District | ArmedGroup)]
+        placed = [(each, getattr(each, "cell", None), each.unique_id) for each in own]
+        views = [*self._districts, *self._groups]  # Listed for the attributes that users gave them.
+        state = kept, placed, self.random.getstate(), views
+        return _rebuilt, (type(self), self.engine.fork()), state
+
+    def __setstate__(self, state: tuple) -> None:
+        kept, placed, random, _ = state
+        for agent, cell, number in placed:
+            self.register_agent(agent)
+            agent.unique_id = number
+            if isinstance(cell, _Cell):
+                cell.add_agent(agent)
+        self.__dict__.update(kept)
+        self.random.setstate(random)
+
+
+class _Cell(Cell):
+    """A cell that is copied as its place in the model's copy."""
+
+    def __reduce__(self) -> tuple:
+        return _view, (self.model, "grid", self.coordinate)
+
+
+class _Network(Network):
+    """A network that is copied as that of the model's copy."""
+
+    def __reduce__(self) -> tuple:
+        return getattr, (self.model, "grid")
+
+
+def _view(model: ConflictModel, views: str, key: Any) -> Any:
+    return getattr(model, views)[key]
+
+
+def _own_attributes(agent: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(agent).items() if name != "_mesa_cell"}
 
 
 def _rebuilt(kind: type[ConflictModel], engine: Engine) -> ConflictModel:
@@ -209,11 +264,17 @@ def _rebuilt(kind: type[ConflictModel], engine: Engine) -> ConflictModel:
     return model
 
 
-def _network(world: World, random: Any) -> Any:
+def _network(model: ConflictModel) -> Any:
+    world = model.engine.world
     graph = nx.empty_graph(world.ids)
     graph.add_edges_from(world.edges())
-    if "layout" not in inspect.signature(Network).parameters:
-        return Network(graph, random=random)
-    # From Mesa 3.5 a network is laid out, slowly, unless it is given places.
-    places = np.arange(2.0 * len(world)).reshape(-1, 2) if world.centers is None else world.centers
-    return Network(graph, random=random, layout=dict(zip(world.ids, places[:, ::-1], strict=True)))
+    options: dict[str, Any] = {}
+    if "layout" in inspect.signature(Network).parameters:
+        # From Mesa 3.5 a network is laid out, slowly, unless it is given places.
+        line = np.arange(2.0 * len(world)).reshape(-1, 2)
+        places = line if world.centers is None else world.centers
+        options["layout"] = dict(zip(world.ids, places[:, ::-1], strict=True))
+    network = _Network(graph, random=model.random, cell_klass=_Cell, **options)
+    for part in (network, *network):
+        part.model = model
+    return network

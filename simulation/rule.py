@@ -1,6 +1,6 @@
 """The contract between a rule and the engine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -71,6 +71,11 @@ class Step:
         ``adjust(name, values)`` applies the interventions due on one of the rule's fields. The
         engine does so anyway after ``update``. Call it first when other fields follow from this
         one, as deaths follow from events.
+    undisturbed
+        The state as it would be if nothing had changed since step 0 but the settling of rules
+        that do not start at rest. It is kept for the fields in the rule's ``compares``.
+    random_step
+        The step whose random numbers are drawn, if that is not ``number``.
     """
 
     number: int
@@ -81,6 +86,8 @@ class Step:
     seed: int
     rule: str
     adjust: Callable[[str, Array], Array]
+    undisturbed: Arrays = field(default_factory=dict)
+    random_step: int | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,7 +97,8 @@ class Step:
     @property
     def random(self) -> Random:
         """The only source of randomness that a rule may use."""
-        return Random(self.seed, self.rule, self.number, self.replicates, len(self.world))
+        number = self.number if self.random_step is None else self.random_step
+        return Random(self.seed, self.rule, number, self.replicates, len(self.world))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,6 +150,11 @@ class Rule(Tunable):
     sends, receives
         Signals shared with other rules. A received signal is absent when nobody sent it. A signal
         from ``influence`` that is not listed in ``sends`` goes only to this rule's own ``update``.
+    compares
+        Those of its ``reads`` that it also looks up in ``step.undisturbed``.
+    starts_at_rest
+        Whether its fields start where they would stay, so that none of their change is a warming
+        up. By default, whether the rule is fitted to a history.
     unit
         The step length that the rule was fitted to, if any. The engine refuses another.
     groups
@@ -161,12 +174,22 @@ class Rule(Tunable):
         @property
         def receives(self) -> tuple[Signal, ...]: ...
         @property
+        def compares(self) -> tuple[str, ...]: ...
+        @property
         def groups(self) -> tuple[str, ...]: ...
         @property
         def unit(self) -> Unit | None: ...
     else:
-        reads = writes = sends = receives = groups = ()
+        reads = writes = sends = receives = compares = groups = ()
         unit = None
+
+    @property
+    def starts_at_rest(self) -> bool:
+        return type(self).fit is not Rule.fit
+
+    def beside(self, rules: Mapping[str, "Rule"], inputs: Collection[str]) -> Self:
+        """The rule as it runs beside these rules and inputs, if it depends on what they declare."""
+        return self
 
     def start(self, step: Step) -> Arrays:
         """Values at step 0, for fields whose ``initial`` will not do.

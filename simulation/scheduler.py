@@ -6,7 +6,9 @@
 3. Commit all fields together.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,9 +16,11 @@ from marchland.simulation.agenda import Due
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rule import Step
 from marchland.simulation.state import Field, State
+from marchland.simulation.variants import Variants, joined, run_variants
 from marchland.simulation.wiring import Wiring
 
 
@@ -30,12 +34,17 @@ class Influence:
 
 @dataclass(frozen=True)
 class Scheduler:
-    """Runs the phases for one block of replicates."""
+    """Runs the phases for one block of replicates.
+
+    With ``random_step`` set, random numbers are those of that step, whatever step rules are told.
+    """
 
     wiring: Wiring
     calendar: Calendar
     replicates: Array
     seed: int
+    undisturbed: Arrays
+    random_step: int | None = None
 
     def start(self, inputs: Arrays, due: Due) -> State:
         """The state at step 0."""
@@ -51,22 +60,19 @@ class Scheduler:
         result = Influence({}, {})
         for name, variants in due.variants.items():
             step = self.step_for(name, number, state, due, set())
-            own = result.own[name] = [rule.influence(step) for rule, _ in variants]
+            own = result.own[name] = run_variants(variants, step, partial(_influence, variants))
             for signal in wiring.sends[name]:
-                if signal not in own[0]:
+                if not any(signal in each for each in own):
                     continue
-                sent = own[0][signal]
-                for (_, area), signals in zip(variants[1:], own[1:], strict=True):
-                    sent = np.where(area, signals[signal], sent)
+                factor = wiring.signals[signal].factor
+                sent = joined(variants, [each.get(signal, _unsent(signal, factor)) for each in own])
                 if signal in result.shared:
-                    combine = np.multiply if wiring.signals[signal].factor else np.add
-                    sent = combine(result.shared[signal], sent)
+                    sent = (np.multiply if factor else np.add)(result.shared[signal], sent)
                 result.shared[signal] = sent
-        for signal in due.signals:
+        for signal in (*due.signals, *result.shared.keys() - set(due.signals)):
             factor = wiring.signals[signal].factor
-            unsent = np.array([[np.nan if signal.endswith(":hold") else float(factor)]])
-            changed = due.apply("signal", signal, result.shared.get(signal, unsent))
-            result.shared[signal] = np.maximum(changed, 0) if factor else changed
+            sent = due.apply("signal", signal, result.shared.get(signal, _unsent(signal, factor)))
+            result.shared[signal] = np.maximum(sent, 0) if factor else sent
         return result
 
     def update(self, number: int, state: State, influence: Influence, due: Due) -> State:
@@ -77,35 +83,45 @@ class Scheduler:
         for name, variants in due.variants.items():
             step = self.step_for(name, number, state, due, adjusted)
             heard = {s: v for s, v in influence.shared.items() if s in wiring.receives[name]}
-            for place, (rule, area) in enumerate(variants):
-                values = rule.update(step, {**influence.own[name][place], **heard})
-                for key, array in values.items():
-                    array = self.checked(name, key, array, step.shape)
-                    if place:
-                        array = _blend(wiring.owned[name][key], area, array, following[key])
-                    following[key] = array
+            signals = [{**own, **heard} for own in influence.own[name]]
+            results = [
+                {key: self.checked(name, key, values[key], step.shape) for key in values}
+                for values in run_variants(variants, step, partial(_update, variants, signals))
+            ]
+            for key in {key for values in results for key in values}:
+                forms = [values.get(key, state[key]) for values in results]
+                # A field with no district axis follows the rule's first form.
+                by_district = wiring.owned[name][key].per_district
+                following[key] = frozen(joined(variants, forms)) if by_district else forms[0]
         for key in due.fields:
             if key not in adjusted:
                 adjust = self.step_for(wiring.owner[key], number, state, due, adjusted).adjust
                 following = following.replaced(key, adjust(key, following[key]))
         return following
 
+    def settled(self, number: int, due: Due) -> "Scheduler":
+        """The scheduler with its undisturbed state one step on. There, the date stands still."""
+        state, still = State(self.undisturbed, self.wiring.parts), replace(self, random_step=number)
+        following = still.update(1, state, still.influence(1, state, due), due)
+        return replace(self, undisturbed=following)
+
     def step_for(self, rule: str, number: int, state: State, due: Due, adjusted: set[str]) -> Step:
         """One rule's view of a step. Fields that the rule adjusts are noted in ``adjusted``."""
 
         def adjust(name: str, values: Array) -> Array:
+            if name in self.wiring.visible:
+                values = _within(self.wiring.visible[name], values)
             if name not in due.fields:
                 return values
             adjusted.add(name)
             random = Random(self.seed, rule, number, self.replicates, len(due.world))
             return due.adjusted(name, values, random)
 
-        return Step(
-            number, state, due.world, self.calendar, self.replicates, self.seed, rule, adjust
-        )
+        run = (due.world, self.calendar, self.replicates, self.seed)
+        return Step(number, state, *run, rule, adjust, self.undisturbed, self.random_step)
 
     def checked(self, rule: str, name: str, values: Array, shape: tuple[int, ...]) -> Array:
-        """A field's new values, at full shape and read-only."""
+        """A field's new values, at full shape, within its bounds and read-only."""
         field = self.wiring.owned[rule].get(name)
         if field is None:
             raise MarchlandError(
@@ -124,12 +140,37 @@ class Scheduler:
                     f"It must be {shape}, ending in district and replicate."
                 )
             values = np.broadcast_to(values, shape).copy()
-        return frozen(values)
+        return _within(field, frozen(values))
 
 
-def _blend(field: Field, area: Array, inside: Array, outside: Array) -> Array:
-    # A field with no district axis follows the rule's first form.
-    return frozen(np.where(area, inside, outside)) if field.per_district else outside
+def _influence(variants: Variants, number: int, step: Step) -> Arrays:
+    return variants[number][0].influence(step)
+
+
+def _update(variants: Variants, signals: Sequence[Arrays], number: int, step: Step) -> Arrays:
+    return variants[number][0].update(step, signals[number])
+
+
+def _unsent(signal: str, factor: bool) -> Array:
+    """The value of a signal that changes nothing."""
+    return np.array([[np.nan if signal.endswith(":hold") else float(factor)]])
+
+
+def _within(field: Field, values: Array) -> Array:
+    if field.bounds is None:
+        return values
+    low, high = map(float, field.bounds)
+    flat = frozen(np.asarray(values, dtype=float).ravel())
+    return frozen(np.asarray(np.clip(values, low, high))) if _outside(flat, low, high) else values
+
+
+@kernel
+def _outside(values: Array, low: float, high: float) -> int:
+    """The number of values out of range. Looking is much cheaper than a clipped copy."""
+    count = 0
+    for cell in range(len(values)):
+        count += (values[cell] < low) | (values[cell] > high)
+    return count
 
 
 class _StartingState(State):

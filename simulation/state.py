@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from math import inf
+from typing import Any
 
 from marchland.simulation.arrays import Array, Arrays, frozen
-from marchland.simulation.errors import unknown
+from marchland.simulation.errors import MarchlandError, unknown
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Field:
     count
         Whole numbers, which outputs sum over districts and steps. Other fields are averaged.
     bounds
-        The range that interventions keep the field within, and that maps are drawn on.
+        The range that the field is kept within, in every arm, and that maps are drawn on.
     parts
         Names for the rows of a leading axis. Each then acts as a field of its own.
     hidden
@@ -31,6 +32,9 @@ class Field:
         their reports give this sentence if it is ever above zero.
     per_district
         False for hidden fields with no district axis, such as groups' positions.
+    follows
+        For a field that only reports on something else, the target to change instead.
+        Interventions on the field itself are then refused.
     """
 
     name: str
@@ -42,11 +46,20 @@ class Field:
     hidden: bool = False
     alarm: str = ""
     per_district: bool = True
+    follows: str = ""
 
     @property
     def limits(self) -> tuple[float, float]:
         """The lowest and highest value that it may be given."""
         return self.bounds or (0.0 if self.count else -inf, inf)
+
+    def check_settable(self, name: str) -> None:
+        """Refuse a change to a field, or to its part ``name``, from which nothing would follow."""
+        if self.follows:
+            raise MarchlandError(
+                f"{name!r} only reports on the model, so changing it would change nothing else. "
+                f"Change {self.follows} instead."
+            )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -74,6 +87,9 @@ class State(dict[str, Array]):
 
     def __contains__(self, name: object) -> bool:
         return name in self.parts or super().__contains__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
     def replaced(self, name: str, values: Array) -> "State":
         """A state with one field or part changed."""

@@ -1,7 +1,7 @@
 """Who owns each field and who hears each signal, checked once when an engine is built."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
@@ -26,13 +26,15 @@ class Wiring:
         The field behind each name that users see, inputs included.
     signals
         The signals that some rule receives.
+    settling
+        The rules that are also run undisturbed, because another rule compares with their fields.
     """
 
     def __init__(
         self, rules: Iterable[Rule] | Mapping[str, Rule], inputs: Iterable[str], calendar: Calendar
     ) -> None:
-        self.rules = dict(sorted(named_rules(rules).items()))
         self.inputs = tuple(inputs)
+        self.rules = dict(sorted(joined_rules(rules, self.inputs).items()))
         self.owned = {
             name: {field.name: field for field in rule.writes} for name, rule in self.rules.items()
         }
@@ -50,6 +52,29 @@ class Wiring:
         self.visible.update({name: Field(name) for name in self.inputs})
         for name, rule in self.rules.items():
             self._check(name, rule, calendar)
+        self.settling = self._settling()
+
+    def _settling(self) -> tuple[str, ...]:
+        compared = (name for rule in self.rules.values() for name in rule.compares)
+        waiting = [self.owner[name] for name in compared if name in self.owner]
+        upstream: dict[str, set[str]] = {}
+        while waiting:
+            name = waiting.pop()
+            rule = self.rules[name]
+            # A rule that starts from the history is as observed, whatever it reads.
+            observed = rule.starts_at_rest and type(rule).fit is not Rule.fit
+            if name not in upstream and not observed:
+                upstream[name] = {self.owner[each] for each in rule.reads if each in self.owner}
+                upstream[name] |= {
+                    other
+                    for other, sent in self.sends.items()
+                    if sent & self.receives[name] and not self.rules[other].compares
+                }
+                waiting += upstream[name]
+        settling = {name for name in upstream if not self.rules[name].starts_at_rest}
+        for _ in upstream:
+            settling |= {name for name, sources in upstream.items() if sources & settling}
+        return tuple(sorted(settling))
 
     def _claim(self, rule: str, field: Field) -> None:
         for name in (field.name, *field.parts):
@@ -89,6 +114,14 @@ def _split(signal: str) -> tuple[str, str]:
     """A signal's target and action, as in ``jobs:push``. A concept's name may hold colons too."""
     target, colon, action = signal.rpartition(":")
     return (target, action) if colon else (signal, "")
+
+
+def joined_rules(
+    rules: Iterable[Rule] | Mapping[str, Rule], inputs: Collection[str]
+) -> dict[str, Rule]:
+    """Rules by name, each as it runs beside the others and these inputs."""
+    named = named_rules(rules)
+    return {name: rule.beside(named, inputs) for name, rule in named.items()}
 
 
 def named_rules(rules: Iterable[Rule] | Mapping[str, Rule]) -> dict[str, Rule]:

@@ -1,26 +1,64 @@
 """Links that join one method to another. No paper does so, so each link is an assumption."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Signal, Step, parameter
+from marchland.simulation.rule import (
+    EVENT_RATE,
+    Basis,
+    Parameter,
+    Rule,
+    Signal,
+    Step,
+    fitted,
+    parameter,
+)
 from marchland.simulation.state import Field
 
 LEFT_OUT: Any = None
+MAX_LOG_FACTOR = 50.0
+KNEE_SHARE = 0.1
+
+
+def log_level(values: Array, knee: Array | float) -> Array:
+    """The natural logarithm, continued by its tangent below ``knee`` so that zero has a level."""
+    return np.log(np.maximum(values, knee)) + np.minimum(values / knee - 1, 0)
+
+
+def knee_of(start: Array, reference: Array) -> Array:
+    """The value below which a source's changes stop counting as percentages.
+
+    That is a tenth of a district's start. Where the start is zero, or the source takes both signs,
+    it is the source's usual size in the districts that have any, and otherwise 1.
+    """
+    nonzero = ordered_sum(reference != 0)
+    usual = np.where(nonzero > 0, ordered_sum(np.abs(reference)) / np.maximum(nonzero, 1), 1.0)
+    return np.where((start > 0) & (start >= 0).all(axis=0), KNEE_SHARE * start, usual)
+
+
+def saturated(values: Array, half: float) -> Array:
+    """Values brought between -1 and 1, with ``half`` going to one half."""
+    return values / (np.abs(values) + half)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Link(Rule):
     """One field scales the event rate, or pushes a concept.
 
-    Only the change since step 0, in that district and replicate, counts. The baseline thus stays
-    what the data say. With x the source and x0 its start, the rate is multiplied by
-    exp(``elasticity`` (x - x0)), and a concept is pushed by ``push`` (s(x) - s(x0)), where
-    s(x) = x / (|x| + ``half``) keeps counts within a concept's range.
+    Only the source's departure from a reference counts, so the baseline stays what the data say.
+    With x the source and r its reference, the rate is multiplied by (x / r) to the power
+    ``elasticity``, or by exp(``elasticity`` (x - r)) if the source has bounds, as a concept does.
+    A concept is pushed by ``push`` (s(x) - s(r)), where s(x) = x / (|x| + ``half``).
+
+    Parameters
+    ----------
+    source, target, elasticity, push, half, reference
+        As the keys of a scenario's rule of the type ``link``.
     """
 
     source: str
@@ -28,10 +66,13 @@ class Link(Rule):
     target: str
     """`event_rate`, which needs `elasticity`, or a concept, which needs `push`."""
     elasticity: float = parameter(
-        LEFT_OUT, -10, 10, "Log change in the event rate per unit of source."
+        LEFT_OUT, -10, 10, "Log change in the event rate per log unit, or bounded unit, of source."
     )
     push: float = parameter(LEFT_OUT, -2, 2, "Weight with which the source pushes the concept.")
     half: float = parameter(1.0, 1e-9, 1e12, "Value of the source that gives half of the push.")
+    reference: Literal["undisturbed", "start"] = "undisturbed"
+    """Compare the source with its path if all else stood still, or with its value at step 0."""
+    source_field: Field | None = fitted()
 
     def __post_init__(self) -> None:
         wanted, other = ("elasticity", "push") if self.scales_rate else ("push", "elasticity")
@@ -41,6 +82,8 @@ class Link(Rule):
             raise MarchlandError(
                 f"Give the link to {self.target!r} its size, as in {wanted} = 0.5."
             )
+        if self.reference not in ("undisturbed", "start"):
+            raise MarchlandError(f'reference is "undisturbed" or "start", not {self.reference!r}.')
         object.__setattr__(self, other, 0.0)
         super().__post_init__()
 
@@ -50,8 +93,17 @@ class Link(Rule):
         return self.target == EVENT_RATE.name
 
     @property
+    def bounded(self) -> bool:
+        """Whether the source is an index with a lowest and a highest value."""
+        return self.source_field is not None and bool(np.isfinite(self.source_field.limits).all())
+
+    @property
     def reads(self) -> tuple[str, ...]:
         return (self.source,)
+
+    @property
+    def compares(self) -> tuple[str, ...]:
+        return self.reads if self.reference == "undisturbed" else ()
 
     @property
     def writes(self) -> tuple[Field, ...]:
@@ -61,18 +113,26 @@ class Link(Rule):
     def sends(self) -> tuple[Signal, ...]:
         return (EVENT_RATE if self.scales_rate else Signal(f"{self.target}:push"),)
 
+    def beside(self, rules: Mapping[str, Rule], inputs: Collection[str]) -> Self:
+        fields = (field for rule in rules.values() for field in rule.writes)
+        return replace(self, source_field=next((f for f in fields if self.source in f.names), None))
+
     def start(self, step: Step) -> Arrays:
         return {self.writes[0].name: step.state[self.source]}
 
     def influence(self, step: Step) -> Arrays:
-        now, first = step.state[self.source], step.state[self.writes[0].name]
-        if self.scales_rate:
-            # The cap keeps the factor finite when the source is a count.
-            return {EVENT_RATE.name: np.exp(np.minimum(self.elasticity * (now - first), 50.0))}
-        return {self.sends[0].name: self.push * (self._saturated(now) - self._saturated(first))}
-
-    def _saturated(self, values: Array) -> Array:
-        return values / (np.abs(values) + self.half)
+        now, start = step.state[self.source], step.state[self.writes[0].name]
+        reference = step.undisturbed[self.source] if self.compares else start
+        if not self.scales_rate:
+            change = saturated(now, self.half) - saturated(reference, self.half)
+            return {self.sends[0].name: self.push * change}
+        if self.bounded:
+            change = now - reference
+        else:
+            counted = self.source_field is not None and self.source_field.count
+            knee = 1.0 if counted else knee_of(start, reference)
+            change = log_level(now, knee) - log_level(reference, knee)
+        return {EVENT_RATE.name: np.exp(np.minimum(self.elasticity * change, MAX_LOG_FACTOR))}
 
     def parameters(self) -> list[Parameter]:
         wanted = "elasticity" if self.scales_rate else "push"
@@ -80,10 +140,13 @@ class Link(Rule):
 
     def basis(self) -> list[Basis]:
         if self.scales_rate:
+            rise, change = ("0.1", 0.1) if self.bounded else ("10%", np.log(1.1))
             detail = (
-                f"A rise of 0.1 in {self.source} multiplies the event rate by "
-                f"{np.exp(0.1 * self.elasticity):.2f} (elasticity {self.elasticity:g})."
+                f"A rise of {rise} in {self.source} multiplies the event rate by "
+                f"{np.exp(change * self.elasticity):.2f} (elasticity {self.elasticity:g})."
             )
         else:
             detail = f"A change in {self.source} pushes {self.target} with weight {self.push:g}."
+        if self.compares and self.source_field is not None:
+            detail += " Its settling from its starting values is not passed on."
         return [Basis("assumed", f"Link to {self.target}", f"{detail} No data support its size.")]

@@ -183,3 +183,24 @@ def test_registered_functions_can_be_named_in_a_scenario(path):
     engine.step()
     assert engine.state["tax"].ravel().tolist() == [5, 5, 25]
     assert_allclose(engine.state["unrest"].ravel(), [0.462117, 0.462117, 0], atol=1e-6)
+
+
+def test_an_empty_place_is_not_everywhere(path):
+    with pytest.raises(MarchlandError, match=r"interventions\.aid: The place is empty"):
+        load_scenario(path, {"interventions.aid.where": {}})
+
+
+def test_a_link_from_a_rule_that_is_warming_up_leaves_the_baseline_alone():
+    @marchland.district_rule(fear=0.0, reads=["events"])
+    def fear(district, neighbors, memory=0.5):
+        nearby = sum(other.events for other in neighbors) / max(len(neighbors), 1)
+        return memory * district.fear + (1 - memory) * (district.events + nearby)
+
+    marchland.register("fear", fear)
+    link = {"type": "link", "source": "fear", "target": "event_rate", "elasticity": 0.05}
+    totals = []
+    for settings in ({}, {"rules.fear.type": "fear", "rules.link": link}):
+        engine = load_scenario(marchland.demo_scenario(), settings).engine(replicates=16)
+        engine.step(8)
+        totals.append(engine.state["expected_events"].sum())
+    assert totals[1] == pytest.approx(totals[0], rel=0.1)

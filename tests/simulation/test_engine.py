@@ -168,3 +168,24 @@ def test_calendars_label_steps_and_find_them_again():
     assert (weeks.label(1), weeks.step_of("2024-03-08")) == ("2024-03-02", 1)
     with pytest.raises(MarchlandError, match="not a date"):
         months.step_of("2019-13")
+
+
+def test_the_checker_finds_an_undeclared_read():
+    with pytest.raises(MarchlandError, match=r"'fear'.*reads"):
+        check_rule(rule(update=lambda step: step.state["fear"]), others=[Fear()])
+
+
+def test_the_checker_takes_and_checks_a_rule_that_sends_the_event_rate():
+    def sender(value):
+        influence = lambda self, step: {"event_rate": value - step.state["x"]}  # noqa: E731
+        return rule(sends=(Signal("event_rate", factor=True),), influence=influence)
+
+    check_rule(sender(1))
+    with pytest.raises(MarchlandError, match="'event_rate' became NaN"):
+        check_rule(sender(np.nan))
+
+
+def test_a_part_of_a_field_can_be_got():
+    state = Engine(ROW, [rule(writes=(Field("map", parts=("jobs", "trust"), initial=2),))]).state
+    assert state.get("trust").tolist() == [[2], [2], [2]]
+    assert state.get("rain", "none") == "none"

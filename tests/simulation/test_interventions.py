@@ -12,7 +12,9 @@ from marchland import (
     MarchlandError,
     Place,
     Rule,
+    Signal,
     World,
+    district_rule,
     parameter,
 )
 from marchland.simulation.recording import record_run
@@ -132,3 +134,95 @@ def test_isolating_a_province_keeps_its_inner_links():
 def test_a_bad_intervention_is_refused_before_any_step(keys, message):
     with pytest.raises(MarchlandError, match=message):
         course("aid", Intervention(**keys), steps=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leave(Rule):
+    rate: float = parameter(0.1, 0, 1)
+    moves: int = parameter(1, 1, 3)
+
+    writes = (Field("people", initial=1000.0),)
+
+    def influence(self, step):
+        leaving = arriving = self.rate * step.state["people"]
+        for _ in range(self.moves):
+            arriving = step.world.neighbor_sum(arriving / step.world.layer().degree[:, None])
+        return {"out": leaving, "in": arriving}
+
+    def update(self, step, signals):
+        return {"people": step.state["people"] - signals["out"] + signals["in"]}
+
+
+class LeaveLate(Leave):
+    def influence(self, step):
+        return {}
+
+    def update(self, step, signals):
+        return super().update(step, super().influence(step))
+
+
+@pytest.mark.parametrize("rule", [Leave, LeaveLate])
+def test_a_parameter_changed_in_one_place_conserves_people(rule):
+    hurry = Intervention(target="leave.rate", hold=0.5, where=Place(districts="b"))
+    engine = Engine(WORLD, {"leave": rule()}, interventions=[hurry])
+    engine.step()
+    assert engine.state["people"][:, 0].tolist() == [1150, 700, 1150]
+
+    slow = Intervention(target="leave.rate", scale=0.3, where=Place(top=2, by="people"))
+    engine = Engine(WORLD, {"leave": rule(moves=3)}, interventions=[hurry, slow], replicates=2)
+    engine.step(5)
+    assert engine.state["people"].sum(axis=0) == pytest.approx([3000, 3000])
+
+
+def test_a_local_parameter_that_changes_the_sums_taken_is_refused():
+    further = Intervention(target="leave.moves", hold=2, where=Place(districts="b"))
+    with pytest.raises(MarchlandError, match="cannot change in one place"):
+        Engine(WORLD, [Leave()], interventions=[further]).step()
+
+
+@pytest.mark.parametrize(("push", "expected"), [(None, 1), (0, 1), (0.1, 1), (-0.25, 0.75)])
+def test_bounds_hold_in_every_arm(push, expected):
+    @district_rule(Field("x", bounds=(0, 1), initial=0.9))
+    def grow(district, neighbors):
+        return district.x * 2
+
+    changes = [] if push is None else [Intervention(target="x", push=push)]
+    engine = Engine(WORLD, [grow], interventions=changes)
+    engine.step(4)
+    assert_array_equal(engine.state["x"], expected)
+
+
+def test_a_factor_is_never_negative_in_the_baseline_either():
+    class Echo(Rule):
+        writes = (Field("heard"),)
+        sends = receives = (Signal("rate", factor=True),)
+
+        def influence(self, step):
+            return {"rate": np.full(step.shape, -2.0)}
+
+        def update(self, step, signals):
+            return {"heard": signals["rate"]}
+
+    engine = Engine(WORLD, [Echo()])
+    engine.step()
+    assert_array_equal(engine.state["heard"], 0)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"districts": []}, {"provinces": set()}, {"districts": np.array([]), "top": 1, "by": "aid"}],
+)
+def test_a_place_of_no_districts_is_not_everywhere(keys):
+    with pytest.raises(MarchlandError, match="is empty"):
+        Place(**keys)
+
+
+def test_a_field_that_only_reports_is_no_target():
+    class Gauge(Rule):
+        writes = (Field("expected", follows="event_rate"),)
+
+    engine = Engine(WORLD, [Gauge()])
+    with pytest.raises(MarchlandError, match="Change event_rate instead"):
+        engine.intervene([Intervention(target="expected", scale=0.5)])
+    with pytest.raises(MarchlandError, match="Change event_rate instead"):
+        engine.set("expected", 1)

@@ -1,6 +1,9 @@
 import copy
 import gc
+import pickle
+import sys
 import weakref
+from types import SimpleNamespace
 
 import mesa
 import numpy as np
@@ -161,3 +164,40 @@ def test_a_function_rule_draws_repeatably_and_anew_each_call():
 def test_a_students_slips_get_plain_messages(function, message):
     with pytest.raises(MarchlandError, match=message):
         check_rule(district_rule(fear=0.0)(function))
+
+
+@pytest.mark.parametrize("name", ["Fear", "faer", "fears"])
+def test_a_misspelled_field_is_not_silently_set(name):
+    with pytest.raises(AttributeError, match="Did you mean 'fear'"):
+        ConflictModel(WORLD, [fear], inputs=EVENTS).districts.set(name, 0)
+
+
+class Visitor(mesa.discrete_space.CellAgent):
+    pass
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+def test_a_copy_keeps_the_clock_the_random_state_and_the_users_own_agents(copied, monkeypatch):
+    monkeypatch.setitem(sys.modules, __name__, SimpleNamespace(Visitor=Visitor, March=March))
+    monkeypatch.setitem(sys.modules, __name__.partition(".")[0], sys.modules[__name__])
+    model = ConflictModel(WORLD, [March()])
+    visitor = Visitor(model)
+    visitor.cell, visitor.home = model.district("7").cell, model.district("007")
+    model.district("7").visited = True
+    model.step()
+    model.step()
+    model.random.random()
+    model.rng.random()
+
+    twin = copied(model)
+    twin.step()
+
+    (guest,) = twin.agents_by_type[Visitor]
+    assert guest is not visitor
+    assert (guest.model, guest.home) == (twin, twin.district("007"))
+    assert guest in twin.district("7").cell.agents
+    assert twin.district("7").visited
+    assert (guest.unique_id, mesa.Agent(twin).unique_id) == (7, 8)
+    assert (twin.steps, getattr(twin, "time", 3), twin.engine.number) == (3, 3, 3)
+    assert (model.steps, model.engine.number) == (2, 2)
+    assert (twin.random.random(), twin.rng.random()) == (model.random.random(), model.rng.random())
