@@ -77,14 +77,28 @@ OWN_COUPLINGS: dict[str, Callable[[Array, Array], Array]] = {}
 def register(name: str, rule: type[Rule] | type[RuleSettings] | Rule) -> None:
     """Let scenarios loaded by this program say ``type = name``.
 
-    ``rule`` is a ``Rule`` subclass or a function decorated with ``district_rule``.
+    Parameters
+    ----------
+    name
+        The type's name. Registering it again replaces the first.
+    rule
+        A ``Rule`` subclass, or a function decorated with ``district_rule``.
     """
     OWN_RULES[name] = rule
     settings_for.cache_clear()
 
 
 def register_coupling(name: str, function: Callable[[Array, Array], Array]) -> None:
-    """Let a coupling say ``type = name``. ``function(own, nearby)`` returns the increment."""
+    """Let a coupling say ``type = name``.
+
+    Parameters
+    ----------
+    name
+        The type's name.
+    function
+        ``function(own, nearby)`` returns the increment, from a district's own value of the target
+        and its neighbors' value of the source.
+    """
     OWN_COUPLINGS[name] = function
 
 

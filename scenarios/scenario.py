@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 
 from marchland.scenarios import registry
-from marchland.scenarios.arms import build_arms, check_arms
 from marchland.scenarios.data.inputs import table_inputs, table_series
 from marchland.scenarios.document import Document, read_document, with_changes
 from marchland.scenarios.files import PathLike, file_stamps, note_input
 from marchland.scenarios.geography.layers import add_layers
 from marchland.scenarios.registry import Context, RuleSettings, settings_for
-from marchland.scenarios.schema import ScenarioSettings
+from marchland.scenarios.schema import ScenarioSettings, build_arms, check_arms
 from marchland.scenarios.settings import located, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
@@ -279,9 +278,28 @@ def load_scenario(
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
 ) -> Scenario:
-    """A scenario from its file or its contents, with ``settings`` changing dotted keys.
+    """Read, check and fit a scenario.
 
-    A loaded one is taken as it is, unless a file or code that it names has changed since.
+    Parameters
+    ----------
+    scenario
+        A TOML file, or its contents as nested dicts. A loaded scenario is taken as it is, unless
+        a file or code that it names has changed since.
+    settings
+        New values by dotted key, such as ``{"run.steps": 6}``. None removes a key.
+    seed
+        Replaces ``run.seed``.
+
+    Returns
+    -------
+    Scenario
+        Ready to run.
+
+    Examples
+    --------
+    >>> scenario = marchland.load_scenario("scenario.toml", {"run.steps": 6})
+    >>> list(scenario.arms)
+    ['baseline', 'jobs', 'patrols', 'both']
     """
     changes = {**(settings or {}), **({} if seed is None else {"run.seed": seed})}
     if isinstance(scenario, Scenario):

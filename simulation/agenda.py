@@ -22,7 +22,7 @@ Kind = Literal["links", "input", "field", "signal", "parameter"]
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class Scheduled:
     """An intervention with its target resolved and its dates turned into steps.
 
     ``mask`` is None until the intervention starts.
@@ -36,7 +36,7 @@ class Entry:
     mask: Array | None = None
 
 
-def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Calendar) -> Entry:
+def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Calendar) -> Scheduled:
     """Check an intervention against a run, before any step is taken."""
     first = calendar.step_of(intervention.start)
     last = np.inf if intervention.end is None else calendar.step_of(intervention.end)
@@ -55,7 +55,7 @@ def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Cal
         raise unknown("field", place.by, wiring.visible)
     if intervention.target is None:
         _check_links(intervention, wiring, world)
-        return Entry(intervention, "links", intervention.layer, first, last)
+        return Scheduled(intervention, "links", intervention.layer, first, last)
     if intervention.amount.shape[:1] not in ((), (len(world),)):
         raise MarchlandError(f"Give one {intervention.action}, or one for each district.")
     kind, target = _resolve(intervention, intervention.target, wiring)
@@ -63,7 +63,7 @@ def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Cal
         _check_parameter(
             intervention, target, wiring, everywhere=bool(named.all()) and not place.by
         )
-    return Entry(intervention, kind, target, first, last)
+    return Scheduled(intervention, kind, target, first, last)
 
 
 def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[Kind, str]:
@@ -127,7 +127,9 @@ def _changed(rule: Rule, target: str, intervention: Intervention) -> Rule:
     return rule.with_parameter(name, round(changed) if whole else changed)
 
 
-def placed(entries: Iterable[Entry], number: int, world: World, state: State) -> tuple[Entry, ...]:
+def placed(
+    entries: Iterable[Scheduled], number: int, world: World, state: State
+) -> tuple[Scheduled, ...]:
     """The entries, with a place chosen for each that has started by step ``number``."""
     return tuple(
         replace(entry, mask=entry.intervention.mask(world, state))
@@ -137,7 +139,7 @@ def placed(entries: Iterable[Entry], number: int, world: World, state: State) ->
     )
 
 
-class Due:
+class InForce:
     """The interventions in force over a stretch of steps.
 
     Attributes
@@ -149,7 +151,7 @@ class Due:
         The first form applies wherever no later one does.
     """
 
-    def __init__(self, entries: Sequence[Entry], wiring: Wiring, world: World) -> None:
+    def __init__(self, entries: Sequence[Scheduled], wiring: Wiring, world: World) -> None:
         self.entries = entries
         self.world = world
         self._fields = wiring.visible
@@ -168,7 +170,7 @@ class Due:
         self.signals = tuple(self._on["signal"])
         self.variants = {name: self._variants(name, rule) for name, rule in wiring.rules.items()}
 
-    def only(self, rules: Iterable[str]) -> "Due":
+    def only(self, rules: Iterable[str]) -> "InForce":
         """The same, for a step in which only these rules act."""
         part = copy.copy(self)
         part.variants = {name: self.variants[name] for name in rules}

@@ -36,6 +36,8 @@ def check_rule(
 
     Parameters
     ----------
+    rule
+        The rule to check.
     world
         By default five districts in a row and an island. A fitted rule needs its own world and
         calendar.
@@ -43,6 +45,8 @@ def check_rule(
         Rules to run beside it.
     inputs
         What the rule reads and nothing supplies is filled with small whole numbers.
+    calendar, steps
+        The run's calendar and length.
     """
     world = world or World.from_edges(zip("abcd", "bcde", strict=True), ids="abcdef")
     rules = named_rules([rule, *others])

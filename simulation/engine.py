@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.simulation.agenda import Due, Entry, bind, placed
+from marchland.simulation.agenda import InForce, Scheduled, bind, placed
 from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
@@ -39,6 +39,10 @@ class Engine:
     inputs
         Values that no rule owns, shaped (district,), or (step, district) if they change. The last
         row stays in force after the rows run out.
+    calendar
+        The length of a step and the date of step 0. By default steps have no dates.
+    seed
+        The seed of the random streams.
     replicates
         How many to run, or their numbers. A replicate's result depends only on its own number.
     interventions
@@ -71,21 +75,21 @@ class Engine:
         self.replicates = _replicate_numbers(replicates, len(world))
         self.wiring = Wiring(rules, self._inputs, calendar)
         self._scheduler = Scheduler(self.wiring, calendar, self.replicates, seed, {})
-        self._entries: tuple[Entry, ...] = ()
-        self._due = Due((), self.wiring, world)
+        self._entries: tuple[Scheduled, ...] = ()
+        self._in_force = InForce((), self.wiring, world)
         self.number = 0
         self.intervene(interventions)
         self.influence = Influence({}, {})
         starts = {name: rows[0] for name, rows in self._inputs.items()}
-        self.state = self._scheduler.start(starts, self._due)
-        self._settling = self._due.only(self.wiring.settling)
+        self.state = self._scheduler.start(starts, self._in_force)
+        self._settling = self._in_force.only(self.wiring.settling)
         if any(rule.compares for rule in self.rules.values()):
             self._scheduler = replace(self._scheduler, undisturbed=self.state)
 
     @property
     def world(self) -> World:
         """The districts, with the links that were in force at the last step."""
-        return self._due.world
+        return self._in_force.world
 
     @property
     def rules(self) -> Mapping[str, Rule]:
@@ -105,26 +109,26 @@ class Engine:
     @property
     def variants(self) -> Mapping[str, list[tuple[Rule, Array]]]:
         """Each rule's forms at the last step and where each acted, in the order of its signals."""
-        return self._due.variants
+        return self._in_force.variants
 
     def step(self, steps: int = 1) -> None:
         """Take one step, or several."""
         for _ in range(steps):
             number = self.number + 1
-            state, due = self._prepare(number)
-            self.influence = self._scheduler.influence(number, state, due)
-            self.state = self._scheduler.update(number, state, self.influence, due)
-            self.number, self._due = number, due
+            state, in_force = self._prepare(number)
+            self.influence = self._scheduler.influence(number, state, in_force)
+            self.state = self._scheduler.update(number, state, self.influence, in_force)
+            self.number, self._in_force = number, in_force
             if self.wiring.settling:
                 self._scheduler = self._scheduler.settled(number, self._settling)
 
     def next_step(self, rule: str) -> Step:
         """What a rule will know when it works out the next step. Nothing is changed."""
-        state, due = self.fork()._prepare(self.number + 1)
-        return self._scheduler.step_for(rule, self.number + 1, state, due, set())
+        state, in_force = self.fork()._prepare(self.number + 1)
+        return self._scheduler.step_for(rule, self.number + 1, state, in_force, set())
 
     def fork(self, interventions: Iterable[Intervention] = ()) -> Self:
-        """An independent engine that goes on from here on the same luck, with more interventions.
+        """An independent engine that goes on from here, on common random numbers.
 
         It shares the read-only state, so a fork costs no copy and also serves as a bookmark.
         """
@@ -167,23 +171,23 @@ class Engine:
         self.wiring = copy.copy(self.wiring)
         self.wiring.rules = {**self.rules, rule: self.rules[rule].with_parameter(name, value)}
         self._scheduler = replace(self._scheduler, wiring=self.wiring)
-        self._due = Due(self._due.entries, self.wiring, self._world)
+        self._in_force = InForce(self._in_force.entries, self.wiring, self._world)
 
-    def _prepare(self, number: int) -> tuple[State, Due]:
-        """Phase 0: this step's inputs, and the interventions that are due."""
-        state, due = self.state, self._due
+    def _prepare(self, number: int) -> tuple[State, InForce]:
+        """Phase 0: this step's inputs, and the interventions that are in force."""
+        state, in_force = self.state, self._in_force
         if self._inputs:
             loaded = {name: rows[min(number, len(rows) - 1)] for name, rows in self._inputs.items()}
             state = State({**state, **loaded}, state.parts)
         if not self._entries:
-            return state, due
+            return state, in_force
         self._entries = placed(self._entries, number, self._world, state)
         active = tuple(entry for entry in self._entries if entry.first <= number <= entry.last)
-        if active != due.entries:
-            due = Due(active, self.wiring, self._world)
-        for name in due.inputs:
-            state = state.replaced(name, due.apply("input", name, state[name]))
-        return due.held(state), due
+        if active != in_force.entries:
+            in_force = InForce(active, self.wiring, self._world)
+        for name in in_force.inputs:
+            state = state.replaced(name, in_force.apply("input", name, state[name]))
+        return in_force.held(state), in_force
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -31,6 +31,13 @@ class Place:
 
     The top is chosen once in each replicate, when the intervention starts. Ties go to the district
     listed first. ``Place()`` is everywhere, and an empty list of names is refused.
+
+    Parameters
+    ----------
+    districts, provinces
+        Ids or names, one or several.
+    top, by
+        How many districts to take, and the field whose highest values they have.
     """
 
     districts: Sequence[str] = _LeftOut()
@@ -91,6 +98,8 @@ class Intervention:
         Pairs of districts whose link in ``layer`` is removed, or made with ``weight``.
     isolate
         Cut every link that leaves ``where``.
+    where
+        The place. By default everywhere.
     start, end
         Steps, or dates if the run has a calendar.
     """

@@ -110,6 +110,6 @@ def simulate(
     outcomes: Sequence[str],
     record: Record = "all",
 ) -> dict[str, Recording]:
-    """Run each arm from one shared start, on the same luck. An arm may have no interventions."""
+    """Run each arm from one shared start, on common random numbers. An arm may be empty."""
     start = setup.engine(replicates)
     return {name: record_run(start, steps, outcomes, record, arm) for name, arm in arms.items()}

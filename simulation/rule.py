@@ -17,7 +17,12 @@ from marchland.simulation.world import World
 class Signal:
     """A (district, replicate) array that rules send to one another within a step.
 
-    Signals of one name are summed, or multiplied if ``factor`` is set.
+    Parameters
+    ----------
+    name
+        Such as ``event_rate``, or ``NAME:push`` for a concept.
+    factor
+        Multiply the signals of this name. Otherwise they are summed.
     """
 
     name: str
@@ -48,7 +53,22 @@ class Parameter:
 
 
 def parameter(default: float, low: float, high: float, about: str = "") -> Any:
-    """Declare a rule's numeric setting with its allowed range, which is also its slider's."""
+    """Declare a number that scenarios, sliders and interventions may change.
+
+    Parameters
+    ----------
+    default
+        Its value unless another is given.
+    low, high
+        The allowed range, which is also its slider's.
+    about
+        One sentence for the app and the reference.
+
+    Returns
+    -------
+    dataclasses.Field
+        To assign to an annotated attribute in a class body.
+    """
     return field(default=default, metadata={"range": (low, high), "about": about})
 
 
@@ -68,7 +88,7 @@ class Step:
     replicates
         The numbers of the replicates on the last axis.
     adjust
-        ``adjust(name, values)`` applies the interventions due on one of the rule's fields. The
+        ``adjust(name, values)`` applies the interventions in force on one of the rule's fields. The
         engine does so anyway after ``update``. Call it first when other fields follow from this
         one, as deaths follow from events.
     undisturbed

@@ -1,6 +1,6 @@
 """The order of a step, which is the same for every model.
 
-0. Load the date's inputs and apply the interventions that are due (see ``Engine.step``).
+0. Load the date's inputs and apply the interventions that are in force (see ``Engine.step``).
 1. Influence. Every rule reads one frozen state, looks outward and returns signals.
 2. Update. Every rule turns that state and its signals into the next values of its own fields.
 3. Commit all fields together.
@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from marchland.simulation.agenda import Due
+from marchland.simulation.agenda import InForce
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
@@ -46,20 +46,20 @@ class Scheduler:
     undisturbed: Arrays
     random_step: int | None = None
 
-    def start(self, inputs: Arrays, due: Due) -> State:
+    def start(self, inputs: Arrays, in_force: InForce) -> State:
         """The state at step 0."""
-        state = _StartingState(inputs, self, due)
+        state = _StartingState(inputs, self, in_force)
         for name, owned in self.wiring.owned.items():
             if owned and name not in state.begun:
                 state.begin(name)
         return State(state, self.wiring.parts)
 
-    def influence(self, number: int, state: State, due: Due) -> Influence:
+    def influence(self, number: int, state: State, in_force: InForce) -> Influence:
         """Phase 1."""
         wiring = self.wiring
         result = Influence({}, {})
-        for name, variants in due.variants.items():
-            step = self.step_for(name, number, state, due, set())
+        for name, variants in in_force.variants.items():
+            step = self.step_for(name, number, state, in_force, set())
             own = result.own[name] = run_variants(variants, step, partial(_influence, variants))
             for signal in wiring.sends[name]:
                 if not any(signal in each for each in own):
@@ -69,19 +69,21 @@ class Scheduler:
                 if signal in result.shared:
                     sent = (np.multiply if factor else np.add)(result.shared[signal], sent)
                 result.shared[signal] = sent
-        for signal in (*due.signals, *result.shared.keys() - set(due.signals)):
+        for signal in (*in_force.signals, *result.shared.keys() - set(in_force.signals)):
             factor = wiring.signals[signal].factor
-            sent = due.apply("signal", signal, result.shared.get(signal, _unsent(signal, factor)))
+            sent = in_force.apply(
+                "signal", signal, result.shared.get(signal, _unsent(signal, factor))
+            )
             result.shared[signal] = np.maximum(sent, 0) if factor else sent
         return result
 
-    def update(self, number: int, state: State, influence: Influence, due: Due) -> State:
+    def update(self, number: int, state: State, influence: Influence, in_force: InForce) -> State:
         """Phases 2 and 3."""
         wiring = self.wiring
         following = State(state, state.parts)
         adjusted: set[str] = set()
-        for name, variants in due.variants.items():
-            step = self.step_for(name, number, state, due, adjusted)
+        for name, variants in in_force.variants.items():
+            step = self.step_for(name, number, state, in_force, adjusted)
             heard = {s: v for s, v in influence.shared.items() if s in wiring.receives[name]}
             signals = [{**own, **heard} for own in influence.own[name]]
             results = [
@@ -93,31 +95,33 @@ class Scheduler:
                 # A field with no district axis follows the rule's first form.
                 by_district = wiring.owned[name][key].per_district
                 following[key] = frozen(joined(variants, forms)) if by_district else forms[0]
-        for key in due.fields:
+        for key in in_force.fields:
             if key not in adjusted:
-                adjust = self.step_for(wiring.owner[key], number, state, due, adjusted).adjust
+                adjust = self.step_for(wiring.owner[key], number, state, in_force, adjusted).adjust
                 following = following.replaced(key, adjust(key, following[key]))
         return following
 
-    def settled(self, number: int, due: Due) -> "Scheduler":
+    def settled(self, number: int, in_force: InForce) -> "Scheduler":
         """The scheduler with its undisturbed state one step on. There, the date stands still."""
         state, still = State(self.undisturbed, self.wiring.parts), replace(self, random_step=number)
-        following = still.update(1, state, still.influence(1, state, due), due)
+        following = still.update(1, state, still.influence(1, state, in_force), in_force)
         return replace(self, undisturbed=following)
 
-    def step_for(self, rule: str, number: int, state: State, due: Due, adjusted: set[str]) -> Step:
+    def step_for(
+        self, rule: str, number: int, state: State, in_force: InForce, adjusted: set[str]
+    ) -> Step:
         """One rule's view of a step. Fields that the rule adjusts are noted in ``adjusted``."""
 
         def adjust(name: str, values: Array) -> Array:
             if name in self.wiring.visible:
                 values = _within(self.wiring.visible[name], values)
-            if name not in due.fields:
+            if name not in in_force.fields:
                 return values
             adjusted.add(name)
-            random = Random(self.seed, rule, number, self.replicates, len(due.world))
-            return due.adjusted(name, values, random)
+            random = Random(self.seed, rule, number, self.replicates, len(in_force.world))
+            return in_force.adjusted(name, values, random)
 
-        run = (due.world, self.calendar, self.replicates, self.seed)
+        run = (in_force.world, self.calendar, self.replicates, self.seed)
         return Step(number, state, *run, rule, adjust, self.undisturbed, self.random_step)
 
     def checked(self, rule: str, name: str, values: Array, shape: tuple[int, ...]) -> Array:
@@ -176,9 +180,9 @@ def _outside(values: Array, low: float, high: float) -> int:
 class _StartingState(State):
     """Starts each rule when its fields are first asked for, so the listing order is free."""
 
-    def __init__(self, inputs: Arrays, scheduler: Scheduler, due: Due) -> None:
+    def __init__(self, inputs: Arrays, scheduler: Scheduler, in_force: InForce) -> None:
         super().__init__(inputs, scheduler.wiring.parts)
-        self.scheduler, self.due = scheduler, due
+        self.scheduler, self.in_force = scheduler, in_force
         self.begun: set[str] = set()
 
     def __missing__(self, name: str) -> Array:
@@ -198,7 +202,7 @@ class _StartingState(State):
     def begin(self, rule: str) -> None:
         self.begun.add(rule)
         wiring = self.scheduler.wiring
-        step = self.scheduler.step_for(rule, 0, self, self.due, set())
+        step = self.scheduler.step_for(rule, 0, self, self.in_force, set())
         # What a rule has not frozen may be its caller's array, which must stay the caller's.
         given = {
             name: np.array(values, order="C", copy=np.asarray(values).flags.writeable or None)

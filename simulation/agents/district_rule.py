@@ -149,9 +149,14 @@ def district_rule(
     reads
         The other fields and inputs that it looks at.
 
+    Returns
+    -------
+    callable
+        The decorator.
+
     Examples
     --------
-    >>> @district_rule(fear=0.0, reads=["events"])
+    >>> @marchland.district_rule(fear=0.0, reads=["events"])
     ... def fear(district, neighbors, memory=0.8):
     ...     nearby = sum(other.events for other in neighbors)
     ...     return memory * district.fear + (1 - memory) * (district.events + nearby)

@@ -1,7 +1,7 @@
 """Counter-based random numbers.
 
 A number is a pure function of the seed, the rule, a label, the step, the replicate and the
-district. So a replicate does not depend on its batch or worker, and every arm sees the same luck.
+district. So a replicate does not depend on its batch or worker, and all arms share their numbers.
 The function is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 """
 
