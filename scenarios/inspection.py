@@ -1,19 +1,25 @@
 """What marchland understands of a file, whatever kind it is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.data.district_tables import TableSettings, read_district_table
+from marchland.scenarios.data.district_tables import TableSettings, date_column, read_district_table
 from marchland.scenarios.data.history import read_placed
+from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import listed, stated, tally
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
+from marchland.scenarios.geography.districts import (
+    Districts,
+    DistrictSettings,
+    DistrictSources,
+    read_districts,
+)
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.geography.placement import PlacementSettings
 from marchland.scenarios.readers import columns
@@ -28,7 +34,7 @@ Kind = Literal["events", "boundaries", "map", "table", "unknown"]
 
 #: Only event files grow this large, so these are not read twice to find their kind.
 LARGE_BYTES = 10_000_000
-_TABLE_COLUMNS = r"sector|amount|pop(ulation)?\d*|projectlocationid"
+_TABLE_COLUMNS = r"sector|amount|pop(ulation)?\d*|ttl|(usd|mp)?price|numpresentidpind"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +47,37 @@ class Inspection:
 
 
 def inspect(
-    files: PathLike | Sequence[PathLike], districts: Any = None, **keys: Any
+    files: PathLike | Sequence[PathLike],
+    districts: DistrictSources | Districts | None = None,
+    *,
+    where: Mapping[str, str] | None = None,
+    **options: Unpack[HistoryOptions],
 ) -> list[Inspection]:
     """Read events, counts, boundaries, cognitive maps or district tables, and say what they hold.
 
-    Event files are merged into one reading, which keeps every type of event.
-
     Parameters
     ----------
+    files
+        Files of any of those kinds. Event files are merged, and keep every type of event.
     districts
         Boundaries or points to place events and tables in.
-    **keys
-        Those of a scenario's ``[history]`` and ``[districts]``.
+    where
+        The rows of a district table to keep, as in ``{"commodity": "Maize"}``.
+    **options
+        The keys of a scenario's ``[history]`` and ``[districts]``.
+
+    Returns
+    -------
+    list of Inspection
+        Each reading's ``kind``, its ``facts`` in words, and a ``summary`` of plain values.
+
+    Examples
+    --------
+    >>> found = marchland.inspect(["events.csv", "population.csv"], "districts.geojson")
+    >>> [each.kind for each in found]
+    ['events', 'table']
     """
+    keys: dict[str, Any] = dict(options)
     paths = [Path(file) for file in one_or_more(files)]
     kinds = {path: _kind(path, keys.get("columns", {})) for path in paths}
     events = [path for path in paths if kinds[path] == "events"]
@@ -65,7 +89,7 @@ def inspect(
         if kind == "boundaries":
             found.append(_boundaries(read_districts(path, **_only(keys, DistrictSettings))))
         elif kind != "events":
-            found.append(_map_or_table(path, kind, districts, keys))
+            found.append(_map_or_table(path, kind, districts, keys, where or {}))
     return found
 
 
@@ -98,7 +122,14 @@ def _kind(path: Path, named: dict[str, str]) -> Kind:
         if "projectlocationid" in map(fold, table.attrs["header"]):
             return "table"
         if {"latitude", "longitude"} <= roles:
+            if when := date_column(pd.DataFrame(columns=table.attrs["header"])):
+                raise MarchlandError(
+                    f'{path.name} has places and dates. If its rows are events, give --column "date'
+                    f'={when}". If they are lasting places, give it as --districts.'
+                )
             return "boundaries"
+        if roles & {"district", "district_code"}:
+            return "table"
     return "unknown"
 
 
@@ -158,27 +189,41 @@ def _boundaries(districts: Districts) -> Inspection:
     return Inspection("boundaries", districts.facts(), summary)
 
 
-def _map_or_table(path: Path, kind: Kind, source: Any, keys: dict[str, Any]) -> Inspection:
-    if kind != "table":
+def _map_or_table(
+    path: Path, kind: Kind, source: Any, keys: dict[str, Any], where: Mapping[str, str]
+) -> Inspection:
+    """A file is a table if it names the districts, and only otherwise tried as a map."""
+    if source is not None and kind != "map":
         try:
-            found = open_map(path)
-            return Inspection("map", found.facts(), found.summary())
-        except MarchlandError as error:
-            if kind == "map":
+            return _table(path, source, keys, where)
+        except MarchlandError:
+            if kind == "table" or not _is_map(path):
                 raise
-            if not isinstance(error, NotAMapError) and source is None:
-                raise
+    if kind == "map" or (kind == "unknown" and _is_map(path)):
+        found = open_map(path)
+        return Inspection("map", found.facts(), found.summary())
     header = read_tables(path, Wanted())[0].columns
-    if source is None:
-        raise MarchlandError(
-            f"{path.name} has the columns {listed(list(header), 30)}. If it holds events, name its "
-            "dates with --column date=NAME. If it holds values by district, add --districts FILE."
-        )
+    raise MarchlandError(
+        f"{path.name} has the columns {listed(list(header), 30)}. If it holds events, name its "
+        "dates with --column date=NAME. If it holds values by district, add --districts FILE."
+    )
+
+
+def _is_map(path: Path) -> bool:
+    """Whether a file has a map's layout, even with faults."""
+    try:
+        open_map(path)
+    except MarchlandError as error:
+        return not isinstance(error, NotAMapError)
+    return True
+
+
+def _table(path: Path, source: Any, keys: dict[str, Any], where: Mapping[str, str]) -> Inspection:
     districts = source
     if not isinstance(source, Districts):
         districts = read_districts(source, **_only(keys, DistrictSettings))
     own = _only(keys, PlacementSettings) | _only(_only(keys, EventSettings), TableSettings)
-    table = read_district_table(path, districts, **own)
+    table = read_district_table(path, districts, where=where, **own)
     set_aside = tally(table.set_aside)
     kept = table.rows.index.nunique()
     summary = {

@@ -1,33 +1,61 @@
-"""District tables: population and other attributes, fixed or dated, and aid."""
+"""District tables: population, prices and other attributes, fixed or dated, and aid."""
 
 import re
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.coverage import month_end
-from marchland.scenarios.data.joining import KEYS, join
+from marchland.scenarios.data.joining import KEYS, Join, join
+from marchland.scenarios.data.options import PlacementOptions
 from marchland.scenarios.data.receipt import counted, listed
-from marchland.scenarios.data.table_values import Table
+from marchland.scenarios.data.table_values import (
+    MONEY,
+    Table,
+    beside_totals,
+    check_one_kind,
+    is_total,
+)
 from marchland.scenarios.geography import spatial
 from marchland.scenarios.geography.districts import Districts
-from marchland.scenarios.geography.names import NOT_FOUND, fold, tidy
+from marchland.scenarios.geography.names import NOT_FOUND, fold, tidy, whole
 from marchland.scenarios.geography.placement import UNMATCHED, VAGUE, PlacementSettings
 from marchland.scenarios.readers import aiddata
+from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
 from marchland.scenarios.readers.header import Wanted
-from marchland.scenarios.readers.labels import one_spelling
-from marchland.scenarios.readers.numbers import place_of
-from marchland.scenarios.readers.table import column, find_column, read_table, read_tables
+from marchland.scenarios.readers.labels import one_spelling, per_label
+from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.table import Tabular, column, find_column, read_tables
 from marchland.scenarios.settings import InputFile, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, YEAR
-from marchland.simulation.errors import MarchlandError
+from marchland.simulation.errors import MarchlandError, unknown
 
-_DATES = (r"(.*[\W_])?date", r"(.*[\W_])?month", "week", "period", "year")
+# Patterns of column names in lower case, with their words apart.
+_DATES = ("(.* )?date", "date .*", "(.* )?period start", "(.* )?month", "week", "period", "year")
+_NOT_THE_DATE = "updated|modified|created|published|downloaded|accessed"
+_PEOPLE = r"pop|people|inhabitants|^ttl\d*$"
 _NUMBER = r"[^A-Za-z0-9]*\d[^A-Za-z]*([eE][-+]?\d+)?"
 _AMOUNTS = r"\w*(amount|usd|commitment|disbursement|spending|budget|projects)\w*|aid"
+#: Columns that say what a price, or a column called value, is a measure of.
+_MEASURES = "commodity|cmname|product|item|indicator|variable|unit|umname|pricetype|ptname"
+
+
+class TableOptions(PlacementOptions, total=False):
+    """The keys of a scenario's ``[tables.NAME]``."""
+
+    sheet: str | None
+    id: str | None
+    province: str | None
+    date: str | None
+    date_order: DateOrder | None
+    where: Mapping[str, str]
+    sector: str | None
+    kind: Literal["level", "flow"] | None
+    fill: float | None
 
 
 class TableSettings(PlacementSettings):
@@ -36,7 +64,7 @@ class TableSettings(PlacementSettings):
     file: InputFile | None = None
     """A table with a row for each district, or district and date; or an AidData release."""
     sheet: str | None = None
-    """The sheet to read."""
+    """The sheet to read. By default, one that finds most districts."""
     id: str | None = None
     """The column of districts' ids or names. By default, the one that finds most districts."""
     province: str | None = None
@@ -45,17 +73,19 @@ class TableSettings(PlacementSettings):
     """The column of days, months or years. Found by its name if left out; ``""`` for none."""
     date_order: DateOrder | None = None
     """How to read ``05/03/2024`` where no date in the file settles it."""
+    where: dict[str, str] = {}  # noqa: RUF012
+    """Keep only the rows with these values, as in ``{ commodity = "Maize", currency = "USD" }``."""
     sector: str | None = None
     """The column that splits each amount into further columns, named as ``amount:Health``."""
     kind: Literal["level", "flow"] | None = None
     """A level holds until the district's next row. A flow is summed, and is zero without a row.
 
-    By default, dated tables with sectors or with amounts of money are flows.
+    By default, dated tables with sectors or with amounts of money are flows, and prices levels.
     """
     fill: float | None = None
     """The value for districts that have none. Without it, using such a column is an error."""
 
-    def load(self, districts: Districts, frame: pd.DataFrame | None = None) -> Table:
+    def load(self, districts: Districts, frame: Tabular | None = None) -> Table:
         """Read the table and join it to the districts. A data frame may stand in for ``file``."""
         source = self.file if frame is None else frame
         if source is None:
@@ -64,47 +94,84 @@ class TableSettings(PlacementSettings):
         tables = read_tables(source, Wanted({*map(fold, expect), "projectid"}))
         if (release := aiddata.find_release(tables)) is not None and self.id is None:
             return self._aid(release, districts)
-        table = tables[0]
-        if len(tables) > 1 or self.sheet:
-            table = read_table(source, sheet=self.sheet, expect=expect)
-        return self._joined(table, districts)
+        sheets = {table.attrs["part"]: table for table in tables}
+        if self.sheet and self.sheet not in sheets:
+            raise unknown("sheet", self.sheet, sheets)
+        tables = [sheets[self.sheet]] if self.sheet else tables
+        named = list(filter(None, (self.id, self.province, self.date, self.sector, *self.where)))
+        tables = [t for t in tables if all(find_column(t, name) for name in named)] or tables[:1]
+        joins = [
+            (table, join(table, districts, self.id, self.province, self.match))
+            for table in map(self._selected, tables)
+        ]
+        return self._joined(*_best_sheet(joins), districts)
 
-    def _joined(self, table: pd.DataFrame, districts: Districts) -> Table:
-        joined = join(table, districts, self.id, self.province, self.match)
-        position, key, missed = joined.position, joined.key, ", ".join(joined.missed)
+    def _selected(self, table: pd.DataFrame) -> pd.DataFrame:
+        for name, value in self.where.items():
+            cells = column(table, name)
+            chosen = per_label(lambda cell: fold(whole(cell)), cells) == fold(whole(value))
+            if not chosen.any():
+                raise unknown(f"{cells.name} in {table.attrs['source']}:", value, cells.unique())
+            table = table[chosen]
+        return table
+
+    def _joined(self, table: pd.DataFrame, joined: Join, districts: Districts) -> Table:
+        source, figures = table.attrs["source"], _figures(table.drop(columns=joined.key))
+        prices = any("price" in fold(name) for name in figures)
+        position = self._markets(table, joined.position, districts) if prices else joined.position
+        found, missed = position != NOT_FOUND, ", ".join(joined.missed)
         note = f"No district found for {missed}. Pair names and ids with the key match."
-        found = position != NOT_FOUND
         if not found.any():
             raise MarchlandError(
-                f"{table.attrs['source']}, column {key!r} names none of the districts, whose ids "
+                f"{source}, column {joined.key!r} names none of the districts, whose ids "
                 f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
             )
-        aside = {UNMATCHED: {table.attrs["source"]: table.index[~found].to_numpy()}}
-        table = table[found]
+        aside, table = {UNMATCHED: table.index[~found]}, table[found]
         rows, used = self._dated(table)
         rows["position"] = position[found]
         sector = column(table, self.sector).name if self.sector else find_column(table, "sector")
         rows["sector"] = np.asarray(one_spelling(table[sector].map(tidy))) if sector else ""
-        cells = table.drop(columns=[name for name in (key, sector, *used) if name])
-        money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in cells)
-        flow = self.kind == "flow" if self.kind else bool(sector) or (bool(used) and money)
+        others = table.drop(columns=[name for name in (joined.key, sector, *used) if name])
+        money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in figures if name in others)
+        for reason, unwanted in _unwanted(others, rows, money).items():
+            aside[reason] = table.index[unwanted]
+            others, rows = (each.drop(aside[reason], errors="ignore") for each in (others, rows))
+        cells = {name: others[name] for name in figures if name in others}
+        cells |= _total_population(cells)
+        if prices or find_column(others, "value"):
+            for name in (name for name in others if re.fullmatch(_MEASURES, fold(name))):
+                check_one_kind(source, others[name], "figures")
+        flow = self.kind == "flow" if self.kind else not prices and bool(sector or (used and money))
         if used and not (flow or self.date) and rows["first"].nunique() == 1:
             rows = rows.drop(columns=["first", "last"])  # The date of one census is only a label.
+        if not (flow or prices):
+            _check_repeats(others, rows, districts)
+        if currency := find_column(others, "currency", "cur_name"):
+            rows["currency"] = others[currency]
         return Table(
-            source=table.attrs["source"],
+            source=source,
             world=districts.world,
             rows=rows,
-            cells={name: cells[name] for name in cells if cells[name].str.fullmatch(_NUMBER).any()},
+            cells=cells,
             flow=flow,
+            averaged=prices and not flow,
             fill=self.fill,
-            set_aside={} if found.all() else aside,
-            notes=(note,) if missed else (),
+            set_aside={why: {source: at.to_numpy()} for why, at in aside.items() if len(at)},
+            notes=() if found.all() else (note,),
         )
+
+    def _markets(self, table: pd.DataFrame, position: Array, districts: Districts) -> Array:
+        """Place by its coordinates each market whose district's name is not on the map."""
+        axes = [find_column(table, *ALIASES[axis]) for axis in ("latitude", "longitude")]
+        if not all(axes) or districts.world.centers is None:
+            return position
+        latitude, longitude = (numbers(table[axis], kind="degrees") for axis in axes)
+        located = spatial.locate(districts, latitude, longitude, self.reach_km(districts))
+        return np.where(position == NOT_FOUND, located, position)
 
     def _dated(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         """The first and last day that each row speaks of, if dated, and the columns that say so."""
-        named = (name for each in _DATES for name in table if re.fullmatch(each, name.lower()))
-        name = column(table, self.date).name if self.date else next(named, None)
+        name = column(table, self.date).name if self.date else date_column(table)
         if name is None or self.date == "":
             return pd.DataFrame(index=table.index), []
         year = find_column(table, "year")
@@ -113,15 +180,20 @@ class TableSettings(PlacementSettings):
         first = dates(cells, order=self.date_order)
         if np.isnat(first).any():
             raise MarchlandError(f"{place_of(cells, int(np.isnat(first).argmax()))} needs a date.")
-        last = first
-        if cells.str.fullmatch(r"\d{4}(\.0)?").all():
+        last, end = (
+            first,
+            "start" in fold(name) and find_column(table, fold(name).replace("start", "end")),
+        )
+        if end:
+            last = np.fmax(first, dates(table[end], order=self.date_order))
+        elif cells.str.fullmatch(r"\d{4}(\.0)?").all():
             last = (first.astype("datetime64[Y]") + YEAR).astype("datetime64[D]") - DAY
         elif fold(name) == "week":
             last = first + 6 * DAY
         elif np.all(first == first.astype("datetime64[M]")):
             last = month_end(first)
         days = pd.DataFrame({"first": first, "last": last}, index=table.index)
-        return days, [name, year or name]
+        return days, [name, year or name, end or name]
 
     def _aid(self, release: pd.DataFrame, districts: Districts) -> Table:
         rows, name = aiddata.aid_rows(release, self.date_order), release.attrs["source"]
@@ -168,8 +240,82 @@ class TableSettings(PlacementSettings):
         )
 
 
+def date_column(table: pd.DataFrame) -> str | None:
+    """The column that dates a table's rows, such as ``month`` or ``reportingDate``."""
+    words = {
+        name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+        for name in sorted(table, key=len)
+    }
+    fitting = (name for each in _DATES for name in words if re.fullmatch(each, words[name]))
+    return next((name for name in fitting if not re.search(_NOT_THE_DATE, words[name])), None)
+
+
+def _figures(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if table[name].str.fullmatch(_NUMBER).any()]
+
+
+def _best_sheet(joins: list[tuple[pd.DataFrame, Join]]) -> tuple[pd.DataFrame, Join]:
+    """Of the sheets that find most districts, one of people or money, with fewest rows to each."""
+    if len(joins) == 1:
+        return joins[0]
+    found = [joined.position[joined.position != NOT_FOUND] for _, joined in joins]
+    reached = [len(np.unique(each)) for each in found]
+
+    def merit(at: int) -> tuple[bool, bool, bool, bool, int]:
+        figures = _figures(joins[at][0].drop(columns=joins[at][1].key))
+        usual = any(re.search(f"{_PEOPLE}|{MONEY}", fold(name)) for name in figures)
+        most, once_each = reached[at] >= 0.8 * max(reached), len(found[at]) == reached[at]
+        return most, usual, bool(figures), once_each, reached[at]
+
+    return joins[max(range(len(joins)), key=merit)]
+
+
+def _unwanted(table: pd.DataFrame, rows: pd.DataFrame, money: bool) -> dict[str, Array]:
+    """The rows that would be counted twice, such as women beside everyone, or were not observed."""
+    totals = [is_total(table[name], money) for name in table]
+    if level := find_column(table, "admin_level"):
+        levels = pd.Series(numbers(table[level], strict=False), table.index)
+        totals.append((levels == levels.groupby(rows["position"]).transform("min")).to_numpy())
+    parts = np.zeros(len(table), dtype=bool)
+    for total in totals:
+        parts[~parts] = beside_totals(rows[~parts], total[~parts], "sector")
+    unwanted = {"part of a total that is also given": parts}
+    if flag := find_column(table, "priceflag"):
+        unwanted["a forecast, not an observed price"] = (table[flag] == "forecast").to_numpy()
+    return unwanted
+
+
+def _total_population(cells: dict[str, pd.Series]) -> dict[str, pd.Series]:
+    """OCHA's population statistics call their total ``T_TL``."""
+    folded = {fold(name): name for name in cells}
+    totals = [name for key, name in folded.items() if re.fullmatch(r"ttl(\d{4})?", key)]
+    return (
+        {"population": cells[totals[0]]} if len(totals) == 1 and "population" not in folded else {}
+    )
+
+
+def _check_repeats(table: pd.DataFrame, rows: pd.DataFrame, districts: Districts) -> None:
+    """Refuse two levels for one district and date, and say what tells them apart."""
+    keys = rows.drop(columns=["last"], errors="ignore")
+    if not (repeated := keys.duplicated()).any():
+        return
+    again = keys[repeated].iloc[0]
+    alike = table[(keys == again).all(axis=1)]
+    differing = [name for name in alike if alike[name].nunique() > 1]
+    raise MarchlandError(
+        f"{table.attrs['source']}, rows {listed(list(map(str, alike.index)))} are all of district "
+        f"{districts.world.ids[again['position']]!r}{' at one date' if 'first' in keys else ''}, "
+        f"and differ in {listed(differing) or 'nothing'}. Choose rows with where = "
+        '{ COLUMN = "VALUE" }, or name a column of dates with date. Only if the rows are separate '
+        'amounts, add them up with kind = "flow".'
+    )
+
+
 def read_population(
-    source: Any, districts: Districts, name: str | None = None, before: np.datetime64 | None = None
+    source: Tabular,
+    districts: Districts,
+    name: str | None = None,
+    before: np.datetime64 | None = None,
 ) -> Array:
     """People by district, and NaN where the table gives none.
 
@@ -181,7 +327,7 @@ def read_population(
         In a dated table, use the latest figures before this day.
     """
     table = read_district_table(source, districts)
-    alike = [each for each in table.cells if re.search("pop|people|inhabitants", fold(each))]
+    alike = [each for each in table.cells if re.search(_PEOPLE, fold(each))]
     if name is None and len(alike) != 1 and "population" not in map(fold, alike):
         raise MarchlandError(
             f"Which column of {table.source} holds the population? Name one with "
@@ -195,6 +341,29 @@ def read_population(
     return people
 
 
-def read_district_table(source: Any, districts: Districts, **keys: Any) -> Table:
-    """Join a file or data frame to districts, with the keys of a scenario's ``[tables.NAME]``."""
-    return validated(TableSettings, keys).load(districts, source)
+def read_district_table(
+    source: Tabular, districts: Districts, **options: Unpack[TableOptions]
+) -> Table:
+    """Join a table of numbers, such as population, prices or aid, to districts.
+
+    Parameters
+    ----------
+    source
+        A path or a data frame.
+    districts
+        The result of :func:`read_districts`.
+    **options
+        The keys of a scenario's ``[tables.NAME]``, such as ``id``, ``date`` or ``where``.
+
+    Returns
+    -------
+    Table
+        Its ``values(column)`` has one number a district, and ``series`` one a period too.
+
+    Examples
+    --------
+    >>> districts = marchland.read_districts("districts.geojson")
+    >>> marchland.read_district_table("population.csv", districts).values("population").shape
+    (120,)
+    """
+    return validated(TableSettings, options).load(districts, source)

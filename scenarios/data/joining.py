@@ -42,7 +42,8 @@ def join(
     def provinces(name: str) -> pd.Series:
         return table[above] if above and above != name else pd.Series("", table.index)
 
-    texts = [name for name in table if table[name].str.contains(r"^\D", regex=True).all()]
+    filled = (name for name in table if (table[name] != "").any())
+    texts = [name for name in filled if not table[name].str.match(r"\d").any()]
     tried = [str(column(table, key).name)] if key else _likely(table, districts, texts)
     found = {name: per_label(gazetteer.find, table[name], provinces(name)) for name in tried}
     best = _best(found, texts)

@@ -1,5 +1,6 @@
 """A table joined to districts, and its columns as arrays."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,11 +10,45 @@ import pandas as pd
 
 from marchland.scenarios.data.receipt import SetAside, counted, describe, listed, stated
 from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.labels import per_label
 from marchland.scenarios.readers.numbers import numbers
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.world import World
+
+#: Words in the folded names of columns of money.
+MONEY = "amount|usd|commitment|disbursement|spending|budget|price|cost|value"
+_CONVERTED = "usd|dollar|eur"
+_TOTALS = "totals?|all(ages|sectors)?|both(sexes)?|intersectoral"
+
+
+def is_total(labels: pd.Series, of_money: bool) -> Array:
+    """Which labels, as of sex, age or sector, stand for all the others together.
+
+    Money for "all" may be one more project, so there only the word "total" tells.
+    """
+    words = "totals?" if of_money else _TOTALS
+    return per_label(lambda label: bool(re.fullmatch(words, fold(label))), labels, dtype=bool)
+
+
+def beside_totals(rows: pd.DataFrame, total: Array, *also: str) -> Array:
+    """Which rows are parts of a total that is given for the same district, date and ``also``."""
+    if not total.any():
+        return total
+    keys = [rows[key].to_numpy() for key in ("position", "first", *also) if key in rows]
+    return pd.Series(total).groupby(keys).transform("any").to_numpy() & ~total
+
+
+def check_one_kind(source: str, labels: pd.Series, what: str) -> None:
+    """Refuse figures of several commodities, units or currencies, and ask for one."""
+    kinds = labels[labels != ""].value_counts().index.tolist()
+    if len(set(map(fold, kinds))) > 1:
+        raise MarchlandError(
+            f"{source} gives {what} for more than one {labels.name}: "
+            f"{listed(list(map(repr, kinds)), 30)}. Which one? Choose it in the table's section, "
+            f'as in where = {{ "{labels.name}" = "{kinds[0]}" }} (for inspect, --where).'
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,12 +58,14 @@ class Table:
     Parameters
     ----------
     rows
-        Each row's ``position`` on the district axis, its ``sector``, and if dated its ``first``
-        and ``last`` day. The index holds row numbers.
+        Each row's ``position`` on the district axis, its ``sector``, if dated its ``first`` and
+        ``last`` day, and any ``currency``. The index holds row numbers.
     cells
         The columns, as numbers or as text that is read when first used.
     flow
         Whether rows are amounts that add up, rather than levels that hold until replaced.
+    averaged
+        Whether rows of one district and date are samples of a level, as markets' prices are.
     at_start
         Flows that fall on a row's first day, rather than being spread over its days.
     fill
@@ -40,21 +77,11 @@ class Table:
     rows: pd.DataFrame = field(repr=False)
     cells: Mapping[str, pd.Series] = field(repr=False)
     flow: bool = False
+    averaged: bool = False
     at_start: tuple[str, ...] = ()
     fill: float | None = None
     set_aside: SetAside = field(default_factory=dict, repr=False)
     notes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        keys = self.rows.drop(columns=["last"], errors="ignore")
-        if not self.flow and (repeated := keys.duplicated()).any():
-            again, when = keys[repeated].iloc[0], " at one date" if self.dated else ""
-            rows = listed([str(row) for row in keys.index[(keys == again).all(axis=1)]])
-            raise MarchlandError(
-                f"{self.source}, rows {rows} are all of district "
-                f"{self.world.ids[again['position']]!r}{when}. Keep one, "
-                'name a column of dates with date, or add the rows up with kind = "flow".'
-            )
 
     @property
     def dated(self) -> bool:
@@ -148,7 +175,17 @@ class Table:
         rows = self.rows.assign(value=cells.to_numpy() if cells.dtype == float else numbers(cells))
         if name in self.at_start:
             rows["last"] = rows["first"]
-        rows = rows[rows["sector"] == sector] if sector else rows
+        money = bool(re.search(MONEY, fold(name)))
+        if sector:
+            rows = rows[rows["sector"] == sector]
+        else:
+            rows = rows[~beside_totals(rows, is_total(rows["sector"], money))]
+        if money and "currency" in rows and not re.search(_CONVERTED, fold(name)):
+            check_one_kind(self.source, rows["currency"][rows["value"].notna()], name)
+        if self.averaged:
+            keys = [rows[key] for key in ("position", "first", "sector") if key in rows]
+            rows = rows.assign(value=rows["value"].groupby(keys).transform("mean"))
+            rows = rows[~pd.concat(keys, axis=1).duplicated()]
         return rows.sort_values([key for key in ("first", "last", "value") if key in rows])
 
     def _between(self, rows: pd.DataFrame, edges: Array) -> Array:

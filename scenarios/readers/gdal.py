@@ -86,8 +86,10 @@ def _source(path: Path, dataset: str) -> Source:
 
 def _check_features(source: Source, frame: Any) -> None:
     """Refuse GeoJSON of which GDAL has skipped a feature or a shape, as it does without a word."""
-    # The numbers play no part, and their lengths take no memory.
-    found = json.loads(source.text(), parse_float=len, strict=False)
+    # Coordinates play no part here, and would fill the memory.
+    found = json.loads(
+        source.text(), object_hook=lambda each: each | {"coordinates": None}, strict=False
+    )
     features = found.get("features", []) if isinstance(found, dict) else []
     shapes = frame.geometry.to_numpy() if len(features) == len(frame) else None
     for number, each in enumerate(features):

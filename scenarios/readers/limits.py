@@ -2,7 +2,10 @@
 
 import gzip
 import re
+from collections.abc import Iterator
+from functools import cache
 from typing import IO
+from xml.parsers import expat
 from zipfile import ZipFile
 
 from marchland.scenarios.files import PathLike
@@ -17,6 +20,8 @@ FREE_BYTES, MAX_RATIO = 50_000_000, 200
 FREE_CELLS, MAX_PADDING = 2_000_000, 10
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>/]*>')
+_RECORD = re.compile(rb"([\x80-\xff]?[\x00-\x7f])([\x80-\xff]{0,3}[\x00-\x7f])")
+_ROW_RECORD, _CELL_RECORDS = 0, range(2, 12)
 
 
 def check_ratio(name: str, unpacked: int, packed: int) -> None:
@@ -64,11 +69,67 @@ def check_workbook(name: str, file: IO[bytes]) -> None:
     if check_archive(name, file) > MAX_BYTES:
         raise MarchlandError(f"{name} unpacks to over 2 GB. Save it as CSV in UTF-8.")
     with ZipFile(file) as archive:
-        for part in filter(re.compile(r".*\.xml$").match, archive.namelist()):
-            letters, rows, written = {b""}, 0, 0
-            for cell in _FILLED_CELL.finditer(archive.read(part)):
-                letters.add(cell[1])
-                rows, written = max(rows, int(cell[2][:10])), written + 1
-            last = max(letters, key=lambda each: (len(each), each))
-            columns = sum((letter - ord("@")) * 26**n for n, letter in enumerate(last[::-1]))
-            check_extent(name, rows, columns, written)
+        for part in archive.namelist():
+            if part == "content.xml":
+                _check_open_document(name, archive.read(part))
+            elif part.endswith(".xml"):
+                _check_cells(name, _xlsx_cells(archive.read(part)))
+            elif re.search(r"sheets/(?!binaryIndex)[^/]*\.bin$", part):
+                _check_cells(name, _xlsb_cells(archive.read(part)))
+
+
+def _check_cells(name: str, cells: Iterator[tuple[int, int]]) -> None:
+    """Check a sheet by the row and column, counted from 1, of each cell that is filled."""
+    rows = columns = written = 0
+    for row, column in cells:
+        rows, columns, written = max(rows, row), max(columns, column), written + 1
+    check_extent(name, rows, columns, written)
+
+
+def _xlsx_cells(sheet: bytes) -> Iterator[tuple[int, int]]:
+    return ((int(cell[2][:10]), _column_number(cell[1])) for cell in _FILLED_CELL.finditer(sheet))
+
+
+@cache
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**n for n, letter in enumerate(letters[::-1]))
+
+
+def _xlsb_cells(sheet: bytes) -> Iterator[tuple[int, int]]:
+    """A record is a type and a size, at 7 bits a byte, and then its data (MS-XLSB 2.1.4)."""
+    at = row = 0
+    while record := _RECORD.match(sheet, at):
+        size = sum((byte & 0x7F) << 7 * n for n, byte in enumerate(record[2]))
+        first_field = int.from_bytes(sheet[record.end() : record.end() + 4], "little")
+        at = record.end() + size
+        if record[1][0] == _ROW_RECORD:
+            row = first_field
+        elif record[1][0] in _CELL_RECORDS:
+            yield row + 1, first_field + 1
+
+
+def _check_open_document(name: str, content: bytes) -> None:
+    """One element of an ods file may stand for any number of rows or cells."""
+    cells: list[tuple[int, int]] = []
+    row = column = 0
+
+    def opened(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, column
+        kind = tag.rpartition(":")[2]
+        repeated = next((n for key, n in attributes.items() if key.endswith("-repeated")), "")
+        repeats = int(repeated[:12]) if repeated.isdecimal() else 1
+        if kind == "table":
+            _check_cells(name, iter(cells))
+            cells.clear()
+            row = 0
+        elif kind == "table-row":
+            row, column = row + repeats, 0
+        elif kind in ("table-cell", "covered-table-cell"):
+            column += repeats
+            if any(key.startswith("office:") or key == "table:formula" for key in attributes):
+                cells.append((row, column))
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = opened
+    parser.Parse(content, True)
+    _check_cells(name, iter(cells))

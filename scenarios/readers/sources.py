@@ -13,6 +13,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
+from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import pandas as pd
@@ -186,7 +187,7 @@ def sheets(source: Source) -> dict[str, Grid]:
     """The cells of each sheet of a workbook."""
     from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-    with intact(source.name, CalamineError):
+    with intact(source.name, CalamineError, ExpatError):
         data = io.BytesIO(source.read())
         if is_zipfile(data):
             limits.check_workbook(source.name, data)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from marchland.scenarios.geography.districts import read_districts
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError
 
+FAULTS = Path(__file__).parents[2] / "faults"
 NAN = np.nan
 JANUARY = Calendar("month", "2020-01")
 
@@ -123,3 +126,73 @@ def test_two_columns_of_population_need_a_choice(write, squares):
     with pytest.raises(MarchlandError, match="--population-column: pop_2014, pop_2024"):
         read_population(path, districts)
     assert_array_equal(read_population(path, districts, "pop_2024"), [2, NAN, NAN])
+
+
+def test_rows_by_sex_and_age_give_their_totals():
+    folder = FAULTS / "hapi-population"
+
+    people = read_population(
+        folder / "population.csv", read_districts(folder / "districts.geojson")
+    )
+
+    assert people.tolist() == [100, 200, 300, 400]
+
+
+def test_a_total_among_sectors_is_not_added_to_them(table):
+    aid = table("district,sector,amount\nwest,Health,1\nwest,Total,3\nwest,Water,2\neast,Water,5\n")
+
+    assert aid.values("amount").tolist() == [3, 0, 5]
+    assert aid.values("amount:Water").tolist() == [2, 0, 5]
+
+
+@pytest.mark.parametrize(("file", "name"), [("idps", "population"), ("dtm", "numPresentIdpInd")])
+def test_rounds_of_displacement_are_dated_levels(file, name):
+    folder = FAULTS / "hapi-idps-dates"
+
+    rounds = read_district_table(
+        folder / f"{file}.csv", read_districts(folder / "districts.geojson")
+    )
+
+    assert rounds.values(name).tolist() == [20, 40, 60, 80]
+    assert rounds.values(name, before=np.datetime64("2023-01-01")).tolist() == [30, 60, 90, 120]
+
+
+PRICES = """date,admin2,market,latitude,longitude,commodity,unit,priceflag,currency,price,usdprice
+2020-01-15,Westfield,A,1.5,30.5,Maize,KG,actual,AAA,10,1
+2020-01-15,Unlisted,B,1.5,30.6,Maize,KG,actual,AAA,30,3
+2020-02-15,Westfield,A,1.5,30.5,Maize,KG,forecast,AAA,99,9
+2020-02-15,Eastfield,C,1.5,32.5,Maize,KG,actual,BBB,500,5
+2020-01-15,Westfield,A,1.5,30.5,Maize,50 KG,actual,AAA,400,40
+2020-01-15,Westfield,A,1.5,30.5,Goat,Head,actual,AAA,900,90
+"""
+
+
+def test_prices_are_of_one_thing_in_one_currency_and_missing_without_a_market(table):
+    maize = {"commodity": "maize", "unit": "kg"}
+
+    with pytest.raises(MarchlandError, match="more than one commodity: 'Maize', 'Goat'"):
+        table(PRICES)
+    with pytest.raises(MarchlandError, match="more than one unit"):
+        table(PRICES, where={"commodity": "Maize"})
+    with pytest.raises(MarchlandError, match="more than one currency"):
+        table(PRICES, where=maize).values("price")
+    dollars = table(PRICES, where=maize).series("usdprice", JANUARY, 2)
+    assert_array_equal(dollars, [[2, NAN, NAN], [2, NAN, 5]])
+    local = table(PRICES, where={**maize, "currency": "AAA"})
+    assert_array_equal(local.values("price", complete=False), [20, NAN, NAN])
+
+
+def test_real_prices_and_population_statistics(shared):
+    data = shared / "data"
+    somalia = read_districts(data / "somalia" / "districts.geojson")
+    where = {"commodity": "Sorghum (red)", "currency": "SOS"}
+    prices = read_district_table(data / "somalia" / "food_prices.csv.gz", somalia, where=where)
+    workbook = data / "nigeria" / "population.xlsx"
+    areas = read_population(workbook, read_districts(data / "nigeria" / "districts.geojson"))
+    states = read_population(workbook, read_districts(data / "nigeria" / "states.geojson"))
+
+    assert prices.series("price", JANUARY, 1)[0, somalia.world.number("Baydhaba")] == 5975
+    assert np.isfinite(areas).sum() >= 741
+    assert np.nansum(areas) < 204_909_220
+    assert np.isfinite(states).sum() >= 36
+    assert states[0] == 3_878_977

@@ -121,3 +121,25 @@ def test_new_then_run_works_untouched_on_real_countries(command, shared, country
 
     assert (made.exit_code, ran.exit_code) == (0, 0), made.output + ran.output
     assert pd.read_csv("out/effects.csv")["arm"].eq("protection").any()
+
+
+def test_a_district_table_is_no_map_and_dated_points_are_no_boundaries(command, write):
+    faults = Path(__file__).parents[2] / "faults"
+    people, moves = (
+        faults / "population-as-map/population.csv",
+        faults / "dated-points-total/moves.csv",
+    )
+    unheaded = write(people.read_text(encoding="utf-8").replace("district", "lieu"))
+    prices = write(
+        "date,admin2,lat,lon,commodity,price\n2020-01,Fir,1,1,Oil,2\n2020-01,Fir,1,1,Tea,3\n",
+        "p.csv",
+    )
+    districts = ["--districts", faults / "districts.geojson"]
+
+    for path in (people, unheaded):
+        assert summary(command, path, *districts)["columns"] == ["population", "poverty"]
+    assert "add --districts" in command("inspect", people).stderr
+    assert '--column "date=displacement_date"' in command("inspect", moves).stderr
+    assert summary(command, moves, "--column", "date=displacement_date")["rows_kept"] == 3
+    assert "Which one?" in command("inspect", prices, *districts).stderr
+    assert summary(command, prices, *districts, "--where", "commodity=Tea")["rows_kept"] == 1

@@ -1,6 +1,9 @@
 import gzip
+import io
 import json
+import struct
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -69,3 +72,24 @@ def test_deeply_nested_boundaries_are_refused(write):
 
     with pytest.raises(MarchlandError, match="cannot be read as boundaries"):
         read_districts(path)
+
+
+def test_ods_and_xlsb_with_one_far_cell_are_refused(tmp_path):
+    row, cell = struct.pack("<BBI", 0, 4, 999_999), struct.pack("<BBIId", 5, 16, 999, 0, 1.0)
+    with zipfile.ZipFile(tmp_path / "a.xlsb", "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.bin", b"\x91\x01\x00" + row + cell)
+
+    with pytest.raises(MarchlandError, match="1,000,000 rows and 1,000 columns"):
+        read_table(tmp_path / "a.xlsb")
+    with pytest.raises(MarchlandError, match="1,001 columns, nearly all of them empty"):
+        read_table(Path(__file__).parents[2] / "faults" / "sparse-ods" / "events.ods")
+
+
+def test_the_empty_rows_that_end_an_ods_file_do_no_harm():
+    filled = '<table:table-row><table:table-cell office:value="1"/>'
+    empty = '<table:table-cell table:number-columns-repeated="16000"/></table:table-row>'
+    rest = f'<table:table-row table:number-rows-repeated="1000000">{empty}'
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("content.xml", f"<table:table>{filled}{empty}{rest}</table:table>")
+
+    assert limits.check_workbook("a.ods", file) is None
