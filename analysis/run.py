@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.result import job
@@ -19,7 +18,7 @@ def run(
     scenario: PathLike | Document | Scenario,
     *,
     out: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     seed: int | None = None,
     workers: int | None = None,
     replay: bool = False,

@@ -14,7 +14,6 @@ from marchland.scenarios.settings import OneOrMore, Settings
 from marchland.simulation.arrays import Array
 
 MAX_POINTS = 1_000_000
-Design = Literal["grid", "latin_hypercube", "morris", "sobol"]
 
 
 class Factor(Settings):
@@ -58,8 +57,8 @@ class Factor(Settings):
         """The values that lie at ``shares``, from 0 to 1, of the way through."""
         levels = self.levels()
         if levels is not None:
-            places = np.minimum(shares * len(levels), len(levels) - 1).astype(int)
-            return [levels[place] for place in places]
+            numbers = np.minimum(shares * len(levels), len(levels) - 1).astype(int)
+            return [levels[number] for number in numbers]
         assert self.range is not None
         low, high = self.range
         end = high + self.integer  # The highest whole number gets a full share too.
@@ -71,7 +70,7 @@ class Factor(Settings):
 class SweepSettings(Settings):
     """The points of a sweep. Any dotted scenario key may stand beside the keys below."""
 
-    design: Design = "grid"
+    design: Literal["grid", "latin_hypercube", "morris", "sobol"] = "grid"
     """How points are chosen: every combination, or one of three samples."""
     vary: dict[str, Factor] = Field(default_factory=dict)
     """The swept keys. They may also be written directly under ``[sweep]``."""

@@ -15,6 +15,7 @@ import marchland
 
 TABLES = {
     "run": "districts effects groups history results",
+    "full-run": "districts effects groups history results",
     "forecast": "backtest districts draws history reasons rising summary",
     "sweep": "combinations effects failures outcomes points rankings sensitivity",
     "warning": "attributions backtest draws forecast history ranking stability",
@@ -71,9 +72,10 @@ def test_the_scenario_runs_into_its_old_folder(released):
 
 
 def test_futures_serve_a_plan(released):
-    plan = marchland.plan(released / "forecast", 2)
-    assert (len(plan.sites), len(plan.assignments)) == (2, 120)
-    # The run recorded every sixth step, which no release can sum into a need.
+    for name in ("forecast", "full-run"):
+        plan = marchland.plan(released / name, 2)
+        assert (len(plan.sites), len(plan.assignments)) == (2, 120)
+    # This run recorded every sixth step, which no release can sum into a need.
     with pytest.raises(marchland.MarchlandError, match="leaves steps out"):
         marchland.plan(released / "run", 2)
 

@@ -1,77 +1,31 @@
-"""Tables as files: recordings streamed to Parquet a block at a time, and CSV read back."""
+"""Tables that may be too large for memory, streamed to Parquet and read on request."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from marchland.scenarios.files import (
     FORMAT_KEY,
-    FORMULA_STARTS,
     RESULTS_FORMAT,
     PathLike,
     file_stamps,
 )
-from marchland.simulation.arrays import Array
-from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.recording import Recording
 
 KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")
 STAMP = {FORMAT_KEY: str(RESULTS_FORMAT)}
-TEXT, TEXT_OR_MISSING = "text", "text or missing"
 
 
 def check_outcome_names(outcomes: Sequence[str], columns: Sequence[str]) -> None:
     """Refuse an outcome that would take the place of another column."""
     if taken := set(outcomes) & set(columns):
         raise MarchlandError(f"The outcome {min(taken)!r} has the name of a column. Rename it.")
-
-
-def results_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
-    """One row a replicate, recorded step and district."""
-    columns = _keys(arm, replicates, recording, setup, "district", setup.world.ids)
-    for outcome, values in recording.values.items():
-        kind = np.int64 if outcome in recording.counts else np.float64
-        columns[outcome] = _by_replicate(values, kind)
-    return pa.table(columns)
-
-
-def groups_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
-    """One row a replicate, recorded step and group. A dormant group's district is null."""
-    columns = _keys(arm, replicates, recording, setup, "group", setup.groups)
-    columns["district"] = _labels(_by_replicate(recording.groups, np.int32), setup.world.ids)
-    return pa.table(columns)
-
-
-def _by_replicate(values: Array, kind: type) -> Array:
-    return np.moveaxis(values, -1, 0).astype(kind, order="C").ravel()
-
-
-def _labels(numbers: Array, names: Sequence[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(numbers, pa.array(names, pa.string()), mask=numbers < 0)
-
-
-def _keys(
-    arm: str, replicates: range, recording: Recording, setup: Setup, unit: str, names: Sequence[str]
-) -> dict[str, Array | pa.Array]:
-    steps = recording.steps.astype(np.int32)
-    shape = (len(replicates), len(steps), len(names))
-    replicate, row, number = np.indices(shape, dtype=np.int32).reshape(3, -1)
-    columns = {
-        "arm": _labels(np.zeros(len(row), dtype=np.int32), [arm]),
-        "replicate": replicate + replicates.start,
-        "step": steps[row],
-    }
-    if setup.calendar.dated:
-        columns["date"] = _labels(row, [setup.calendar.label(step) for step in steps.tolist()])
-    return {**columns, unit: _labels(number, names)}
 
 
 class TableStream:
@@ -150,39 +104,3 @@ def write_parquet(table: pd.DataFrame | pa.Table | Iterable[pa.Table], path: Pat
     with closing(TableStream(Path(path))) as stream:
         for piece in table:
             stream.write(piece)
-
-
-def column_kinds(table: pd.DataFrame) -> dict[str, str]:
-    """The types that a CSV file loses, by column. A column of mixed values has none."""
-    kinds = {}
-    for name, column in table.items():
-        if pd.api.types.infer_dtype(column.astype(object)) == "string":
-            kinds[str(name)] = TEXT_OR_MISSING if column.hasnans else TEXT
-        elif column.dtype.kind in "biufM":
-            kinds[str(name)] = str(column.dtype)
-    return kinds
-
-
-def read_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
-    """A table of results as it was before ``write_csv``, given its :func:`column_kinds`."""
-    if not path.read_bytes().strip():
-        return pd.DataFrame()
-    header = pd.read_csv(path, nrows=0).columns
-    types = {name: kinds.get(_unguarded(name), "") for name in header}
-    dates = [name for name, kind in types.items() if kind.startswith("datetime")]
-    texts = [name for name, kind in types.items() if kind in (TEXT, TEXT_OR_MISSING)]
-    table = pd.read_csv(
-        path,
-        dtype={n: str if n in texts else k for n, k in types.items() if k and n not in dates},
-        parse_dates=dates,
-        keep_default_na=False,
-        na_values={name: [""] for name, kind in types.items() if kind != TEXT},
-    )
-    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
-        table[name] = table[name].map(_unguarded).astype(table[name].dtype)
-    return table.astype({name: types[name] for name in dates}).rename(columns=_unguarded)
-
-
-def _unguarded(cell: Any) -> Any:
-    guarded = isinstance(cell, str) and cell[:1] == "'" and cell.startswith(FORMULA_STARTS, 1)
-    return cell[1:] if guarded else cell

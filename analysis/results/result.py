@@ -16,19 +16,23 @@ import cloudpickle
 import pandas as pd
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.parquet import StoredTable, column_kinds, write_parquet
+from marchland.analysis.results.parquet import StoredTable, write_parquet
 from marchland.analysis.results.records import REPORT, ResultsFolder, claim, stamp
 from marchland.scenarios.files import PathLike, note_input, noting_inputs, write_csv
 from marchland.scenarios.scenario import Scenario
 
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made", bound="Result")
+TEXT, TEXT_OR_MISSING = "text", "text or missing"
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
     """What a job found: its ``finding`` in words, its tables as attributes, and its report.
+
+    ``save(folder)`` writes them all, and :func:`open_results` reads them back. In a notebook, a
+    result shows its report.
 
     A job's own class names its ``COMMAND``, and in ``TABLES`` the file of each attribute that is
     saved. An attribute that is None is left out.
@@ -90,7 +94,7 @@ class Result:
                 tables[name] = {"file": file}
             else:
                 write_csv(table, path)
-                tables[name] = {"file": file, "columns": column_kinds(table)}
+                tables[name] = {"file": file, "columns": _column_kinds(table)}
         (claimed.scratch / REPORT).write_text(self.report().html(), encoding="utf-8")
         record = stamp(self.COMMAND, {}, ()) | self.record
         claimed.commit(record | {"finding": self.finding, "tables": tables})
@@ -101,6 +105,17 @@ class Result:
         page = html.escape(self.report().html())
         style = "width: 100%; height: 40em; border: 0; background: white"
         return f'<iframe title="Report" sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+
+def _column_kinds(table: pd.DataFrame) -> dict[str, str]:
+    """The types that a CSV file loses, by column. A column of mixed values has none."""
+    kinds = {}
+    for name, column in table.items():
+        if pd.api.types.infer_dtype(column.astype(object)) == "string":
+            kinds[str(name)] = TEXT_OR_MISSING if column.hasnans else TEXT
+        elif column.dtype.kind in "biufM":
+            kinds[str(name)] = str(column.dtype)
+    return kinds
 
 
 def job(

@@ -4,6 +4,7 @@ import html
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,9 @@ from typing import Any
 import pandas as pd
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.parquet import TEXT_OR_MISSING, read_csv
 from marchland.analysis.results.records import REPORT, ResultsFolder, read_record
-from marchland.analysis.results.result import Result
-from marchland.scenarios.files import PathLike, file_hash
+from marchland.analysis.results.result import TEXT, TEXT_OR_MISSING, Result
+from marchland.scenarios.files import FORMULA_STARTS, PathLike, file_hash
 from marchland.simulation.errors import MarchlandError
 
 #: Format 1 lists neither tables nor types. A table has its file's name, but for these.
@@ -53,7 +53,7 @@ class SavedResult(Result):
             table = pd.DataFrame([feature["properties"] for feature in features])
         else:
             usual = dict.fromkeys(FIRST_TEXTS, TEXT_OR_MISSING)
-            table = read_csv(path, tables[name].get("columns", usual))
+            table = _read_csv(path, tables[name].get("columns", usual))
         return vars(self).setdefault(name, table)
 
     def __dir__(self) -> list[str]:
@@ -134,3 +134,28 @@ def _page(result: SavedResult) -> Page:
             shown = table.head(SHOWN_ROWS)
             page.table(shown, f"Rows shown: {len(shown)} of {len(table):,}.")
     return page
+
+
+def _read_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
+    """A table of results as it was before ``write_csv``, given its columns' types."""
+    if not path.read_bytes().strip():
+        return pd.DataFrame()
+    header = pd.read_csv(path, nrows=0).columns
+    types = {name: kinds.get(_unguarded(name), "") for name in header}
+    dates = [name for name, kind in types.items() if kind.startswith("datetime")]
+    texts = [name for name, kind in types.items() if kind in (TEXT, TEXT_OR_MISSING)]
+    table = pd.read_csv(
+        path,
+        dtype={n: str if n in texts else k for n, k in types.items() if k and n not in dates},
+        parse_dates=dates,
+        keep_default_na=False,
+        na_values={name: [""] for name, kind in types.items() if kind != TEXT},
+    )
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
+        table[name] = table[name].map(_unguarded).astype(table[name].dtype)
+    return table.astype({name: types[name] for name in dates}).rename(columns=_unguarded)
+
+
+def _unguarded(cell: Any) -> Any:
+    guarded = isinstance(cell, str) and cell[:1] == "'" and cell.startswith(FORMULA_STARTS, 1)
+    return cell[1:] if guarded else cell

@@ -61,13 +61,13 @@ class RunSummary:
         self.replicates += baseline.targeted.shape[-1]
         self._add_moves(baseline.groups)
 
-    def _add_moves(self, places: Array) -> None:
-        self.starts = self.starts or places[0, :, 0].tolist()
-        before, after = places[:-1], places[1:]
+    def _add_moves(self, districts: Array) -> None:
+        self.starts = self.starts or districts[0, :, 0].tolist()
+        before, after = districts[:-1], districts[1:]
         moved = (before != after) & (before >= 0) & (after >= 0)
         moves = np.column_stack([np.nonzero(moved)[1], before[moved], after[moved]])
         self.moves.update(map(tuple, moves.tolist()))
-        self.ends.update((g, end) for g, ends in enumerate(places[-1].tolist()) for end in ends)
+        self.ends.update((g, end) for g, ends in enumerate(districts[-1].tolist()) for end in ends)
 
     def paired(self, arm: str, area: str, outcome: str) -> Array:
         """The baseline's and the arm's outcome over an area, shape (2, replicate)."""

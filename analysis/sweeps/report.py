@@ -1,18 +1,31 @@
 """A sweep as a report."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.ticker import LogLocator, PercentFormatter
 
-from marchland.analysis.reports.page import Page, spoken
+from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, SEQUENTIAL, panels
+from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.sweeps import plots
+from marchland.analysis.sweeps.designs import CASE, EXPERTS
 from marchland.analysis.sweeps.result import Sweep
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
 from marchland.scenarios.data.receipt import counted
+from marchland.simulation.arrays import Array
+from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
 SHOWN_OUTCOMES = 4
 SHOWN_ROWS = 24
+KEYS_ACROSS = 3
+KEYS_IN_BARS = 10
+ARMS = 6
+DOTS = 1500
+TICKS = 8
 #: Each design's name, and the index by which its keys are ranked.
 DESIGNS = {
     "grid": ("a grid", "total"),
@@ -52,15 +65,15 @@ def sweep_page(sweep: Sweep) -> Page:
         lost = " A grid with holes has no sensitivity indices." if method == "grid" else ""
         page.caution(f"The results leave these points out. failures.csv lists them all.{lost}")
         page.table(sweep.failures.head(SHOWN_ROWS))
-    for place, outcome in enumerate(experiment.outcomes[:SHOWN_OUTCOMES]):
+    for position, outcome in enumerate(experiment.outcomes[:SHOWN_OUTCOMES]):
         page.heading(outcome)
         found = sweep.sensitivity[sweep.sensitivity["outcome"] == outcome]
         keys = _by_influence(found, list(experiment.design.values), DESIGNS[method][1])
-        plots.responses(page, tally, sweep.effects, place, keys)
-        if method == "grid" and len(keys) > 1 and not place:
-            plots.surfaces(page, tally, place, keys[:2])
+        _plot_responses(page, tally, sweep.effects, position, keys)
+        if method == "grid" and len(keys) > 1 and not position:
+            _plot_surfaces(page, tally, position, keys[:2])
         if len(found) and len(keys) > 1:
-            (plots.morris if method == "morris" else plots.bars)(page, found, keys, READING[method])
+            (_plot_morris if method == "morris" else _plot_bars)(page, found, keys, READING[method])
         elif len(keys) > 1 and not len(sweep.failures):
             page.text(f"There are no indices: no key moves {outcome}, or the points are too few.")
     if len(experiment.outcomes) > SHOWN_OUTCOMES:
@@ -69,7 +82,7 @@ def sweep_page(sweep: Sweep) -> Page:
         page.heading("Which intervention ranks first")
         better = ", ".join(experiment.settings.maximize)
         page.text(f"Less is taken to be better{f', except of {better}' if better else ''}.")
-        plots.rankings(page, sweep.rankings, experiment.arms, SHOWN_OUTCOMES)
+        _plot_rankings(page, sweep.rankings, experiment.arms)
     if len(sweep.combinations):
         page.heading("Does a combination beat the sum of its parts?")
         page.table(
@@ -77,7 +90,7 @@ def sweep_page(sweep: Sweep) -> Page:
             "Mean effects, and the number of points with each verdict. A verdict needs the 95% "
             "interval of the paired difference to exclude zero, and so two replicates or more.",
         )
-        plots.combinations(page, sweep.combinations, experiment.arms, SHOWN_OUTCOMES)
+        _plot_combinations(page, sweep.combinations, experiment.arms)
     swept = Basis(
         "assumed",
         "The swept values",
@@ -96,13 +109,13 @@ def _facts(tally: Tally) -> dict[str, str]:
         "At each point": f"{counted(run.replicates, 'replicate')} of {counted(run.steps, 'step')}, "
         f"with seed {run.seed}, unless swept",
     }
-    for place, case in enumerate(settings.cases[:SHOWN_ROWS]):
-        facts[f"Case {place}"] = ", ".join(f"{k} = {v}" for k, v in case.items()) or "as written"
-    for place, (key, factor) in enumerate(settings.vary.items(), 1):
+    for position, case in enumerate(settings.cases[:SHOWN_ROWS]):
+        facts[f"Case {position}"] = ", ".join(f"{k} = {v}" for k, v in case.items()) or "as written"
+    for position, (key, factor) in enumerate(settings.vary.items(), 1):
         values = ", ".join(map(str, (factor.values or [])[:SHOWN_ROWS]))
         if factor.range:
             values = f"{factor.range[0]:g} to {factor.range[1]:g}{', log scale' * factor.log}"
-        facts[f"Key {place}"] = f"{key}: {values}"
+        facts[f"Key {position}"] = f"{key}: {values}"
     if settings.resample_experts:
         facts["Experts"] = f"{settings.resample_experts:,} panels, drawn with replacement"
     return facts
@@ -112,7 +125,7 @@ def _by_influence(found: pd.DataFrame, keys: list[str], index: str) -> list[str]
     rows = found[found["index"] == index]
     relative = rows["value"] / rows.groupby("arm")["value"].transform("max")
     influence = relative.groupby(rows["key"]).mean().reindex(keys).fillna(0)
-    return [keys[place] for place in np.argsort(-influence.to_numpy(float), kind="stable")]
+    return [keys[position] for position in np.argsort(-influence.to_numpy(float), kind="stable")]
 
 
 def _verdicts(combinations: pd.DataFrame) -> pd.DataFrame:
@@ -121,3 +134,213 @@ def _verdicts(combinations: pd.DataFrame) -> pd.DataFrame:
     counts = groups["verdict"].value_counts().unstack(fill_value=0)
     table = table.join(counts.reindex(columns=[BEATS, LEVEL, SHORT], fill_value=0)).reset_index()
     return table.rename(columns=lambda name: spoken(name).capitalize())
+
+
+def _plot_responses(
+    page: Page, tally: Tally, effects: pd.DataFrame, column: int, keys: list[str]
+) -> None:
+    """The baseline and the effects against the keys that matter most."""
+    experiment = tally.experiment
+    arms, outcome = experiment.arms[:ARMS], experiment.outcomes[column]
+    grid, shown = experiment.settings.design == "grid", keys[:KEYS_ACROSS]
+    rows = [[0], list(range(1, len(arms)))] if arms[1:] else [[0]]
+    levels = pd.Series(tally.responses[:, 0, column])
+    if arms[1:] and levels.nunique() == 1:
+        page.text(f"The baseline is {number(levels.max())} at every point.")
+        rows = rows[1:]
+    caption = "Each dot is a point's mean over its replicates."
+    if grid and len(keys) > 1:
+        caption = "The mean at each value of a key, and the range over the other keys."
+    elif grid:
+        caption = "The mean at each value" + (
+            ", and each effect's 95% interval." if arms[1:] else "."
+        )
+    if grid and EXPERTS in shown:
+        bins = "The histograms count panels of experts by their mean result."
+        caption = f"{caption} {bins}" if keys[1:] else bins
+    effects = effects[(effects["outcome"] == outcome) & (effects["area"] == "all")]
+    with panels(
+        page,
+        caption,
+        len(rows) * len(shown),
+        columns=max(len(shown), 2 * (len(shown) == 1)),
+        height=2.5,
+    ) as every:
+        for position, axes in enumerate(every):
+            row, key = rows[position // len(shown)], shown[position % len(shown)]
+            x = _positions(axes, tally, key)
+            what = f"Effect on {outcome}" if row[0] else f"Baseline {outcome}"
+            for arm in row:
+                y, color = tally.responses[:, arm, column], _color(arm)
+                spread = pd.Series(y).groupby(x).agg(["mean", "min", "max"])
+                if not grid:
+                    some = np.random.default_rng(0).permutation(len(y))[:DOTS]
+                    axes.scatter(
+                        x[some], y[some], 8, alpha=0.5, linewidths=0, label=arms[arm], color=color
+                    )
+                elif key == EXPERTS:
+                    axes.hist(spread["mean"].dropna(), 20, alpha=0.6, label=arms[arm], color=color)
+                    axes.set(xlabel=what, ylabel="Panels of experts")
+                    continue
+                else:
+                    if arm and len(keys) == 1:
+                        own = effects[effects["arm"] == arms[arm]]
+                        ends = own[["low", "high"]].groupby(x[own["point"]]).mean()
+                        spread[["min", "max"]] = ends
+                    _line(axes, spread, arms[arm], color, _ordered(tally, key))
+                axes.set(xlabel=_wrapped(key), ylabel=what if key == shown[0] else "")
+            if not row[0] and key != EXPERTS:
+                # A baseline that hardly moves should look flat.
+                low, high = axes.get_ylim()
+                margin = max(0.05 * abs(high) - (high - low), 0) / 2
+                axes.set_ylim(low - margin, high + margin)
+            if row[0] and key == shown[0]:
+                _legend(axes)
+
+
+def _plot_surfaces(page: Page, tally: Tally, column: int, keys: list[str]) -> None:
+    """The two keys that matter most, against each other."""
+    experiment = tally.experiment
+    arms = range(len(experiment.arms[:ARMS]))[1:] or [0]
+    positions = pd.DataFrame(experiment.design.coordinates, columns=list(experiment.design.values))
+    limit = np.nanmax(np.abs(np.nan_to_num(tally.responses[:, arms, column]))) or 1.0
+    caption = f"Mean {experiment.outcomes[column]} for each pair of values of the two leading keys."
+    with panels(page, caption, len(arms), height=3.0) as every:
+        for arm, axes in zip(arms, every, strict=True):
+            cells = pd.Series(tally.responses[:, arm, column])
+            table = cells.groupby([positions[keys[1]], positions[keys[0]]]).mean().unstack()
+            colors = (
+                {"cmap": DIVERGING, "norm": CenteredNorm(0, limit)} if arm else {"cmap": SEQUENTIAL}
+            )
+            image = axes.imshow(table, origin="lower", aspect="auto", **colors)
+            axes.figure.colorbar(image, ax=axes)
+            axes.set_title(_title(experiment.arms[arm]))
+            for axis, key in zip((axes.xaxis, axes.yaxis), keys, strict=True):
+                labels = tally.table[key].groupby(positions[key]).first()
+                labels = labels.iloc[:: -(-len(labels) // 5)]
+                axis.set_ticks(labels.index, [_wrapped(number(v), 14) for v in labels])
+                axis.set_label_text(_wrapped(key))
+
+
+def _plot_bars(page: Page, found: pd.DataFrame, keys: list[str], caption: str) -> None:
+    """Indices with their intervals, for the baseline and for each effect."""
+    keys = keys[:KEYS_IN_BARS]
+    arms = list(found.groupby("arm", sort=False))[:ARMS]
+    columns = 2 if len(arms) in (2, 4) else 3
+    with panels(page, caption, len(arms), columns=columns, height=0.9 + 0.42 * len(keys)) as every:
+        for position, (axes, (arm, rows)) in enumerate(zip(every, arms, strict=True)):
+            kinds = rows[rows["key"].isin(keys)].groupby("index", sort=False)
+            for shift, (index, kind) in enumerate(kinds):
+                y = kind["key"].map(keys.index) + 0.38 * shift - 0.19
+                label = spoken(str(index))
+                axes.barh(y, kind["value"], 0.36, color=("#9aa3ac", COLORS[5])[shift], label=label)
+                axes.hlines(y, kind["low"], kind["high"], color="black", linewidth=1)
+            labels = [_wrapped(key, 30) * (position % columns == 0) for key in keys]
+            axes.set_yticks(range(len(keys)), labels)
+            axes.set(title=_title(str(arm)), ylim=(len(keys) - 0.5, -0.5))
+            axes.set_xlim(right=max(1, axes.get_xlim()[1]))
+        _legend(every[0])
+    pairs = found[found["index"] == "second_order"].nlargest(5, "value")
+    if len(pairs):
+        page.table(pairs.drop(columns=["outcome", "index"]), "The largest second-order indices.")
+
+
+def _plot_morris(page: Page, found: pd.DataFrame, keys: list[str], caption: str) -> None:
+    """The size of each key's elementary effects against their spread."""
+    arms = list(found.groupby("arm", sort=False))[:ARMS]
+    with panels(page, caption, len(arms), columns=2 if len(arms) in (2, 4) else 3) as every:
+        for axes, (arm, rows) in zip(every, arms, strict=True):
+            table = rows.set_index(["key", "index"])
+            for position, key in enumerate(keys[:KEYS_IN_BARS]):
+                size, spread = table.loc[key, "mu_star"], table.loc[key, "sigma"]["value"]
+                color, marker = COLORS[position % len(COLORS)], "osD^v"[position % 5]
+                axes.hlines(spread, size["low"], size["high"], color=color, linewidth=1)
+                axes.plot(size["value"], spread, marker, color=color, label=key)
+            axes.set(title=_title(str(arm)), xlabel="mu star", ylabel="sigma")
+        _legend(every[0], 2)
+
+
+def _plot_rankings(page: Page, table: pd.DataFrame, arms: list[str]) -> None:
+    """How often each intervention ranks first."""
+    outcomes = table["outcome"].unique()[:SHOWN_OUTCOMES]
+    groups = list(table[table["outcome"].isin(outcomes)].groupby(["among", "outcome"]))
+    groups.sort(key=lambda group: (group[0][0], list(outcomes).index(group[0][1])))
+    caption = "The share of points at which each intervention does most good. Ties are shared."
+    caption += " Lines are 95% intervals." if table["low"].notna().any() else ""
+    height = 0.8 + 0.3 * len(arms)
+    with panels(page, caption, len(groups), columns=len(outcomes), height=height) as every:
+        for axes, ((among, outcome), rows) in zip(every, groups, strict=True):
+            colors = [_color(arms.index(arm)) for arm in rows["arm"]]
+            axes.barh(rows["arm"], rows["first"], 0.7, color=colors)
+            axes.hlines(range(len(rows)), rows["low"], rows["high"], color="black", linewidth=1)
+            axes.set(title=f"{outcome}, among {among}", xlim=(0, 1))
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.invert_yaxis()
+
+
+def _plot_combinations(page: Page, table: pd.DataFrame, arms: list[str]) -> None:
+    """Each combination's effect against the sum of its parts' effects."""
+    outcomes = list(table.groupby("outcome", sort=False))[:SHOWN_OUTCOMES]
+    caption = "Each dot is a point. On the line, a combination does just what its parts add up to."
+    with panels(page, caption, len(outcomes), columns=SHOWN_OUTCOMES, height=2.9) as every:
+        for axes, (outcome, rows) in zip(every, outcomes, strict=True):
+            for arm, own in rows.groupby("arm", sort=False):
+                x, y = own.sample(min(len(own), DOTS), random_state=0)[
+                    ["sum_of_parts", "together"]
+                ].T.to_numpy()
+                axes.scatter(x, y, 14, _color(arms.index(str(arm))), linewidths=0, label=arm)
+            middle = rows["together"].fillna(0).mean()
+            axes.axline((middle, middle), slope=1, color=GRAY, linewidth=0.8)
+            axes.set(title=outcome, xlabel="Sum of the parts", ylabel="Together")
+            axes.locator_params(nbins=3)
+        _legend(every[0])
+
+
+def _ordered(tally: Tally, key: str) -> bool:
+    return key != CASE and tally.table[key].dtype.kind in "if"
+
+
+def _positions(axes: Axes, tally: Tally, key: str) -> Array:
+    """Where each point lies along a key's axis, which is labeled if the values are no numbers."""
+    factor = tally.experiment.settings.vary.get(key)
+    if _ordered(tally, key):
+        if factor and factor.log:
+            axes.set_xscale("log")
+            if np.ptp(np.log10(tally.table[key])) <= 2:
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        return tally.table[key].to_numpy()
+    positions, labels = pd.factorize(tally.table[key], use_na_sentinel=False)
+    ticks = range(0, len(labels), -(-len(labels) // TICKS))
+    axes.set_xticks(ticks, [_wrapped(str(labels[tick])[:40], 14) for tick in ticks])
+    axes.set_xlim(-0.5, len(labels) - 0.5)
+    return positions
+
+
+def _line(axes: Axes, spread: pd.DataFrame, label: str, color: str, ordered: bool) -> None:
+    x = spread.index.to_numpy(float)
+    if ordered:
+        axes.fill_between(x, spread["min"], spread["max"], color=color, alpha=0.15, linewidth=0)
+    else:
+        x = x + 0.06 * len(axes.lines)
+        axes.vlines(x, spread["min"], spread["max"], color=color, linewidth=1)
+    style = "o-" if ordered else "o"
+    axes.plot(x, spread["mean"], style, color=color, markersize=3.5, label=label)
+
+
+def _legend(axes: Axes, columns: int = 5) -> None:
+    entries = axes.get_legend_handles_labels()
+    axes.figure.legend(*entries, loc="outside lower center", ncols=columns, markerscale=1.8)
+
+
+def _color(arm: int) -> str:
+    return COLORS[(arm - 1) % len(COLORS)] if arm else GRAY
+
+
+def _title(arm: str) -> str:
+    return "Baseline" if arm == BASELINE else f"Effect of {arm}"
+
+
+def _wrapped(key: str, width: int = 36) -> str:
+    """Text broken into lines at its periods and spaces."""
+    lines = textwrap.wrap(key.replace(".", ". "), width, break_long_words=False)
+    return "\n".join(lines).replace(". ", ".")

@@ -45,18 +45,30 @@ def _around(key: str, index: str, value: float, margin: float) -> Row:
     return key, index, value, value - margin, value + margin
 
 
+def _first_order(y: Array) -> Array:
+    """V(E(Y | X)) / V(Y), of results shaped (earlier keys, X, later keys, ...)."""
+    return y.mean(axis=(0, 2)).var(axis=0) / y.var(axis=(0, 1, 2))
+
+
+def _total(y: Array) -> Array:
+    """E(V(Y | every key but X)) / V(Y), of results shaped likewise."""
+    return y.var(axis=1).mean(axis=(0, 1)) / y.var(axis=(0, 1, 2))
+
+
+def _jackknife_error(leave_outs: Array) -> float:
+    return np.sqrt((len(leave_outs) - 1) * leave_outs.var()) if len(leave_outs) > 1 else np.nan
+
+
 def _grid(design: Design, response: Array, leave_outs: Array) -> Iterator[Row]:
     """Sobol's indices over a full grid are exact sums. Their intervals jackknife the replicates."""
     if not np.isfinite(response).all():
         return
     sizes, groups = design.coordinates.max(axis=0) + 1, leave_outs.shape[1]
     both = np.column_stack([response, leave_outs])
-    variance = both.var(axis=0)
     for axis, key in enumerate(design.values):
         cube = both.reshape(sizes[:axis].prod(), sizes[axis], -1, 1 + groups)
-        first, total = cube.mean(axis=(0, 2)).var(axis=0), cube.var(axis=1).mean(axis=(0, 1))
-        for index, share in (("first_order", first / variance), ("total", total / variance)):
-            error = np.sqrt((groups - 1) * share[1:].var()) if groups > 1 else np.nan
+        for index, share in (("first_order", _first_order(cube)), ("total", _total(cube))):
+            error = _jackknife_error(share[1:])
             margin = stdtrit(groups - 1, 0.975) * error
             low, high = np.clip([share[0] - margin, share[0] + margin], 0, 1)
             yield key, index, share[0], low, high

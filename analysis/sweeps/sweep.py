@@ -1,10 +1,9 @@
 """Run every point of a scenario's ``[sweep]``, on this machine or on a cluster."""
 
 import logging
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
@@ -15,10 +14,9 @@ from marchland.analysis.results.workers import in_order, on_cluster, progress_ba
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.result import Sweep
-from marchland.analysis.sweeps.resume import resume
-from marchland.analysis.sweeps.store import Store, open_store
+from marchland.analysis.sweeps.store import Store, open_store, resume
 from marchland.analysis.sweeps.tally import Tally, chunks
-from marchland.analysis.sweeps.trials import Batch, Trial, run_batch
+from marchland.analysis.sweeps.trials import Batches, Trial, run_batch
 from marchland.scenarios.document import Document
 from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.scenario import Scenario, load_scenario
@@ -34,7 +32,7 @@ BATCH_DISTRICT_STEPS = 20_000_000
 def sweep(
     scenario: PathLike | Document | Scenario,
     *,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     seed: int | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -131,7 +129,7 @@ def _check_size(trial: Trial, points: int, max_rows: int) -> None:
 
 def _run_points(
     experiment: Experiment, workers: int | None, cluster: str | None, points: list[int]
-) -> Generator[Batch, None, None]:
+) -> Batches:
     if not points:
         return
     affordable = BATCH_DISTRICT_STEPS // Trial.of(experiment.scenario).size
@@ -144,9 +142,7 @@ def _run_points(
         yield from on_cluster(run_batch, map(experiment.trials, batches), cluster)
 
 
-def _keep(
-    experiment: Experiment, store: Store, results: Generator[Batch, None, None], progress: bool
-) -> dict[int, str]:
+def _keep(experiment: Experiment, store: Store, results: Batches, progress: bool) -> dict[int, str]:
     """Store points as they finish. Returns the errors of those that fail."""
     total, errors = len(experiment.design), dict[int, str]()
     with progress_bar("Sweeping", total, progress) as advance, closing(results):

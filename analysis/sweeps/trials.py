@@ -1,29 +1,28 @@
-"""One point of a sweep, loaded and ready for a worker that has no files."""
+"""A scenario run for its totals alone: as one point of a sweep, or as a plain function."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from marchland.analysis.results.workers import replicate_blocks
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import BASELINE, Arms, simulate
 
-if TYPE_CHECKING:
-    from marchland.scenarios.scenario import Scenario
-
 #: The rows of a trial's first axis: an arm everywhere, and it and the baseline where it acted.
 ALL, TARGETED, TARGETED_BASELINE = range(3)
 #: Points with their numbers, or with the reason that they failed.
 Batch = list[tuple[int, Array | str]]
+Batches = Generator[Batch, None, None]
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Every arm and replicate of one scenario."""
+    """Every arm and replicate of one scenario, ready for a worker that has no files."""
 
     setup: Setup
     arms: Arms
@@ -33,7 +32,7 @@ class Trial:
     alarms: Sequence[str]
 
     @classmethod
-    def of(cls, scenario: "Scenario") -> Self:
+    def of(cls, scenario: Scenario) -> Self:
         """The trial that a scenario describes."""
         run, alarms = scenario.settings.run, tuple(scenario.alarms)
         return cls(
@@ -60,8 +59,8 @@ class Trial:
             )
             for arm, recording in enumerate(recordings.values()):
                 raised += sum(recording.totals[name].sum() for name in self.alarms)
-                for place, outcome in enumerate(self.outcomes):
-                    cell = values[:, arm, place, block.start : block.stop]
+                for column, outcome in enumerate(self.outcomes):
+                    cell = values[:, arm, column, block.start : block.stop]
                     cell[ALL] = recording.over(outcome)
                     if arm:
                         area = recording.targeted

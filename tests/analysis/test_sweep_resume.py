@@ -10,7 +10,7 @@ import pytest
 
 import marchland
 from marchland import MarchlandError, district_rule
-from marchland.analysis.sweeps import resume
+from marchland.analysis.sweeps import store
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.fingerprint import code_hash
 
@@ -130,7 +130,7 @@ def test_a_sweep_does_not_resume_over_a_changed_coupling(tmp_path):
 def test_a_release_that_adds_a_key_checks_some_points_and_says_so(tmp_path, monkeypatch, computed):
     first = sweep(MAP, out=tmp_path)
     edit(tmp_path, "DELETE FROM identity WHERE key = 'rules.map.memory'")
-    monkeypatch.setattr(resume, "build_hash", lambda: "next")
+    monkeypatch.setattr(store, "build_hash", lambda: "next")
     with pytest.raises(MarchlandError, match=r"since: run\.steps\."):
         sweep(MAP, settings={"run.steps": 3}, out=tmp_path)
     computed.clear()
@@ -149,7 +149,7 @@ def test_a_release_with_other_numbers_keeps_the_old_ones_apart(tmp_path, monkeyp
     other = "(SELECT numbers FROM points WHERE point = 0)"
     edit(tmp_path, f"UPDATE points SET numbers = {other} WHERE point > 17")
     old = stored(tmp_path / "points.sqlite")
-    monkeypatch.setattr(resume, "build_hash", lambda: "next")
+    monkeypatch.setattr(store, "build_hash", lambda: "next")
 
     assert sweep(MAP, out=tmp_path).points.equals(first.points)
 
