@@ -88,7 +88,13 @@ def reading(*, districts: bool | None, without: tuple[str, ...] = ()) -> Callabl
             decorated = option(flag, key, help=text, **more)(decorated)
         if districts is None:
             return decorated
-        text = "Boundaries, or a table of places with latitudes and longitudes."
-        return click.option("--districts", type=INPUT, required=districts, help=text)(decorated)
+        return click.option(
+            "--districts",
+            type=INPUT,
+            multiple=True,
+            required=districts,
+            callback=lambda _context, _option, paths: paths or None,
+            help="Boundaries, or a table of places with coordinates. May be repeated.",
+        )(decorated)
 
     return decorate
