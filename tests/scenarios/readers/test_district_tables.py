@@ -192,7 +192,7 @@ def test_real_prices_and_population_statistics(shared):
     states = read_population(workbook, read_districts(data / "nigeria" / "states.geojson"))
 
     assert prices.series("price", JANUARY, 1)[0, somalia.world.number("Baydhaba")] == 5975
-    assert np.isfinite(areas).sum() >= 741
+    assert np.isfinite(areas).sum() == 741 - 2  # The map has two of the names in another state.
     assert np.nansum(areas) < 204_909_220
     assert np.isfinite(states).sum() >= 36
     assert states[0] == 3_878_977
