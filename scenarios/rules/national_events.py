@@ -9,8 +9,12 @@ from marchland.scenarios.registry import Context, RuleSettings
 from marchland.scenarios.settings import InputFile
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.national_events.counts import MAX_LAGS, Form
-from marchland.simulation.rules.national_events.density import MAX_LENGTH_KM, MIN_LENGTH_KM, Kernel
-from marchland.simulation.rules.national_events.land import Land
+from marchland.simulation.rules.national_events.density import (
+    MAX_LENGTH_KM,
+    MIN_LENGTH_KM,
+    Kernel,
+    Land,
+)
 from marchland.simulation.rules.national_events.rule import Draws, NationalEvents
 
 
@@ -30,7 +34,7 @@ class NationalEventsSettings(RuleSettings):
     water: InputFile | None = None
     """Polygons of lakes, in which no event falls."""
     deaths: bool = True
-    """Also simulate deaths, by giving each event those of a past one."""
+    """Also simulate deaths, by giving each event those of a recent one nearby."""
     rate: float = Field(1.0, ge=0, le=5)
     """Multiplies the expected number of events."""
 

@@ -1,19 +1,11 @@
-"""Counts by the inverse CDF, so that a higher mean never gives a lower count on the same luck."""
+"""Counts by the inverse CDF, so that on the same random number a higher mean never gives less."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from marchland.simulation.arrays import Array, frozen
-from marchland.simulation.kernels.compile import kernel
-from marchland.simulation.kernels.lanes import (
-    WIDTH,
-    any_less,
-    if_less,
-    load,
-    multiply_add,
-    splat,
-    store,
-)
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.lanes import WIDTH, Lanes, load, splat, store, where
 
 CHUNK = 16_384  # Larger work arrays go back to the system after each use, which is slow.
 MAX_WALK = 8192
@@ -35,13 +27,24 @@ def negative_binomial(uniform: ArrayLike, mean: ArrayLike, dispersion: ArrayLike
     return counts.reshape(shape)
 
 
+def _chance_of_zero(mean: Array, dispersion: Array) -> Array:
+    """P(0) = (1 + a m)^(-1 / a), for the mean m and the dispersion a."""
+    return np.exp(np.log1p(dispersion * mean) / -dispersion)
+
+
+@inlined
+def _next_mass(mass: Lanes, count: int, first: Lanes, further: Lanes) -> Lanes:
+    """P(k + 1) from P(k), where ``first`` is m / (1 + a m) and ``further`` is a m / (1 + a m)."""
+    return mass * ((further * count + first) * (1 / (count + 1)))
+
+
 def _flat(values: ArrayLike, shape: tuple[int, ...]) -> Array:
     values = np.asarray(values, dtype=float)
     return frozen((values if values.shape == shape else np.broadcast_to(values, shape)).ravel())
 
 
 def _quantiles(uniform: Array, mean: Array, dispersion: Array) -> Array:
-    counts = np.exp(np.log1p(dispersion * mean) / -dispersion)
+    counts = _chance_of_zero(mean, dispersion)
     if _walk(uniform, mean, dispersion, counts):
         from scipy.stats import nbinom  # Slow to import, and only very large counts need it.
 
@@ -78,17 +81,16 @@ def _walk(uniform: Array, mean: Array, dispersion: Array, values: Array) -> bool
         mass, means = load(values, at, left), load(mean, at, left)
         wanted, excess = load(uniform, at, left), load(dispersion, at, left) * means
         first, further = means / (excess + 1.0), excess / (excess + 1.0)
-        lost = if_less(SMALLEST_MASS, mass, 0.0, wanted)
+        lost = where(mass > SMALLEST_MASS, 0.0, wanted)
         wanted, total, count = wanted - lost, mass, splat(0.0)
         for reached in range(0, MAX_WALK, 4):
-            if not any_less(total, wanted):
+            if not (total < wanted).any():
                 break
             for turn in range(4):
-                below = reached + turn
-                count = if_less(total, wanted, count + 1.0, count)
-                mass = mass * (multiply_add(further, below, first) * (1 / (below + 1)))
+                count = where(total < wanted, count + 1.0, count)
+                mass = _next_mass(mass, reached + turn, first, further)
                 total = total + mass
-        count = if_less(0.0, lost, -1.0, if_less(total, wanted, -1.0, count))
-        unfinished |= any_less(count, 0.0)
+        count = where((lost > 0.0) | (total < wanted), -1.0, count)
+        unfinished |= bool((count < 0.0).any())
         store(values, at, left, count)
     return unfinished

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import pairwise
 
@@ -18,11 +21,11 @@ from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Step, fit_rules
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.events import fit
-from marchland.simulation.rules.events.deaths import Tolls
-from marchland.simulation.rules.events.drivers import Drivers
-from marchland.simulation.rules.events.memory import YEAR, damped, remembered
+from marchland.simulation.rules.events.deaths import DeathsPerEvent
+from marchland.simulation.rules.events.drivers import Drivers, fit_season, regional_season
+from marchland.simulation.rules.events.equations import NEIGHBORS, YEAR, damped
+from marchland.simulation.rules.events.kernels import remembered
 from marchland.simulation.rules.events.process import EventProcess
-from marchland.simulation.rules.events.season import fit_season, regional_season
 from marchland.simulation.world import World
 
 IDS = "abcdefgh"
@@ -158,7 +161,7 @@ def test_planted_spread_and_presence_are_found():
         return np.exp(learned.coefficients[fit.WEIGHTS] + learned.coefficients[fit.LEVEL])
 
     plain = weights(0, 0)
-    assert weights(0.7, 0)[fit.NEIGHBORS].sum() > 0.3 > 0.1 > plain[fit.NEIGHBORS].sum()
+    assert weights(0.7, 0)[NEIGHBORS].sum() > 0.3 > 0.1 > plain[NEIGHBORS].sum()
     assert weights(0, 1)[fit.GROUPS] > 0.5 > 0.05 > plain[fit.GROUPS]
 
 
@@ -200,15 +203,15 @@ def test_a_country_that_has_swung_gets_larger_shocks_and_a_short_history_usual_o
 
 
 def test_less_history_leaves_replicates_more_uncertain_coefficients(rule):
-    luck = Random(0, "rule", 0, np.arange(400), len(WORLD))
+    random = Random(0, "rule", 0, np.arange(400), len(WORLD))
     short = EventProcess().fit(steady(3), WORLD)
-    weight = [each.learned.draw(luck)[YEAR] for each in (rule, short)]
+    weight = [each.learned.draw(random)[YEAR] for each in (rule, short)]
     assert 0 < weight[0].std() < weight[1].std()
     assert weight[0].mean() == pytest.approx(np.exp(rule.learned.coefficients[YEAR]), rel=0.05)
 
 
 @pytest.mark.parametrize("field", ["events", "deaths"])
-def test_a_lower_rate_never_gives_more_on_the_same_luck(rule, field):
+def test_a_lower_rate_never_gives_more_on_the_same_random_numbers(rule, field):
     lowered = Intervention(target="event_rate", scale=0.7, where=Place(districts=["a"]))
     baseline, arm = (run(rule, steady(), 24, *each, field=field) for each in ([], [lowered]))
     assert np.all(arm <= baseline)
@@ -233,14 +236,14 @@ def test_deaths_follow_events_that_are_held(rule):
     assert_array_equal(run(rule, steady(), 2, held, field="deaths"), 6)
 
 
-def test_tolls_lean_to_the_districts_own_and_skip_the_unknown():
+def test_deaths_per_event_lean_to_the_districts_own_and_skip_the_unknown():
     events = np.full((24, len(WORLD)), 20.0)
     deaths = events * [10, 1, 1, 1, 1, 1, 1, np.nan]
-    tolls = Tolls.fit(panel_of(events, deaths), WORLD)
-    assert_array_equal(tolls.values, [1, 10])
-    assert tolls.mean[0] > 8 > tolls.mean[-1] > tolls.mean[5]
-    drawn = tolls.draw(np.full((8, 500), 4.0), Random(0, "rule", 1, np.arange(500), 8))
-    assert_allclose(drawn.mean(axis=1), 4 * tolls.mean, rtol=0.1)
+    per_event = DeathsPerEvent.fit(panel_of(events, deaths), WORLD)
+    assert_array_equal(per_event.values, [1, 10])
+    assert per_event.mean[0] > 8 > per_event.mean[-1] > per_event.mean[5]
+    drawn = per_event.draw(np.full((8, 500), 4.0), Random(0, "rule", 1, np.arange(500), 8))
+    assert_allclose(drawn.mean(axis=1), 4 * per_event.mean, rtol=0.1)
 
 
 def test_reasons_add_up_and_a_dead_input_gets_exactly_zero(rule):
@@ -267,6 +270,34 @@ def test_a_peaceful_or_very_short_history_runs(events):
 def test_unknown_deaths_are_not_simulated_as_zero():
     panel = steady().with_series({"deaths": np.full((60, 8), np.nan)})
     assert "deaths" not in [field.name for field in EventProcess().fit(panel, WORLD).writes]
+
+
+UNCOMPILED = """
+import numpy as np
+from marchland import Calendar, Engine, EventProcess, NationalEvents, World
+from marchland.simulation.panel import Panel
+from marchland.simulation.rules.national_events.density import fit_density
+from marchland.simulation.rules.national_events.slicing import slice_sample
+
+world, random = World.from_edges(["ab", "bc"]), np.random.default_rng(0)
+events = 1.0 * random.poisson([6, 2, 1], (30, 3))
+series = {"events": events, "deaths": 1.0 * random.poisson(3 * events)}
+panel = Panel(calendar=Calendar("month", "2010-01"), series=series)
+found = []
+for rule in (EventProcess(), NationalEvents()):
+    engine = Engine(world, [rule.fit(panel, world)], calendar=panel.future, replicates=3)
+    engine.step(3)
+    found += [*engine.state["events"].flat, *engine.state["deaths"].flat]
+found += [*slice_sample(fit_density(random.random((5, 2))), 1, thinning=1, burn_in=2).flat]
+"""
+
+
+def test_both_rules_of_events_give_the_same_as_plain_python():
+    compiled = {}
+    exec(UNCOMPILED, compiled)
+    words = [sys.executable, "-W", "error::RuntimeWarning", "-c", UNCOMPILED + "print(*found)"]
+    plain = subprocess.check_output(words, env={**os.environ, "NUMBA_DISABLE_JIT": "1"}, text=True)
+    assert_allclose(np.array(plain.split(), dtype=float), compiled["found"], rtol=1e-6)
 
 
 def test_what_cannot_be_fitted_is_refused_with_a_remedy():

@@ -13,9 +13,9 @@ from marchland import Calendar, Engine, Intervention, MarchlandError, Place, Wor
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.likelihood import poisson_regression
 from marchland.simulation.panel import Panel
+from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.rules.national_events.counts import fit_counts
-from marchland.simulation.rules.national_events.density import SHAPES, fit_density
-from marchland.simulation.rules.national_events.land import Land, Plane
+from marchland.simulation.rules.national_events.density import SHAPES, Land, Plane, fit_density
 from marchland.simulation.rules.national_events.rule import NationalEvents
 from marchland.simulation.rules.national_events.slicing import slice_sample
 
@@ -106,7 +106,7 @@ def test_each_kernel_sums_to_one_and_the_exact_sampler_follows_it(kernel):
 
 def test_the_projection_keeps_distances_across_the_date_line():
     places = np.array([(-17.0, 179.5), (-16.0, -179.0), (-18.0, 178.0)])
-    plane = Plane.around(places)
+    plane = Plane(places)
     points = plane.flatten(places)
     assert_allclose(plane.restore(points), places)
     assert np.hypot(*(points[0] - points[1])) == pytest.approx(haversine_km(*places[:2].flat), 1e-3)
@@ -153,8 +153,16 @@ def test_simulated_counts_have_the_fitted_mean_variance_shares_and_deaths(draws)
     spread = 1 if draws == "poisson" else model.counts.dispersion
     assert_allclose([total.mean(), total.var()], [mean, spread * mean], rtol=0.04)
     assert_allclose(state["events"].sum(axis=1) / total.sum(), [0.7, 0.2, 0.1], atol=0.02)
-    observed = panel.series["deaths"].sum() / panel.series["events"].sum()
-    assert state["deaths"].sum() / total.sum() == pytest.approx(observed, rel=0.01)
+    per_event = EventProcess().fit(panel, WORLD).learned.deaths.mean
+    assert_allclose(state["deaths"].sum(axis=1) / state["events"].sum(axis=1), per_event, rtol=0.01)
+
+
+def test_weekly_deaths_per_event_fade_by_the_month():
+    events, weeks = np.ones((520, 3)), np.arange(520)[:, None]
+    series = {"events": events, "deaths": events * (weeks >= 520 - 26)}
+    panel = Panel(calendar=Calendar("week", "2001-01-06"), series=series)
+    # The last 26 weeks are one half-life.
+    assert_allclose(NationalEvents().fit(panel, WORLD).learned.deaths.mean, 0.45, atol=0.05)
 
 
 def test_each_step_sees_the_counts_before_it_in_order():

@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 
 from marchland.simulation.arrays import Array, frozen
-from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.kernels.streams import Random, uniform_at
 from marchland.simulation.panel import Panel
 from marchland.simulation.world import World
 
-HALF_LIFE, LONG_HALF_LIFE = 6, 24
+HALF_LIFE, LONG_HALF_LIFE = 6, 24  # In months, as is a week.
+WEEK = 7 * 12 / 365.25
 # How many events' worth of weight each level gives to the wider one that it is shrunk to.
 TO_REGION, TO_COUNTRY, TO_LONG_PAST = 30.0, 3.0, 60.0
 # The deadliest events recur less often than their past share: without this, forecasts of deaths
@@ -20,15 +21,15 @@ TAIL = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Tolls:
+class DeathsPerEvent:
     """Each district's distribution of deaths per event.
 
     Attributes
     ----------
     values
-        The tolls that can occur, rising, shape (toll,).
+        The numbers of deaths that can occur, rising, shape (value,).
     chances
-        Their probabilities, shape (district, toll).
+        Their probabilities, shape (district, value).
     cumulative
         The running sums of those.
     """
@@ -39,15 +40,15 @@ class Tolls:
 
     @classmethod
     def fit(cls, panel: Panel, world: World) -> Self | None:
-        """Weigh past events by their age. There is no fit if no event's toll is known."""
-        age, district, toll, count = _past_tolls(panel)
-        if not len(toll):
+        """Weigh past events by their age. There is no fit if no event's deaths are known."""
+        age, district, deaths, count = _past_events(panel)
+        if not len(deaths):
             if np.nansum(panel.series["events"]):
                 return None
-            age, district, toll, count = np.zeros(1), np.zeros(1, int), np.zeros(1), np.ones(1)
+            age, district, deaths, count = np.zeros(1), np.zeros(1, int), np.zeros(1), np.ones(1)
         # Two significant digits keep the table small.
-        unit = 10 ** np.maximum(np.floor(np.log10(np.maximum(toll, 1))) - 1, 0)
-        values, column = np.unique(np.round(toll / unit) * unit, return_inverse=True)
+        unit = 10 ** np.maximum(np.floor(np.log10(np.maximum(deaths, 1))) - 1, 0)
+        values, column = np.unique(np.round(deaths / unit) * unit, return_inverse=True)
         own = np.zeros((len(world), len(values)))
         np.add.at(own, (district, column), count * 0.5 ** (age / HALF_LIFE))
         long_past = np.bincount(column, count * 0.5 ** (age / LONG_HALF_LIFE))
@@ -75,20 +76,31 @@ def _shrunk(weights: Array, wider: Array, strength: float) -> Array:
     return (weights + strength * wider) / (weights.sum(axis=-1, keepdims=True) + strength)
 
 
-def _past_tolls(panel: Panel) -> tuple[Array, Array, Array, Array]:
-    """Age in periods, district, toll and number of past events. Counts give their mean toll."""
+def _past_events(panel: Panel) -> tuple[Array, Array, Array, Array]:
+    """Age in months, district, deaths and number of past events. Totals are spread evenly."""
     if panel.log is not None:
         period = panel.calendar.steps_of(panel.log.day)
-        district, toll, count = panel.log.district, panel.log.deaths, np.ones(len(period))
+        district, deaths, count = panel.log.district, panel.log.deaths, np.ones(len(period))
     else:
         period, district = np.nonzero(panel.series["events"] > 0)
         count = panel.series["events"][period, district]
-        deaths = panel.series["deaths"][period, district] if "deaths" in panel.series else np.nan
-        whole, rest = np.divmod(deaths, count)
+        total = panel.series["deaths"][period, district] if "deaths" in panel.series else np.nan
+        whole, rest = np.divmod(total, count)
         period, district = np.tile(period, 2), np.tile(district, 2)
-        toll, count = np.r_[whole, whole + 1], np.r_[count - rest, rest]
-    known = np.isfinite(toll) & (count > 0) & (period < len(panel))
-    return len(panel) - 1 - period[known], district[known], toll[known], count[known]
+        deaths, count = np.r_[whole, whole + 1], np.r_[count - rest, rest]
+    known = np.isfinite(deaths) & (count > 0) & (period < len(panel))
+    age = (len(panel) - 1 - period) * (WEEK if panel.calendar.unit == "week" else 1)
+    return age[known], district[known], deaths[known], count[known]
+
+
+@inlined
+def _inverse_cdf(cumulative: Array, row: int, size: int, uniform: float) -> int:
+    """How many of the ``size`` running sums from ``row`` on lie below ``uniform``, by bisection."""
+    below = 0
+    while size > 1:
+        below += size // 2 * (cumulative[np.uint64(row + below + size // 2 - 1)] < uniform)
+        size -= size // 2
+    return below
 
 
 @kernel
@@ -96,25 +108,22 @@ def _totals(
     events: Array, values: Array, cumulative: Array, key: int, step: int, replicates: Array
 ) -> Array:
     """Deal each cell's first event, then each second one and so on, in loops with no branch."""
-    counts, tolls, width = events.ravel(), len(values), len(replicates)
+    counts, size, width = events.ravel(), len(values), len(replicates)
     deaths, table = np.zeros(len(counts)), cumulative.ravel()
     cells, waiting = np.empty(len(counts), np.uint32), np.uint64(0)
     for cell in range(len(counts)):
         cells[waiting] = cell
         waiting += np.uint64(counts[cell] >= 1)
-    luck, event = np.empty(waiting), 0
+    uniform, event = np.empty(waiting), 0
     while waiting:
         district = cells[:waiting] // np.uint32(width)
         replicate = replicates[cells[:waiting] - district * np.uint32(width)]
-        for place in range(len(district)):
-            luck[place] = uniform_at(key, step, replicate[place], district[place], event)
+        for at in range(len(district)):
+            uniform[at] = uniform_at(key, step, replicate[at], district[at], event)
         event, waiting = event + 1, np.uint64(0)
-        for place in range(len(district)):
-            toll, span, row = 0, tolls, np.int64(district[place]) * tolls
-            while span > 1:
-                toll += span // 2 * (table[np.uint64(row + toll + span // 2 - 1)] < luck[place])
-                span -= span // 2
-            cell = cells[waiting] = cells[place]
-            deaths[cell] += values[np.uint64(toll)]
+        for at in range(len(district)):
+            drawn = _inverse_cdf(table, int(district[at]) * size, size, uniform[at])
+            cell = cells[waiting] = cells[at]
+            deaths[cell] += values[np.uint64(drawn)]
             waiting += np.uint64(counts[cell] >= event + 1)
     return deaths.reshape(events.shape)

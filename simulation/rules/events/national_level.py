@@ -22,9 +22,9 @@ TWIN = "national_level:"
 class NationalLevel(Rule):
     """Scales the event rate so that the districts expect the deaths of one draw of a warning.
 
-    The factor is worked out on a hidden twin of the event process, which has the same luck but
-    feels no intervention or link. It is therefore the same in every arm: violence prevented in
-    one district is not pushed into the others to keep up the total.
+    The factor is worked out on a hidden twin of the event process, which has the same random
+    numbers but feels no intervention or link. It is therefore the same in every arm: violence
+    prevented in one district is not pushed into the others to keep up the total.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ class NationalLevel(Rule):
     past
         The deaths in the weeks up to the warning, shape (week,). NaN where missing.
     process, process_name
-        The twin, and the name of the event process whose luck it shares.
+        The twin, and the name of the event process whose random numbers it shares.
     share
         The districts' part of the warning's deaths. By default, their part in recent months.
     """
@@ -62,7 +62,7 @@ class NationalLevel(Rule):
 
     def fit(self, panel: Panel, world: World) -> Self:
         process = self.process.fit(panel, world)
-        if process.learned.tolls is None:
+        if process.learned.deaths is None:
             raise MarchlandError("A warning forecasts deaths, so the history must give deaths too.")
         if self._months(panel.future)[-1] < 1:
             raise MarchlandError(
@@ -89,9 +89,9 @@ class NationalLevel(Rule):
         twin = self._twin(
             step, {f.name.removeprefix(TWIN): step.state[f.name] for f in self.writes}
         )
-        signals, tolls = self.process.influence(twin), self.process.learned.tolls
-        assert tolls is not None
-        unaided = ordered_sum(self.process.expected(twin, signals) * tolls.mean[:, None])
+        signals, per_event = self.process.influence(twin), self.process.learned.deaths
+        assert per_event is not None
+        unaided = ordered_sum(self.process.expected(twin, signals) * per_event.mean[:, None])
         days = np.flatnonzero(months == step.number)
         deaths = ordered_sum(self.draws[:, step.replicates % self.draws.shape[1]][days // 7]) / 7
         length = np.diff(step.calendar.first_day([step.number, step.number + 1])).astype(int)
@@ -121,7 +121,7 @@ class NationalLevel(Rule):
                 f"A week's deaths fall evenly on its days. The districts take {self._share:.0%} of "
                 f"them, {how if self.share is None else 'as given'}. Every district's rate is "
                 "multiplied alike, so that at the usual deaths per event they expect that total. "
-                "Interventions and links act on top of it. Events and tolls are then drawn, so "
+                "Interventions and links act on top of it. Events and deaths are then drawn, so "
                 "totals vary more than the warning's do.",
             ),
         ]

@@ -7,32 +7,38 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.counts import negative_binomial
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted, parameter
-from marchland.simulation.rules.events.fit import (
+from marchland.simulation.rules.events.equations import (
     BACKGROUND,
-    CLUSTERING,
-    DISPERSION,
     GROUPS,
     LEVEL,
+    NEARBY,
     NEIGHBORS,
     OWN,
+    QUARTER,
+    SHOCK_KEPT,
     TRENDS,
     WEIGHTS,
+    YEARS,
+    log_national_factor,
+    regional_drift,
+    trend_kept,
 )
-from marchland.simulation.rules.events.memory import QUARTER, YEARS, absorbed
-from marchland.simulation.rules.events.model import EventModel, regional_noise
+from marchland.simulation.rules.events.fit import EventModel
+from marchland.simulation.rules.events.kernels import (
+    absorbed,
+    base_rates,
+    capped_dispersions,
+    log_regions,
+)
 from marchland.simulation.rules.events.strata import stratified
 from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
-TREND_KEPT, SHOCK_KEPT = 0.88, 0.8
-REGIONAL_DRIFT, HALF_LIFE = 0.15, 12
-GROWTH_MONTHS = 6
 _REGION, _COUNTRY = slice(0, 2), slice(2, 4)
-_NEARBY = NEIGHBORS.start
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +52,15 @@ class EventProcess(Rule):
     The first three terms answer to what is simulated. The regional and national levels start at
     the history's trends and then wander alike in every arm, so an effect travels only by borders
     and groups. Each replicate has its own draw of the fitted coefficients.
+
+    Parameters
+    ----------
+    rate
+        Multiplies the fitted rate of events.
+    spread, group_pull
+        Multiply the fitted pull of neighbors' events, and of nearby groups.
+    shocks
+        Multiplies the national and regional shocks.
     """
 
     rate: float = parameter(1.0, 0.0, 3.0, "Multiplies the fitted rate of events.")
@@ -91,7 +106,7 @@ class EventProcess(Rule):
             **model.last,
             "expected_events": model.last["events"],
             "event_memory": np.repeat(model.sources[OWN, :, None], replicates, axis=-1),
-            "event_regions": regional_noise(step.random, step.world),
+            "event_regions": _regional_noise(step.random, step.world),
             "event_shock": np.zeros((1, replicates)),
             "event_coefficients": model.draw(step.random),
         }
@@ -101,7 +116,7 @@ class EventProcess(Rule):
         memory = absorbed(state["event_memory"], state["events"], self._season(step, -1))
         if step.number == 1:
             memory = np.maximum(memory + self.learned.restart, 0)
-        sent = weights[_NEARBY] * memory[QUARTER] + weights[_NEARBY + 1] * memory[YEARS]
+        sent = weights[NEARBY] * memory[QUARTER] + weights[NEARBY + 1] * memory[YEARS]
         shock = SHOCK_KEPT * state["event_shock"] + step.random.normal("shock", units=1)
         return {"memory": memory, "nearby": step.world.neighbor_sum(sent), "shock": shock}
 
@@ -109,12 +124,12 @@ class EventProcess(Rule):
         model, coefficients = self.learned, step.state["event_coefficients"]
         mean = self.expected(step, signals)
         mean *= signals.get(EVENT_RATE.name, 1.0)
-        dispersion = _limit(mean, model.ceiling, model.bursts, coefficients)
+        dispersion = capped_dispersions(mean, model.ceiling, model.bursts, coefficients)
         events = negative_binomial(stratified(step.random, "events"), mean, dispersion)
         events = step.adjust("events", events)
         return {
             "events": events,
-            **({} if model.tolls is None else {"deaths": model.tolls.draw(events, step.random)}),
+            **({} if model.deaths is None else {"deaths": model.deaths.draw(events, step.random)}),
             "expected_events": mean,
             "event_memory": signals["memory"],
             "event_shock": signals["shock"],
@@ -163,8 +178,8 @@ class EventProcess(Rule):
         changed = ", ".join(f"{p.name} = {p.value:g}" for p in self.parameters() if p.value != 1)
         deaths = (
             "The history gives no deaths, so none are simulated."
-            if model.tolls is None
-            else "Each event's toll is drawn from recent events in its district, its region and "
+            if model.deaths is None
+            else "Each event's deaths are drawn from recent events in its district, its region and "
             "the country."
         )
         return [
@@ -176,7 +191,7 @@ class EventProcess(Rule):
                 f"{neighbors:.0%} with its neighbors' and {groups:.0%} with nearby groups. These "
                 "are associations. Each replicate draws its own coefficients.",
             ),
-            Basis("observed" if model.tolls is None else "fitted", "Deaths", deaths),
+            Basis("observed" if model.deaths is None else "fitted", "Deaths", deaths),
             Basis(
                 "assumed",
                 "The long run of events",
@@ -197,8 +212,8 @@ class EventProcess(Rule):
         model, chosen = self.learned, np.zeros((WEIGHTS.stop, 1))
         chosen[only] = 1
         weights = step.state["event_coefficients"][WEIGHTS] * (chosen * factor)
-        weights[_NEARBY] = chosen[_NEARBY] * self.spread * factor
-        total = _weighted(
+        weights[NEARBY] = chosen[NEARBY] * self.spread * factor
+        total = base_rates(
             weights, signals["memory"], signals["nearby"], model.share_of_links, model.sources
         )
         if model.uses_groups:
@@ -207,63 +222,28 @@ class EventProcess(Rule):
 
     def _slopes(self, step: Step) -> Array:
         """The trends' coefficients, faded with time."""
-        return TREND_KEPT ** (step.number - 1) * step.state["event_coefficients"][TRENDS]
+        return trend_kept(step.number) * step.state["event_coefficients"][TRENDS]
 
     def _region(self, step: Step, start: Array) -> Array:
         """The regional factor, shape (district, replicate): a fading trend, and drift from it.
 
         ``start`` is added to each district's logarithm.
         """
-        months = step.number - 1
-        drift = self.shocks * REGIONAL_DRIFT * step.number**0.5 * 0.5 ** (months / HALF_LIFE)
-        noise = step.state["event_regions"]
-        logs = _log_region(start, self._slopes(step)[_REGION], self.learned.trends, drift, noise)
+        drift, noise = self.shocks * regional_drift(step.number), step.state["event_regions"]
+        logs = log_regions(start, self._slopes(step)[_REGION], self.learned.trends, drift, noise)
         return np.exp(logs, out=logs)
 
     def _country(self, step: Step, signals: Arrays) -> Array:
         """The national factor, shape (replicate,): a fading trend, shocks, and growth's end."""
         model, coefficients = self.learned, step.state["event_coefficients"]
         trend = ordered_sum(self._slopes(step)[_COUNTRY] * model.trends[_COUNTRY, :1])
-        size = self.shocks * model.shock
-        variance = size**2 * (1 - SHOCK_KEPT ** (2 * step.number)) / (1 - SHOCK_KEPT**2)
-        leveled = 1 - 0.5 ** (max(step.number - GROWTH_MONTHS, 0) / HALF_LIFE)
-        log = trend + leveled * coefficients[-1]
-        return coefficients[LEVEL] * np.exp(log + size * signals["shock"][0] - variance / 2)
+        size, shock = self.shocks * model.shock, signals["shock"][0]
+        log = log_national_factor(step.number, trend, coefficients[-1], shock, size)
+        return coefficients[LEVEL] * np.exp(log)
 
 
-@kernel
-def _weighted(weights: Array, memory: Array, nearby: Array, share: Array, sources: Array) -> Array:
-    total = np.empty(nearby.shape)
-    for district in range(len(total)):
-        background, part = sources[BACKGROUND, district], share[district]
-        for lane in range(nearby.shape[1]):
-            rate = weights[BACKGROUND, lane] * background
-            rate += weights[_NEARBY, lane] * part * nearby[district, lane]
-            for scale in range(YEARS + 1):
-                rate += weights[scale, lane] * memory[scale, district, lane]
-            total[district, lane] = rate
-    return total
-
-
-@kernel
-def _log_region(start: Array, slopes: Array, trends: Array, drift: float, noise: Array) -> Array:
-    logs = np.empty(noise.shape)
-    for district in range(len(logs)):
-        sudden, steady = trends[0, district], trends[1, district]
-        for lane in range(noise.shape[1]):
-            trend = start[district] + slopes[0, lane] * sudden + slopes[1, lane] * steady
-            logs[district, lane] = trend + drift * (noise[district, lane] - drift / 2)
-    return logs
-
-
-@kernel
-def _limit(mean: Array, ceiling: float, bursts: Array, coefficients: Array) -> Array:
-    """Hold ``mean`` under the ceiling, in place, and give the dispersion that goes with it."""
-    steady, clustered = np.exp(coefficients[DISPERSION]), np.exp(coefficients[CLUSTERING])
-    dispersion = np.empty(mean.shape)
-    for district in range(len(mean)):
-        for lane in range(mean.shape[1]):
-            mean[district, lane] = limited = min(mean[district, lane], ceiling)
-            excess = steady[lane] + clustered[lane] / (limited + 1e-12)
-            dispersion[district, lane] = bursts[district] * excess
-    return dispersion
+def _regional_noise(random: Random, world: World) -> Array:
+    """Values of mean 0 and variance 1, shape (district, replicate), that neighbors partly share."""
+    borders = replace(world.layer(), weight=np.ones(len(world.layer().weight)))
+    noise = (random.uniform("regions") - 0.5) * 12**0.5
+    return (noise + borders.sum(noise)) / np.sqrt(1 + borders.degree)[:, None]

@@ -1,4 +1,4 @@
-"""Luck that is spread evenly over replicates, so that fewer of them give the same precision.
+"""Random numbers stratified over replicates, so that fewer of them give the same precision.
 
 Each district and step has its own van der Corput sequence, whose digits and order are both
 scrambled by hashing (Owen, 1995; Burley, 2020). A number depends on its own replicate's number

@@ -25,6 +25,14 @@ def log_mean(coefficients: Array, recent: Array, form: Form) -> Array:
     return coefficients[0] + ordered_sum(coefficients[1:, None] * _feature(recent, form))
 
 
+def gamma_mixed(mean: Array, dispersion: float, uniform: Array) -> Array:
+    """A gamma draw of the Poisson mean, which makes the variance ``dispersion`` times ``mean``."""
+    from scipy.special import gammaincinv  # Slow to import, and Poisson draws never need it.
+
+    scale = dispersion - 1
+    return scale * gammaincinv(np.maximum(mean, 1e-12) / scale, uniform) if scale > 1e-6 else mean
+
+
 def _feature(counts: Array, form: Form) -> Array:
     """The paper's f(x) is x, which can explode. The log form's is log(1 + x)."""
     return np.log1p(counts) if form == "log" else counts

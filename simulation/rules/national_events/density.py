@@ -5,17 +5,17 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from marchland.simulation.arrays import Array
+from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.kernels.streams import Random
-from marchland.simulation.rules.national_events.land import Land, Plane
 
 Kernel = Literal["matern_1/2", "matern_3/2", "matern_5/2", "gaussian"]
-#: A Matérn kernel is (1 + a s + b s^2) exp(-s) / (2 pi l^2), with s = c r / l. These are a, b and
-#: c. The Gaussian, marked by c = 0, has s = r^2 / (2 l^2).
+#: Each kernel's a, b and c in :func:`scaled_distance` and :func:`kernel_height`.
 SHAPES: dict[str, tuple[float, float, float]] = {
     "matern_1/2": (0.0, 0.0, 1.0),
     "matern_3/2": (1.0, 0.0, 3**0.5),
@@ -32,6 +32,68 @@ NO_LAND = (
     "Almost none of the events' density lies on land. Check that the events and the districts "
     "are of one country, and that the water file holds only water."
 )
+
+
+@inlined
+def scaled_distance(square: float, c: float) -> float:
+    """The s of a kernel of length l, from (r / l)^2: c r / l, or r^2 / (2 l^2) for the Gaussian."""
+    return c * np.sqrt(square) if c else square / 2
+
+
+@inlined
+def kernel_height(s: float, a: float, b: float, shift: float) -> float:
+    """The Matérn kernel (1 + a s + b s^2) exp(-s), times exp(shift). Its mass is 2 pi l^2."""
+    return (1 + s * (a + s * b)) * np.exp(shift - s)
+
+
+@dataclass(frozen=True, eq=False)
+class Land:
+    """Districts without their lakes. Both are arrays of polygons in longitude and latitude."""
+
+    districts: Array
+    water: Array | None = None
+
+    @cached_property
+    def dry(self) -> Array:
+        """Each district's polygon, less any water."""
+        if self.water is None:
+            return self.districts
+        water = shapely.union_all(shapely.make_valid(self.water))
+        return shapely.difference(shapely.make_valid(self.districts), water)
+
+    def locate(self, places: Array) -> Array:
+        """The district of each (latitude, longitude), or -1 on water and beyond the borders."""
+        order = np.argsort(places[:, 1])
+        latitude, longitude = places[order].T
+        found = np.full(len(places), -1)
+        shapely.prepare(self.dry)
+        for district, (west, south, east, north) in enumerate(shapely.bounds(self.dry)):
+            start, stop = np.searchsorted(longitude, (west, east))
+            strip = latitude[start:stop]
+            near = start + np.flatnonzero((south <= strip) & (strip <= north))
+            inside = shapely.intersects_xy(self.dry[district], longitude[near], latitude[near])
+            found[order[near[inside]]] = district
+        return found
+
+
+class Plane:
+    """An azimuthal equidistant map in kilometers, centered on some (latitude, longitude) pairs."""
+
+    def __init__(self, places: Array) -> None:
+        from pyproj import Proj  # Slow to import, and only fitting needs it.
+
+        x, y, z = unit_vectors(places.T).mean(axis=1)
+        latitude, longitude = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        radius = 1000 * EARTH_RADIUS_KM
+        self._project = Proj(proj="aeqd", lat_0=latitude, lon_0=longitude, R=radius, units="km")
+
+    def flatten(self, places: Array) -> Array:
+        """Kilometers east and north, from latitude and longitude. Both have the shape (n, 2)."""
+        return np.column_stack(self._project(places[:, 1], places[:, 0]))
+
+    def restore(self, points: Array) -> Array:
+        """Latitude and longitude, from kilometers east and north."""
+        return np.column_stack(self._project(*points.T, inverse=True)[::-1])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,11 +142,11 @@ class Density:
         random = Random(seed, "density", round, np.arange(count), 7)
         pick, turn, mixture, *waits = random.uniform("exact")
         site = np.searchsorted(np.cumsum(self.shares)[:-1], pick)
-        linear, square, rate = SHAPES[self.kernel]
-        if rate:
-            weights = np.cumsum([1, 2 * linear, 6 * square])
+        a, b, c = SHAPES[self.kernel]
+        if c:
+            weights = np.cumsum([1, 2 * a, 6 * b])
             shape = 2 + np.searchsorted(weights, mixture * weights[-1])
-            radius = -np.sum(np.log(waits), axis=0, where=np.arange(4)[:, None] < shape) / rate
+            radius = -np.sum(np.log(waits), axis=0, where=np.arange(4)[:, None] < shape) / c
         else:
             radius = np.sqrt(-2 * np.log(waits[0]))
         offsets = self.length_km * radius * [np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)]
@@ -128,7 +190,7 @@ def fit_density(
         raise MarchlandError("A density needs events, each with a latitude and a longitude.")
     distinct, site = np.unique(places, axis=0, return_inverse=True)
     totals = np.bincount(site, None if weights is None else np.asarray(weights, dtype=float))
-    plane = Plane.around(distinct)
+    plane = Plane(distinct)
     density = Density(
         plane=plane,
         sites=np.ascontiguousarray(plane.flatten(distinct).T),
@@ -164,7 +226,7 @@ def check_kernel(name: str, length_km: float | None) -> None:
 @kernel
 def log_density_at(terms: tuple, x: float, y: float, left_out: int, squares: Array) -> float:
     """The log density at one point, without one site (or -1). ``squares`` is scratch space."""
-    sites, shares, (linear, square, rate), length = terms
+    sites, shares, (a, b, c), length = terms
     for site in range(len(shares)):
         squares[site] = ((sites[0, site] - x) ** 2 + (sites[1, site] - y) ** 2) * (1 / length**2)
     if left_out >= 0:
@@ -173,13 +235,12 @@ def log_density_at(terms: tuple, x: float, y: float, left_out: int, squares: Arr
     for each in squares:
         least = min(least, each)
     # Terms are taken relative to the nearest site's, so that far from all sites none underflows.
-    nearest = rate * np.sqrt(least) if rate else least / 2
-    reach = ((nearest + NEGLIGIBLE) / rate) ** 2 if rate else 2 * (nearest + NEGLIGIBLE)
+    nearest = scaled_distance(least, c)
+    reach = ((nearest + NEGLIGIBLE) / c) ** 2 if c else 2 * (nearest + NEGLIGIBLE)
     total = 0.0
     for site in range(len(shares)):
         if squares[site] <= reach:
-            s = rate * np.sqrt(squares[site]) if rate else squares[site] / 2
-            total += shares[site] * (1 + s * (linear + s * square)) * np.exp(nearest - s)
+            total += shares[site] * kernel_height(scaled_distance(squares[site], c), a, b, nearest)
     return np.log(total / (2 * np.pi * length**2)) - nearest
 
 

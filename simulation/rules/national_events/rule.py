@@ -8,21 +8,26 @@ import numpy as np
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.counts import negative_binomial
-from marchland.simulation.kernels.streams import uniform_at
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
-from marchland.simulation.rules.national_events.counts import CEILING, CountModel, Form, fit_counts
+from marchland.simulation.rules.events.deaths import DeathsPerEvent
+from marchland.simulation.rules.national_events.counts import (
+    CEILING,
+    CountModel,
+    Form,
+    fit_counts,
+    gamma_mixed,
+)
 from marchland.simulation.rules.national_events.density import (
     NAMES,
     NO_LAND,
     Density,
     Kernel,
+    Land,
     check_kernel,
     fit_density,
 )
-from marchland.simulation.rules.national_events.land import Land
 from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
@@ -47,8 +52,8 @@ class NationalFit:
         The last national counts, latest first.
     last
         The fields in the last period, shape (district,).
-    tolls
-        The deaths of each past event, in rising order.
+    deaths
+        None if they are not simulated.
     """
 
     unit: Unit
@@ -57,15 +62,15 @@ class NationalFit:
     shares: Array
     recent: Array
     last: Arrays
-    tolls: Array
+    deaths: DeathsPerEvent | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class NationalEvents(Rule):
     """A national count that follows its own past, placed by the density of past events.
 
-    Follows Bull and Slavitt (2014), for whom time and space are independent. Each event takes the
-    deaths of a past event, drawn at random.
+    Follows Bull and Slavitt (2014), for whom time and space are independent. Each event's deaths
+    are drawn as in the event process.
 
     Parameters
     ----------
@@ -77,6 +82,8 @@ class NationalEvents(Rule):
         The smoothing of past events' places. The length is fitted unless given.
     deaths
         Whether the rule owns ``deaths`` as well as ``events``.
+    rate
+        Multiplies the expected number of events.
     land
         Without it, a district's share is its share of past events.
     """
@@ -151,6 +158,9 @@ class NationalEvents(Rule):
             totals = np.bincount(found[found >= 0], minlength=len(world))
             if totals.sum() < SHARE_SAMPLES / 100:
                 raise MarchlandError(NO_LAND)
+        deaths = DeathsPerEvent.fit(panel, world) if self.deaths else None
+        if self.deaths and deaths is None:
+            raise MarchlandError("The history gives no event's deaths. Set deaths = false.")
         model = NationalFit(
             unit=panel.calendar.unit,
             counts=counts,
@@ -158,7 +168,7 @@ class NationalEvents(Rule):
             shares=totals / (totals.sum() or 1),
             recent=recent,
             last={name: panel.series[name][-1] for name in self.outcomes},
-            tolls=_tolls(panel) if self.deaths and totals.any() else np.zeros(1),
+            deaths=deaths,
         )
         return replace(self, model=model)
 
@@ -174,17 +184,14 @@ class NationalEvents(Rule):
 
         A Poisson count whose events are placed independently is the same as a Poisson count in
         each district, and a gamma factor that all share makes their sum negative binomial. This
-        way an intervention in one district leaves the luck of the others alone.
+        way an intervention in one district leaves the others' draws alone.
         """
         model = self.learned
         recent = np.vstack([ordered_sum(step.state["events"]), step.state[EARLIER]])
         mean = model.counts.mean(recent[: self.lags])
-        excess = model.counts.dispersion - 1
-        if self.draws == "negative_binomial" and excess > 1e-6:
-            from scipy.special import gammaincinv
-
-            luck = step.random.uniform("national", units=1)[0]
-            mean = excess * gammaincinv(np.maximum(mean, 1e-12) / excess, luck)
+        if self.draws == "negative_binomial":
+            uniform = step.random.uniform("national", units=1)[0]
+            mean = gamma_mixed(mean, model.counts.dispersion, uniform)
         means = self.rate * model.shares[:, None] * mean * signals.get(EVENT_RATE.name, 1.0)
         events = step.adjust("events", negative_binomial(step.random.uniform("events"), means))
         values = {"events": events, EARLIER: recent[:-1]}
@@ -193,9 +200,8 @@ class NationalEvents(Rule):
                 f"A district has over {MAX_EVENTS:,} events in one step. Weaken the intervention "
                 "or link that raises them."
             )
-        if self.deaths:
-            key = step.random.key("deaths")
-            values["deaths"] = _deaths(events, model.tolls, key, step.number, step.replicates)
+        if model.deaths is not None:
+            values["deaths"] = model.deaths.draw(events, step.random)
         return values
 
     def basis(self) -> list[Basis]:
@@ -218,7 +224,7 @@ class NationalEvents(Rule):
         if self.form == "log":
             assumed += f" The national mean never passes {CEILING:g} times the largest count."
         if self.deaths:
-            assumed += " Each event is as deadly as a past one, drawn at random."
+            assumed += " Each event is as deadly as a recent one nearby, drawn at random."
         return [
             Basis("fitted", "National count", time),
             Basis("fitted", "Where events fall", space),
@@ -234,28 +240,3 @@ def _places(panel: Panel, world: World) -> tuple[Array, Array | None]:
         return centers[totals > 0], totals[totals > 0]
     places = np.column_stack([panel.log.latitude, panel.log.longitude])
     return np.where(np.isnan(places), centers[panel.log.district], places), None
-
-
-def _tolls(panel: Panel) -> Array:
-    """Known deaths by event. Where there are only counts, a district-period's are spread evenly."""
-    if panel.log is not None:
-        tolls = panel.log.deaths[np.isfinite(panel.log.deaths)]
-    else:
-        known = (panel.series["events"] > 0) & np.isfinite(panel.series["deaths"])
-        events, deaths = (panel.series[name][known].astype(int) for name in ("events", "deaths"))
-        each, rest = np.divmod(deaths, events)
-        tolls = np.repeat(np.r_[each, each + 1], np.r_[events - rest, rest])
-    if not len(tolls):
-        raise MarchlandError("The history gives no event's deaths. Set deaths = false.")
-    return np.sort(tolls).astype(float)
-
-
-@kernel
-def _deaths(events: Array, tolls: Array, key: int, step: int, replicates: Array) -> Array:
-    deaths = np.zeros(events.shape)
-    for district in range(len(events)):
-        for lane, replicate in enumerate(replicates):
-            for event in range(int(events[district, lane])):
-                luck = uniform_at(key, step, replicate, district, event)
-                deaths[district, lane] += tolls[int(luck * len(tolls))]
-    return deaths
