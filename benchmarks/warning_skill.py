@@ -13,9 +13,9 @@ import pandas as pd
 from timing import SHARED, best_of, print_table
 
 from marchland.analysis.warning.backtest import score_origins, summarize
-from marchland.analysis.warning.draws import Escalation
 from marchland.analysis.warning.gradients import TOLERANCE
 from marchland.analysis.warning.model import WarningModel
+from marchland.analysis.warning.outlook import Escalation
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_weekly
 

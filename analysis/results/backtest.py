@@ -125,6 +125,10 @@ class Hindcast:
         return errors
 
 
+#: A score, and the column that counts what it is a mean of.
+Metric = tuple[Callable[[Hindcast], Array], str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Backtest:
     """How forecasts from past origins are judged.
@@ -134,7 +138,7 @@ class Backtest:
     benchmarks, window
         The naive forecasts by name, and how many past periods they see.
     metrics
-        For each score's column, its function, and the column that counts what it is a mean of.
+        The scores, by column.
     activity
         The series that makes a place active, by being above zero within the window.
     by_horizon
@@ -143,7 +147,7 @@ class Backtest:
 
     benchmarks: Mapping[str, Benchmark]
     window: int
-    metrics: Mapping[str, tuple[Callable[[Hindcast], Array], str]]
+    metrics: Mapping[str, Metric]
     activity: str = "events"
     by_horizon: bool = True
 

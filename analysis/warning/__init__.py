@@ -1,4 +1,4 @@
 """Weekly early warning with explanations (Macis and colleagues, 2024).
 
-Only ``network``, ``heads``, ``training`` and ``model`` import JAX.
+Only ``network``, ``training`` and ``model`` import JAX.
 """

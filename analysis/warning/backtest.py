@@ -8,9 +8,16 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.results import scores
-from marchland.analysis.results.backtest import Backtest, Hindcast, all_zero, last_value, trailing
-from marchland.analysis.warning.draws import Escalation
-from marchland.analysis.warning.presets import Design
+from marchland.analysis.results.backtest import (
+    Backtest,
+    Hindcast,
+    Metric,
+    all_zero,
+    last_value,
+    trailing,
+)
+from marchland.analysis.warning.outlook import Escalation
+from marchland.analysis.warning.presets import Design, design_of
 from marchland.analysis.warning.series import Weekly
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.panel import Panel
@@ -50,13 +57,13 @@ def score_origins(
 
 def summarize(table: pd.DataFrame) -> pd.DataFrame:
     """Each model's mean scores over all origins, and its ``skill`` against the best naive CRPS."""
-    backtest = _weekly(Escalation(), Design().lookback)
+    backtest = _weekly(Escalation(), design_of().lookback)
     crps, *others = backtest.metrics
     return backtest.mean(table)[["model", crps, "skill", *others]]
 
 
 def _weekly(escalation: Escalation, lookback: int) -> Backtest:
-    metrics = {
+    metrics: dict[str, Metric] = {
         "crps": (Hindcast.crps, "weeks"),
         "mae": (_absolute_error, "weeks"),
         "coverage": (Hindcast.coverage, "active_weeks"),

@@ -12,20 +12,20 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from marchland.analysis.results.records import FORMAT_VERSION
 from marchland.analysis.results.workers import progress_bar
-from marchland.analysis.warning.draws import draw_weeks, error_correlation, join_weeks
 from marchland.analysis.warning.explanations import Attributions
 from marchland.analysis.warning.gradients import TOLERANCE, integrated_gradients, shortfall
 from marchland.analysis.warning.network import Network, new_network
+from marchland.analysis.warning.outlook import draw_weeks, error_correlation, join_weeks
 from marchland.analysis.warning.presets import Design
 from marchland.analysis.warning.series import Scaling, TooShortError, Weekly, Windows
 from marchland.analysis.warning.training import predict, train_network
-from marchland.scenarios.files import PathLike, replacing
+from marchland.scenarios.files import PathLike, note_input, replacing
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.streams import Random
 
+FORMAT_VERSION = 1
 CORRELATION_WINDOWS = 1024
 CORRELATION_DRAWS = 100
 PER_PLACE = ("low", "span", "baseline")
@@ -178,6 +178,7 @@ class WarningModel:
     def load(cls, path: PathLike) -> Self:
         """Read a model that :meth:`save` wrote, or the one in a folder of warnings."""
         path = Path(path, "model.npz") if Path(path).is_dir() else path
+        note_input(path)
         try:
             with np.load(path, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from marchland.analysis.warning.heads import Mixture
-from marchland.analysis.warning.network import Network
+from marchland.analysis.warning.network import Mixture, Network
 from marchland.analysis.warning.presets import Design
 from marchland.analysis.warning.series import Windows
 from marchland.simulation.arrays import Array
@@ -41,8 +40,8 @@ def train_network(
     for number in range(design.rounds):
         batches = windows.sample(training, STEPS * design.batch, random).reshape(STEPS, -1)
         for step, chosen in enumerate(batches, number * STEPS):
-            pace = design.learning_rate * min(1, 2 - 2 * step / (design.rounds * STEPS))
-            rates = np.array([pace, design.weight_decay, design.averaging], np.float32)
+            step_size = design.learning_rate * min(1, 2 - 2 * step / (design.rounds * STEPS))
+            rates = np.array([step_size, design.weight_decay, design.averaging], np.float32)
             kept = (random.random(masks, np.float32) >= design.dropout) / np.float32(
                 1 - design.dropout
             )

@@ -1,16 +1,16 @@
 """From event files to weekly warnings with their reasons."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import asdict, replace
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from os import PathLike as OsPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
 
-from marchland.analysis.results.records import results_folder, run_record, write_parquet
+from marchland.analysis.results.result import job
 from marchland.analysis.results.scores import draws_needed
 from marchland.analysis.warning.backtest import (
     SKIP,
@@ -19,14 +19,16 @@ from marchland.analysis.warning.backtest import (
     score_origins,
     summarize,
 )
-from marchland.analysis.warning.draws import Escalation
-from marchland.analysis.warning.explanations import Attributions, Explanation
-from marchland.analysis.warning.outlook import BAND, Outlook
+from marchland.analysis.warning.outlook import BAND, Escalation, Outlook
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_panel, read_weekly
+from marchland.analysis.warning.report import warning_page
+from marchland.analysis.warning.result import Warnings
 from marchland.analysis.warning.series import TooShortError, Weekly
+from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import listed
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike
+from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.readers.events import EventSources
 from marchland.simulation.errors import MarchlandError
 
@@ -35,81 +37,6 @@ if TYPE_CHECKING:
 
 EXTRA = ("jax", "equinox", "optax")
 MAX_DRAWN = 50_000_000
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Warnings:
-    """The weeks ahead in every place, the reasons, and how such forecasts did before.
-
-    Attributes
-    ----------
-    ranking
-        One row a place, by its ``probability`` of escalation.
-    forecast
-        One row a place and week, with the ``median`` and the band from ``low`` to ``high``.
-    backtest
-        One row a past origin and model. Empty if it was not asked for or nothing can be scored.
-    stability
-        Each feature's rank under each training seed.
-    seed_ranks
-        Each place's rank under each training seed.
-    cautions
-        What was left out and why, and whether a naive forecast won the backtest.
-    """
-
-    ranking: pd.DataFrame
-    forecast: pd.DataFrame
-    backtest: pd.DataFrame
-    stability: pd.DataFrame
-    seed_ranks: pd.DataFrame
-    cautions: list[str]
-    facts: dict[str, str]
-    escalation: Escalation
-    outlook: Outlook
-    reasons: Attributions
-    model: "WarningModel"
-
-    @cached_property
-    def draws(self) -> pd.DataFrame:
-        """One row a place, week and draw. A draw is one path through all the weeks."""
-        return self.outlook.draws()
-
-    @cached_property
-    def attributions(self) -> pd.DataFrame:
-        """One row a place, feature and lag, summed over the weeks ahead."""
-        return self.reasons.table()
-
-    def explain(self, place: str, week: int | None = None) -> Explanation:
-        """One place's forecast in plain words, for a week ahead (from 1) or for all together."""
-        return self.reasons.explain(place, week)
-
-    @property
-    def finding(self) -> str:
-        """The result in two sentences."""
-        series, weeks = self.outlook.series, self.outlook.weeks
-        top = self.ranking.head(3)
-        named = zip(top[series.level], top["probability"], strict=True)
-        chances = ", ".join(f"{series.name(place)} ({chance:.0%})" for place, chance in named)
-        period = f"the {len(weeks)} weeks from {weeks[0]}"
-        return f"Highest chance of escalation in {period}: {chances}. {self.definition}"
-
-    @property
-    def definition(self) -> str:
-        """What counts as escalation."""
-        return (
-            f"Escalation means at least {self.escalation.rise:.0%} and {self.escalation.deaths} "
-            f"more deaths than in the last {len(self.outlook.weeks)} weeks."
-        )
-
-    def summary(self) -> dict[str, Any]:
-        """The result without its draws and attributions."""
-        return {
-            "weeks": self.outlook.weeks,
-            "ranking": self.ranking,
-            "features": self.stability,
-            "backtest": [] if self.backtest.empty else summarize(self.backtest),
-            "cautions": self.cautions,
-        }
 
 
 def model_class() -> type["WarningModel"]:
@@ -121,14 +48,15 @@ def model_class() -> type["WarningModel"]:
     return WarningModel
 
 
+@job(Warnings)
 def warn(
     events: EventSources,
-    districts: Any = None,
+    districts: PathLike | pd.DataFrame | Districts | None = None,
     *,
     panel: bool = False,
     origin: str | None = None,
     preset: str | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     model: "PathLike | WarningModel | None" = None,
     draws: int = 1000,
     rise: float = Escalation.rise,
@@ -139,13 +67,13 @@ def warn(
     seed: int = 0,
     out: PathLike | None = None,
     progress: bool = False,
-    **keys: Any,
+    **options: Unpack[HistoryOptions],
 ) -> Warnings:
     """Forecast weekly deaths by country or district, rank escalation, and explain each forecast.
 
     Parameters
     ----------
-    events, districts, **keys
+    events, districts, **options
         As for ``read_history``, with every event type kept. Without districts, by country.
     panel
         ``events`` is one table with a row a place and week.
@@ -155,11 +83,34 @@ def warn(
         ``default`` or ``paper``, and changes to it.
     model
         A trained model or its file, to use without training.
+    draws
+        How many paths to draw for each place.
     rise, more_deaths
         The least growth, and the least number of further deaths, that count as escalation.
     explain, week
         The places and the week ahead that the report explains. By default, the first three in the
         ranking and all weeks together.
+    backtest
+        Whether to forecast from up to eight earlier origins too, and score those forecasts.
+    seed
+        Of the training and the draws.
+    out
+        A folder for the report, the tables and the model. Without it, nothing is written.
+    progress
+        Whether to show progress bars.
+
+    Returns
+    -------
+    result : Warnings
+        The ``ranking``, the ``forecast`` and its ``draws``, their ``attributions``, the
+        ``backtest`` and the trained ``model``.
+
+    Examples
+    --------
+    >>> quick = {"networks": 1, "rounds": 1}
+    >>> result = marchland.warn("events.csv", settings=quick, backtest=False, draws=100)
+    >>> list(result.forecast)
+    ['country', 'week', 'low', 'median', 'high']
     """
     kind = model_class()
     escalation = Escalation(rise, more_deaths)
@@ -168,11 +119,12 @@ def warn(
     saved = kind.load(model) if isinstance(model, str | OsPath) else model
     design = design_of(preset or "default", settings) if saved is None else saved.design
     sources = list(events) if isinstance(events, list | tuple) else [events]
-    keys = keys if origin is None else {**keys, "until": origin}
+    if origin is not None:
+        options["until"] = origin
     if panel and (len(sources) != 1 or districts is not None):
         raise MarchlandError("A panel is one table that names its places. Give only that file.")
     series, facts = (
-        read_panel(*sources, **keys) if panel else read_weekly(sources, districts, **keys)
+        read_panel(*sources, **options) if panel else read_weekly(sources, districts, **options)
     )
     least, most = draws_needed(BAND["high"]), MAX_DRAWN // (len(series.places) * design.horizon)
     if not least <= draws <= most:
@@ -189,10 +141,8 @@ def warn(
             f"No {series.level} has seen a death and has its last {design.lookback} weeks "
             "observed. Fill the gap with another file, or give an --origin before it."
         )
-    outlook, reasons = (
-        Outlook(ready, trained.draws(ready, draws, seed)),
-        trained.attribute(ready, progress),
-    )
+    outlook = Outlook(ready, trained.draws(ready, draws, seed))
+    reasons = trained.attribute(ready, progress)
     cautions = _left_out(series, ready, trained)
     try:
         scored = _backtest(series, trained, saved is None, backtest, escalation, seed, progress)
@@ -200,11 +150,10 @@ def warn(
         scored = score_origins(series, {TRANSFORMER: trained}, [], escalation)
     if not scored.empty and summarize(scored).set_index("model")["skill"][TRANSFORMER] <= 0:
         cautions.append("In the backtest, a naive forecast did as well. Read these with care.")
-    result = Warnings(
+    asked = {"panel": panel, "draws": draws, "backtest": backtest, "reading": options}
+    return Warnings(
         ranking=outlook.ranking(escalation),
-        forecast=outlook.bands(),
         backtest=scored,
-        stability=reasons.stability(),
         seed_ranks=_seed_ranks(trained, ready, escalation, draws, seed),
         cautions=cautions,
         facts=facts,
@@ -212,13 +161,13 @@ def warn(
         outlook=outlook,
         reasons=reasons,
         model=trained,
+        reporter=partial(warning_page, explain=explain, week=week),
+        record={
+            "settings": {"design": design.model_dump(), "escalation": asdict(escalation), **asked},
+            "seed": seed,
+            "versions": {name: version(name) for name in EXTRA},
+        },
     )
-    if out is not None:
-        given = {"panel": panel, "draws": draws, "backtest": backtest, "reading": keys}
-        used = {"design": design.model_dump(), "escalation": asdict(escalation), **given}
-        files = [each for each in (*sources, districts, model) if isinstance(each, str | OsPath)]
-        _write(result, run_record("warn", used, files, seed), explain, week, out)
-    return result
 
 
 def _backtest(
@@ -274,29 +223,3 @@ def _left_out(series: Weekly, ready: Weekly, model: "WarningModel") -> list[str]
         ],
     }
     return [f"{reason}: {listed(names, 20)}." for reason, names in reasons.items() if names]
-
-
-def _write(
-    result: Warnings,
-    record: dict[str, Any],
-    explain: Sequence[str],
-    week: int | None,
-    out: PathLike,
-) -> None:
-    from marchland.analysis.warning.report import warning_page
-
-    record["versions"] |= {name: version(name) for name in EXTRA}
-    tables = {
-        "warnings": result.ranking,
-        "forecast": result.forecast,
-        "attributions": result.attributions,
-        "stability": result.stability,
-        "backtest": result.backtest,
-    }
-    with results_folder(out, record) as folder:
-        warning_page(result, explain, week).write(folder / "report.html")
-        write_parquet(result.draws, folder / "draws.parquet")
-        write_parquet(result.outlook.history(), folder / "history.parquet")
-        for name, table in tables.items():
-            write_csv(table, folder / f"{name}.csv")
-        result.model.save(folder / "model.npz")

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from marchland.simulation.distance import EARTH_RADIUS_KM
 from marchland.simulation.rules.armed_groups import ground, tracks
 from marchland.simulation.rules.cognitive_map.rule import SETTLING_STEPS
-from marchland.simulation.rules.events import fit, memory, process
+from marchland.simulation.rules.events import equations
 from peers import Workload
 
 
@@ -48,49 +48,59 @@ class Violence:
         borders = setup.world.layer()
         nearby = sparse.csr_array((borders.weight, borders.neighbor, borders.start))
         self.nearby = sparse.diags_array(model.share_of_links) @ nearby
-        self.tolls = (model.tolls.cumulative + np.arange(len(setup.world))[:, None]).ravel()
+        self.deaths = (model.deaths.cumulative + np.arange(len(setup.world))[:, None]).ravel()
 
-    def step(self, number, state, factor, luck):
+    def step(self, number, state, factor, random):
         model, weights, kept = self.model, state["event_coefficients"], state["event_memory"]
         before, season = model.season[self.calendar.month_of_year([number - 1, number]), :, None]
         events = state["events"]
         further = np.maximum(events - 1, 0)
-        room = memory.BURST_FLOOR + memory.BURST_SLOPE * kept[memory.QUARTER]
+        room = equations.BURST_FLOOR + equations.BURST_SLOPE * kept[equations.QUARTER]
         damped = (np.minimum(events, 1) + further * room / (room + further)) / before
-        kept += memory.GAINS[:, None, None] * (damped - kept)
+        kept += equations.GAINS[:, None, None] * (damped - kept)
         if number == 1:
             np.maximum(kept + model.restart, 0, out=kept)
-        quarter, years = weights[fit.NEIGHBORS]
-        mean = np.einsum("sdr,sr->dr", kept, weights[fit.OWN])
-        mean += self.nearby @ (quarter * kept[memory.QUARTER] + years * kept[memory.YEARS])
-        mean += model.sources[fit.BACKGROUND, :, None] * weights[fit.BACKGROUND]
-        mean += weights[fit.GROUPS] * state["presence"]
+        quarter, years = weights[equations.NEIGHBORS]
+        mean = np.einsum("sdr,sr->dr", kept, weights[equations.OWN])
+        mean += self.nearby @ (quarter * kept[equations.QUARTER] + years * kept[equations.YEARS])
+        mean += model.sources[equations.BACKGROUND, :, None] * weights[equations.BACKGROUND]
+        mean += weights[equations.GROUPS] * state["presence"]
 
         lanes = np.arange(events.shape[1])
-        shock = process.SHOCK_KEPT * state["event_shock"] + ndtri(luck("shock", number, 0, lanes))
-        variance = (1 - process.SHOCK_KEPT ** (2 * number)) / (1 - process.SHOCK_KEPT**2)
-        leveled = 1 - 0.5 ** (max(number - process.GROWTH_MONTHS, 0) / process.HALF_LIFE)
-        drift = process.REGIONAL_DRIFT * number**0.5 * 0.5 ** ((number - 1) / process.HALF_LIFE)
-        log = model.trends.T @ (process.TREND_KEPT ** (number - 1) * weights[fit.TRENDS])
+        shock = equations.SHOCK_KEPT * state["event_shock"] + ndtri(
+            random("shock", number, 0, lanes)
+        )
+        variance = (1 - equations.SHOCK_KEPT ** (2 * number)) / (1 - equations.SHOCK_KEPT**2)
+        leveled = 1 - 0.5 ** (
+            max(number - equations.GROWTH_MONTHS, 0) / equations.SETTLING_HALF_LIFE
+        )
+        drift = (
+            equations.REGIONAL_DRIFT
+            * number**0.5
+            * 0.5 ** ((number - 1) / equations.SETTLING_HALF_LIFE)
+        )
+        log = model.trends.T @ (equations.TREND_KEPT ** (number - 1) * weights[equations.TRENDS])
         log += drift * state["event_regions"] + factor
         log += (
             leveled * weights[-1] + model.shock * shock - (model.shock**2 * variance + drift**2) / 2
         )
-        mean = np.minimum(mean * np.exp(log) * (weights[fit.LEVEL] * season), model.ceiling)
+        mean = np.minimum(mean * np.exp(log) * (weights[equations.LEVEL] * season), model.ceiling)
 
-        uniform = luck("events", number, np.arange(len(events))[:, None], lanes)
+        uniform = random("events", number, np.arange(len(events))[:, None], lanes)
         district, lane = np.divmod(np.flatnonzero(uniform > 1 - mean), len(lanes))
         mean, (steady, clustered) = (
             mean[district, lane],
-            np.exp(weights[[fit.DISPERSION, fit.CLUSTERING]]),
+            np.exp(weights[[equations.DISPERSION, equations.CLUSTERING]]),
         )
         dispersion = model.bursts[district] * (steady[lane] + clustered[lane] / (mean + 1e-12))
         counts = negative_binomial(uniform[district, lane], mean, dispersion)
         events = np.zeros(events.shape)
         events[district, lane] = counts
         district, lane, nth = one_by_one(district, lane, counts)
-        toll = np.searchsorted(self.tolls, district + luck("deaths", number, district, lane, nth))
-        values = model.tolls.values[toll % len(model.tolls.values)]
+        drawn = np.searchsorted(
+            self.deaths, district + random("deaths", number, district, lane, nth)
+        )
+        values = model.deaths.values[drawn % len(model.deaths.values)]
         deaths = np.bincount(district * len(lanes) + lane, values, events.size)
         return {"events": events, "deaths": deaths.reshape(events.shape), "event_shock": shock}
 
@@ -143,14 +153,14 @@ class Groups:
         ages = np.arange(1, steps) * past.days_per_step
         self.weights = 1 / (ages ** np.array(decays)[:, None] + 0.01)
 
-    def claim(self, number, state, luck):
+    def claim(self, number, state, random):
         past, rivalries, events = self.past, self.past.rivalries, state["events"]
         lanes, count = state["activity"].shape
         district, lane = np.divmod(np.flatnonzero(events), lanes)
         draws = np.minimum(events[district, lane], 64).astype(int)
         size = np.repeat(events[district, lane] / draws, draws)
         district, lane, nth = one_by_one(district, lane, draws)
-        uniform = luck("claims", number, district, lane, 3 * nth + np.arange(3)[:, None])
+        uniform = random("claims", number, district, lane, 3 * nth + np.arange(3)[:, None])
         first, following = past.ground.first_site[district], past.ground.first_site[district + 1]
         sites = past.ground.sites[first + ((following - first) * uniform[0]).astype(int)]
         cosine = (sites[:, None, 2:] @ state["vectors"][lane])[:, 0]
@@ -177,9 +187,9 @@ class Groups:
         sums = (by_lane @ seen.astype(float)).reshape(4, lanes, 2, count)
         return sums[:3].transpose(2, 0, 1, 3), sums[3, :, 0]
 
-    def step(self, number, state, luck):
+    def step(self, number, state, random):
         past, projection, remembered = self.past, self.projection, state["remembered"]
-        remembered[number - 2], credit = self.claim(number, state, luck)
+        remembered[number - 2], credit = self.claim(number, state, random)
         kept = 0.5 ** (1 / tracks.ACTIVITY_HALF_LIFE_MONTHS)
         activity = state["activity"] * kept + credit * (1 - kept)
         silence = np.where(credit > 0, 0, state["silence"] + 1)
@@ -248,7 +258,7 @@ class Model:
             for name, arm in scenario.arms.items()
         }
 
-    def run(self, unsettled, first, luck):
+    def run(self, unsettled, first, random):
         """Each arm's steps, from the engine's states at steps 0 (unsettled) and 1 (for groups)."""
         values = np.array([unsettled[name] for name in self.society.names])
         totals = np.empty((len(self.society.terms), *values.shape[1:]))
@@ -270,8 +280,8 @@ class Model:
             rows = []
             for number in range(1, self.steps + 1):
                 factor = self.link.elasticity * (concepts[source] - values[source])
-                moved = self.groups.step(number, state, luck) if number > 1 else observed
-                state |= self.violence.step(number, state, factor, luck) | moved
+                moved = self.groups.step(number, state, random) if number > 1 else observed
+                state |= self.violence.step(number, state, factor, random) | moved
                 self.society.step(concepts, totals, [p[1:] for p in pushes if p[0] <= number])
                 rows.append(
                     (

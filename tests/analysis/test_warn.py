@@ -12,9 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import stats
 
-from marchland import MarchlandError
-from marchland.analysis.replications.early_warning.planted import planted_series, strongest
-from marchland.analysis.replications.early_warning.replication import replicate
+from marchland import MarchlandError, open_results
+from marchland.analysis.replications.early_warning.replication import (
+    planted_series,
+    replicate,
+    strongest,
+)
 from marchland.analysis.warning.presets import PRESETS, Design, design_of
 from marchland.analysis.warning.warn import model_class, warn
 from marchland.simulation.calendar import DAY
@@ -86,7 +89,7 @@ def test_training_stops_early_and_keeps_the_best_round():
 def test_the_likelihoods_agree_with_scipy():
     import jax
 
-    from marchland.analysis.warning.heads import Mixture
+    from marchland.analysis.warning.network import Mixture
 
     weight, mean, deaths = (
         np.array([0.5, 0.3, 0.2]),
@@ -207,6 +210,10 @@ def test_the_command_writes_its_files(events, command, tmp_path):
     assert list(attributions)[:4] == ["country", "feature", "lag", "attribution"]
     assert (len(attributions), attributions["country"][0]) == (2 * 7 * 48, f"'{ODD_NAME}")
     assert pd.read_csv(folder / "backtest.csv")["origin"].nunique() == 8
+    assert list(open_results(folder).stability["feature"]) == [
+        row["feature"] for row in summary["features"]
+    ]
+    assert (folder / "model.npz").exists()
     assert ODD_NAME not in (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -215,9 +222,7 @@ def test_the_replication_draws_the_papers_figures(events, tmp_path):
     events.to_csv(tmp_path / "world/events.csv.gz", index=False)
     small = Design(rounds=1).model_dump(include=set(PRESETS["paper"]))
     result = replicate(tmp_path, seed=0, progress=False, settings=small)
-    verdicts = result.comparison.set_index("finding")["verdict"]
-    assert (verdicts["Attributions add up"], verdicts["A planted driver"]) == (
-        "Reproduced",
-        "Found",
-    )
-    assert sum(block["type"] == "figure" for block in result.page.blocks) == 4
+    table = result.comparison.set_index("finding")
+    assert table["verdict"]["Attributions add up"] == "reproduced"
+    assert table["ours"]["A planted driver"].startswith("Found")
+    assert sum(block["type"] == "figure" for block in result.report().blocks) == 4

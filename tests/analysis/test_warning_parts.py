@@ -11,9 +11,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland import Calendar, MarchlandError
-from marchland.analysis.warning import draws
 from marchland.analysis.warning.gradients import importances, integrated_gradients, shortfall
-from marchland.analysis.warning.outlook import Outlook
+from marchland.analysis.warning.outlook import (
+    Escalation,
+    Outlook,
+    draw_weeks,
+    error_correlation,
+    join_weeks,
+)
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_panel, read_weekly
 from marchland.analysis.warning.series import Scaling, Weekly, Windows
@@ -85,13 +90,13 @@ def test_no_window_reads_a_missing_week():
 def test_draws_follow_the_mixture_and_joining_them_keeps_each_week():
     random = Random(1, "test", 0, np.arange(8000), 1)
     weight, mean, spread = np.tile([[[0.75, 0.25]], [[2, 20]], [[0, 0.5]]], (1, 2, 1))
-    weeks = draws.draw_weeks(weight, mean, spread, False, random, "weeks")
+    weeks = draw_weeks(weight, mean, spread, False, random, "weeks")
     assert_allclose(weeks.mean(), 6.5, rtol=0.03)
     assert_allclose((weeks == 0).mean(), 0.75 * np.exp(-2) + 0.25 / 11**2, atol=0.01)
-    joined = draws.join_weeks(weeks, np.array([[1, 0.6], [0.6, 1]]), random, "paths")
+    joined = join_weeks(weeks, np.array([[1, 0.6], [0.6, 1]]), random, "paths")
     assert_array_equal(np.sort(joined), np.sort(weeks))
     forecasts = np.broadcast_to(weeks[:, ::20], (2000, 2, 400))
-    found = draws.error_correlation(forecasts, joined.T[:2000], np.random.default_rng(0))
+    found = error_correlation(forecasts, joined.T[:2000], np.random.default_rng(0))
     assert found[0, 1] == pytest.approx(0.6, abs=0.08)
 
 
@@ -100,7 +105,7 @@ def test_places_are_ranked_by_the_chance_of_reaching_their_own_threshold():
     paths[0, 0, :5], paths[0, 0, 5:] = 150, 149
     paths[1, 0, :10] = paths[1, 1, 2:12] = 13
     outlook = Outlook(weekly([[999, 40, 60], [0, 0, 0]]), paths)
-    ranking = outlook.ranking(draws.Escalation())
+    ranking = outlook.ranking(Escalation())
     shown = ranking[["country", "recent", "threshold", "probability"]].to_numpy().tolist()
     assert shown == [["b", 0, 25, 0.4], ["a", 100, 150, 0.25]]
     assert outlook.bands().iloc[0].tolist() == ["a", "2024-01-27", 149, 149, 150]

@@ -23,14 +23,14 @@ def scenario(**districts):
 
 def test_the_ugandan_coefficients_and_diagnostics(shared):
     result = replicate("uganda", data=shared / "data")
-    tables = [block for block in result.page.blocks if block["type"] == "table"]
+    tables = [block for block in result.report().blocks if block["type"] == "table"]
     notebook, restored, logs = (row[1:] for row in tables[1]["rows"])
     assert notebook[:7] == ["2.3284", "0.0137", "0.0085", "0.0021", "-0.0014", "0.0051", "1448.4"]
     assert restored[:7] == ["2.3140", "0.0138", "0.0086", "0.0021", "-0.0014", "0.0051", "1490.8"]
     assert float(restored[7]) == pytest.approx(8.3, abs=0.05)
     assert (logs[6], restored[-1], logs[-1]) == ("1358.0", "100%", "0%")
     verdicts = result.comparison.set_index("finding")["verdict"]
-    assert (verdicts[["Coefficients", "Deviance", "Gelman-Rubin factor"]] == "Reproduced").all()
+    assert (verdicts[["Coefficients", "Deviance", "Gelman-Rubin factor"]] == "reproduced").all()
 
 
 def test_a_study_of_ones_own_events(tmp_path):
@@ -70,5 +70,5 @@ def test_a_study_needs_polygons(tmp_path):
 
 def test_the_replication_without_data_says_that_it_is_invented():
     result = replicate("uganda")
-    assert "fictional country" in result.page.finding
-    assert result.comparison["verdict"][0] == "Not comparable: invented data"
+    assert "invented country" in result.report().finding
+    assert result.comparison["verdict"][0] == "not comparable"

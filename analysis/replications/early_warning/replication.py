@@ -7,36 +7,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.replications.early_warning.planted import planted_series, strongest
-from marchland.analysis.replications.papers import Replication, data_files
+from marchland.analysis.replications.frame import Claim, Replication, data_files
 from marchland.analysis.reports.page import Page
-from marchland.analysis.warning import figures
 from marchland.analysis.warning.backtest import DRAWS, TRANSFORMER, score_origins, summarize
-from marchland.analysis.warning.draws import Escalation
 from marchland.analysis.warning.explanations import Attributions
-from marchland.analysis.warning.gradients import TOLERANCE
-from marchland.analysis.warning.outlook import Outlook
+from marchland.analysis.warning.gradients import TOLERANCE, importances
+from marchland.analysis.warning.outlook import Escalation, Outlook
 from marchland.analysis.warning.presets import Design, design_of
 from marchland.analysis.warning.reading import read_weekly
-from marchland.analysis.warning.report import NO_CAUSE, model_basis, score_table, stability_section
+from marchland.analysis.warning.report import (
+    NO_CAUSE,
+    feature_figure,
+    forecast_figure,
+    lag_figure,
+    model_basis,
+    score_table,
+    stability_section,
+)
 from marchland.analysis.warning.series import Weekly
 from marchland.analysis.warning.warn import model_class
 from marchland.scenarios.presets.fictional import country_folder
+from marchland.simulation.calendar import Calendar
 
 SEEDS = 2
 SHOWN, PAPERS_EXAMPLE = 6, "Mexico"
 DRIVER, LAG = "protests", 6
 #: Invented data is small, and is learned in this many rounds.
 INVENTED_ROUNDS = 8
-INVENTED = (
-    "No --data was given, so this ran on the provinces of the fictional country. Its events are "
-    "invented, and the results say nothing about the paper's."
-)
 OTHER_DATA = (
     "The paper used ACLED's 25 sub-event types in 168 countries up to 2024. This uses UCDP's three "
     "types, so its figures can match the paper's in kind but not in detail."
 )
-Row = tuple[str, str, str, str]
+FEATURES = ("arrests", "clashes", "looting", "protests", "riots", "shelling")
+
+
+def planted_series(
+    driver: str = "protests", lag: int = 6, places: int = 24, weeks: int = 400, seed: int = 0
+) -> Weekly:
+    """Event types that are all alike, except that deaths follow one of them ``lag`` weeks later."""
+    random = np.random.default_rng(seed)
+    events = random.negative_binomial(1, 1 / 3, (places, lag + weeks, len(FEATURES)))
+    rate = random.uniform(1, 4, (places, 1)) * (1 + events[:, :weeks, FEATURES.index(driver)])
+    return Weekly(
+        places=tuple(f"Invented {number:02}" for number in range(1, places + 1)),
+        features=(*FEATURES, "deaths"),
+        calendar=Calendar("week", "2010-01-02"),
+        values=np.dstack([events[:, lag:], random.poisson(rate)]).astype(float),
+    )
+
+
+def strongest(reasons: Attributions) -> tuple[str, int]:
+    """The feature and the lag that rank first, by median over places, for the first week ahead."""
+    features, lags = (np.median(each, 0) for each in importances(reasons.values.mean(0)[:, 0]))
+    return reasons.series.features[features.argmax()], int(lags.argmax()) + 1
 
 
 def replicate(
@@ -55,14 +78,12 @@ def replicate(
         model = kind.train(series, design(networks=1, rounds=rounds), seed, progress and rounds > 0)
         return model.attribute(model.ready(series), progress)
 
-    files: tuple[Path, ...]
     if data is None:
         files = (country_folder() / "events.csv", country_folder() / "districts.geojson")
         series, facts = read_weekly(*files, province="province", level="province")
         chosen = design(networks=SEEDS, rounds=INVENTED_ROUNDS)
     else:
-        files = data_files(data, "world/events.csv.gz")
-        series, facts = read_weekly(files[0])
+        series, facts = read_weekly(data_files(data, "world/events.csv.gz")[0])
         chosen = design(networks=SEEDS)
     origin = len(series) - chosen.horizon
     model = kind.train(series.before(origin), chosen, seed, progress)
@@ -72,45 +93,43 @@ def replicate(
     planted = planted_series(DRIVER, LAG, places=12, weeks=800, seed=seed)
     found, guessed = (strongest(explained(planted, rounds)) for rounds in (INVENTED_ROUNDS, 0))
 
-    rows = [
+    def report(result: Replication) -> Page:
+        page = result.start_page("Early warning with integrated gradients")
+        page.facts("Data", facts)
+        if data is not None:
+            page.caution(OTHER_DATA)
+        page.heading("Figure 2: forecasts of the last 12 weeks")
+        deadliest = np.argsort(-past.deaths[:, -chosen.lookback :].sum(axis=1), kind="stable")
+        places = sorted((past.places[row] for row in deadliest), key=PAPERS_EXAMPLE.__ne__)[:SHOWN]
+        forecast_figure(page, Outlook(past, model.draws(past, DRAWS, seed)), places, series)
+        score_table(page, scores)
+        _add_importances(page, reasons, untrained)
+        page.basis(model_basis(model))
+        return page
+
+    claims = [
         _features(reasons),
         _lags(reasons, untrained),
         _completeness(reasons),
         _planted(found, guessed),
         _accuracy(scores),
     ]
-    comparison = pd.DataFrame(rows, columns=["finding", "published", "ours", "verdict"])
-    if data is None:  # Invented events can reproduce nothing.
-        comparison = comparison.replace({"Reproduced": "Seen", "Not reproduced": "Not seen"})
-    finding = " ".join(comparison["finding"] + ": " + comparison["verdict"].str.lower() + ".")
-    page = Page("Early warning with integrated gradients", finding, kind="Replication")
-    page.facts("Data", facts)
-    page.caution(INVENTED if data is None else OTHER_DATA)
-    page.table(comparison.rename(columns=str.capitalize))
+    return Replication(claims=claims, invented=data is None, reporter=report)
 
-    page.heading("Figure 2: forecasts of the last 12 weeks")
-    deadliest = np.argsort(-past.deaths[:, -chosen.lookback :].sum(axis=1), kind="stable")
-    places = sorted((past.places[row] for row in deadliest), key=PAPERS_EXAMPLE.__ne__)[:SHOWN]
-    figures.forecast_figure(page, Outlook(past, model.draws(past, DRAWS, seed)), places, series)
-    score_table(page, scores)
+
+def _add_importances(page: Page, reasons: Attributions, untrained: Attributions) -> None:
     features, lags = reasons.importance()
     page.heading("Figure 3: the importance of variables")
     page.caution(NO_CAUSE)
-    figures.feature_figure(page, features)
+    feature_figure(page, features)
     stability_section(page, reasons)
     page.heading("Figure 4: the importance of past weeks")
-    figures.lag_figure(page, lags)
+    lag_figure(page, lags)
     page.heading("The same for a network that was never trained", 3)
-    figures.lag_figure(page, untrained.importance()[1])
-    page.basis(model_basis(model))
-    return Replication(page, comparison, files)
+    lag_figure(page, untrained.importance()[1])
 
 
-def _verdict(holds: bool) -> str:
-    return "Reproduced" if holds else "Not reproduced"
-
-
-def _features(reasons: Attributions) -> Row:
+def _features(reasons: Attributions) -> Claim:
     features, ranks = reasons.importance()[0], reasons.stability().filter(like="seed_")
     share = (features.iloc[:, 0] == 1).mean()
     agreeing = int((ranks.iloc[0] == 1).sum())
@@ -119,10 +138,10 @@ def _features(reasons: Attributions) -> Row:
         f"{agreeing} of {ranks.shape[1]} training seeds"
     )
     holds = share > 0.5 and agreeing == ranks.shape[1]
-    return "Some variables matter everywhere", "Figure 3", ours, _verdict(holds)
+    return Claim("Some variables matter everywhere", "Figure 3", ours, holds)
 
 
-def _lags(reasons: Attributions, untrained: Attributions) -> Row:
+def _lags(reasons: Attributions, untrained: Attributions) -> Claim:
     def tilt(each: Attributions) -> float:
         oldest, *_, newest = np.array_split(each.importance()[1].median().to_numpy()[::-1], 4)
         return newest.mean() / oldest.mean()
@@ -131,32 +150,30 @@ def _lags(reasons: Attributions, untrained: Attributions) -> Row:
         f"The newest quarter of the weeks is {tilt(reasons):.2f} times as important as the oldest; "
         f"{tilt(untrained):.2f} times in an untrained network"
     )
-    holds = tilt(reasons) > max(1, tilt(untrained))
-    return "Recent weeks matter more", "Mildly, in figure 4", ours, _verdict(holds)
+    holds = bool(tilt(reasons) > max(1, tilt(untrained)))
+    return Claim("Recent weeks matter more", "Mildly, in figure 4", ours, holds)
 
 
-def _completeness(reasons: Attributions) -> Row:
+def _completeness(reasons: Attributions) -> Claim:
     worst = reasons.shortfall()
     ours = f"Within {worst:.2%} in every place and week"
-    return "Attributions add up", "An axiom", ours, _verdict(worst <= TOLERANCE)
+    return Claim("Attributions add up", "An axiom", ours, worst <= TOLERANCE)
 
 
-def _planted(found: tuple[str, int], guessed: tuple[str, int]) -> Row:
-    ours = "Invented deaths follow {} by {} weeks. Trained: {}, lag {}. Untrained: {}, lag {}"
-    verdict = "Found" if found == (DRIVER, LAG) else "Not found"
-    return "A planted driver", "Not tested", ours.format(DRIVER, LAG, *found, *guessed), verdict
+def _planted(found: tuple[str, int], guessed: tuple[str, int]) -> Claim:
+    ours = (
+        f"{'Found' if found == (DRIVER, LAG) else 'Not found'}. Invented deaths follow {DRIVER} by "
+        f"{LAG} weeks. Trained: {found[0]}, lag {found[1]}. "
+        f"Untrained: {guessed[0]}, lag {guessed[1]}"
+    )
+    return Claim("A planted driver", None, ours)
 
 
-def _accuracy(scores: pd.DataFrame) -> Row:
+def _accuracy(scores: pd.DataFrame) -> Claim:
     row = summarize(scores).set_index("model").loc[TRANSFORMER]
     side = "below" if row["skill"] > 0 else "above"
     ours = (
         f"CRPS {abs(row['skill']):.0%} {side} the best naive forecast's; the 90% band covers "
         f"{row['coverage']:.0%}. One window establishes little"
     )
-    return (
-        "Accuracy",
-        "No score",
-        ours,
-        "Better than naive" if row["skill"] > 0 else "Worse than naive",
-    )
+    return Claim("Accuracy", None, ours)

@@ -6,10 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.replications.papers import Replication, data_files
-from marchland.analysis.replications.uganda import report
-from marchland.analysis.replications.uganda.checks import THINNING, SamplerCheck, model_table
-from marchland.analysis.replications.uganda.study import LOG, RAW, SpaceTimeStudy, study_space_time
+from marchland.analysis.replications.frame import Claim, Replication, data_files
+from marchland.analysis.replications.uganda.report import (
+    add_futures,
+    add_space,
+    add_study,
+    add_time,
+)
+from marchland.analysis.replications.uganda.result import (
+    LOG,
+    RAW,
+    THINNING,
+    SamplerCheck,
+    SpaceTimeStudy,
+    model_table,
+)
+from marchland.analysis.replications.uganda.study import study_space_time
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.receipts import add_districts, add_history
@@ -33,25 +45,29 @@ COEFFICIENTS = "2.3284, 0.0137, 0.0085, 0.0021, -0.0014, 0.0051"
 DEVIANCE = "1448.4"
 NOTEBOOK = "raw lags, empty months left out"
 FUTURES_FROM = "2004-12"
-INVENTED = (
-    "No --data was given, so this ran on the fictional country. Its events are invented, and the "
-    "coefficients say nothing about the paper's."
+DEPARTURES = (
+    "The paper gives no kernel length, and its authors' code samples a Gaussian kernel, so ours is "
+    "another density. A narrower one mixes more slowly. Their Gelman-Rubin factor is always 1, "
+    "through an integer division, and their Geweke score divides by standard deviations in place "
+    "of standard errors; ours are the textbook forms. Their monthly series leaves out the months "
+    "with no event."
 )
-Row = tuple[str, str, str, str]
 
 
 def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
-    """Refit the paper's model to its events, or else run its analysis on the fictional country."""
-    if data is None:
-        study = _study(country_folder(), seed, {"files": ["events.csv"]}, {})
-        comparison = _compare(study.fits[RAW], study.models, study.check, real=False)
-        page = Page(TITLE, f"On the fictional country: {report.finding(study)}", kind="Replication")
-        page.caution(INVENTED)
-        _add_comparison(page, comparison)
-        report.add_study(page, study)
+    """Refit the paper's model to its events, or else run its analysis on the invented country."""
+    if data is not None:
+        return _on_the_papers_events(data_files(data, *FILES), seed)
+    study = _study(country_folder(), seed, {"files": ["events.csv"]}, {})
+
+    def report(result: Replication) -> Page:
+        page = result.start_page(TITLE, DEPARTURES)
+        add_study(page, study)
         page.basis(study.rule.basis())
-        return Replication(page, comparison, study.scenario.files)
-    return _on_the_papers_events(data_files(data, *FILES), seed)
+        return page
+
+    claims = _claims(study.fits[RAW], study.models, study.check)
+    return Replication(claims=claims, invented=True, remark=study.finding, reporter=report)
 
 
 def _on_the_papers_events(files: tuple[Path, ...], seed: int) -> Replication:
@@ -71,26 +87,25 @@ def _on_the_papers_events(files: tuple[Path, ...], seed: int) -> Replication:
     models = model_table(fits, seed)
     density = fit_density(events.frame[["latitude", "longitude"]].dropna(), land=study.rule.land)
     check = SamplerCheck.of(density, seed)
-    comparison = _compare(fits[NOTEBOOK], models, check, real=True)
-    missed = comparison[comparison["verdict"].str.startswith("Not")]["finding"]
-    finding = f"Of {len(comparison)} findings, {len(comparison) - len(missed)} are reproduced."
-    if len(missed):
-        finding += f" These are not: {'; '.join(each[0].lower() + each[1:] for each in missed)}."
-    page = Page(TITLE, finding, kind="Replication")
-    page.facts("The paper's events", events.receipt.facts() | {"Credit": "ACLED, acleddata.com"})
-    _add_comparison(page, comparison)
-    districts = DistrictMap(study.scenario.setup.world, study.scenario.districts.shapes)
-    report.add_time(page, calendar, counts, fits, models)
-    report.add_space(page, districts, density, check)
-    report.add_futures(page, study, districts)
-    page.text(
-        f"These futures are fitted to UCDP's events up to {FUTURES_FROM}. The paper's events come "
-        "from ACLED, and serve here only to check its results."
-    )
-    add_history(page, study.scenario)
-    add_districts(page, study.scenario)
-    page.basis(Basis(b.status, f"{b.subject} (futures)", b.detail) for b in study.rule.basis())
-    return Replication(page, comparison, files)
+
+    def report(result: Replication) -> Page:
+        page = result.start_page(TITLE, DEPARTURES)
+        credit = {"Credit": "ACLED, acleddata.com"}
+        page.facts("The paper's events", events.receipt.facts() | credit)
+        districts = DistrictMap(study.scenario.setup.world, study.scenario.districts.shapes)
+        add_time(page, calendar, counts, fits, models)
+        add_space(page, districts, check)
+        add_futures(page, study, districts)
+        page.text(
+            f"These futures are fitted to UCDP's events up to {FUTURES_FROM}. The paper's events "
+            "come from ACLED, and serve here only to check its results."
+        )
+        add_history(page, study.scenario)
+        add_districts(page, study.scenario)
+        page.basis(Basis(b.status, f"{b.subject} (futures)", b.detail) for b in study.rule.basis())
+        return page
+
+    return Replication(claims=_claims(fits[NOTEBOOK], models, check), reporter=report)
 
 
 def _study(folder: Path, seed: int, history: dict[str, Any], rule: dict) -> SpaceTimeStudy:
@@ -103,47 +118,23 @@ def _study(folder: Path, seed: int, history: dict[str, Any], rule: dict) -> Spac
     return study_space_time(Scenario(document, folder))
 
 
-def _add_comparison(page: Page, comparison: pd.DataFrame) -> None:
-    page.heading("Published and ours")
-    page.table(comparison.rename(columns=str.capitalize))
-    page.text(
-        "The paper gives no kernel length, and its authors' code samples a Gaussian kernel, so "
-        "ours is another density. A narrower one mixes more slowly. Their Gelman-Rubin factor is "
-        "always 1, through an integer division, and their Geweke score divides by standard "
-        "deviations in place of standard errors; ours are the textbook forms. Their monthly series "
-        "leaves out the months with no event."
-    )
+def _claims(model: CountModel, models: pd.DataFrame, check: SamplerCheck) -> list[Claim]:
+    def same(finding: str, published: str, ours: str) -> Claim:
+        return Claim(finding, published, ours, ours == published)
 
+    def below(finding: str, column: str, limit: float, remedy: str = "") -> Claim:
+        worst = check.table[column].abs().max()
+        holds = bool(worst < limit)
+        return Claim(finding, f"below {limit:g}", f"{worst:.3f}{'' if holds else remedy}", holds)
 
-def _compare(
-    model: CountModel, models: pd.DataFrame, check: SamplerCheck, *, real: bool
-) -> pd.DataFrame:
-    def same(finding: str, published: str, ours: str) -> Row:
-        verdict = "Reproduced" if ours == published else "Not reproduced"
-        return finding, published, ours, verdict if real else "Not comparable: invented data"
-
-    def below(finding: str, column: str, limit: float, remedy: str = "") -> Row:
-        worst = check.table()[column].abs().max()
-        verdict = "Reproduced" if worst < limit else f"Not reproduced{remedy}"
-        return finding, f"below {limit:g}", f"{worst:.3f}", verdict
-
-    diverging = models.set_index("model")["diverging"]
-    rows = [
+    raw, log = models.set_index("model")["diverging"][[RAW, LOG]]
+    exploding = f"{raw:.0%} of runs from the peak explode with raw lags; with log lags {log:.0%}"
+    thinning = f"; it takes a thinning of {check.thinning_needed}"
+    return [
         same("Coefficients", COEFFICIENTS, ", ".join(f"{b:.4f}" for b in model.coefficients)),
         same("Deviance", DEVIANCE, f"{model.deviance:.1f}"),
-        below(
-            f"Autocorrelation at a thinning of {THINNING}",
-            "autocorrelation",
-            0.1,
-            f": it takes a thinning of {check.thinning_needed}",
-        ),
+        below(f"Autocorrelation at a thinning of {THINNING}", "autocorrelation", 0.1, thinning),
         below("Gelman-Rubin factor", "gelman_rubin", 1.1),
         below("Size of the pooled Geweke score", "geweke", 2),
-        (
-            "Stable simulation",
-            "assumed",
-            f"{diverging[RAW]:.0%} of runs from the peak explode; log lags {diverging[LOG]:.0%}",
-            "Not reproduced with raw lags" if diverging[RAW] else "Reproduced",
-        ),
+        Claim("Stable simulation", "assumed", exploding, not raw),
     ]
-    return pd.DataFrame(rows, columns=["finding", "published", "ours", "verdict"])

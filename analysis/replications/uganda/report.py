@@ -7,8 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from marchland.analysis.replications.uganda.checks import AXES, THINNING, SamplerCheck
-from marchland.analysis.replications.uganda.study import LOG, RAW, SpaceTimeStudy
+from marchland.analysis.replications.uganda.result import (
+    AXES,
+    LOG,
+    RAW,
+    THINNING,
+    SamplerCheck,
+    SpaceTimeStudy,
+)
 from marchland.analysis.reports.figures import COLORS, GRAY, SEQUENTIAL, band, panels
 from marchland.analysis.reports.maps import DistrictMap, outlines
 from marchland.analysis.reports.page import Page, number
@@ -25,34 +31,20 @@ WATER = "#cfe5f5"
 
 def study_page(study: SpaceTimeStudy) -> Page:
     """The whole report."""
-    page = Page(study.scenario.settings.title, finding(study), kind="Space-time events")
+    page = Page(study.scenario.settings.title, study.finding, kind="Space-time events")
     add_study(page, study)
     page.basis(study.rule.basis())
     return page
 
 
-def finding(study: SpaceTimeStudy) -> str:
-    """The simulated total, and how variable the counts are."""
-    model = study.rule.learned
-    low, middle, high = np.quantile(study.futures.sum(axis=(0, 1)), [0.05, 0.5, 0.95])
-    return (
-        f"The next {len(study.futures)} {model.unit}s bring {middle:,.0f} events in the middle "
-        f"simulation, and from {low:,.0f} to {high:,.0f} in nine of ten. Past counts vary "
-        f"{model.counts.dispersion:.1f} times as much as Poisson counts would."
-    )
-
-
 def add_study(page: Page, study: SpaceTimeStudy) -> None:
     """Add every section but the basis."""
-    scenario, density = study.scenario, study.rule.learned.density
-    assert scenario.history is not None
-    assert density is not None
-    panel = scenario.history.panel
+    scenario, panel = study.scenario, study.past
     districts = DistrictMap(scenario.setup.world, scenario.districts.shapes)
     add_history(page, scenario)
     add_districts(page, scenario)
     add_time(page, panel.calendar, panel.series["events"].sum(axis=1), study.fits, study.models)
-    add_space(page, districts, density, study.check)
+    add_space(page, districts, study.check)
     add_futures(page, study, districts)
 
 
@@ -82,8 +74,9 @@ def add_time(
         axes.legend()
 
 
-def add_space(page: Page, districts: DistrictMap, density: Density, check: SamplerCheck) -> None:
+def add_space(page: Page, districts: DistrictMap, check: SamplerCheck) -> None:
     """The density, its samples and the sampler's diagnostics."""
+    density = check.density
     page.heading("Events in space")
     caption = (
         f"Past events, their density on a square-root scale ({NAMES[density.kernel]} kernel, "
@@ -125,7 +118,7 @@ def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
     chains, draws, _ = check.chains.shape
     names = ["Axis", "Autocorrelation at lag 1", "Gelman-Rubin", "Geweke", "Worst chain", "Gap"]
     page.table(
-        check.table().set_axis(names, axis="columns"),
+        check.table.set_axis(names, axis="columns"),
         f"{chains} slice-sampling chains of {draws:,} places, thinned by {THINNING}. The paper "
         f"asks for an autocorrelation below 0.1, which takes a thinning of {check.thinning_needed} "
         "here, a Gelman-Rubin factor below 1.1 and a Geweke score within 2. That score pools the "
@@ -146,11 +139,10 @@ def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
 
 def add_futures(page: Page, study: SpaceTimeStudy, districts: DistrictMap) -> None:
     """The simulated counts and where they fall."""
-    assert study.scenario.history is not None
-    panel, futures = study.scenario.history.panel, study.futures
+    panel, futures = study.past, study.futures
     page.heading("Simulated futures")
     page.text(
-        f"{finding(study)} To place supplies for them, give the folder that marchland run "
+        f"{study.finding} To place supplies for them, give the folder that marchland run "
         "writes for this scenario to marchland plan."
     )
     caption = "The national count with the mean and middle 90% of futures, and their mean total."

@@ -93,7 +93,7 @@ class Plane:
 
     def restore(self, points: Array) -> Array:
         """Latitude and longitude, from kilometers east and north."""
-        return np.column_stack(self._project(*points.T, inverse=True)[::-1])
+        return np.column_stack(self._project(points[:, 0], points[:, 1], inverse=True)[::-1])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
