@@ -30,7 +30,7 @@ class Wanted:
 
     def kept(self, header: Sequence[str]) -> list[int]:
         """The positions of the columns to read."""
-        known = [place for place, name in enumerate(header) if fold(name) in self.names]
+        known = [position for position, name in enumerate(header) if fold(name) in self.names]
         return known if self.only and known else list(range(len(header)))
 
     def header(self, head: Grid) -> tuple[int, list[str]]:

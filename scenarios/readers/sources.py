@@ -28,8 +28,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", *WORKBOOKS)
 SEPARATORS = ",;\t|"
 ENCODINGS = ["utf_16", "cp1252", "cp1251", "cp1256", "gb18030", "latin_1"]
-HEAD_ROWS = 200
-NOTE_CELLS = 3
+HEAD_ROWS, HEAD_BYTES = 200, 2**18
 MAX_CELL = 2**24
 
 
@@ -51,18 +50,25 @@ class Source:
         with self.open() as stream:
             while data.write(stream.read(2**24)):
                 if data.tell() > limits.MAX_BYTES:
-                    raise MarchlandError(f"{self.name} holds over 2 GB. Save it as CSV in UTF-8.")
+                    raise MarchlandError(f"{self.name} holds over 2 GB. Save it as CSV.")
         return data.getvalue()
 
     def text(self) -> str:
         """All the text."""
         data = self.read()
-        try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            from charset_normalizer import from_bytes
+        return data.decode(encoding_of(data))
 
-            return str(from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best() or "")
+
+def encoding_of(data: bytes) -> str:
+    """UTF-8 wherever it is valid, which a guess would not always say."""
+    try:
+        data.decode("utf-8")
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        guess = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
+        return guess.encoding if guess else "latin_1"
+    return "utf-8-sig"
 
 
 def existing(path: PathLike) -> Path:
@@ -115,7 +121,15 @@ def _open_member(archive: Path, name: str) -> IO[bytes]:
 @contextmanager
 def intact(name: str, *also: type[BaseException]) -> Iterator[None]:
     """Turn the errors of a broken file into a message."""
-    broken: Any = (EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, csv.Error, *also)
+    broken: Any = (
+        EOFError,
+        BadZipFile,
+        gzip.BadGzipFile,
+        zlib.error,
+        csv.Error,
+        UnicodeError,
+        *also,
+    )
     try:
         yield
     except MarchlandError:
@@ -130,43 +144,17 @@ def intact(name: str, *also: type[BaseException]) -> Iterator[None]:
         ) from None
 
 
-def split(text: str, separator: str) -> Any:
-    """A reader of the rows of delimited text."""
+def split(text: str, separator: str) -> Iterator[list[str]]:
+    """The rows of a small piece of delimited text."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-
-
-def whole_rows(name: str, text: str, separator: str) -> Iterator[list[str]]:
-    """The rows of delimited text, refusing an end that looks cut off."""
-    widths, number = Counter[int](), 0
-    last, row = list[str](), list[str]()
-    # The mark comes back as a row of its own unless a quote is left open.
-    for following in split(text.rstrip("\r\n") + "\n\N{END OF TEXT}", separator):
-        if number:
-            yield row
-            widths[len(row)] += 1
-        last, row, number = row, following, number + 1
-    usual = max(widths, default=0)
-    short = "".join(last).strip() and len(last) < usual and widths[len(last)] == 1
-    # A short note may end a file on purpose, but then a line end follows it.
-    noted = text.endswith(("\n", "\r")) and (len(last) <= NOTE_CELLS or usual <= 2 * NOTE_CELLS)
-    if row != ["\N{END OF TEXT}"]:
-        raise MarchlandError(
-            f"{name} looks truncated: a quote opens in row {number} and never closes. Export or "
-            "download it again, or close the quote."
-        )
-    if short and not noted:
-        raise MarchlandError(
-            f"{name} looks truncated: it ends in the middle of row {number - 1}, after {len(last)} "
-            f"of {usual} cells. Export or download it again, or remove that row."
-        )
 
 
 def find_separator(text: str) -> str:
     """The separator that cuts most of the first rows into the same number of cells."""
 
     def agreement(separator: str) -> tuple[int, int]:
-        widths = Counter(map(len, islice(split(text[: 2**18], separator), HEAD_ROWS)))
+        widths = Counter(map(len, islice(split(text[:HEAD_BYTES], separator), HEAD_ROWS)))
         return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
 
     return max(SEPARATORS, key=agreement)

@@ -6,18 +6,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.delimited import Delimited
 from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.limits import check_extent
 from marchland.scenarios.readers.numbers import decimal_mark
@@ -26,18 +25,14 @@ from marchland.scenarios.readers.sources import (
     WORKBOOKS,
     Source,
     cell_text,
-    find_separator,
     intact,
     sheets,
     sources,
-    split,
-    whole_rows,
 )
 from marchland.simulation.errors import MarchlandError, suggestion, unknown
 
 Tabular: TypeAlias = PathLike | pd.DataFrame
 
-HEAD_BYTES = 2**18
 _HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
 
 
@@ -79,7 +74,7 @@ def read_tables(source: Tabular, wanted: Wanted) -> list[pd.DataFrame]:
     if isinstance(source, pd.DataFrame):
         name = source.attrs.get("source", "the data frame")
         flat = source.reset_index() if any(source.index.names) else source
-        columns = [flat.iloc[:, place] for place in range(flat.shape[1])]
+        columns = [flat.iloc[:, position] for position in range(flat.shape[1])]
         tables = [_from_columns(name, list(map(str, flat.columns)), columns, wanted)]
     else:
         tables = []
@@ -114,7 +109,9 @@ def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
         grids = sheets(source)
         for sheet, grid in grids.items():
             name = source.name if len(grids) == 1 else f"{source.name} (sheet {sheet})"
-            table = _from_rows(name, iter(grid), wanted)
+            skipped, header = wanted.header(grid[:HEAD_ROWS] or [[]])
+            columns = [_as_text([row[at] for row in grid[skipped:]]) for at in wanted.kept(header)]
+            table = _frame(name, header, wanted, columns, skipped + 1)
             table.attrs["part"] = sheet
             yield table
     elif source.suffix == ".parquet":
@@ -122,20 +119,24 @@ def _tables_in(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
 
         file = ParquetFile(io.BytesIO(source.read()))
         check_extent(source.name, file.metadata.num_rows, file.metadata.num_columns)
-        names = [file.schema_arrow.names[place] for place in wanted.kept(file.schema_arrow.names)]
+        names = [
+            file.schema_arrow.names[position] for position in wanted.kept(file.schema_arrow.names)
+        ]
         yield _from_columns(source.name, names, file.read(names).columns, wanted)
     elif source.suffix in (".json", ".jsonl"):
         records = _records(source)
         names = list(dict.fromkeys(chain.from_iterable(records)))
-        names = [names[place] for place in wanted.kept(names)]
+        names = [names[position] for position in wanted.kept(names)]
         check_extent(source.name, len(records), len(names), sum(map(len, records)))
         cells = [[record.get(name) for record in records] for name in names]
         yield _from_columns(source.name, names, cells, wanted)
     elif source.suffix in (".geojson", ".gpkg", ".shp"):
         raise MarchlandError(f"{source.name} holds shapes, not a table. Give it as --districts.")
     else:
-        table = _from_regular_text(source, wanted)
-        yield _from_any_text(source, wanted) if table is None else table
+        text = Delimited(source)
+        skipped, header = wanted.header(text.head or [[]])
+        columns = text.columns(len(header), wanted.kept(header), skipped) if header else []
+        yield _frame(source.name, header, wanted, columns, skipped + 1, text.separator)
 
 
 def _records(source: Source) -> list[dict[str, Any]]:
@@ -150,81 +151,6 @@ def _records(source: Source) -> list[dict[str, Any]]:
             f"{source.name} is not a table. JSON must be a list of records, bare or under 'data'."
         )
     return found
-
-
-def _from_regular_text(source: Source, wanted: Wanted) -> pd.DataFrame | None:
-    """Stream UTF-8 with rows of one width, keeping only the wanted columns; None for other text."""
-    with source.open() as stream:
-        start = stream.read(HEAD_BYTES).decode("utf-8-sig", "replace")
-    separator = find_separator(start)
-    head = list(islice(split(start, separator), HEAD_ROWS))
-    check_extent(source.name, len(head), max(map(len, head), default=0))
-    if not any(head) or "\0" in start or f'{separator} "' in start:
-        return None
-    skipped, header = wanted.header(head)
-    if re.search("[\r\n\N{REPLACEMENT CHARACTER}]", "".join(chain(*head[:skipped]))):
-        return None
-    names = [str(place) for place in range(len(header))]
-    kept = [names[place] for place in wanted.kept(header)]
-    options = (
-        arrow_csv.ReadOptions(
-            column_names=names, skip_rows=skipped, block_size=2**22, use_threads=False
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-        ),
-        arrow_csv.ConvertOptions(
-            include_columns=list(dict.fromkeys([*kept, names[-1]])),
-            column_types=dict.fromkeys(names, pa.large_string()),
-        ),
-    )
-    batches, rows, last = [], 0, ""
-    try:
-        with source.open() as stream:
-            for batch in filter(len, arrow_csv.open_csv(stream, *options)):
-                rows, last = rows + len(batch), batch[names[-1]][-1].as_py()
-                check_extent(source.name, rows, len(kept))
-                batches.append([pc.utf8_trim_whitespace(batch[name]) for name in kept])
-    except pa.ArrowInvalid:
-        return None
-    if "\n" in last:  # A quote that never closes takes in all the later rows.
-        return None
-    columns = [pa.chunked_array(parts) for parts in zip(*batches, strict=True)]
-    return _frame(source.name, header, wanted, columns, skipped + 1, separator)
-
-
-def _from_any_text(source: Source, wanted: Wanted) -> pd.DataFrame:
-    text = source.text()
-    if text[:HEAD_BYTES].count("\0") > 0.02 * len(text[:HEAD_BYTES]):
-        raise MarchlandError(
-            f"{source.name} is not text. Give a CSV, xlsx, JSON or Parquet file with its extension."
-        )
-    text = text.replace("\0", "")
-    table = _from_regular_text(Source(source.name, partial(io.BytesIO, text.encode())), wanted)
-    if table is not None:
-        return table
-    separator = find_separator(text)
-    width = max(map(len, islice(split(text, separator), HEAD_ROWS)), default=0)
-    check_extent(source.name, text.count("\n"), width, len(text))
-    rows = whole_rows(source.name, text, separator)
-    return _from_rows(source.name, rows, wanted, separator)
-
-
-def _from_rows(
-    name: str, rows: Iterator[list[str]], wanted: Wanted, separator: str = ""
-) -> pd.DataFrame:
-    head = list(islice(rows, HEAD_ROWS)) or [[]]
-    skipped, header = wanted.header(head)
-    kept, width, cells = wanted.kept(header), len(header), []
-    for number, row in enumerate(chain(head[skipped:], rows), skipped + 1):
-        if "".join(row[width:]).strip():
-            raise MarchlandError(
-                f"{name}, row {number} has {len(row)} cells, but the header has {width}. "
-                f"Put quotes around text that holds {separator!r}, or name every column."
-            )
-        cells.append([row[place] if place < len(row) else "" for place in kept])
-    columns = list(map(_as_text, zip(*cells, strict=True)))
-    return _frame(name, header, wanted, columns, skipped + 1, separator)
 
 
 def _from_columns(name: str, header: list[str], columns: list, wanted: Wanted) -> pd.DataFrame:
@@ -246,15 +172,15 @@ def _as_text(cells: Any) -> Any:
 def _frame(
     name: str, header: list[str], wanted: Wanted, columns: list, first_row: int, separator: str = ""
 ) -> pd.DataFrame:
-    names = [" ".join(header[place].split()) for place in wanted.kept(header)]
+    names = [" ".join(header[position].split()) for position in wanted.kept(header)]
     seen: Counter[str] = Counter()
     named, filled = {}, np.zeros(len(columns[0]) if columns else 0, dtype=bool)
-    for place, (label, cells) in enumerate(zip(names, columns, strict=False), 1):
+    for position, (label, cells) in enumerate(zip(names, columns, strict=False), 1):
         present = np.asarray(pc.binary_length(cells)) > 0
         if label or present.any():
             seen[label] += 1
             repeat = f" ({seen[label]})" if seen[label] > 1 else ""
-            named[label + repeat if label else f"column {place}"] = cells
+            named[label + repeat if label else f"column {position}"] = cells
             filled |= present
     table = pa.table(named).to_pandas()
     table.index = pd.RangeIndex(first_row, first_row + len(table))

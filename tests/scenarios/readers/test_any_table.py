@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import zipfile
 
 import numpy as np
@@ -8,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from marchland.scenarios.readers import delimited
 from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.numbers import numbers
-from marchland.scenarios.readers.sources import read_grids, sources
+from marchland.scenarios.readers.sources import Source, read_grids, sources
 from marchland.scenarios.readers.table import read_table
 from marchland.simulation.errors import MarchlandError
 
@@ -156,3 +159,27 @@ def test_unsettled_dates_are_refused_with_the_option(cells):
 def test_a_workbooks_error_cell_is_not_a_blank(tmp_path):
     pd.DataFrame({"name": ["a"], "share": ["#DIV/0!"]}).to_excel(tmp_path / "a.xlsx", index=False)
     assert read_table(tmp_path / "a.xlsx")["share"].tolist() == ["#DIV/0!"]
+
+
+CELL = st.text('ab,"\n é', max_size=4)
+
+
+@given(st.lists(st.lists(CELL, min_size=1, max_size=3), max_size=6), st.sampled_from([40, 2**22]))
+def test_short_rows_keep_their_places_as_in_pythons_own_reader(rows, block):
+    rows = [*rows, ["x", "y", "z"]]
+    csv.writer(text := io.StringIO()).writerows([["Title"], ["p", "q", "r"], *rows])
+    source = Source("a.csv", lambda: io.BytesIO(text.getvalue().encode()))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_BYTES", block)
+        columns = delimited.Delimited(source).columns(3, [0, 2], 2)
+
+    expected = [[[*row, "", ""][at].strip() for row in rows] for at in (0, 2)]
+    assert [each.to_pylist() for each in columns] == expected
+
+
+def test_a_quote_left_open_in_a_long_file_is_found(write, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+
+    with pytest.raises(MarchlandError, match="a quote opens in row 22"):
+        read_table(write("a,b\n" + "1,2\n" * 20 + '1,"five inch\n' + "3,4\n" * 200))
