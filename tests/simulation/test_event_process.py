@@ -231,6 +231,15 @@ def test_violence_spreads_across_a_border_unless_it_is_cut(rule):
     assert next_door(rule.with_parameter("spread", 5), war).mean() > 2 * next_door(rule, war).mean()
 
 
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [("expected_events", "Change event_rate"), ("event_process.group_pull", "group_pull")],
+)
+def test_a_target_that_would_change_nothing_is_refused(rule, target, words):
+    with pytest.raises(MarchlandError, match=words):
+        run(rule, steady(), 1, Intervention(target=target, scale=0.5))
+
+
 def test_deaths_follow_events_that_are_held(rule):
     held = Intervention(target="events", hold=2)
     assert_array_equal(run(rule, steady(), 2, held, field="deaths"), 6)

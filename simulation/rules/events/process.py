@@ -10,7 +10,7 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted, parameter
+from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
 from marchland.simulation.rules.events.equations import (
     BACKGROUND,
     GROUPS,
@@ -81,7 +81,7 @@ class EventProcess(Rule):
         counts = ("events", "deaths") if self.model is None else self.model.last
         return (
             *(Field(name, count=True) for name in counts),
-            Field("expected_events"),
+            Field("expected_events", follows=EVENT_RATE.name),
             Field("event_memory", hidden=True),
             Field("event_regions", hidden=True),
             Field("event_shock", hidden=True, per_district=False),
@@ -96,6 +96,10 @@ class EventProcess(Rule):
                 "The event process must be fitted first. Add a [history], or call fit."
             )
         return self.model
+
+    def parameters(self) -> list[Parameter]:
+        idle = "group_pull" if self.model is not None and not self.model.uses_groups else None
+        return [each for each in super().parameters() if each.name != idle]
 
     def fit(self, panel: Panel, world: World) -> Self:
         return replace(self, model=EventModel.fit(panel, world))
