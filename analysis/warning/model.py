@@ -123,7 +123,7 @@ class WarningModel:
                 f"The model has seen the weeks up to {self.last_week}, which are later than the "
                 "origin, so this would be no forecast. Give later events, or train a new model."
             )
-        series = series.violent().with_features(self.features)
+        series = series.violent(self.places).with_features(self.features)
         _check_counts(series, self.scaling.logged)
         whole = np.all(np.isfinite(series.values[:, -self.design.lookback :]), axis=(1, 2))
         return series.only(whole & (len(series) >= self.design.lookback))

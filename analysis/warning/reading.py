@@ -1,5 +1,6 @@
 """Events, weekly totals or a ready weekly table, as the series that the network reads."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from marchland.scenarios.readers.events import EventSettings, EventSources, read
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
 from marchland.scenarios.settings import validated
+from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
 
@@ -21,6 +23,7 @@ PLACE = ("district", "country")
 WEEK = ("week", "date")
 DEATHS = ("deaths", "fatalities")
 MAX_CELLS = 200_000_000
+RUNNING = 12  # So many equal steps make a running number.
 
 
 def read_weekly(
@@ -52,17 +55,20 @@ def read_weekly(
     return series, rows.receipt.facts()
 
 
-def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
-    """A table with one row a place and week, in which every other numeric column is a feature.
+def read_panel(
+    source: Tabular, wanted: Collection[str] = (), **keys: Any
+) -> tuple[Weekly, dict[str, str]]:
+    """A table with one row a place and week, whose other numeric columns are features.
 
-    A week without a row is missing, as is an empty cell.
+    A week without a row is missing, as is an empty cell. A column that only labels its row is left
+    out, unless it is ``wanted``, as by a saved model.
     """
     if extra := keys.keys() - {"since", "until", "date_order"}:
         raise MarchlandError(f"{listed(sorted(extra))} cannot be used with a panel. Leave it out.")
     settings = validated(EventSettings, keys)
     table = read_table(source, expect=(*PLACE, *WEEK, *DEATHS))
     place, week, deaths = (column(table, *names) for names in (PLACE, WEEK, DEATHS))
-    days, toll = dates(week, order=settings.date_order), numbers(deaths, kind="count")
+    days, killed = dates(week, order=settings.date_order), numbers(deaths, kind="count")
     level = "district" if find_column(table, "district") else "country"
     spellings = {cell: tidy(cell) for cell in place.unique()}
     place = place.map(spellings)
@@ -75,13 +81,12 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
         (week, np.isnat(days), "Give the week's first day."),
         (week, (days - days[0]).astype(int) % 7 != 0, "Start every week on the same weekday."),
         (week, pd.MultiIndex.from_arrays([place, days]).duplicated(), "Give a place's week once."),
-        (deaths, (toll < 0) | (toll % 1 > 0), "Deaths are whole and not negative."),
+        (deaths, (killed < 0) | (killed % 1 > 0), "Deaths are whole and not negative."),
     ):
         for row in np.flatnonzero(wrong)[:1]:
             raise MarchlandError(f"{place_of(cells, row)} has {cells.iloc[row]!r}. {remedy}")
     others = table.columns.drop([place.name, week.name, deaths.name])
     numeric = [name for name in others if np.isfinite(numbers(table[name], strict=False)).any()]
-    features = {name: numbers(table[name]) for name in sorted(numeric)} | {"deaths": toll}
 
     since, until = settings.window()
     kept = (days >= (since or days.min())) & (days + 6 * DAY <= (until or days.max() + 6 * DAY))
@@ -89,6 +94,12 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
         raise MarchlandError(f"The weeks run from {days.min()} to {days.max()}. Widen the dates.")
     calendar = Calendar("week", str(days[kept].min()))
     (rows, places), weeks = pd.factorize(place[kept], sort=True), calendar.steps_of(days[kept])
+    columns = {name: numbers(table[name]) for name in sorted(numeric)}
+    features = {
+        name: values
+        for name, values in columns.items()
+        if name in wanted or not _labels(values[kept], rows, days[kept])
+    } | {"deaths": killed}
     shape = (len(places), int(weeks.max()) + 1, len(features))
     if np.prod(shape) > MAX_CELLS:
         raise MarchlandError(
@@ -101,7 +112,7 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
         "File": f"{table.attrs['source']} (a weekly panel)",
         "Rows": f"{len(table):,} read, {kept.sum():,} within the dates",
         "Features": ", ".join(features),
-        "Columns not used": ", ".join(others.drop(numeric)) or "none",
+        "Columns not used": ", ".join(others.drop(list(features), errors="ignore")) or "none",
         "Missing": f"{np.isnan(values).any(axis=-1).sum():,} of {shape[0] * shape[1]:,} weeks",
     }
     series = Weekly(
@@ -112,3 +123,21 @@ def read_panel(source: Tabular, **keys: Any) -> tuple[Weekly, dict[str, str]]:
         level=level,
     )
     return series, facts
+
+
+def _labels(values: Array, place: Array, days: Array) -> bool:
+    """Whether a column is a place's code, a part of the date, or a running number.
+
+    The network would take those for counts of events. None says anything that the row does not.
+    """
+    known = np.isfinite(values)
+    values, place, days = values[known], place[known], days[known]
+    if len(values) <= len(np.unique(place)):
+        return False  # With one week a place, there is no telling.
+    order = np.lexsort((days, place))
+    steps = np.diff(values[order])[np.diff(place[order]) == 0]
+    ends = [pd.DatetimeIndex(days + later * DAY) for later in (0, 6)]
+    parts = [part for day in ends for part in (day.year, day.quarter, day.month, day.day)]
+    parts += [day.isocalendar()[unit] for day in ends for unit in ("year", "week")]
+    even = not steps.any() or (len(steps) >= RUNNING and np.all(steps == steps[0]))
+    return bool(even and values.any()) or any(np.array_equal(values, part) for part in parts)

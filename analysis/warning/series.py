@@ -1,6 +1,6 @@
 """Weekly series of many places, the windows cut from them, and their scaling."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -93,9 +93,9 @@ class Weekly:
         places = tuple(name for name, keep in zip(self.places, wanted, strict=True) if keep)
         return replace(self, places=places, values=self.values[wanted])
 
-    def violent(self) -> Self:
-        """The places that have seen a death."""
-        return self.only(np.any(self.deaths > 0, axis=1))
+    def violent(self, earlier: Collection[str] = ()) -> Self:
+        """The places that have seen a death, in these weeks or ``earlier``."""
+        return self.only(np.any(self.deaths > 0, axis=1) | np.isin(self.places, list(earlier)))
 
     def with_features(self, features: tuple[str, ...]) -> Self:
         """The given features. An event type that never occurs counts 0 in the observed weeks."""

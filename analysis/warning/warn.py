@@ -123,16 +123,19 @@ def warn(
         options["until"] = origin
     if panel and (len(sources) != 1 or districts is not None):
         raise MarchlandError("A panel is one table that names its places. Give only that file.")
-    series, facts = (
-        read_panel(*sources, **options) if panel else read_weekly(sources, districts, **options)
-    )
+    if panel:
+        series, facts = read_panel(sources[0], saved.features if saved else (), **options)
+    else:
+        series, facts = read_weekly(sources, districts, **options)
     least, most = draws_needed(BAND["high"]), MAX_DRAWN // (len(series.places) * design.horizon)
     if not least <= draws <= most:
         raise MarchlandError(f"Ask for between {least} and {most:,} draws, not {draws:,}.")
     if week is not None and not 1 <= week <= design.horizon:
         raise MarchlandError(f"Explain a week between 1 and {design.horizon}, not {week}.")
     for place in explain:
-        series.violent().find(place)  # A misspelling is told before training, not after it.
+        series.violent(saved.places if saved else ()).find(
+            place
+        )  # A misspelling is told before training, not after it.
 
     trained = kind.train(series, design, seed, progress) if saved is None else saved
     ready = trained.ready(series)
@@ -207,7 +210,7 @@ def _seed_ranks(
 
 
 def _left_out(series: Weekly, ready: Weekly, model: "WarningModel") -> list[str]:
-    violent, forecast = set(series.violent().places), set(ready.places)
+    violent, forecast = set(series.violent(model.places).places), set(ready.places)
     reasons = {
         "No forecast, for no death is recorded there": [
             series.name(place) for place in series.places if place not in violent

@@ -161,6 +161,11 @@ def test_a_saved_model_gives_the_same_and_serves_later_weeks(events, june, tmp_p
         june.model.ready(replace(june.outlook.series, source="ucdp"))
 
 
+def test_a_place_that_the_model_knows_is_forecast_after_a_quiet_file(june):
+    series = june.outlook.series
+    assert june.model.ready(replace(series, values=0 * series.values)).places == series.places
+
+
 def test_the_released_model_gives_its_stored_forecast():
     released = Path(__file__).parents[1] / "released/format-1"
     stored, events = released / "warning", released / "inputs/events.csv"

@@ -120,6 +120,17 @@ def test_a_panels_absent_rows_and_empty_cells_are_missing(tmp_path):
     assert len(read_panel(tmp_path / "panel.csv", until="2024-01-25")[0]) == 2
 
 
+def test_a_panels_years_codes_and_row_numbers_are_no_features():
+    weeks = pd.date_range("2023-10-07", periods=30, freq="7D").repeat(2)
+    table = pd.DataFrame({"country": ["a", "b"] * 30, "week": weeks.astype(str), "deaths": 1})
+    table = table.assign(gwno=[475, 520] * 30, jahr=weeks.year, m=weeks.month, n=range(60))
+    table = table.assign(riots=np.arange(60) % 7, price=np.arange(60) ** 1.5, coups=0)
+    series, facts = read_panel(table)
+    assert series.features == ("coups", "price", "riots", "deaths")
+    assert facts["Columns not used"] == "gwno, jahr, m, n"
+    assert "jahr" in read_panel(table, wanted=["jahr"])[0].features
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
