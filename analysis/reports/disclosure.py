@@ -4,13 +4,14 @@ Many sides in event data are ethnic or religious communities, and a page that pl
 people hurt. Every page asks here, and leaves out what is withheld: hiding it is not enough.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.readers.events import Events
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.rule import Rule
 
 UNNAMED = "communal or other violence"
 
@@ -62,8 +63,7 @@ class Disclosure:
         may_name = name_test(events)
         named = {number: name for number, name in enumerate(groups) if may_name(name)}
         positions = show_groups or events is None or events.invented
-        rules = [rule for rule in scenario.setup.rules.values() if rule.groups and not positions]
-        withheld = frozenset(field.name for rule in rules for field in rule.writes)
+        withheld = frozenset() if positions else _revealing(scenario.setup.rules.values())
         return cls(named, len(groups) - len(named), positions, withheld)
 
     @property
@@ -83,3 +83,17 @@ class Disclosure:
             "The option --show-groups adds them for organized groups."
         )
         return f"{unnamed_note(self.unnamed)} {hidden if self.withheld else ''}".strip()
+
+
+def _revealing(rules: Collection[Rule]) -> frozenset[str]:
+    """The groups' fields, and those that a rule or link makes directly from them.
+
+    A model of events is exempt: it rests mostly on past events, and its maps are a run's purpose.
+    """
+    own = {field.name for rule in rules if rule.groups for field in rule.writes}
+    made = set()
+    for rule in rules:
+        written = {field.name for field in rule.writes}
+        if own.intersection(rule.reads) and "events" not in written:
+            made |= written | {signal.name.removesuffix(":push") for signal in rule.sends}
+    return frozenset(own | made)
