@@ -7,19 +7,19 @@ from functools import partial
 import numpy as np
 from peers import numpy_probit
 
-from marchland.analysis.groups.design import Design
-from marchland.analysis.groups.expanding_window import march
+from marchland.analysis.groups.expanding_window import fit_by_year
 from marchland.analysis.groups.pairs import read_pairs
 from marchland.analysis.groups.probit import Cells, plain_probit, sample
+from marchland.analysis.groups.regression import PairYears
 from marchland.analysis.replications.actor_locations.replication import FILES
 from marchland.analysis.results.chains import effective_sample_size
 from marchland.scenarios.data.history import event_log
 from marchland.scenarios.readers.events import read_events
-from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Objective
 
 ACTORS = 37
-SWEEPS = 8000
+SWEEPS = 4000
 
 
 def invented(size, ticks, days_per_tick):
@@ -41,7 +41,7 @@ def invented(size, ticks, days_per_tick):
 def check_against_the_equations(events, fit):
     """Project every actor from the fitted values, event by event, and compare."""
     end, (alpha, beta, gamma, eta) = events.time.max() + 1, vars(fit.projection).values()
-    found = Outlook(events, np.arange(ACTORS), np.full(ACTORS, end)).locations(fit.projection)
+    found = Projector(events, np.arange(ACTORS), np.full(ACTORS, end)).locations(fit.projection)
     age = (end - events.time) * events.days_per_tick
     for actor in range(ACTORS):
         own = (events.sides == actor).any(axis=1)
@@ -73,8 +73,8 @@ def fit_rows():
 def sampler_rows():
     battles = Encounters.from_log(event_log(read_events(SHARED / "data" / FILES[0])))
     pairs = read_pairs(SHARED / "data" / FILES[1], battles.actors)
-    marched = march(battles, np.unique(pairs["year"]), bootstraps=0, workers=1)
-    cells = Design.of(pairs, battles.actors, marched).form("log, four parameters")
+    yearly = fit_by_year(battles, np.unique(pairs["year"]), bootstraps=0, workers=1)
+    cells = PairYears.of(pairs, battles.actors, yearly).form("log, four parameters")
     sample(cells, sweeps=4, seed=0)
     ours = best_of(2, lambda: sample(cells, sweeps=SWEEPS, seed=0).draws)
     theirs = best_of(2, lambda: numpy_probit.sample(cells, plain_probit(cells), SWEEPS, 1))
@@ -96,7 +96,7 @@ def check_samplers_agree():
     x, tie = rng.normal(size=len(year)), rng.normal(0, 0.5, (8, 8))
     conflict = rng.normal(x / 2 - 0.5 + (tie + tie.T)[sender, receiver]) > 0
     cells = Cells(year, sender, receiver, conflict * 1.0, np.column_stack([np.ones(len(x)), x]))
-    ours = sample(cells, sweeps=100_000, seed=0).draws
+    ours = sample(cells, sweeps=20_000, seed=0).draws
     theirs = numpy_probit.sample(cells, plain_probit(cells), 20_000, 1)
     variance = sum(draws.var(axis=1) / effective_sample_size(draws) for draws in (ours, theirs))
     gap = np.abs(ours.mean(axis=1) - theirs.mean(axis=1)) / np.sqrt(variance)

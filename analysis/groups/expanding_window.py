@@ -1,4 +1,4 @@
-"""Fits that march forward a year at a time, on the events and on resamples of them."""
+"""Fits on a window that grows a year at a time, on the events and on resamples of them."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ import pandas as pd
 from marchland.analysis.results.workers import in_order, progress_bar
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import haversine_km
-from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Fit, Objective
 from marchland.simulation.rules.armed_groups.projection import Projection, mean_point, wrapped
 
@@ -19,7 +19,7 @@ DECEMBER = 11
 
 
 @dataclass(frozen=True, eq=False)
-class March:
+class YearlyFits:
     """Both models at each year and then at the end of the data, for each sample.
 
     Sample 0 is the events as observed, and the others are bootstrap resamples.
@@ -82,7 +82,7 @@ def first_day(years: Array, month: int = 0) -> Array:
     return months.astype("datetime64[D]").astype(np.int64)
 
 
-def march(
+def fit_by_year(
     encounters: Encounters,
     years: Array,
     *,
@@ -90,7 +90,7 @@ def march(
     seed: int = 0,
     workers: int | None = None,
     progress: bool = False,
-) -> March:
+) -> YearlyFits:
     """Fit and project both models, for the events and for each resample of them."""
     end = int(encounters.time.max()) + 1
     fits, located = [], []
@@ -100,22 +100,22 @@ def march(
             fits.append(found)
             located.append(points)
             advance(1)
-    return March(years, end, fits, np.stack(located))
+    return YearlyFits(years, end, fits, np.stack(located))
 
 
-def predictions(encounters: Encounters, marched: March) -> pd.DataFrame:
+def predictions(encounters: Encounters, yearly: YearlyFits) -> pd.DataFrame:
     """Each event beside its prediction from earlier years, with every method's error in km."""
     tables = []
-    for year, fits in zip(marched.years, marched.fits[0], strict=False):
-        objective = _yearly(encounters, year_of(encounters.time) == year)
+    for year, fits in zip(yearly.years, yearly.fits[0], strict=False):
+        objective = _by_year(encounters, year_of(encounters.time) == year)
         if not len(objective.scored):
             continue
-        outlook, observed = objective.outlook, wrapped(encounters.points[:, objective.scored])
+        projector, observed = objective.projector, wrapped(encounters.points[:, objective.scored])
         overall = encounters.points[:, year_of(encounters.time) < year].mean(axis=1, keepdims=True)
         guesses = [
-            *(objective.predictions(outlook.unwrapped(fit.projection)) for fit in fits),
-            objective.predictions(outlook.unwrapped(Projection(alpha=0))),
-            objective.predictions(mean_point(outlook.own.latest())),
+            *(objective.predictions(projector.unwrapped(fit.projection)) for fit in fits),
+            objective.predictions(projector.unwrapped(Projection(alpha=0))),
+            objective.predictions(mean_point(projector.own.latest())),
             overall,
         ]
         names = ("latitude", "longitude", "predicted_latitude", "predicted_longitude")
@@ -129,7 +129,8 @@ def predictions(encounters: Encounters, marched: March) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if tables else empty
 
 
-def _yearly(encounters: Encounters, scored: Array) -> Objective:
+def _by_year(encounters: Encounters, scored: Array) -> Objective:
+    """Predict the ``scored`` events from earlier years, with ages measured from 1 December."""
     years = year_of(encounters.time)
     sides = np.where(scored[:, None], encounters.sides, -1)
     return Objective(encounters, first_day(years, DECEMBER), first_day(years), sides)
@@ -147,14 +148,14 @@ def _one_sample(
     cutoffs, days = np.append(first_day(years), end), np.append(first_day(years, DECEMBER), end)
     fits, located = [], []
     for date, (cutoff, day) in enumerate(zip(cutoffs, days, strict=True)):
-        yearly = date < len(years)
+        last = date == len(years)
         objective = (
-            _yearly(encounters, encounters.time < cutoff) if yearly else Objective(encounters)
+            Objective(encounters) if last else _by_year(encounters, encounters.time < cutoff)
         )
         one = objective.fit_one()
         fits.append((one, objective.fit_four(one)))
-        outlook = Outlook(
+        projector = Projector(
             encounters, actors, np.full(len(actors), day), np.full(len(actors), cutoff)
         )
-        located.append([outlook.locations(fit.projection) for fit in fits[-1]])
+        located.append([projector.locations(fit.projection) for fit in fits[-1]])
     return fits, np.moveaxis(np.array(located), 0, -1)

@@ -151,10 +151,10 @@ def error_maps(page: Page, study: GroupStudy, ground: Backdrop) -> None:
 
 def track(page: Page, study: GroupStudy, name: str, label: str, ground: Backdrop) -> None:
     """The paper's figure 4: one actor's events and projections, at up to eight dates."""
-    encounters, marched = study.encounters, study.marched
+    encounters, yearly = study.encounters, study.yearly
     actor = encounters.actors.index(name)
     own = encounters.take((encounters.sides == actor).any(axis=1))
-    points, located = wrapped(own.points), marched.located[:, 1, :, actor]
+    points, located = wrapped(own.points), yearly.located[:, 1, :, actor]
     dates = np.flatnonzero(np.isfinite(located[0, 0]))
     dates = dates[np.unique(np.linspace(0, len(dates) - 1, 8).round().astype(int))]
     caption = (
@@ -163,8 +163,8 @@ def track(page: Page, study: GroupStudy, name: str, label: str, ground: Backdrop
     )
     with panels(page, caption, len(dates), columns=4, height=2.1) as grid:
         for axes, date in zip(grid, dates, strict=True):
-            cutoff = marched.cutoffs[date : date + 1]
-            ground.draw(axes, "Latest" if date == len(marched.years) else str(year_of(cutoff)[0]))
+            cutoff = yearly.cutoffs[date : date + 1]
+            ground.draw(axes, "Latest" if date == len(yearly.years) else str(year_of(cutoff)[0]))
             earlier = own.time < cutoff
             fade = np.clip(365 / (cutoff - own.time[earlier]), 0.1, 0.8)
             latitude, longitude = points[:, earlier]

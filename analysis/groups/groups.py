@@ -1,23 +1,21 @@
 """``marchland groups``: fit and project actors' locations, and regress conflict on distance."""
 
-from pathlib import Path
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, Unpack
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, field_validator
 
-from marchland.analysis.groups.design import Design
-from marchland.analysis.groups.expanding_window import march, predictions, year_of
-from marchland.analysis.groups.locations import distance_table, location_table
+from marchland.analysis.groups.expanding_window import fit_by_year, predictions, year_of
 from marchland.analysis.groups.pairs import build_pairs, read_pairs
-from marchland.analysis.groups.regression import regress
-from marchland.analysis.groups.study import GroupStudy
-from marchland.analysis.reports.disclosure import name_test
-from marchland.analysis.results.records import results_folder, run_record
+from marchland.analysis.groups.regression import PairYears, regress
+from marchland.analysis.groups.report import report
+from marchland.analysis.groups.study import GroupStudy, location_table
+from marchland.analysis.results.result import job
 from marchland.scenarios.data.history import event_log
+from marchland.scenarios.data.options import DistrictOptions, EventOptions
 from marchland.scenarios.data.receipt import counted
-from marchland.scenarios.files import PathLike, write_csv
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
 from marchland.scenarios.readers.event_rows import PRECISE
 from marchland.scenarios.readers.event_types import ALL, VIOLENCE
@@ -57,15 +55,29 @@ class GroupSettings(EventSettings):
         return folds
 
 
+class GroupOptions(EventOptions, DistrictOptions, total=False):
+    """The keywords of :func:`locate_groups`, as :class:`GroupSettings` describes them."""
+
+    vague: Literal["set_aside", "keep"]
+    bootstraps: int
+    regression: bool
+    min_years: int
+    sweeps: int
+    folds: int
+    track: str | None
+    seed: int
+
+
+@job(GroupStudy)
 def locate_groups(
     events: EventSources,
-    districts: Any = None,
+    districts: Tabular | Districts | None = None,
     *,
     pairs: Tabular | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
     progress: bool = False,
-    **keys: Any,
+    **options: Unpack[GroupOptions],
 ) -> GroupStudy:
     """Project each actor's location from its past events (Kim, Liu and Desmarais, 2023).
 
@@ -78,12 +90,34 @@ def locate_groups(
     pairs
         Run the pair regression on this table of ``year``, ``sender``, ``receiver``, ``conflict``
         and any covariates.
-    **keys
-        Those of :class:`GroupSettings`, such as ``regression=True``, and of ``[districts]``.
+    out
+        A folder for the tables, ``report.html`` and ``run.json``.
+    workers
+        Processes to use, which never changes the results.
+    progress
+        Show progress bars.
+    **options
+        How to read the events and districts, and: ``bootstraps`` (10), resamples of the events;
+        ``regression``, to regress conflict on distance in pair-years built from the events, for
+        actors that span ``min_years`` (5); ``sweeps`` (10,000) of each chain; ``folds`` (30) to
+        hold out; ``track``, the actor whose track is drawn; ``vague``; and ``seed``.
+
+    Returns
+    -------
+    GroupStudy
+        With the tables ``locations``, ``distances``, ``parameters`` and ``errors``, and from a
+        regression ``coefficients`` and ``scores``. They name every actor, while the report names
+        only governments and organized groups.
+
+    Examples
+    --------
+    >>> study = marchland.locate_groups("events.csv", bootstraps=0)
+    >>> len(study.locations.query("latest and kind == 'group'"))
+    5
     """
-    own = {key: keys.pop(key) for key in list(keys) if key in DistrictSettings.model_fields}
+    keys: dict[str, Any] = dict(options)
+    own = {key: keys.pop(key) for key in options if key in DistrictSettings.model_fields}
     settings = validated(GroupSettings, keys)
-    sources = [*(events if isinstance(events, list | tuple) else [events]), districts, pairs]
     if districts is not None and not isinstance(districts, Districts):
         districts = read_districts(districts, **own)
     selected = settings.read(events)
@@ -103,29 +137,24 @@ def locate_groups(
     years = np.unique(year_of(encounters.time))[1:]
     years = years if table is None else np.union1d(years, table["year"])
     effort: dict[str, Any] = {"seed": settings.seed, "workers": workers, "progress": progress}
-    marched = march(encounters, years, bootstraps=settings.bootstraps, **effort)
+    yearly = fit_by_year(encounters, years, bootstraps=settings.bootstraps, **effort)
     regression = None
     if table is not None:
-        design = Design.of(table, log.actors, marched)
-        regression = regress(design, sweeps=settings.sweeps, folds=settings.folds, **effort)
-    locations = location_table(encounters, log.actor_kinds, marched, districts)
-    locations.insert(2, "nameable", locations["group"].map(name_test(selected)))
-    study = GroupStudy(
-        locations=locations,
-        distances=distance_table(locations),
-        predictions=predictions(encounters, marched),
+        data = PairYears.of(table, log.actors, yearly)
+        regression = regress(data, sweeps=settings.sweeps, folds=settings.folds, **effort)
+    return GroupStudy(
+        locations=location_table(rows, encounters, log.actor_kinds, yearly, districts),
+        predictions=predictions(encounters, yearly),
         pairs=table,
+        pairs_built=pairs is None,
         regression=regression,
         receipt=rows.receipt,
         encounters=encounters,
-        marched=marched,
+        yearly=yearly,
         districts=districts,
+        reporter=partial(report, track=settings.track),
+        record={"settings": settings.model_dump() | own, "seed": settings.seed},
     )
-    if out is not None:
-        files = [source for source in sources if isinstance(source, str | Path)]
-        record = run_record("groups", settings.model_dump() | own, files, settings.seed)
-        _write(study, settings.track, record, Path(out), pairs)
-    return study
 
 
 def _usable(events: Events, settings: GroupSettings) -> Events:
@@ -151,25 +180,3 @@ def _usable(events: Events, settings: GroupSettings) -> Events:
     alone = (events.frame["actor1"].astype(str) == events.frame["actor2"].astype(str)).sum()
     note = f"An actor is paired with itself in {counted(alone, 'event')}, taken as one-sided."
     return events.noting(note) if alone else events
-
-
-def _write(study: GroupStudy, track: str | None, record: dict, out: Path, pairs: Any) -> None:
-    from marchland.analysis.groups.report import report  # Loads Matplotlib.
-
-    tables: dict[str, pd.DataFrame] = {
-        "locations.csv": study.locations,
-        "distances.csv": study.distances,
-        "parameters.csv": study.parameters,
-        "errors.csv": study.errors,
-    }
-    if study.regression is not None:
-        tables |= {
-            "coefficients.csv": study.regression.coefficients,
-            "scores.csv": study.regression.scores,
-        }
-        if pairs is None:
-            tables["pair_years.csv"] = study.pairs
-    with results_folder(out, record) as folder:
-        for name, table in tables.items():
-            write_csv(table, folder / name)
-        report(study, track).write(folder / "report.html")

@@ -1,16 +1,25 @@
-"""The additive and multiplicative effects probit, on arrays."""
+"""The additive and multiplicative effects probit, and its Gibbs sampler.
 
+Actor i attacks j in year t when z = x'b + a_i + c_j + u_i'v_j + e is positive. The errors of a
+pair's two directions have unit variance and correlation rho. In the sampler, values by cell have
+the shape (2, pair-year), so that ``z[::-1]`` is each cell's opposite direction.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
-from scipy import sparse
-from scipy.special import log_ndtr, ndtr
+from numpy.random import SFC64, Generator
+from scipy import linalg, sparse
+from scipy.special import log_ndtr, ndtr, ndtri_exp
+from threadpoolctl import threadpool_limits
 
-from marchland.analysis.groups.gibbs import Chain, Data, run_chain
 from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import kernel
 
 PRIOR_CELLS = 0.01  # The prior on b holds as much information as this share of one cell.
-CELL_SWEEPS_A_CALL = 10_000_000  # Compiled code cannot be interrupted, so it runs in short turns.
+CORRELATIONS = np.linspace(-0.998, 0.998, 999)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,92 +53,193 @@ class Posterior:
         Each term's coefficient and then rho, shape (term + 1, sweep).
     chance
         The posterior mean chance of conflict in each cell whose outcome was NaN.
-    affinity
-        u'v at the last sweep, shape (actor, actor). Neither factor is identified alone.
     """
 
     draws: Array
     chance: Array
-    affinity: Array
+
+
+class Network:
+    """The cells as the sampler needs them. ``order`` gives their rows, shape (2, pair-year).
+
+    Attributes
+    ----------
+    sign
+        1 for a conflict, -1 for none and 0 for an unknown outcome.
+    years
+        The number of years of each pair, shape (actor, actor).
+    gram, crossed
+        For the design of b, then each actor's a and c: its product with itself, and with the
+        design of the opposite directions.
+    """
+
+    def __init__(self, cells: Cells) -> None:
+        i, j = cells.sender, cells.receiver
+        order = np.lexsort((np.maximum(i, j), np.minimum(i, j), cells.year, i > j))
+        i, j, self.actors = i[order], j[order], int(i.max()) + 1
+        self.order, self._pair = order.reshape(2, -1), i * self.actors + j
+        self.covariates = np.asfortranarray(cells.covariates[order])
+        self.prior = coefficient_prior(self.covariates)
+        self.sign = np.nan_to_num(2 * cells.conflict[self.order] - 1)
+        self.years = self.by_pair(np.ones(len(order)))
+        role = sparse.eye_array(2 * self.actors, format="csr")
+        design = sparse.hstack([self.covariates, role[2 * i] + role[2 * j + 1]], format="csr")
+        opposite = np.roll(np.arange(len(order)), len(order) // 2)
+        self.gram = (design.T @ design).toarray()
+        self.crossed = (design.T @ design[opposite]).toarray()
+
+    def by_pair(self, values: Array) -> Array:
+        """Sum cells' values over the years, by sender and receiver."""
+        return np.bincount(self._pair, values.ravel(), self.actors**2).reshape(self.actors, -1)
+
+    def by_cell(self, values: Array) -> Array:
+        """Give each cell the value of its sender and receiver."""
+        return values.take(self._pair).reshape(2, -1)
+
+    def additive_mean(self, b: Array, ac: Array) -> Array:
+        """X'b + a_i + c_j, from each actor's a and c (actor, 2)."""
+        return (self.covariates @ b).reshape(2, -1) + self.by_cell(ac[:, :1] + ac[:, 1])
+
+    def multiplicative_mean(self, uv: Array) -> Array:
+        """u_i'v_j, from each actor's u and then v (actor, 2 * rank)."""
+        u, v = np.hsplit(uv, 2)
+        return self.by_cell(u @ v.T)
+
+
+def gibbs(
+    network: Network, b: Array, rank: int, rng: Generator
+) -> Iterator[tuple[Array, float, Array]]:
+    """Sweep without end from the coefficients ``b``, yielding b, rho and the mean of z."""
+    ac, uv = rng.normal(0, 0.3, (network.actors, 2)), rng.normal(0, 0.3, (network.actors, 2 * rank))
+    multiplicative = network.multiplicative_mean(uv)
+    mean = network.additive_mean(b, ac) + multiplicative
+    z, rho = mean.copy(), 0.0
+    while True:
+        for way, back in ((0, 1), (1, 0)):
+            center = mean[way] + rho * (z[back] - mean[back])
+            z[way] = draw_truncated(center, np.sqrt(1 - rho**2), network.sign[way], rng)
+        b, ac = draw_effects(network, z - multiplicative, draw_precision(ac, rng), rho, rng)
+        additive = network.additive_mean(b, ac)
+        if rank:
+            sums, prior = network.by_pair(z - additive), draw_precision(uv, rng)
+            uv = draw_factors(uv, sums, network.years, prior, rho, rng.standard_normal(uv.shape))
+            multiplicative = network.multiplicative_mean(uv)
+        mean = additive + multiplicative
+        rho = draw_correlation(z - mean, rng)
+        yield b, rho, mean
+
+
+def draw_truncated(mean: Array, sd: float, sign: Array, rng: Generator) -> Array:
+    """Normal numbers that have the given signs, or either sign where that is 0."""
+    z = mean + sd * rng.standard_normal(len(mean))
+    # Nearly all stand. The rest are drawn by the inverse CDF, in logs for the far tails.
+    wrong = np.flatnonzero(z * sign < 0)
+    side = sd * sign[wrong]
+    log_tail = log_ndtr(mean[wrong] / side) - rng.standard_exponential(len(wrong))
+    z[wrong] = mean[wrong] - side * ndtri_exp(log_tail)
+    return z
+
+
+def draw_effects(
+    network: Network, residual: Array, ac_prior: Array, rho: float, rng: Generator
+) -> tuple[Array, Array]:
+    """Draw b, a and c together: a Bayesian regression of z - u'v, with correlated errors."""
+    terms = len(network.prior)
+    precision = (network.gram - rho * network.crossed) / (1 - rho**2)
+    precision[:terms, :terms] += network.prior
+    own = np.arange(terms, len(precision)).reshape(-1, 2)
+    precision[own[:, :, None], own[:, None]] += ac_prior
+    weighted = (residual - rho * residual[::-1]) / (1 - rho**2)
+    sums = network.by_pair(weighted)
+    by_role = np.column_stack([sums.sum(axis=1), sums.sum(axis=0)])
+    shift = np.append(weighted.ravel() @ network.covariates, by_role)
+    # As in ``draw_factors``, the draw is from N(precision^-1 shift, precision^-1).
+    root = linalg.cholesky(precision, lower=True)
+    drawn = linalg.cho_solve((root, True), shift + root @ rng.standard_normal(len(shift)))
+    return drawn[:terms], drawn[terms:].reshape(-1, 2)
+
+
+@kernel
+def draw_factors(
+    uv: Array, sums: Array, years: Array, prior: Array, rho: float, noise: Array
+) -> Array:
+    """Draw each actor's u and v in turn, given the others'.
+
+    ``sums`` totals z - x'b - a - c by pair. What an actor sends is a regression on the others' v,
+    and what it receives one on their u.
+    """
+    uv, size = uv.copy(), uv.shape[1]
+    rank = size // 2
+    error_precision = np.array([[1.0, -rho], [-rho, 1.0]]) / (1 - rho**2)
+    weighted = (sums - rho * sums.T) / (1 - rho**2)
+    way, partner = np.arange(size) // rank, np.roll(np.arange(size), rank)
+    for i in range(len(uv)):
+        precision, shift = prior.copy(), np.zeros(size)
+        for j in range(len(uv)):
+            for k in range(size):
+                x = uv[j, partner[k]]
+                shift[k] += x * (weighted[j, i] if way[k] else weighted[i, j])
+                for m in range(size):
+                    weight = years[i, j] * error_precision[way[k], way[m]]
+                    precision[k, m] += weight * x * uv[j, partner[m]]
+        uv[i] = np.linalg.solve(precision, shift + np.linalg.cholesky(precision) @ noise[i])
+    return uv
+
+
+def draw_precision(effects: Array, rng: Generator) -> Array:
+    """The inverse covariance of actors' effects, under an inverse-Wishart prior with mean I."""
+    actors, size = effects.shape
+    root = np.linalg.cholesky(np.linalg.inv(np.eye(size) + effects.T @ effects))
+    normals = root @ rng.standard_normal((size, actors + size + 2))
+    return normals @ normals.T
+
+
+def draw_correlation(errors: Array, rng: Generator) -> float:
+    """Rho, on a grid, under the arcsine prior."""
+    rho, pairs = CORRELATIONS, errors.shape[1]
+    misfit = (np.vdot(errors, errors) - 2 * rho * (errors[0] @ errors[1])) / (1 - rho**2)
+    log_density = -((pairs + 1) * np.log(1 - rho**2) + misfit) / 2
+    return float(rho[np.argmax(log_density + rng.gumbel(size=len(rho)))])
+
+
+def coefficient_prior(covariates: Array) -> Array:
+    """The precision of b, which is N(0, 100 N (X'X)^-1) for N cells."""
+    return covariates.T @ covariates * PRIOR_CELLS / len(covariates)
 
 
 def sample(cells: Cells, *, sweeps: int, seed: int | list[int], rank: int = 2) -> Posterior:
-    """Keep ``sweeps`` sweeps of the Gibbs sampler, after a quarter as many to settle."""
-    assert rank in (0, 1, 2), "An actor's precision must fit in one vector."
-    low, high = np.minimum(cells.sender, cells.receiver), np.maximum(cells.sender, cells.receiver)
-    order = np.lexsort((cells.sender, cells.year, high, low))
-    data = _arranged(cells, order)
-    rng = np.random.Generator(np.random.SFC64(seed))
-    actors, start = len(data.years), plain_probit(cells)
-    linear = np.einsum("ct,t", cells.covariates[order], start)
-    chain = Chain(
-        latent=linear.copy(),
-        linear=linear,
-        effects=np.concatenate([start, rng.normal(0, 0.3, 2 * actors)]),
-        factors=rng.normal(0, 0.3, (actors, 2 * rank)),
-        rho=np.zeros(1),
-    )
-    asked = np.column_stack([np.argsort(order), cells.sender, cells.receiver])
-    asked = asked[np.isnan(cells.conflict)].astype(np.int64)
-    turn = max(CELL_SWEEPS_A_CALL // len(order), 1)
-    for done in range(0, sweeps // 4, turn):
-        run_chain(data, chain, min(turn, sweeps // 4 - done), asked[:0], rng)
-    turns = [
-        run_chain(data, chain, min(turn, sweeps - done), asked, rng)
-        for done in range(0, sweeps, turn)
-    ]
-    return Posterior(
-        draws=np.concatenate([trace for trace, _ in turns]).T,
-        chance=np.sum([chance * len(trace) / sweeps for trace, chance in turns], axis=0),
-        affinity=chain.factors[:, :rank] @ chain.factors[:, rank:].T,
-    )
+    """Keep ``sweeps`` sweeps of the Gibbs sampler, after a quarter as many of burn-in."""
+    # Threads would slow these small products, and make their last digits depend on the workers.
+    with threadpool_limits(1):
+        network = Network(cells)
+        unknown = np.argsort(network.order, axis=None)[np.isnan(cells.conflict)]
+        chain = gibbs(network, plain_probit(cells), rank, Generator(SFC64(seed)))
+        draws, chance = [], np.zeros(len(unknown))
+        for b, rho, mean in islice(chain, sweeps // 4, sweeps // 4 + sweeps):
+            draws.append(np.append(b, rho))
+            chance += ndtr(mean.take(unknown)) / sweeps
+    return Posterior(np.transpose(draws), chance)
 
 
 def plain_probit(cells: Cells) -> Array:
     """The most probable coefficients with no actor effects, by Newton's method."""
     known = ~np.isnan(cells.conflict)
     signed = cells.covariates[known] * (2 * cells.conflict[known, None] - 1)
-    prior = _prior(cells.covariates)
-    found = np.zeros(len(prior))
-    # Unlike BLAS, einsum gives the same bits on any number of threads, and so does the chain.
+    prior = coefficient_prior(cells.covariates)
+    b = np.zeros(len(prior))
     for _ in range(50):
-        margin = np.einsum("ct,t", signed, found)
+        margin = signed @ b
         hazard = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
-        slope = np.einsum("ct,c", signed, hazard) - prior @ found
-        bend = np.einsum("cs,ct", signed * (hazard * (hazard + margin))[:, None], signed) + prior
-        change = np.linalg.solve(bend, slope)
-        found += change
-        if change @ slope < 1e-8:
+        gradient = hazard @ signed - prior @ b
+        information = (signed.T * (hazard * (hazard + margin))) @ signed + prior
+        change = np.linalg.solve(information, gradient)
+        b += change
+        if change @ gradient < 1e-8:
             break
-    return found
+    return b
 
 
 def plain_chance(cells: Cells) -> Array:
     """The plain probit's chance of conflict in each cell whose outcome is NaN."""
-    return ndtr(cells.covariates[np.isnan(cells.conflict)] @ plain_probit(cells))
-
-
-def _prior(covariates: Array) -> Array:
-    return np.einsum("cs,ct", covariates, covariates) * PRIOR_CELLS / len(covariates)
-
-
-def _arranged(cells: Cells, order: Array) -> Data:
-    sender, receiver = cells.sender[order], cells.receiver[order]
-    actors, rows = int(sender.max()) + 1, np.arange(len(order))
-    roles = (np.ones(2 * len(rows)), (np.tile(rows, 2), np.r_[2 * sender, 2 * receiver + 1]))
-    covariates = cells.covariates[order].astype(np.float32)
-    blocks = [sparse.csr_array(covariates), sparse.csr_array(roles)]
-    design = sparse.hstack(blocks, format="csr")
-    pairs, first = np.unique(sender[::2] * actors + receiver[::2], return_index=True)
-    years = np.zeros((actors, actors))
-    np.add.at(years, (sender, receiver), 1)
-    return Data(
-        covariates=covariates.T.copy(),
-        sign=np.nan_to_num(2 * cells.conflict[order] - 1).astype(np.int8),
-        pairs=np.column_stack(np.divmod(pairs, actors)).astype(np.int64),
-        first_cell=np.append(2 * first, len(order)).astype(np.int64),
-        years=years,
-        gram=(design.T @ design).toarray(order="C"),
-        crossed=(design.T @ design[rows ^ 1]).toarray(order="C"),
-        prior=_prior(cells.covariates),
-    )
+    with threadpool_limits(1):
+        return ndtr(cells.covariates[np.isnan(cells.conflict)] @ plain_probit(cells))

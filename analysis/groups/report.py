@@ -1,12 +1,20 @@
 """The report of ``marchland groups``."""
 
+import numpy as np
 import pandas as pd
 
 from marchland.analysis.groups import figures
 from marchland.analysis.groups.expanding_window import MODELS
-from marchland.analysis.groups.regression_report import add_regression
+from marchland.analysis.groups.regression import (
+    FORMS,
+    MAX_R_HAT,
+    MIN_EFFECTIVE_DRAWS,
+    Regression,
+    curves,
+)
 from marchland.analysis.groups.study import GroupStudy
 from marchland.analysis.reports.disclosure import UNNAMED, unnamed_note
+from marchland.analysis.reports.figures import COLORS, panels
 from marchland.analysis.reports.page import Page
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.tracks import DORMANT_MONTHS
@@ -32,7 +40,7 @@ def report(study: GroupStudy, track: str | None = None) -> Page:
     return page
 
 
-def add_study(page: Page, study: GroupStudy, track: str | None) -> None:
+def add_study(page: Page, study: GroupStudy, track: str | None = None) -> None:
     """Add the findings, the paper's figures and the basis to a page."""
     ground = figures.Backdrop(study)
     latest = study.locations.query("latest").sort_values(
@@ -40,32 +48,15 @@ def add_study(page: Page, study: GroupStudy, track: str | None) -> None:
     )
     _add_latest(page, study, latest[latest["active"]], ground)
     _add_fit(page, study)
-    page.heading("A year ahead")
-    if len(study.predictions):
-        means = study.predictions[list(figures.METHODS)].agg(["mean", "median"]).T
-        page.table(
-            means.rename(figures.METHODS)
-            .reset_index()
-            .set_axis(["Method", "Mean km", "Median km"], axis=1),
-            f"Errors over {len(study.predictions):,} events, each predicted with the events and "
-            "parameters of earlier years only. The last three methods fit nothing.",
-        )
-        figures.errors_by_year(page, study)
-        figures.error_maps(page, study, ground)
-        figures.parameters_by_year(page, study)
-    else:
-        page.text("No actor has events in two calendar years, so this cannot be tested.")
+    _add_year_ahead(page, study, ground)
     named = latest[latest["nameable"]]
-    for actor in [
-        *filter(None, [track]),
-        *named.query("kind == 'group'")["group"],
-        *named["group"],
-    ][:1]:
+    busiest = [*named.query("kind == 'group'")["group"], *named["group"], None][0]
+    if actor := track or busiest:
         page.heading("One actor's track")
         label = actor if actor in set(named["group"]) else f"The chosen actor ({UNNAMED})"
         figures.track(page, study, actor, label, ground)
-    if study.regression is not None:
-        add_regression(page, study.pairs, study.regression)
+    if study.pairs is not None and study.regression is not None:
+        _add_regression(page, study.pairs, study.regression)
     else:
         page.heading("Distance and conflict between pairs")
         page.text("Not run. Add --regression, or --pairs with a table of pair-years.")
@@ -123,6 +114,24 @@ def _add_fit(page: Page, study: GroupStudy) -> None:
         page.text("Opponents' locations get no weight, so beta, gamma and eta are not identified.")
 
 
+def _add_year_ahead(page: Page, study: GroupStudy, ground: figures.Backdrop) -> None:
+    page.heading("A year ahead")
+    if study.predictions.empty:
+        page.text("No actor has events in two calendar years, so this cannot be tested.")
+        return
+    means = study.predictions[list(figures.METHODS)].agg(["mean", "median"]).T
+    page.table(
+        means.rename(figures.METHODS)
+        .reset_index()
+        .set_axis(["Method", "Mean km", "Median km"], axis=1),
+        f"Errors over {len(study.predictions):,} events, each predicted with the events and "
+        "parameters of earlier years only. The last three methods fit nothing.",
+    )
+    figures.errors_by_year(page, study)
+    figures.error_maps(page, study, ground)
+    figures.parameters_by_year(page, study)
+
+
 def _basis(study: GroupStudy) -> list[Basis]:
     assumed = study.fits[0].assumed
     basis = [
@@ -152,3 +161,89 @@ def _basis(study: GroupStudy) -> list[Basis]:
             ),
         ]
     return basis
+
+
+def _add_regression(page: Page, pairs: pd.DataFrame, regression: Regression) -> None:
+    """The paper's table 1 and figures 5 and 6, with the chains' diagnostics."""
+    page.heading("Distance and conflict between pairs")
+    page.text(
+        f"{len(pairs):,} directed pair-years of {pairs['sender'].nunique()} actors, "
+        f"{pairs['conflict'].sum():,.0f} of them with conflict. The probit allows for how often "
+        "each actor fights and for whom it tends to fight. Distance is between locations projected "
+        "from earlier years."
+    )
+    page.caution(
+        "These are associations. Actors that fought before are projected close together because "
+        "they fought, so the coefficient is not the effect of moving them apart."
+    )
+    if regression.notes:
+        page.bullets(regression.notes)
+    rows = regression.coefficients
+    terms = sorted(rows["term"].unique(), key=lambda term: term == "rho")
+    cells = [f"{each.estimate:.3g} ({each.se:.2g})" for each in rows.itertuples()]
+    table = rows.assign(cell=cells).pivot(index="term", columns="form", values="cell")
+    page.table(
+        table.loc[terms, list(regression.traces)].reset_index(),
+        "Coefficients and standard errors, pooled over bootstraps by Rubin's rules. Rho is the "
+        "correlation between a pair's two directions.",
+    )
+    _by_distance(page, regression.by_distance)
+    if len(regression.scores):
+        _scores(page, regression)
+    _diagnostics(page, regression)
+
+
+def _by_distance(page: Page, table: pd.DataFrame) -> None:
+    caption = (
+        "The chance of conflict in a year by projected distance, with its 95% interval, for "
+        "average covariates and average actors."
+    )
+    forms = [form for form, (model, _) in FORMS.items() if model == 1]
+    with panels(page, caption, len(forms)) as grid:
+        for axes, form in zip(grid, forms, strict=True):
+            rows = table[table["form"] == form]
+            axes.fill_between("distance_km", "low", "high", data=rows, alpha=0.15, linewidth=0)
+            axes.plot("distance_km", "chance", data=rows)
+            axes.set(title=form.capitalize(), xlabel="km", ylim=(0, None))
+
+
+def _scores(page: Page, regression: Regression) -> None:
+    page.heading("Predicting held-out pair-years", 3)
+    conflict = regression.held_out["conflict"].to_numpy()
+    page.table(
+        regression.scores.set_axis(["Form", "ROC area", "Precision-recall area"], axis=1),
+        "Random cells are held out, so later years inform earlier ones: this is not a forecast. "
+        f"Guessing would score 0.5 and {conflict.mean():.3f}.",
+        {"ROC area": ".3f", "Precision-recall area": ".3f"},
+    )
+    with panels(page, "ROC and precision-recall curves.", 2, height=3.6) as (left, right):
+        for form in regression.scores["form"]:
+            false, recall, precision = curves(conflict, regression.held_out[form].to_numpy())
+            left.plot(false, recall, label=form, linewidth=1)
+            right.plot(recall, precision, linewidth=1)
+        left.set(xlabel="False-positive rate", ylabel="Recall")
+        right.set(xlabel="Recall", ylabel="Precision", ylim=(0, 1.02))
+        left.legend(loc="lower right")
+
+
+def _diagnostics(page: Page, regression: Regression) -> None:
+    page.heading("Did the chains settle?", 3)
+    rows = regression.coefficients
+    worst = rows.groupby("form", sort=False).agg({"ess": "min", "r_hat": "max", "geweke": "max"})
+    if worst["ess"].min() < MIN_EFFECTIVE_DRAWS or worst["r_hat"].max() > MAX_R_HAT:
+        page.caution("Some chains have not settled, so their estimates are rough. Raise --sweeps.")
+    worst["term"] = rows.sort_values("ess").groupby("form")["term"].first()
+    names = ["Form", "Effective draws", "R-hat", "Geweke |z|", "Slowest term"]
+    page.table(
+        worst.reset_index().set_axis(names, axis=1),
+        "Each form's worst term. Effective draws are summed over its chains; the others are "
+        f"medians. R-hat should be under {MAX_R_HAT} and Geweke's |z| under 2.",
+        {"R-hat": ".3f", "Geweke |z|": ".2f"},
+    )
+    caption = "The distance coefficient along the first chain of each form."
+    with panels(page, caption, len(FORMS), columns=2, height=1.7) as grid:
+        for axes, form in zip(grid, FORMS, strict=True):
+            trace = regression.traces[form][-2]
+            shown = np.arange(0, len(trace), max(len(trace) // 2000, 1))
+            axes.plot(shown, trace[shown], color=COLORS[0], linewidth=0.4)
+            axes.set_title(form.capitalize(), x=0.1)

@@ -1,6 +1,6 @@
-"""The additive and multiplicative effects probit in vectorized NumPy, with the same shortcuts.
+"""The additive and multiplicative effects probit in NumPy alone, written apart from ours.
 
-Like the compiled sampler, it works from pairs' sums and redraws only rejected normal numbers.
+Like our sampler, it works from pairs' sums and redraws only rejected normal numbers.
 Actors' factors depend on one another, so that step alone is a loop.
 """
 

@@ -18,7 +18,6 @@ from marchland.simulation.rules.armed_groups import rule as module
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import Projection
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups
-from marchland.simulation.rules.armed_groups.tracks import monthly_movement_km, spread_km
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.world import World
 
@@ -26,6 +25,17 @@ IDS = ["AF0101", "007", "7", "far"]
 WORLD = World.from_edges([IDS[:2], IDS[1:3]], ids=IDS, centers=[(9, 7), (9, 8), (9, 9), (9, 17)])
 CALENDAR = Calendar("month", "2020-01")
 KINDS = {"Army": "government", "Civilians": "catch_all"}
+
+
+def monthly_movement_km(position):
+    """The mean distance that an active group moves in a step, from (2, group, step, ...)."""
+    return float(np.nanmean(haversine_km(*position[:, :, :-1], *position[:, :, 1:])))
+
+
+def spread_km(position):
+    """The mean distance between active groups, from positions (2, group, ...)."""
+    first, second = np.triu_indices(position.shape[1], 1)
+    return float(np.nanmean(haversine_km(*position[:, first], *position[:, second])))
 
 
 def panel_of(rows, months):

@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.armed_groups import histories
-from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Objective
 from marchland.simulation.rules.armed_groups.projection import Projection, unwrapped
 
@@ -54,7 +54,7 @@ def by_the_equations(events, actor, time, cutoff, projection):
 
 
 def locate(events, actor, day, projection):
-    return Outlook(events, np.array([actor]), np.array([day])).locations(projection)[:, 0]
+    return Projector(events, np.array([actor]), np.array([day])).locations(projection)[:, 0]
 
 
 def test_worked_example():
@@ -66,7 +66,7 @@ def test_worked_example():
         ("CD", -1, 12, 13),
         ("DE", -1, 4, 4),
     )
-    outlook = Outlook(events, np.array([0]), np.array([0]))
+    outlook = Projector(events, np.array([0]), np.array([0]))
 
     assert (outlook.own.count, outlook.opponents.count) == (3, 5)
     assert_allclose(outlook.balance, 0.795768, atol=5e-7)
@@ -86,7 +86,7 @@ def test_sums_follow_the_equations(direct_terms, seed, alpha, beta):
     time = cutoff + rng.integers(0, 300, 20)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(histories, "DIRECT_TERMS", direct_terms)
-        found = Outlook(events, actor, time, cutoff).locations(projection)
+        found = Projector(events, actor, time, cutoff).locations(projection)
 
     queries = zip(actor, time, cutoff, strict=True)
     assert_allclose(found.T, [by_the_equations(events, *q, projection) for q in queries], atol=1e-8)

@@ -83,8 +83,8 @@ class Rivalries:
         groups = (
             np.concatenate([np.where(peak > 0, vectors, 0.0), peak[None]]).transpose(2, 0, 1).copy()
         )
-        luck = (step.random.key("claims"), step.number, step.replicates)
-        lanes, drawn = _draw(events, luck, ground.first_site, ground.sites)
+        stream = (step.random.key("claims"), step.number, step.replicates)
+        lanes, drawn = _draw(events, stream, ground.first_site, ground.sites)
         rivalries = (self.recent, self.watchers, self.background)
         sums = np.moveaxis(
             _claim(lanes, drawn, groups, tightness(reach_km), *rivalries), 0, -1
@@ -93,9 +93,9 @@ class Rivalries:
 
 
 @kernel
-def _draw(events: Array, luck: tuple, first_site: Array, sites: Array) -> tuple[Array, Array]:
+def _draw(events: Array, stream: tuple, first_site: Array, sites: Array) -> tuple[Array, Array]:
     """Each event's lane, and a row of its site, the events it stands for and two uniforms."""
-    key, step, replicates = luck
+    key, step, replicates = stream
     counts, total = events.ravel(), 0
     cells, busy = np.empty(len(counts), np.int64), np.uint64(0)
     for cell in range(len(counts)):

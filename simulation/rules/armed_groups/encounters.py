@@ -10,7 +10,7 @@ import numpy as np
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import EventLog
-from marchland.simulation.rules.armed_groups.histories import Histories, Reading
+from marchland.simulation.rules.armed_groups.histories import Histories, HistorySums
 from marchland.simulation.rules.armed_groups.projection import (
     Projection,
     blend,
@@ -115,7 +115,7 @@ class Encounters:
         return Histories.merged(actor, known, self.time[event], self.points[:, event])
 
 
-class Outlook:
+class Projector:
     """Projects given actors at given times, under any parameters.
 
     Parameters
@@ -131,12 +131,12 @@ class Outlook:
     ) -> None:
         self._encounters = encounters
         self._query = (actor, time, time if cutoff is None else cutoff, encounters.days_per_tick)
-        self.own = Reading(encounters.own, *self._query)
+        self.own = HistorySums(encounters.own, *self._query)
 
     @cached_property
-    def opponents(self) -> Reading:
+    def opponents(self) -> HistorySums:
         """The opponents' histories, which the one-parameter model never needs."""
-        return Reading(self._encounters.opponents, *self._query)
+        return HistorySums(self._encounters.opponents, *self._query)
 
     @cached_property
     def balance(self) -> Array:

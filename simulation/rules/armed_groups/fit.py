@@ -6,9 +6,9 @@ import numpy as np
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
-from marchland.simulation.kernels.compile import kernel
-from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
-from marchland.simulation.rules.armed_groups.histories import Reading, packed
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
+from marchland.simulation.rules.armed_groups.histories import HistorySums, packed
 from marchland.simulation.rules.armed_groups.projection import (
     MAX_DECAY,
     MIN_DECAY,
@@ -64,7 +64,7 @@ class Objective:
     Parameters
     ----------
     time, cutoff
-        For each event, as in ``Outlook``. By default both are the event's own time.
+        For each event, as in ``Projector``. By default both are the event's own time.
     sides
         The actors that predict each event, shape (event, 2). By default its own.
 
@@ -93,33 +93,33 @@ class Objective:
         sides = np.where(known, sides, sides[:, ::-1])[self.scored].T.ravel()
         time, cutoff = np.tile(time[self.scored], 2), np.tile(cutoff[self.scored], 2)
         _, first, query = np.unique(packed(sides, time), return_index=True, return_inverse=True)
-        self.outlook = Outlook(encounters, sides[first], time[first], cutoff[first])
+        self.projector = Projector(encounters, sides[first], time[first], cutoff[first])
         # Events that share their queries share a prediction.
         pairs, self._pair = np.unique([len(first), 1] @ query.reshape(2, -1), return_inverse=True)
         self._queries = np.stack(np.divmod(pairs, max(len(first), 1)))
         self._observed = unit_vectors(encounters.points[:, self.scored])
 
     def predictions(self, located: Array) -> Array:
-        """The scored events' points (2, scored), from a point for each query of ``outlook``."""
+        """The scored events' points (2, scored), from a point for each query of ``projector``."""
         return located[:, self._queries].mean(axis=1)[:, self._pair]
 
     def loss(self, searched: Array) -> tuple[float, Array]:
         """The mean error in km and its gradient, at one or all four of the searched values."""
-        projection, outlook = _projection(searched), self.outlook
-        own, own_slope = _mean_and_slope(outlook.own, projection.alpha)
+        projection, projector = _projection(searched), self.projector
+        own, own_slope = _mean_and_slope(projector.own, projection.alpha)
         if not projection.uses_opponents:
-            error, pull = _error(own, self._queries, self._pair, self._observed)
-            return error, np.array([(pull * own_slope).sum()])
-        opponents, opponent_slope = _mean_and_slope(outlook.opponents, projection.beta)
-        share = projection.opponent_share(outlook.balance)
+            error, gradient = _error(own, self._queries, self._pair, self._observed)
+            return error, np.array([(gradient * own_slope).sum()])
+        opponents, opponent_slope = _mean_and_slope(projector.opponents, projection.beta)
+        share = projection.opponent_share(projector.balance)
         located = blend(own, opponents, share)
-        error, pull = _error(located, self._queries, self._pair, self._observed)
-        toward = (pull * (opponents - own)).sum(axis=0) * share * (1 - share)
+        error, gradient = _error(located, self._queries, self._pair, self._observed)
+        toward = (gradient * (opponents - own)).sum(axis=0) * share * (1 - share)
         slopes = (
-            pull * own_slope * (1 - share),
-            pull * opponent_slope * share,
+            gradient * own_slope * (1 - share),
+            gradient * opponent_slope * share,
             toward,
-            toward * outlook.balance,
+            toward * projector.balance,
         )
         return error, np.array([np.nansum(slope) for slope in slopes])
 
@@ -133,7 +133,7 @@ class Objective:
         found = minimize(self.loss, start, jac=True, bounds=bounds, options=options)
         projection, share = _projection(found.x), 0.0
         if projection.uses_opponents:
-            shares = projection.opponent_share(self.outlook.balance)
+            shares = projection.opponent_share(self.projector.balance)
             share = float(shares[self._queries[:, self._pair]].mean())
         return Fit(projection, float(found.fun), len(self.scored), share)
 
@@ -164,36 +164,48 @@ def _projection(searched: Array) -> Projection:
     return Projection(*decays.tolist(), *searched[2:].tolist())
 
 
-def _mean_and_slope(reading: Reading, decay: float) -> tuple[Array, Array]:
+def _mean_and_slope(reading: HistorySums, decay: float) -> tuple[Array, Array]:
     sums, slopes = reading.sums(decay)
     mean = mean_point(sums)
     return mean, (slopes[1:] - mean * slopes[0]) / sums[0]
 
 
+@inlined
+def arc(
+    sines: Array, cosines: Array, row: int, x: float, y: float, z: float
+) -> tuple[float, float, float]:
+    """The angle from a point to the unit vector (x, y, z), and its slopes in the point's radians.
+
+    The point is a ``row`` of the sines and cosines of latitude and longitude.
+    """
+    # The vector in axes that point east, north and up from the point.
+    outward = x * cosines[row, 1] + y * sines[row, 1]
+    east = y * cosines[row, 1] - x * sines[row, 1]
+    north = z * cosines[row, 0] - outward * sines[row, 0]
+    up = z * sines[row, 0] + outward * cosines[row, 0]
+    aside = np.sqrt(north * north + east * east)
+    if aside <= 1e-12:
+        return np.arctan2(aside, up), 0.0, 0.0
+    return np.arctan2(aside, up), -north / aside, -east / aside * cosines[row, 0]
+
+
 @kernel
 def _error(located: Array, queries: Array, pair: Array, observed: Array) -> tuple[float, Array]:
     """The mean great-circle error, and its gradient in each query's latitude and longitude."""
-    trig = np.empty((queries.shape[1], 4))
-    for row in range(len(trig)):
+    sines, cosines = np.empty((queries.shape[1], 2)), np.empty((queries.shape[1], 2))
+    for row in range(len(sines)):
         for axis in range(2):
-            middle = (located[axis, queries[0, row]] + located[axis, queries[1, row]]) / 2
-            trig[row, 2 * axis] = np.sin(np.radians(middle))
-            trig[row, 2 * axis + 1] = np.cos(np.radians(middle))
-    pull = np.zeros(located.shape)
-    total = 0.0
-    for event in range(len(pair)):
-        row = pair[event]
+            midpoint = (located[axis, queries[0, row]] + located[axis, queries[1, row]]) / 2
+            sines[row, axis] = np.sin(np.radians(midpoint))
+            cosines[row, axis] = np.cos(np.radians(midpoint))
+    total, gradient = 0.0, np.zeros(located.shape)
+    for event, row in enumerate(pair):
         x, y, z = observed[0, event], observed[1, event], observed[2, event]
-        # The observed point, in axes that point up, north and east from the predicted one.
-        outward = x * trig[row, 3] + y * trig[row, 2]
-        east = y * trig[row, 3] - x * trig[row, 2]
-        north = z * trig[row, 1] - outward * trig[row, 0]
-        up = z * trig[row, 0] + outward * trig[row, 1]
-        aside = np.sqrt(north * north + east * east)
-        total += np.arctan2(aside, up)
-        if aside > 1e-12:
-            for side in range(2):
-                pull[0, queries[side, row]] -= north / aside
-                pull[1, queries[side, row]] -= east / aside * trig[row, 1]
+        angle, by_latitude, by_longitude = arc(sines, cosines, row, x, y, z)
+        total += angle
+        for side in range(2):
+            gradient[0, queries[side, row]] += by_latitude
+            gradient[1, queries[side, row]] += by_longitude
     scale = EARTH_RADIUS_KM / len(pair)
-    return total * scale, pull * (scale * np.pi / 360)
+    # Each of the two actors moves the midpoint by half, and locations are in degrees.
+    return total * scale, gradient * (scale * np.pi / 360)

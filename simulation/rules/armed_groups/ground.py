@@ -8,7 +8,7 @@ import numpy as np
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
 from marchland.simulation.kernels.compile import inlined, kernel
-from marchland.simulation.kernels.lanes import WIDTH, load, multiply_add, store
+from marchland.simulation.kernels.lanes import WIDTH, load, store
 
 PRESENCE_RADIUS_KM = 50.0
 _MARK_BITS = 2**28 - 1
@@ -79,7 +79,7 @@ def tightness(reach_km: Array) -> Array:
 @inlined
 def closeness(cosine: Any, tight: float) -> Any:
     """1 / (1 + (distance / reach)^2)^2. As a density, half of it lies within the reach."""
-    spread = multiply_add(1.0 - cosine, tight, 1.0)
+    spread = 1.0 + (1.0 - cosine) * tight
     return 1.0 / (spread * spread)
 
 
@@ -96,10 +96,9 @@ def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Arra
             for group in range(len(peak)):
                 if peak[group, column] > 0:
                     cosine = xs * vectors[0, group, column]
-                    cosine = multiply_add(ys, vectors[1, group, column], cosine)
-                    cosine = multiply_add(zs, vectors[2, group, column], cosine)
-                    near = closeness(cosine, tight[group, column])
-                    total = multiply_add(near, peak[group, column], total)
+                    cosine = ys * vectors[1, group, column] + cosine
+                    cosine = zs * vectors[2, group, column] + cosine
+                    total += closeness(cosine, tight[group, column]) * peak[group, column]
             store(strip, 0, WIDTH, total / (total + 1.0))
             for place in range(min(left, WIDTH)):
                 out[first + place, column] = strip[place]

@@ -10,7 +10,7 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.claims import Rivalries
-from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Fit, Objective
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import unwrapped
@@ -35,7 +35,7 @@ class Past:
     ground: Ground
     tracks: Tracks
     active: Array
-    outlook: Outlook
+    outlook: Projector
     rivalries: Rivalries
 
     @property
@@ -151,6 +151,6 @@ def study_past(
         ground=ground,
         tracks=tracks,
         active=active,
-        outlook=Outlook(encounters, actors[active], np.full(len(active), len(panel))),
+        outlook=Projector(encounters, actors[active], np.full(len(active), len(panel))),
         rivalries=Rivalries.recall(encounters, actors[active], moving, len(panel)),
     )

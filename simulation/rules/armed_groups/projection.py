@@ -56,6 +56,12 @@ def recency_weights(age_days: Array, decay: float) -> Array:
     return 1 / (age_days**decay + OFFSET)
 
 
+def recency_slopes(age_days: Array, decay: float) -> Array:
+    """The derivative of w(e) in the log of ``decay``, which the fit follows."""
+    weights = recency_weights(age_days, decay)
+    return -decay * np.log(age_days) * weights * (1 - OFFSET * weights)
+
+
 def history_balance(own_count: Array, opponent_count: Array) -> Array:
     """The paper's v, from the two histories' numbers of events. NaN with no opponent."""
     count = np.where(opponent_count > 0, opponent_count, np.nan)

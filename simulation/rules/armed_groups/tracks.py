@@ -8,7 +8,7 @@ import numpy as np
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.distance import haversine_km, unit_vectors
-from marchland.simulation.rules.armed_groups.encounters import Encounters, Outlook
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.projection import Projection
 
@@ -86,7 +86,7 @@ class Tracks:
         silent = np.round(clock - np.column_stack([np.full(shape[0], -np.inf), last]), 6)
         group, period = np.nonzero(silent < dormant_after)
         position = np.full((2, *shape), np.nan)
-        position[:, group, period] = Outlook(encounters, actors[group], period).locations(
+        position[:, group, period] = Projector(encounters, actors[group], period).locations(
             projection
         )
 
@@ -99,7 +99,7 @@ class Tracks:
         credit = total(np.where(row[opponent] >= 0, 0.5, 1.0))
 
         group, period = np.arange(shape[0]), np.argmax(counts > 0, axis=1)
-        position[:, group, period] = Outlook(encounters, actors, period + 1).locations(
+        position[:, group, period] = Projector(encounters, actors, period + 1).locations(
             Projection(0)
         )
         return cls(
@@ -119,14 +119,3 @@ def faded(values: Array, months: Array, half_life: float) -> Array:
     for period, kept in enumerate(0.5 ** (months / half_life)):
         sums[:, period + 1] = kept * sums[:, period] + values[:, period]
     return sums
-
-
-def monthly_movement_km(position: Array) -> float:
-    """The mean distance that an active group moves in a step, from (2, group, step, ...)."""
-    return float(np.nanmean(haversine_km(*position[:, :, :-1], *position[:, :, 1:])))
-
-
-def spread_km(position: Array) -> float:
-    """The mean distance between active groups, from positions (2, group, ...)."""
-    first, second = np.triu_indices(position.shape[1], 1)
-    return float(np.nanmean(haversine_km(*position[:, first], *position[:, second])))
