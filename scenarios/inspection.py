@@ -23,16 +23,18 @@ from marchland.scenarios.geography.districts import (
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.geography.placement import PlacementSettings
 from marchland.scenarios.readers import columns
+from marchland.scenarios.readers.delimited import Delimited
 from marchland.scenarios.readers.events import EventSettings, MixedSourcesError, read_events
 from marchland.scenarios.readers.gdal import is_spatial
 from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.maps.read import NotAMapError, open_map
+from marchland.scenarios.readers.sources import sources
 from marchland.scenarios.readers.table import one_or_more, read_tables
 from marchland.simulation.errors import MarchlandError
 
 Kind = Literal["events", "boundaries", "map", "table", "unknown"]
 
-#: Only event files grow this large, so these are not read twice to find their kind.
+#: A larger file is not read twice to find its kind. Unless it is CSV, it is taken for events.
 LARGE_BYTES = 10_000_000
 _TABLE_COLUMNS = r"sector|amount|pop(ulation)?\d*|ttl|(usd|mp)?price|numpresentidpind"
 
@@ -104,10 +106,11 @@ def _kind(path: Path, named: dict[str, str]) -> Kind:
         raise MarchlandError(f"{path.name} is a scenario. Run it, or inspect the files it names.")
     if is_spatial(path):
         return "boundaries"
-    if named or (path.is_file() and path.stat().st_size > LARGE_BYTES):
+    large = path.is_file() and path.stat().st_size > LARGE_BYTES
+    if named or (large and sources(path)[0].suffix != ".csv"):
         return "events"
     try:
-        tables = read_tables(path, columns.wanted({}))
+        tables = [_heading(path)] if large else read_tables(path, columns.wanted({}))
     except MarchlandError:
         return "unknown"
     for table in tables:
@@ -131,6 +134,14 @@ def _kind(path: Path, named: dict[str, str]) -> Kind:
         if roles & {"district", "district_code"}:
             return "table"
     return "unknown"
+
+
+def _heading(path: Path) -> pd.DataFrame:
+    """The columns of a CSV file, with no rows."""
+    header = columns.wanted({}).header(Delimited(sources(path)[0]).head or [[]])[1]
+    table = pd.DataFrame(columns=list(dict.fromkeys(header)))
+    table.attrs["header"] = header
+    return table
 
 
 def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:

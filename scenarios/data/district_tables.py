@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.coverage import month_end
-from marchland.scenarios.data.joining import KEYS, Join, join
+from marchland.scenarios.data.joining import KEYS, Join, join, near_misses
 from marchland.scenarios.data.options import PlacementOptions
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.data.table_values import (
@@ -126,6 +126,7 @@ class TableSettings(PlacementSettings):
                 f"{source}, column {joined.key!r} names none of the districts, whose ids "
                 f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
             )
+        misspelled = near_misses(table[joined.key][~found], districts.world, position)
         aside, table = {UNMATCHED: table.index[~found]}, table[found]
         rows, used = self._dated(table)
         rows["position"] = position[found]
@@ -133,7 +134,8 @@ class TableSettings(PlacementSettings):
         rows["sector"] = np.asarray(one_spelling(table[sector].map(tidy))) if sector else ""
         others = table.drop(columns=[name for name in (joined.key, sector, *used) if name])
         money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in figures if name in others)
-        for reason, unwanted in _unwanted(others, rows, money).items():
+        flow = self.kind == "flow" if self.kind else not prices and bool(sector or (used and money))
+        for reason, unwanted in _unwanted(others, rows, money, flow).items():
             aside[reason] = table.index[unwanted]
             others, rows = (each.drop(aside[reason], errors="ignore") for each in (others, rows))
         cells = {name: others[name] for name in figures if name in others}
@@ -141,7 +143,6 @@ class TableSettings(PlacementSettings):
         if prices or find_column(others, "value"):
             for name in (name for name in others if re.fullmatch(_MEASURES, fold(name))):
                 check_one_kind(source, others[name], "figures")
-        flow = self.kind == "flow" if self.kind else not prices and bool(sector or (used and money))
         if used and not (flow or self.date) and rows["first"].nunique() == 1:
             rows = rows.drop(columns=["first", "last"])  # The date of one census is only a label.
         if not (flow or prices):
@@ -154,6 +155,7 @@ class TableSettings(PlacementSettings):
             rows=rows,
             cells=cells,
             flow=flow,
+            unknown=misspelled if flow else (),
             averaged=prices and not flow,
             fill=self.fill,
             set_aside={why: {source: at.to_numpy()} for why, at in aside.items() if len(at)},
@@ -270,7 +272,7 @@ def _best_sheet(joins: list[tuple[pd.DataFrame, Join]]) -> tuple[pd.DataFrame, J
     return joins[max(range(len(joins)), key=merit)]
 
 
-def _unwanted(table: pd.DataFrame, rows: pd.DataFrame, money: bool) -> dict[str, Array]:
+def _unwanted(table: pd.DataFrame, rows: pd.DataFrame, money: bool, flow: bool) -> dict[str, Array]:
     """The rows that would be counted twice, such as women beside everyone, or were not observed."""
     totals = [is_total(table[name], money) for name in table]
     if level := find_column(table, "admin_level"):
@@ -278,8 +280,10 @@ def _unwanted(table: pd.DataFrame, rows: pd.DataFrame, money: bool) -> dict[str,
         totals.append((levels == levels.groupby(rows["position"]).transform("min")).to_numpy())
     parts = np.zeros(len(table), dtype=bool)
     for total in totals:
-        parts[~parts] = beside_totals(rows[~parts], total[~parts], "sector")
-    unwanted = {"part of a total that is also given": parts}
+        beside = beside_totals(rows[~parts], total[~parts], "sector")
+        # Where a district lacks its total, one part must not pass for its level.
+        parts[~parts] = beside if flow or not beside.any() else ~total[~parts]
+    unwanted = {"only part of a total": parts}
     if flag := find_column(table, "priceflag"):
         unwanted["a forecast, not an observed price"] = (table[flag] == "forecast").to_numpy()
     return unwanted

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 
+import numpy as np
 import pandas as pd
 
 from marchland.scenarios.geography.districts import Districts
@@ -12,6 +14,7 @@ from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.labels import per_label
 from marchland.scenarios.readers.table import column, find_column
 from marchland.simulation.arrays import Array
+from marchland.simulation.world import World
 
 #: The usual names of a column of districts, best first.
 KEYS = (*ALIASES["district_code"], *ALIASES["district"], "id", "name", *ALIASES["location"])
@@ -51,6 +54,15 @@ def join(
     within = provinces(best)
     missed = [f"{gazetteer.why_not(each, within[row])} in row {row}" for row, each in lost.items()]
     return Join(found[best], best, missed)
+
+
+def near_misses(lost: pd.Series, world: World, position: Array) -> tuple[int, ...]:
+    """The districts with no row whose names are like the labels that found no district."""
+    labels = set(map(fold, lost.unique()))
+    silent = np.setdiff1d(np.arange(len(world)), position).tolist()
+    return tuple(
+        at for at in silent if get_close_matches(fold(world.names[at]), labels, cutoff=0.8)
+    )
 
 
 def _likely(table: pd.DataFrame, districts: Districts, texts: list[str]) -> list[str]:

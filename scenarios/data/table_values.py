@@ -64,6 +64,8 @@ class Table:
         The columns, as numbers or as text that is read when first used.
     flow
         Whether rows are amounts that add up, rather than levels that hold until replaced.
+    unknown
+        Districts whose lack of rows may be a misspelling, so that their flows are not zero.
     averaged
         Whether rows of one district and date are samples of a level, as markets' prices are.
     at_start
@@ -77,6 +79,7 @@ class Table:
     rows: pd.DataFrame = field(repr=False)
     cells: Mapping[str, pd.Series] = field(repr=False)
     flow: bool = False
+    unknown: tuple[int, ...] = ()
     averaged: bool = False
     at_start: tuple[str, ...] = ()
     fill: float | None = None
@@ -214,6 +217,7 @@ class Table:
         return rows[name].to_numpy().astype("datetime64[D]")
 
     def _filled(self, values: Array) -> Array:
+        values[..., list(self.unknown)] = np.nan
         return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
 
     def _incomplete(self, column: str, rows: pd.DataFrame, missing: Array) -> MarchlandError:

@@ -87,9 +87,8 @@ def _source(path: Path, dataset: str) -> Source:
 def _check_features(source: Source, frame: Any) -> None:
     """Refuse GeoJSON of which GDAL has skipped a feature or a shape, as it does without a word."""
     # Coordinates play no part here, and would fill the memory.
-    found = json.loads(
-        source.text(), object_hook=lambda each: each | {"coordinates": None}, strict=False
-    )
+    decoder = json.JSONDecoder(object_hook=lambda each: each | {"coordinates": None}, strict=False)
+    found = decoder.raw_decode(source.text().lstrip())[0]  # A sequence of features goes on.
     features = found.get("features", []) if isinstance(found, dict) else []
     shapes = frame.geometry.to_numpy() if len(features) == len(frame) else None
     for number, each in enumerate(features):

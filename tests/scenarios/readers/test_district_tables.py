@@ -196,3 +196,11 @@ def test_real_prices_and_population_statistics(shared):
     assert np.nansum(areas) < 204_909_220
     assert np.isfinite(states).sum() >= 36
     assert states[0] == 3_878_977
+
+
+def test_neither_a_misspelled_district_nor_a_lone_part_passes_for_a_figure(table):
+    aid = table("district,month,amount\nWestfield,2020-01,1\nEastfeild,2020-01,2\n")
+    people = table("district,sex,people\nwest,all,9\nwest,f,4\neast,f,3\n")
+
+    assert_array_equal(aid.values("amount", complete=False), [1, 0, NAN])
+    assert_array_equal(people.values("people", complete=False), [9, NAN, NAN])

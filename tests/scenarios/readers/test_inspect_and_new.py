@@ -143,3 +143,21 @@ def test_a_district_table_is_no_map_and_dated_points_are_no_boundaries(command, 
     assert summary(command, moves, "--column", "date=displacement_date")["rows_kept"] == 3
     assert "Which one?" in command("inspect", prices, *districts).stderr
     assert summary(command, prices, *districts, "--where", "commodity=Tea")["rows_kept"] == 1
+
+
+def test_a_large_file_is_known_by_its_header(command, write, acled, squares, monkeypatch):
+    monkeypatch.setattr("marchland.scenarios.inspection.LARGE_BYTES", 1)
+    prices = write("date,district,price\n2020-01,west,5\n")
+
+    found = summary(command, acled({}), prices, "--districts", squares)
+
+    assert [each["kind"] for each in found] == ["events", "table"]
+
+
+def test_new_writes_down_every_boundary_file(command, acled, squares, geojson):
+    beyond = geojson(({"id": "far"}, (33, 1, 34, 2)), name="beyond.geojson")
+
+    made = command("new", acled(*three_years()), "--districts", squares, "--districts", beyond)
+
+    assert made.exit_code == 0, made.output
+    assert ("east", "far") in load_scenario("scenario.toml").districts.world.edges()
