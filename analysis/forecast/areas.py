@@ -9,6 +9,7 @@ import pyarrow as pa
 from marchland.analysis.forecast.models import OUTCOMES
 from marchland.analysis.results.scores import quantiles
 from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.panel import Panel
 from marchland.simulation.world import World
 
 TOTAL = "total"
@@ -21,22 +22,25 @@ Thresholds = Mapping[str, Sequence[int]]
 
 def summary_table(
     draws: Arrays,
+    unplaced: Arrays,
+    panel: Panel,
     world: World,
     months: Sequence[str],
     thresholds: Thresholds,
     population: Array | None,
 ) -> pd.DataFrame:
     """One row an area and month, and one for its total. Areas are districts, provinces and all."""
-    areas, members = _areas(world)
+    areas, members = area_members(panel, world)
     table = areas.merge(pd.DataFrame({"month": [*months, TOTAL]}), how="cross")
     if population is not None:
-        people = np.r_[population, [population[each].sum() for each in members]]
+        people = np.r_[population, [population[each[each < len(world)]].sum() for each in members]]
         table["population"] = people.repeat(len(months) + 1)
     for outcome in OUTCOMES:
         columns: dict[str, list[Array]] = {}
-        values = draws.get(outcome, draws["events"])
-        for counts in (*values, values.sum(axis=0)):
-            counts = np.vstack([counts, *(counts[each].sum(axis=0) for each in members)])
+        values, rest = (each.get(outcome, each["events"]) for each in (draws, unplaced))
+        for own, more in (*zip(values, rest, strict=True), (values.sum(axis=0), rest.sum(axis=0))):
+            parts = np.vstack([own, more])
+            counts = np.vstack([own, *(parts[each].sum(axis=0) for each in members)])
             figures = {"mean": counts.mean(axis=1)}
             figures |= zip(LEVELS, quantiles(counts, list(LEVELS.values())), strict=True)
             for least in thresholds[outcome]:
@@ -86,11 +90,11 @@ def rising_table(
     return table[listed].sort_values("events_chance_1", ascending=False, kind="stable")
 
 
-def draws_table(draws: Arrays, ids: Sequence[str], month: str) -> pa.Table:
-    """One month's draws, shaped (district, draw), with one row for each."""
+def draws_table(draws: Arrays, ids: Sequence[str], month: str, key: str = "district") -> pa.Table:
+    """One month's draws, shaped (place, draw), with one row for each."""
     district, draw = np.indices(draws["events"].shape, dtype=np.int32).reshape(2, -1)
     columns = {
-        "district": pa.DictionaryArray.from_arrays(district, pa.array(ids)),
+        key: pa.DictionaryArray.from_arrays(district, pa.array(ids)),
         "month": pa.DictionaryArray.from_arrays(np.zeros_like(draw), pa.array([month])),
         "draw": draw,
     }
@@ -103,14 +107,29 @@ def _districts(world: World) -> pd.DataFrame:
     return pd.DataFrame({"district": world.ids, "name": world.names, "province": world.provinces})
 
 
-def _areas(world: World) -> tuple[pd.DataFrame, list[Array]]:
-    """The districts, the provinces and the whole, and the members of all but the districts."""
+def area_members(panel: Panel, world: World) -> tuple[pd.DataFrame, list[Array]]:
+    """The districts, the provinces and the whole, and the series that all but the districts sum.
+
+    The series are the districts and then the areas of unplaced events. A district with no counts
+    is left out, as it is of past totals, unless its province has nothing else.
+    """
     provinces = sorted(set(world.provinces or ()) - {""})
-    codes = pd.Categorical(world.provinces or [None] * len(world), provinces).codes
-    members = [np.flatnonzero(codes == code) for code in range(len(provinces))]
+    wider = () if panel.unplaced is None else panel.unplaced.areas
+    within = np.array([*(world.provinces or [""] * len(world)), *wider])
+    seen = np.append(panel.observed, np.ones(len(wider), dtype=bool))
+    members = [within == name for name in provinces]
+    members = [each & seen if (each & seen).any() else each for each in members]
     rows = [
         *({"level": "district", **row} for row in _districts(world).to_dict("records")),
         *({"level": "province", "name": name, "province": name} for name in provinces),
         {"level": "all", "name": "All districts"},
     ]
-    return pd.DataFrame(rows), [*members, np.arange(len(world))]
+    return pd.DataFrame(rows), [*map(np.flatnonzero, members), np.flatnonzero(seen)]
+
+
+def past_events(panel: Panel, world: World, months: int) -> pd.DataFrame:
+    """Each area's events in the last months, as ``before``; NaN if any is unknown."""
+    areas, members = area_members(panel, world)
+    series = [each.series["events"] for each in (panel, panel.unplaced) if each is not None]
+    past = np.hstack(series)[-months:].sum(axis=0) * (1 if len(panel) >= months else np.nan)
+    return areas.assign(before=[*past[: len(world)], *(past[each].sum() for each in members)])

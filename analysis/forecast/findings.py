@@ -49,10 +49,12 @@ def finding(result: "Forecast") -> str:
         for name in result.futures.draws
     )
     sentences = [f"For {span(result.months)}, expect about {expected}."]
-    before = result.history.panel.series["events"][-len(result.months) :]
+    before = result.history.panel.total("events")[-len(result.months) :]
     if len(before) == len(result.months) and not np.isnan(before).any():
         earlier = "The month" if len(before) == 1 else f"The {len(before)} months"
         sentences.append(f"{earlier} before had {counted(before.sum(), 'event')}.")
+    if unplaced := result.history.receipt.unplaced_sentence:
+        sentences.append(f"{unplaced} Such events are in the totals, but not on the maps.")
     worst = totals(result.summary, "district").nlargest(NAMED_DISTRICTS, "events_mean")
     worst = worst[worst["events_mean"] >= 1]
     if len(worst):
@@ -101,7 +103,7 @@ def cautions(result: "Forecast") -> list[str]:
         names = [result.history.districts.world.names[each] for each in unseen]
         notes.append(
             f"There are no counts for {listed(names)}. Each is forecast as an average district, "
-            "which says nothing about its own risk."
+            "which says nothing about its own risk, and is left out of the totals."
         )
     if "deaths" not in result.futures.draws:
         notes.append("The data give no deaths, so deaths are not forecast.")

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from marchland.analysis.forecast import areas as tables
 from marchland.analysis.forecast.findings import finding
-from marchland.analysis.forecast.models import POOL, Futures, event_process, pooled
+from marchland.analysis.forecast.models import POOL, Futures, event_process, pooled, unplaced_draws
 from marchland.analysis.results import backtest as backtesting
 from marchland.analysis.results.districts import district_table, history_table, write_geojson
 from marchland.analysis.results.parquet import TableStream
@@ -69,6 +69,7 @@ class Forecast:
     settings: ForecastSettings
     history: History = field(repr=False)
     futures: Futures = field(repr=False)
+    unplaced_draws: Arrays = field(repr=False)
     population: Array | None = field(repr=False)
 
     @property
@@ -85,6 +86,22 @@ class Forecast:
     def draws(self) -> pd.DataFrame:
         """One row a district, month and draw. A draw is one future for the whole map."""
         return pa.concat_tables(map(self.month_table, range(len(self.months)))).to_pandas()
+
+    @property
+    def unplaced(self) -> pd.DataFrame | None:
+        """The draws of events that no district holds, by province; None if there are none."""
+        if (past := self.history.panel.unplaced) is None:
+            return None
+        months = (
+            tables.draws_table(
+                {name: values[number] for name, values in self.unplaced_draws.items()},
+                past.areas,
+                month,
+                "province",
+            )
+            for number, month in enumerate(self.months)
+        )
+        return pa.concat_tables(months).to_pandas()
 
     @property
     def districts(self) -> pd.DataFrame:
@@ -186,7 +203,8 @@ def _forecast(
     months = [panel.future.label(step) for step in range(1, horizon + 1)]
     further: Mapping[Any, list[int]] = settings.thresholds
     wanted = {name: sorted({*usual, *further.get(name, ())}) for name, usual in THRESHOLDS.items()}
-    summary = tables.summary_table(futures.draws, world, months, wanted, people)
+    unplaced = unplaced_draws(panel, futures.draws, settings.seed, settings.models)
+    summary = tables.summary_table(futures.draws, unplaced, panel, world, months, wanted, people)
     return Forecast(
         summary=summary,
         reasons=tables.reasons_table(futures.explain(), world),
@@ -196,6 +214,7 @@ def _forecast(
         settings=settings,
         history=history,
         futures=futures,
+        unplaced_draws=unplaced,
         population=people,
     )
 
@@ -229,6 +248,8 @@ def _write(result: Forecast, record: dict[str, Any], out: PathLike) -> None:
         rising = pd.DataFrame(columns=["district"]) if result.rising is None else result.rising
         write_csv(rising, folder / "rising.csv")
         write_csv(result.backtest, folder / "backtest.csv")
+        if result.unplaced is not None:
+            write_parquet(result.unplaced, folder / "unplaced.parquet")
         observed = history_table(history.panel, history.districts.world)
         write_parquet(observed, folder / "history.parquet")
         brief(result).write(folder / "report.html")

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from marchland.analysis.results.workers import replicate_blocks
 from marchland.simulation.arrays import Array, Arrays
@@ -22,6 +24,7 @@ from marchland.simulation.world import World
 
 OUTCOMES = ("events", "deaths")
 RECENT_MONTHS, RECENT_HALF_LIFE = 24, 12
+COUPLED_MONTHS = 36
 EXPLAINED_DRAWS = 128
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -140,6 +143,40 @@ def pooled(
     order = np.argsort(np.concatenate(list(places.values())))
     mixed = {outcome: _mixed(unmixed.pop(outcome), order) for outcome in list(unmixed)}
     return Futures(mixed, partial(_pooled_reasons, means, alone), basis, alone)
+
+
+def unplaced_draws(
+    panel: Panel, placed: Arrays, seed: int, pool: Mapping[str, float] = POOL
+) -> Arrays:
+    """Draws of the events that no district holds, shape (month, area, draw).
+
+    Each area is a series of its own, with no neighbors. Its futures are dealt to those of the
+    districts, ``placed``, so that the two totals rise and fall together as they lately have.
+    """
+    horizon, _, draws = placed["events"].shape
+    if (past := panel.unplaced) is None:
+        return {name: values[:, :0] for name, values in placed.items()}
+    areas = World.from_edges([], ids=map(str, range(len(past.areas))))
+    own = dict(pooled(past, areas, horizon, draws, seed + 2, pool).draws)
+    if "deaths" in placed and "deaths" not in own:
+        per_event = placed["deaths"].sum() / max(placed["events"].sum(), 1)
+        own["deaths"] = np.round(own["events"] * per_event).astype(np.int32)
+    theirs = past.total("events")
+    recent = pd.DataFrame([panel.total("events") - theirs, theirs]).T.dropna().tail(COUPLED_MONTHS)
+    correlation = np.nan_to_num(recent.corr().iloc[0, 1])
+    totals = (each["events"].sum(axis=(0, 1)) for each in (placed, own))
+    order = coupled(*totals, correlation, np.random.default_rng([seed, 2]))
+    return {name: own[name][..., order] for name in placed}
+
+
+def coupled(
+    leader: Array, follower: Array, correlation: float, random: np.random.Generator
+) -> Array:
+    """The order of ``follower`` that gives it a correlation with ``leader``: a Gaussian copula."""
+    scores = ndtri((np.argsort(np.argsort(leader, kind="stable")) + 0.5) / len(leader))
+    noise = random.standard_normal(len(leader))
+    target = correlation * scores + np.sqrt(max(1 - correlation**2, 0)) * noise
+    return np.argsort(follower, kind="stable")[np.argsort(np.argsort(target))]
 
 
 def _mixed(parts: list[Array], order: Array) -> Array:

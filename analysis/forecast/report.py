@@ -40,8 +40,9 @@ def brief(result: "Forecast") -> Page:
     _add_reasons(page, result)
     _add_track_record(page, result)
     recorded = (
-        "The forecast is of events as this source records them. Violence that goes unreported or "
-        "cannot be placed in a district is not in it, nor is any news that is not yet in the data."
+        "The forecast is of events as this source records them. Violence that goes unreported "
+        "is not in it, nor is any news that is not yet in the data. Events that no district holds "
+        "are forecast by province or country, and count only in those totals."
     )
     page.basis([Basis("observed", "What is counted", recorded), *result.futures.basis])
     page.facts("The districts", history.districts.facts())
@@ -54,16 +55,16 @@ def _add_outlook(page: Page, result: "Forecast") -> None:
     days = panel.future.first_day(np.arange(1 - shown, len(result.months) + 1))
     page.heading("The months ahead")
     caption = (
-        "All districts together: the recorded past in gray, then the mean of "
+        "The whole area: the recorded past in gray, then the mean of "
         f"{result.settings.draws:,} simulated futures and the range that holds 90% of them."
     )
     with panels(page, caption, len(draws), height=2.5) as figure:
         for axes, (outcome, values) in zip(figure, draws.items(), strict=True):
-            past = panel.series[outcome][-shown:]
-            counted_in = np.isfinite(past).any(axis=0)
-            axes.plot(days[:shown], past[:, counted_in].sum(axis=1), ".-", color=GRAY, ms=3)
-            band(axes, days[shown:], values.sum(axis=1), COLORS[0])
-            axes.plot(days[shown:], values.sum(axis=1).mean(axis=1), ".", color=COLORS[0], ms=4)
+            whole = values.sum(axis=1, where=panel.observed[:, None])
+            whole += result.unplaced_draws[outcome].sum(axis=1)
+            axes.plot(days[:shown], panel.total(outcome)[-shown:], ".-", color=GRAY, ms=3)
+            band(axes, days[shown:], whole, COLORS[0])
+            axes.plot(days[shown:], whole.mean(axis=1), ".", color=COLORS[0], ms=4)
             axes.set(title=f"{outcome.capitalize()} a month", ylim=(0, None))
 
 
@@ -83,10 +84,10 @@ def _add_places(page: Page, result: "Forecast") -> None:
                 atlas.draw(axes, 100 * districts[column].to_numpy(), title, limit=100)
             else:
                 atlas.draw(axes, districts[column].to_numpy(), title, skewed=True)
-    past = result.history.panel.series["events"][-len(result.months) :]
-    districts["before"] = past.sum(axis=0) if len(past) == len(result.months) else np.nan
-    by_province = districts.groupby("province")["before"].agg(lambda each: each.sum(skipna=False))
-    provinces["before"] = provinces["province"].map(by_province)
+    history = result.history
+    past = tables.past_events(history.panel, history.districts.world, len(result.months))
+    for level, areas in (("district", districts), ("province", provinces)):
+        areas["before"] = past["before"][past["level"] == level].to_numpy()
     _add_ranking(page, result, districts, result.history.districts.level)
     if 1 < len(provinces) < len(districts):
         _add_ranking(page, result, provinces, "province")
@@ -189,7 +190,7 @@ def _add_track_record(page: Page, result: "Forecast") -> None:
     caption = (
         "Errors are means over districts and months, and lower is better. CRPS is the error of the "
         "count, and Brier that of the chance of any at all. The 90% ranges should hold 90% of the "
-        'months of recently active districts, and of the monthly totals. "As last year" takes any '
+        'months of recently active districts, and of their monthly sums. "As last year" takes any '
         "of a district's last 12 months as equally likely."
     )
     page.table(

@@ -9,6 +9,11 @@ def add_history(page: Page, scenario: Scenario) -> None:
     if scenario.settings.note:
         page.caution(scenario.settings.note)
     if scenario.history is not None:
+        if unplaced := scenario.history.receipt.unplaced_sentence:
+            page.caution(
+                f"{unplaced} A scenario simulates districts, so its totals leave those out. "
+                "For province and national totals that include them, use marchland forecast."
+            )
         page.facts("The events", scenario.history.receipt.facts())
 
 

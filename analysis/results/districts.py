@@ -1,6 +1,7 @@
 """The districts and their past, as stored beside simulated futures for maps and supply plans."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,23 @@ def write_geojson(table: pd.DataFrame, shapes: Any, path: PathLike) -> None:
 
 
 def history_table(panel: Panel, world: World) -> pd.DataFrame:
-    """Observed ``events`` and ``deaths`` by ``district`` and ``month``; null where unobserved."""
+    """Observed ``events`` and ``deaths`` by ``district`` and ``month``; null where unobserved.
+
+    Events that no district holds have a null district, and their ``province`` if it is known.
+    """
     months = [panel.calendar.label(period) for period in range(len(panel))]
-    index = pd.MultiIndex.from_product([months, world.ids], names=["month", "district"])
-    counts = {name: panel.series[name].ravel() for name in ("events", "deaths")}
-    return pd.DataFrame(counts, index).swaplevel().reset_index()
+
+    def rows(counts: Panel, ids: Sequence[str | None], provinces: Sequence[str]) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "district": pd.array(list(ids) * len(months), dtype="string"),
+                "month": np.repeat(months, len(ids)),
+                **{name: counts.series[name].ravel() for name in ("events", "deaths")},
+                "province": pd.array([name or None for name in provinces] * len(months), "string"),
+            }
+        )
+
+    parts = [rows(panel, world.ids, world.provinces or [""] * len(world))]
+    if (unplaced := panel.unplaced) is not None:
+        parts.append(rows(unplaced, [None] * len(unplaced.areas), unplaced.areas))
+    return pd.concat(parts, ignore_index=True)

@@ -1,15 +1,32 @@
-"""The time that event files speak for. Silence inside it is zero, and outside it is missing."""
+"""What event files speak for, by source, country and district.
 
-import re
+Silence where a file speaks is zero, and anything else is missing. The principles:
+
+1. A file covers its countries from its first rows to its last.
+2. No few rows may move that edge. Those cut off by a silence that the file's own rhythm makes
+   implausible are strays, such as a mistyped year or a late report, and give no coverage.
+3. A period counts only if every day of it is covered.
+4. A table that lists every place in every period speaks only for the rows that it has.
+5. ``until`` may extend the coverage, but by no longer a silence than the data have shown.
+
+:mod:`marchland.scenarios.data.duplicates` decides between files that speak for the same thing.
+"""
+
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
+from marchland.scenarios.data.receipt import runs
+from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.dates import month_end, month_start, window
+from marchland.scenarios.readers.event_rows import PLACES, Part
 from marchland.simulation.arrays import Array
-from marchland.simulation.calendar import DAY, MONTH, Calendar, parse_day
+from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
+
+__all__ = ["Coverage", "Span", "absent_rows", "month_end", "span_of", "window"]
 
 Day = np.datetime64
 
@@ -19,30 +36,14 @@ LONG_SILENCE_DAYS = 3 * 365
 RECENT_DAYS = 3653
 #: How many dates at the edge of a file show its usual rhythm, at the least and at the most.
 FEW_DATES, EDGE_DATES = 10, 50
-
-
-def month_start(day: Day) -> Day:
-    """The first day of a day's month."""
-    return day.astype("datetime64[M]").astype("datetime64[D]")
-
-
-def month_end(day: Any) -> Any:
-    """The last day of the month of a day, or of each of an array of days."""
-    return (day.astype("datetime64[M]") + MONTH).astype("datetime64[D]") - DAY
-
-
-def window(since: int | str | None, until: int | str | None) -> tuple[Day | None, Day | None]:
-    """The first and last day meant by two years, months or days."""
-    since, until = (
-        f"{at}-{month}" if re.fullmatch(r"\d{4}", str(at)) else at
-        for at, month in ((since, "01"), (until, "12"))
-    )
-    first, last = (None if at is None else parse_day(str(at)) for at in (since, until))
-    if last is not None and len(str(until)) == len("YYYY-MM"):
-        last = month_end(last)
-    if first is not None and last is not None and first > last:
-        raise MarchlandError(f"since ({since}) comes after until ({until}). Swap them.")
-    return first, last
+#: So few dates, beyond a silence this long and this many times any other, are strays.
+STRAY_DATES, STRAY_DAYS, STRAY_GAPS = 5, 20, 3
+#: A UCDP file with this share of its rows in its last month covers only that month.
+ONE_MONTH_SHARE = 0.8
+#: The share of its places and periods that a complete table lists, and one that writes zeros.
+COMPLETE, COMPLETE_WITH_ZEROS = 0.9, 0.5
+#: A lone place whose counts are usually this high has no period of zero.
+NEVER_ZERO = 5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,33 +62,40 @@ class Span:
         Whether its source publishes nothing shorter than a month.
     unfinished
         Whether its source publishes the newest month before that month is over.
+    finished
+        Whether a row lasts to the end of the last month.
     limit
         The last day that the account which downloaded it was allowed to see.
-    stray
-        The first of a few dates so far beyond ``days`` that they look mistyped.
+    strays
+        The row numbers of its strays.
     """
 
+    name: str
     days: Array
-    countries: frozenset[str] | None = None
-    exact: bool = False
-    whole_months: bool = False
-    unfinished: bool = False
-    limit: Day | None = None
-    stray: Day | None = None
+    countries: frozenset[str] | None
+    exact: bool
+    whole_months: bool
+    unfinished: bool
+    finished: bool
+    limit: Day | None
+    strays: Array
 
     def start(self) -> Day:
         """Its first day: the first of the month, unless its rhythm shows that it began later."""
-        return self._edge(self.days[:EDGE_DATES], self.days[0], month_start(self.days[0]))
+        first = self.days[0]
+        whole = self.whole_months or self._reaches(self.days[:EDGE_DATES], month_start(first))
+        return month_start(first) if whole and not self.exact else first
 
-    def end(self, followed: bool) -> Day:
-        """Its last day. Only a file that another follows is taken to finish its month."""
+    def end(self, resumed: Day | None) -> Day:
+        """Its last day, given the first day of the file that carries on from it, if one does."""
+        last = self.days[-1]
         if self.unfinished:
-            return month_start(self.days[-1]) - DAY
-        if not followed:
-            return self.days[-1]
-        return self.capped(
-            self._edge(self.days[-EDGE_DATES:], self.days[-1], month_end(self.days[-1]))
-        )
+            # One file of a series ends where the next begins, or with its year.
+            ends_year = resumed is not None and str(last).endswith("12-31")
+            return last if ends_year or resumed == last + DAY else month_start(last) - DAY
+        whole = self._reaches(self.days[-EDGE_DATES:], month_end(last))
+        whole = whole and self.finished if resumed is None else whole or self.whole_months
+        return self.capped(month_end(last)) if whole and not self.exact else last
 
     def capped(self, day: Day) -> Day:
         """The day, or the account's limit if that comes first."""
@@ -103,13 +111,108 @@ class Span:
         gaps = np.append(gaps if since is None else gaps * (days[1:] > since), 0)
         return int(gaps.max()), self.days[gaps.argmax()]
 
-    def _edge(self, near: Array, seen: Day, bound: Day) -> Day:
-        if self.exact:
-            return seen
-        if self.whole_months or len(near) < FEW_DATES:
-            return bound
-        usual = max(QUIET_DAYS, 2 * np.diff(near).max().astype(int))
-        return bound if abs(bound - seen).astype(int) <= usual else seen
+    @staticmethod
+    def _reaches(near: Array, edge: Day) -> bool:
+        """Whether the silence from some days to an edge is a usual one among them."""
+        if len(near) < FEW_DATES:
+            return True
+        return abs(edge - near).min() <= max(QUIET_DAYS * DAY, 2 * np.diff(near).max())
+
+
+def span_of(part: Part, others: Sequence[Part], until: Day | None) -> Span | None:
+    """The span of a file that was given with some others. It has none if no row is usable."""
+    rows = part.frame.loc[part.usable, ["row", "date", "last", "country"]]
+    if rows.empty:
+        return None
+    distinct = part.frame[part.usable].drop_duplicates(["date", *PLACES]) if part.totals else rows
+    counts = distinct["date"].value_counts().sort_index()
+    days, sizes = counts.index.to_numpy().astype("datetime64[D]"), counts.to_numpy()
+    if part.provisional or (part.provider == "ucdp" and others):
+        # A monthly file also holds a few late reports of months that it does not cover.
+        recent = days >= month_start(days[-1])
+        if sizes[recent].sum() >= ONE_MONTH_SHARE * sizes.sum():
+            days, sizes = days[recent], sizes[recent]
+    first, stop = _body(part, days, sizes, others, until)
+    strays = np.concatenate([days[:first], days[stop:]])
+    days, ucdp = days[first:stop], part.provider == "ucdp"
+    finished = ucdp and len(days) > 0 and (rows["last"] == month_end(days[-1])).any()
+    if part.resolution != "day" or part.totals:
+        ends = rows.groupby("date")["last"].min()[days].to_numpy().astype("datetime64[D]")
+        days = np.unique(np.concatenate([days, *map(np.arange, days, ends + DAY)]))
+    countries = frozenset(map(fold, rows["country"].unique()))
+    return Span(
+        name=part.name,
+        days=days,
+        countries=None if (ucdp and len(countries) > 1) or countries == {""} else countries,
+        exact=part.resolution != "day",
+        whole_months=ucdp,
+        unfinished=part.provider == "acled" and part.resolution == "month",
+        finished=bool(finished),
+        limit=part.access_until,
+        strays=rows["row"].to_numpy()[rows["date"].isin(strays)] if len(strays) else strays,
+    )
+
+
+def _body(
+    part: Part, days: Array, sizes: Array, others: Sequence[Part], until: Day | None
+) -> tuple[int, int]:
+    """Where the dates that are no strays start and stop. ``sizes`` are their numbers of rows."""
+    if part.resolution != "day":
+        unit = "datetime64[M]" if part.resolution == "month" else "datetime64[W]"
+        steps = days.astype(unit).astype(int)
+        return _thin_periods(steps, sizes), len(days) - _thin_periods(-steps[::-1], sizes[::-1])
+    if others and len(days) <= STRAY_DATES:  # Too few to show a rhythm, so the others' serves.
+        rest = np.concatenate([other.frame["date"][other.usable].unique() for other in others])
+        pooled = np.union1d(rest.astype("datetime64[D]"), days)
+        late = _stray_dates(-pooled[::-1].astype(int), EDGE_DATES)
+        late = int(np.isin(days, pooled[len(pooled) - late :]).sum())
+    else:
+        late = _stray_dates(-days[::-1].astype(int), EDGE_DATES)
+    if late and until is not None and days[-late] <= until and part.provider != "other":
+        late = 0  # Its publisher checks dates, and the user vouches for the time between.
+    # Wars start with lone events, so the start is judged by the longest silence of all.
+    seen = days[: len(days) - late]
+    seen = seen if until is None else seen[seen <= until]
+    return _stray_dates(seen.astype(int), len(days)), len(days) - late
+
+
+def _stray_dates(days: Array, rhythm: int) -> int:
+    """How many of the first days are strays, judged by the next ``rhythm`` silences."""
+    gaps = np.diff(days)
+    for count in range(min(STRAY_DATES, len(days) // 4, len(days) - FEW_DATES), 0, -1):
+        if gaps[count - 1] > max(STRAY_DAYS, STRAY_GAPS * gaps[count : count + rhythm].max()):
+            return count
+    return 0
+
+
+def _thin_periods(steps: Array, sizes: Array) -> int:
+    """How many of the first periods of a table are strays: nearly empty, and oddly so."""
+    gaps = np.diff(steps)
+    for count in range(min(STRAY_DATES, len(steps) // 4), 0, -1):
+        rows, usual = sizes[:count].max(), sizes[count:]
+        cut_off = gaps[count - 1] >= STRAY_GAPS * gaps[count:].max()
+        # In a table whose periods are all about as long, a short one needs no silence beside it.
+        even = np.quantile(usual, 0.1) >= COMPLETE * usual.max()
+        thin = rows <= np.median(usual) / 2
+        if (cut_off and (thin or rows == count == 1)) or (even and thin and count == 1):
+            return count
+    return 0
+
+
+def absent_rows(rows: pd.DataFrame, periods: Array, always: bool) -> tuple[Array, Array]:
+    """The positions and first days of the rows that a complete table of totals lacks.
+
+    There are none if the table lists only where something happened. ``periods`` are the first
+    days that it could list, and ``always`` says that its source writes every zero out.
+    """
+    places, place = np.unique(rows["position"], return_inverse=True)
+    listed = np.zeros((len(places), len(periods)), dtype=bool)
+    listed[place, np.searchsorted(periods, rows["date"].to_numpy())] = True
+    share = listed[:, listed.any(axis=0)].mean()
+    complete = share >= COMPLETE and (len(places) > 1 or rows["events"].median() >= NEVER_ZERO)
+    complete |= share >= COMPLETE_WITH_ZEROS and (rows["events"] == 0).any()
+    place, period = np.nonzero(~listed & (always or complete))
+    return places[place], periods[period]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -124,18 +227,26 @@ class Coverage:
         The last day asked for. It also declares that the files cover the time up to it.
     """
 
-    spans: Sequence[Span]
+    spans: Sequence[Span] = ()
     begins: Mapping[str, Day] = field(default_factory=dict)
     since: Day | None = None
     until: Day | None = None
+
+    def watched_from(self, frame: pd.DataFrame) -> "Coverage":
+        """Start each country with its first row: ACLED began to watch each in a year of its own."""
+        first = frame.groupby("country", observed=True)["date"].min()
+        days = first.to_numpy().astype("datetime64[D]")
+        return replace(self, begins=dict(zip(first.index, map(month_start, days), strict=True)))
 
     def days(self, countries: Collection[str]) -> Array:
         """The days that are covered for any of these countries, in order."""
         spans = self._spans(countries)
         if not spans:
             return np.array([], dtype="datetime64[D]")
-        last = max(span.days[-1] for span in spans)
-        ranges = [(span.start(), span.end(followed=span.days[-1] < last)) for span in spans]
+        ranges = []
+        for span in spans:
+            later = [other.days[0] for other in spans if other.days[-1] > span.days[-1]]
+            ranges.append((span.start(), span.end(resumed=min(later, default=None))))
         if self.until is not None:
             quiet, longest = self._silences(spans)
             if quiet <= longest:
@@ -156,9 +267,10 @@ class Coverage:
 
     def check_declared(self, countries: Collection[str]) -> None:
         """Refuse an ``until`` that would make a longer silence than any of the last ten years."""
-        if self.until is None or self.until in self.days(countries):
+        spans = self._spans(countries)
+        if self.until is None or not spans or self.until in self.days(countries):
             return
-        quiet, longest = self._silences(spans := self._spans(countries))
+        quiet, longest = self._silences(spans)
         limit = max(spans, key=lambda span: span.days[-1]).capped(self.until)
         if limit < self.until:
             raise MarchlandError(
@@ -168,30 +280,33 @@ class Coverage:
         raise MarchlandError(
             f"The events end on {self.until - quiet * DAY}, {quiet:,} days before {self.until}, "
             f"but in the last ten years their longest silence is {longest:,} days. That looks "
-            "unobserved, not peaceful. Give an earlier --origin or until, or add a later file."
+            "unobserved, not peaceful. Give an earlier --origin or until, or add a later file. "
+            f"{' '.join(self.notes())}".strip()
         )
 
-    def silences(self) -> list[str]:
-        """Notes on the long stretches with no row that a mistyped date can cause."""
+    def notes(self) -> list[str]:
+        """What the receipt should say of strays and of long silences."""
         notes = [
-            f"No row is dated between {span.days[-1]} and {span.stray}, so the few from then on "
-            "look mistyped and give no coverage."
+            f"In {span.name}, the dates of row{'s' * (len(span.strays) > 1)} {runs(span.strays)} "
+            "lie apart from the rest. They look mistyped or late, and give no coverage."
             for span in self.spans
-            if span.stray is not None and (self.until is None or span.stray <= self.until)
+            if len(span.strays)
         ]
-        gaps = (span.longest_gap(self.until) for span in self.spans if not span.exact)
+        gaps = (span.longest_gap(self.until) for span in self._spans() if not span.exact)
         length, start = max(gaps, default=(0, Day("NaT", "D")))
         if length >= LONG_SILENCE_DAYS:
             end = start + length * DAY
             notes.append(f"No row is dated between {start} and {end}, so that counts as peace.")
         return notes
 
-    def _spans(self, countries: Collection[str]) -> list[Span]:
+    def _spans(self, countries: Collection[str] | None = None) -> list[Span]:
         return [
             span
             for span in self.spans
-            if (span.countries is None or not span.countries.isdisjoint(countries))
-            and (self.until is None or span.days[0] <= self.until)
+            if len(span.days) and (self.until is None or span.days[0] <= self.until)
+            if span.countries is None
+            or countries is None
+            or not span.countries.isdisjoint(map(fold, countries))
         ]
 
     def _silences(self, spans: Sequence[Span]) -> tuple[int, int]:

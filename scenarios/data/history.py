@@ -1,22 +1,24 @@
 """The observed past of a scenario: events and deaths by period and district."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from marchland.scenarios.data.periods import count_panel
+from marchland.scenarios.data.periods import count_rows, covered_periods, with_absent_rows
 from marchland.scenarios.data.receipt import Receipt, counted
 from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
-from marchland.scenarios.geography.names import NOT_FOUND
-from marchland.scenarios.geography.placement import UNMATCHED, PlacementSettings, needs_provinces
+from marchland.scenarios.geography.names import NOT_FOUND, same_country
+from marchland.scenarios.geography.placement import PlacementSettings, needs_provinces
 from marchland.scenarios.readers.event_types import VIOLENCE
 from marchland.scenarios.readers.events import Events, EventSettings, EventSources
 from marchland.scenarios.settings import InputFile, OneOrMore, validated
 from marchland.simulation.arrays import Array
+from marchland.simulation.calendar import Calendar
+from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import EventLog, Panel
 
@@ -48,30 +50,49 @@ class HistorySettings(PlacementSettings, EventSettings):
 
     def count(self, events: Events, districts: Districts, *, by_type: bool = False) -> History:
         """Count events that :meth:`place` has given their districts."""
-        countries = _countries(events, len(districts.world))
-        panel = count_panel(events, events.frame["position"], countries, self.step, by_type)
-        first, after = panel.calendar.first_day([0, len(panel)])
-        day = events.frame["date"].to_numpy()
-        reach = np.timedelta64(6 if events.resolution == "week" else 0, "D")
-        partial = {
-            f"in a {self.step} that is only partly covered": (day + reach < first) | (day >= after)
+        countries = _countries(events, districts)
+        calendar, covered = covered_periods(events, countries, self.step)
+        first, after = calendar.first_day([0, len(covered)])
+        day, last = (events.frame[name].to_numpy() for name in ("date", "last"))
+        outside = {
+            f"in a {self.step} that is only partly covered": (last < first) | (day >= after),
+            f"ends after {calendar.label(len(covered) - 1)}": last >= after,
         }
-        events = events.without(partial, "Declare the coverage with --origin or until.")
-        if any(map(np.any, partial.values())):
-            span = f"{panel.calendar.label(0)} to {panel.calendar.label(len(panel) - 1)}"
-            events = events.noting(f"A partly covered {self.step} is left out, leaving {span}.")
-        if events.totals and UNMATCHED in events.set_aside:
-            # The rows that found no district may be those of the districts that have none.
-            silent = np.bincount(events.frame["position"], minlength=len(countries)) == 0
-            panel = panel.with_series(
-                {name: np.where(silent, np.nan, values) for name, values in panel.series.items()}
-            )
-            if silent.any():
-                unknown = counted(silent.sum(), districts.level)
-                events = events.noting(f"Counts are unknown, not zero, in {unknown} with no rows.")
-        log = None if events.totals else event_log(events)
-        panel = Panel(calendar=panel.calendar, series=panel.series, log=log)
-        return History(panel, events.receipt, events, districts)
+        events = events.without(outside, "Declare the coverage with --origin or until.")
+        if any(map(np.any, outside.values())):
+            span = f"{calendar.label(0)} to {calendar.label(len(covered) - 1)}"
+            events = events.noting(f"Only whole {self.step}s are counted, leaving {span}.")
+        if events.unknown_districts:
+            covered[:, list(events.unknown_districts)] = False
+            unknown = counted(len(events.unknown_districts), districts.level)
+            events = events.noting(f"Counts are unknown, not zero, in {unknown} with no rows.")
+        held = events.frame["position"].to_numpy() != NOT_FOUND
+        rows = events.frame if held.all() else events.frame[held]
+        panel = _panel(events, with_absent_rows(events, rows), calendar, covered, by_type)
+        if not held.all():
+            rows = events.frame[~held]
+            areas, position = np.unique(rows["area"].astype(str), return_inverse=True)
+            seen = np.isfinite(panel.series["events"]).any(axis=1, keepdims=True)
+            covered = np.repeat(seen, len(areas), axis=1)
+            unplaced = _panel(events, rows.assign(position=position), calendar, covered, by_type)
+            panel = replace(panel, unplaced=replace(unplaced, areas=tuple(map(str, areas))))
+        unseen = np.flatnonzero(np.isnan(panel.series["events"]).all(axis=1))
+        receipt = events.receipt
+        if self.step == "month":
+            missing = calendar.first_day(unseen).astype("datetime64[M]")
+            receipt = replace(receipt, months=np.setdiff1d(receipt.months, missing))
+        return History(panel, receipt, events, districts)
+
+
+def _panel(
+    events: Events, rows: pd.DataFrame, calendar: Calendar, covered: Array, by_type: bool
+) -> Panel:
+    panel = count_rows(events, rows, calendar, covered, by_type)
+    if events.totals:
+        return panel
+    spread = calendar.steps_of(rows["first"]) != calendar.steps_of(rows["last"])
+    rows = rows.assign(date=rows["last"].where(spread, rows["date"]))
+    return replace(panel, log=event_log(replace(events, frame=rows)))
 
 
 def split_keys(keys: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -130,7 +151,9 @@ def country_panel(
     """The countries in alphabetical order, and a panel with them in place of districts."""
     countries = events.countries
     position = events.frame["country"].cat.set_categories(countries).cat.codes
-    return countries, count_panel(events, position, countries, step, by_type)
+    calendar, covered = covered_periods(events, countries, step)
+    rows = events.frame.assign(position=position)
+    return countries, count_rows(events, rows, calendar, covered, by_type)
 
 
 def event_log(events: Events) -> EventLog:
@@ -169,10 +192,31 @@ def _side_by_side(first: pd.Series, second: pd.Series, order: Array) -> pd.Categ
     return union_categoricals([first, second])[np.column_stack([order, order + len(order)]).ravel()]
 
 
-def _countries(events: Events, size: int) -> Sequence[str]:
-    """The country whose coverage each district has: that of most of its rows, or of most rows."""
+def _countries(events: Events, districts: Districts) -> Sequence[str]:
+    """The country whose coverage each district has.
+
+    It is the one that the map gives, or that of most of its rows, or of the nearest rows.
+    """
     frame, names = events.frame, events.frame["country"].cat.categories
-    cells = frame["position"].to_numpy() * len(names) + frame["country"].cat.codes.to_numpy()
-    votes = np.bincount(cells, minlength=size * len(names)).reshape(size, -1)
-    tie_break = votes.sum(axis=0) / (len(frame) + 1)  # Always less than one vote.
-    return list(names[(votes + tie_break).argmax(axis=1)])
+    world = districts.world
+    position, country = frame["position"].to_numpy(), frame["country"].cat.codes.to_numpy()
+    cells = (position * len(names) + country)[position != NOT_FOUND]
+    votes = np.bincount(cells, minlength=len(world) * len(names)).reshape(len(world), -1)
+    heard = votes.any(axis=1)
+    if world.centers is not None and votes.any(axis=0).sum() > 1 and not heard.all():
+        from scipy.spatial import KDTree
+
+        points = unit_vectors(world.centers.T).T
+        votes[~heard] = votes[heard][KDTree(points[heard]).query(points[~heard])[1]]
+    tie_break = votes.sum(axis=0) / (votes.sum() + 1)  # Always less than one vote.
+    voted, stated = (
+        names[(votes + tie_break).argmax(axis=1)],
+        districts.countries or [""] * len(world),
+    )
+    spelled = {
+        own: name
+        for own in set(stated) - {""}
+        for name in events.countries
+        if same_country(own, name)
+    }
+    return [spelled.get(own, name) for own, name in zip(stated, voted, strict=True)]

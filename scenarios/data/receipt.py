@@ -16,7 +16,7 @@ SHOWN_RUNS = 5
 JSON_ROWS = 1000
 _PLAIN = """
     rows_read rows_kept set_aside events deaths first_date last_date vague_share provider content
-    selection files notes
+    selection files notes unplaced_events unplaced_deaths
 """
 CREDITS = {
     "ucdp": (
@@ -37,10 +37,15 @@ def counted(number: Any, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(items: Sequence[str], most: int = SHOWN_RUNS) -> str:
+def percent(share: float) -> str:
+    """A share in whole percent, which never rounds some to none."""
+    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def listed(items: Sequence[str], most: int = SHOWN_RUNS, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
+    return separator.join(items[:most]) + rest
 
 
 def runs(values: Array) -> str:
@@ -85,6 +90,10 @@ class Receipt:
         For each reason, each file's row numbers as a spreadsheet shows them.
     months
         The months that the files cover completely, as ``datetime64[M]``.
+    country_gaps
+        Those of the ``months`` that are not covered, for each country that has any.
+    unplaced_events, unplaced_deaths
+        How many of those kept no district holds. They count in their province or country.
     deaths
         The sum of those known; None if none are.
     vague_share
@@ -102,6 +111,9 @@ class Receipt:
     first_date: str
     last_date: str
     months: Array = field(repr=False)
+    country_gaps: Mapping[str, Array] = field(repr=False)
+    unplaced_events: int
+    unplaced_deaths: int
     vague_share: float | None
     notes: tuple[str, ...]
 
@@ -122,12 +134,25 @@ class Receipt:
             return self.months
         return np.setdiff1d(np.arange(self.months[0], self.months[-1]), self.months)
 
+    @property
+    def unplaced_sentence(self) -> str:
+        """The share that no district holds, in a sentence; ``""`` if there is none."""
+        return f"No district holds {self._unplaced()}." if self.unplaced_events else ""
+
+    def _unplaced(self) -> str:
+        events = f"{percent(self.unplaced_events / self.events)} of the recorded events"
+        if not self.deaths:
+            return events
+        return f"{events} and {percent(self.unplaced_deaths / self.deaths)} of the deaths"
+
     def facts(self) -> dict[str, str]:
         """The receipt in words, for the head of a report."""
         credit, terms = CREDITS[self.provider]
         deaths = "deaths unknown" if self.deaths is None else counted(self.deaths, "death")
         months = f"{self.months[0]} to {self.months[-1]}" if len(self.months) else "none"
         untold = "the files do not say" if self.content == SINGLE_EVENTS else ""
+        gaps = [f"{country}: {runs(gap)}" for country, gap in self.country_gaps.items()]
+        gaps = list(filter(None, [runs(self.missing_months), *gaps]))
         facts = {
             "Files": f"{listed(self.files)} ({self.content})",
             "Selection": self.selection,
@@ -136,9 +161,14 @@ class Receipt:
             "Kept": f"{counted(self.events, 'event')}, {deaths}, "
             f"from {self.first_date} to {self.last_date}",
             "Complete months": months,
-            "Months without coverage": runs(self.missing_months) or "none",
+            "Months without coverage": listed(gaps, separator="; ") or "none",
             "Located only to a province or country": (
                 untold if self.vague_share is None else f"{self.vague_share:.1%}"
+            ),
+            "In no district": (
+                f"{counted(self.unplaced_events, 'event')}: {self._unplaced()}"
+                if self.unplaced_events
+                else ""
             ),
             "Notes": " ".join(self.notes),
             "Credit": credit,
@@ -154,6 +184,9 @@ class Receipt:
             "first_complete_month": str(self.months[0]) if len(self.months) else None,
             "last_complete_month": str(self.months[-1]) if len(self.months) else None,
             "missing_months": list(map(str, self.missing_months)),
+            "missing_months_by_country": {
+                country: list(map(str, gap)) for country, gap in self.country_gaps.items()
+            },
             "set_aside_rows": {
                 reason: {file: rows[:JSON_ROWS].tolist() for file, rows in files.items()}
                 for reason, files in self.rows.items()

@@ -13,6 +13,13 @@ from marchland.scenarios.geography import spatial
 from marchland.scenarios.geography.adjacency import KM_PER_DEGREE
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.geography.names import NOT_FOUND, Gazetteer, fold
+from marchland.scenarios.geography.unplaced import (
+    first_found,
+    is_name,
+    subtotals,
+    unknown_districts,
+    wider_areas,
+)
 from marchland.scenarios.readers.event_rows import PRECISE, PROVINCE, swap_remedy
 from marchland.scenarios.readers.events import Events
 from marchland.scenarios.readers.labels import distinct, per_label
@@ -33,7 +40,8 @@ class PlacementSettings(Settings):
     snap_km: float | None = Field(None, ge=0)
     """How far a row may lie from its nearest district. By default 5 km, or 50 km from points."""
     vague: Literal["set_aside", "keep"] = "set_aside"
-    """``"keep"`` puts rows located only to a province or country at their stand-in coordinates."""
+    """Rows located only to a province or country stay out of the districts. ``"keep"`` puts them
+    at their stand-in coordinates."""
     match: dict[str, str] = {}  # noqa: RUF012
     """Names in the data that the districts lack, each with the id or name of its district."""
 
@@ -48,7 +56,7 @@ class PlacementSettings(Settings):
         return (precision > fine) & (self.vague == "set_aside")
 
     def place(self, events: Events, districts: Districts) -> Events:
-        """The events that have a district, with its ``position`` in their frame."""
+        """The events within the map, with a ``position`` or else an ``area`` in their frame."""
         frame = events.frame
         if needs_provinces(events) and districts.level != "province":
             raise MarchlandError(
@@ -60,29 +68,44 @@ class PlacementSettings(Settings):
         vague = self.too_vague(frame["precision"].to_numpy(), districts)
         by_point = frame["latitude"].notna().to_numpy() & (districts.world.centers is not None)
         by_point &= not needs_provinces(events)
-        by_name = ~by_point & ~vague
-        position, notes = np.full(len(frame), NOT_FOUND), list[str]()
-        unnamed = by_name.copy()
+        named = np.zeros(len(frame), dtype=bool)
+        if labels and not by_point.all():
+            named = per_label(lambda *row: any(map(is_name, row[1:])), *labels)
+        by_name = ~by_point & ~vague & bool(labels)
+        spot, notes, missed = np.full(len(frame), NOT_FOUND), list[str](), list[tuple[str, str]]()
         if by_point.any():
-            position[by_point], notes = self._by_point(events, districts, by_point)
-        if by_name.any() and labels:
-            named = [cells[by_name] for cells in labels]
-            unnamed[by_name] = per_label(lambda *row: not any(row[1:]), *named)
-            position[by_name], note = self._by_name(frame[by_name], named, districts)
+            spot[by_point], notes = self._by_point(events, districts, by_point)
+        if by_name.any():
+            spot[by_name], note, missed = self._by_name(
+                frame[by_name], [cells[by_name] for cells in labels], districts
+            )
             notes += note
-        lost = position == NOT_FOUND
+        position, home = np.where(vague, NOT_FOUND, spot), _at_home(frame["country"], spot)
+        frame = frame.assign(
+            position=position, spot=spot, by_point=by_point, judged=~vague & (by_point | named)
+        )
+        position, area, ours = wider_areas(frame, districts, self.match, home, events.provider)
+        lost, subtotal = ~ours, np.zeros(len(frame), dtype=bool)
+        if events.totals:
+            subtotal = subtotals(frame.assign(position=position, area=area), districts.world)
         reasons = {
-            "in another country than the districts": lost & ~_at_home(frame["country"], position),
-            VAGUE: vague,
+            "a total of other rows": subtotal & home,
+            "in another country than the districts": lost & ~home,
+            f"{VAGUE} that the districts do not cover": lost & vague,
             f"over {self.reach_km(districts):g} km from any district": lost & by_point,
-            "no coordinates or district": unnamed,
+            "no coordinates or district": lost & ~named,
             UNMATCHED: lost,
         }
         remedy = (
             f"{' '.join(notes)} Are these the wrong country's boundaries? Otherwise name the "
             "columns with --column latitude=NAME and longitude=NAME, or district=NAME."
         )
-        placed = replace(events, frame=frame.assign(position=position))
+        if (position == NOT_FOUND).all():
+            reasons = {VAGUE: vague & home} | reasons
+            reasons["no coordinates or district"], reasons[UNMATCHED] = ~named, named
+        unknown = unknown_districts(missed, position, districts.world) if events.totals else ()
+        frame = events.frame.assign(position=position, area=area)
+        placed = replace(events, frame=frame, unknown_districts=unknown)
         return placed.without(reasons, remedy.strip()).noting(*notes)
 
     def _by_point(
@@ -121,15 +144,11 @@ class PlacementSettings(Settings):
 
     def _by_name(
         self, rows: pd.DataFrame, labels: list[pd.Series], districts: Districts
-    ) -> tuple[Array, list[str]]:
+    ) -> tuple[Array, list[str], list[tuple[str, str]]]:
+        """Each row's district, notes, and the names and provinces that were not found."""
         gazetteer = Gazetteer(districts.world, self.match)
         codes, names = distinct(*labels)
-
-        def find(province: str, *own: str) -> int:
-            found = (gazetteer.find(label, province) for label in own if label)
-            return next((number for number in found if number != NOT_FOUND), NOT_FOUND)
-
-        found = np.array([find(*each) for each in names])
+        found = np.array([first_found(gazetteer, *each) for each in names])
         # Namesakes abroad, such as another country's "Centre", are not these districts.
         pairs = pd.DataFrame({"country": rows["country"].array, "name": codes}).drop_duplicates()
         home = _at_home(pairs["country"], found[pairs["name"]], by_number=False)
@@ -142,19 +161,20 @@ class PlacementSettings(Settings):
         lost = sorted(names[code] for code in np.unique(codes[at_home & (position == NOT_FOUND)]))
         # The last label is a name where there is one, which says more than a code.
         missed = [(next(filter(None, own[::-1])), above) for above, *own in lost if any(own)]
+        missed = [(name, above) for name, above in missed if is_name(name)]
         if missed:
             shown = ", ".join(gazetteer.why_not(*each) for each in missed[:10])
             more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
             remedy = "Pair them with --match NAME=ID (in a scenario, match)."
             notes.append(f"No district found for {shown}{more}. {remedy}")
         reached = len(np.unique(position[position != NOT_FOUND])) / len(districts.world)
-        if known.mean() < 0.5 and reached < 0.5 and len(known) > 1:
+        if len(missed) > known.sum() and reached < 0.5 and len(known) > 1:
             raise MarchlandError(
                 f"Only {known.sum():,} of the {len(known):,} places in the data are among those of "
                 f"{districts.source or 'the map'}. Are these the wrong country's boundaries, or "
                 f"the wrong administrative level? {notes[-1] if missed else ''}"
             )
-        return position, notes
+        return position, notes, missed
 
 
 def _by_center(

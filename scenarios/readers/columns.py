@@ -17,6 +17,7 @@ _ALIASES = {
     "id": "event_id_cnty event_id_c event_id id",
     "date": "event_date date_start week reference_period_start date date_occurred incident_date"
     " start_date datetime time day fecha",
+    "end_date": "date_end end_date",
     "month": "month year_month period",
     "year": "year iyear",
     "events": "events event_count n_events number_of_events incidents count",
@@ -28,6 +29,7 @@ _ALIASES = {
     "geo_precision": "geo_precision geo_precis",
     "where_prec": "where_prec",
     "date_prec": "date_prec",
+    "time_precision": "time_precision time_preci",
     "country": "country country_name location_code",
     "province": "admin1 adm_1 adm_level_1 admin1_name adm1_name adm1_en provider_admin1_name"
     " province state",
@@ -35,7 +37,7 @@ _ALIASES = {
     "district": "admin2 adm_2 adm_level_2 admin2_name adm2_name adm2_en provider_admin2_name"
     " district district_name lga county",
     "district_code": "admin2_pcode admin2_code adm2_pcode district_id district_code pcode",
-    "location": "location place town camp village city",
+    "location": "location place town camp village city where_coordinates",
     "type": "event_type type_of_violence type",
     "subtype": "sub_event_type sub_event_",
     "actor1": "actor1 side_a actor group perpetrator",

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.numbers import BLANKS, place_of
 from marchland.simulation.arrays import Array
+from marchland.simulation.calendar import DAY, MONTH, parse_day
 from marchland.simulation.errors import MarchlandError
 
 DateOrder = Literal["day-first", "month-first"]
@@ -37,7 +38,13 @@ _MONTHS = (
 )
 
 
-def dates(cells: pd.Series, *, order: DateOrder | None = None, strict: bool = True) -> Array:
+def dates(
+    cells: pd.Series,
+    *,
+    order: DateOrder | None = None,
+    strict: bool = True,
+    beside: pd.Series | None = None,
+) -> Array:
     """A column of :func:`read_table` as ``datetime64[D]``. Blanks become NaT.
 
     A month or a year stands for its first day, and a time of day is dropped. The year 0016 is
@@ -49,10 +56,13 @@ def dates(cells: pd.Series, *, order: DateOrder | None = None, strict: bool = Tr
         How to read ``05/03/2024``. By default a day above 12 somewhere in the column decides.
     strict
         Whether a cell that is no date is an error, rather than NaT.
+    beside
+        Another column of dates that is written in the same order.
     """
     codes, distinct = pd.factorize(cells)
     inner, texts = pd.factorize(distinct.str.replace(_TIME, "", regex=True))
-    day_first = (order or _order(cells, texts.tolist())) == "day-first"
+    more = [] if beside is None else [re.sub(_TIME, "", text) for text in beside.unique()]
+    day_first = (order or _order(cells, [*texts.tolist(), *more])) == "day-first"
     days = np.array([_day(text, day_first) for text in texts.tolist()], dtype="datetime64[D]")
     days = days[inner[codes]]
     if strict and (bad := np.isnat(days) & ~cells.isin(BLANKS).to_numpy()).any():
@@ -61,6 +71,32 @@ def dates(cells: pd.Series, *, order: DateOrder | None = None, strict: bool = Tr
             f"{place_of(cells, at)}: {cells.iloc[at][:60]!r} is not a date. Write YYYY-MM-DD."
         )
     return days
+
+
+def month_start(day: Any) -> Any:
+    """The first day of the month of a day, or of each of an array of days."""
+    return day.astype("datetime64[M]").astype("datetime64[D]")
+
+
+def month_end(day: Any) -> Any:
+    """The last day of the month of a day, or of each of an array of days."""
+    return (day.astype("datetime64[M]") + MONTH).astype("datetime64[D]") - DAY
+
+
+def window(
+    since: int | str | None, until: int | str | None
+) -> tuple[np.datetime64 | None, np.datetime64 | None]:
+    """The first and last day meant by two years, months or days."""
+    since, until = (
+        f"{at}-{month}" if re.fullmatch(r"\d{4}", str(at)) else at
+        for at, month in ((since, "01"), (until, "12"))
+    )
+    first, last = (None if at is None else parse_day(str(at)) for at in (since, until))
+    if last is not None and len(str(until)) == len("YYYY-MM"):
+        last = month_end(last)
+    if first is not None and last is not None and first > last:
+        raise MarchlandError(f"since ({since}) comes after until ({until}). Swap them.")
+    return first, last
 
 
 def month_text(months: pd.Series, years: pd.Series) -> pd.Series:

@@ -3,21 +3,22 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.data.coverage import month_end
-from marchland.scenarios.data.receipt import counted
+from marchland.scenarios.data.receipt import counted, runs
 from marchland.scenarios.geography.names import fold, tidy, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, standing, without_regime
 from marchland.scenarios.readers.columns import Provider, provider, roles
-from marchland.scenarios.readers.dates import DateOrder, dates, month_text
+from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_start, month_text
 from marchland.scenarios.readers.event_types import modern
 from marchland.scenarios.readers.labels import categories, distinct, per_label, relabeled
 from marchland.scenarios.readers.numbers import BLANKS, numbers
 from marchland.simulation.arrays import Array
+from marchland.simulation.calendar import DAY, YEAR
 from marchland.simulation.errors import MarchlandError
 
 Resolution = Literal["day", "week", "month"]
@@ -58,6 +59,11 @@ class Part:
     access_until: np.datetime64 | None
     notes: list[str]
 
+    @cached_property
+    def usable(self) -> Array:
+        """Which rows have no problem, and a count."""
+        return ~np.any([*self.problems.values(), self.frame["events"].isna()], axis=0)
+
 
 def is_dated(table: pd.DataFrame, named: Mapping[str, str]) -> bool:
     """Whether a table has a column of dates."""
@@ -87,7 +93,8 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
         "row": table.index.to_numpy(),
         "id": "" if totals or "id" not in found else _ids(found["id"]),
         "date": day.astype("datetime64[s]"),
-        **_counts(found, len(table), totals, problems, notes),
+        **_durations(found, day.astype("datetime64[D]"), resolution, order, notes),
+        **_counts(found, len(table), totals, notes),
         **_coordinates(found, len(table), name, notes),
         **_labels(found, len(table), whose, name),
         "revised": _number(found, "revised", len(table)),
@@ -138,11 +145,37 @@ def _days(
         apart = day.astype("datetime64[Y]").astype(int) + 1970 - _number(found, "year", len(day))
     if short := int((cells.str.startswith("00").to_numpy() & (apart == 0)).sum()):
         notes.append(f"{counted(short, 'date')} mended: a year such as 0016 is read as 2016.")
-    vague = (_number(found, "date_prec", len(day)) >= 5).sum()
-    if vague:
-        notes.append(f"{counted(vague, 'event')} dated to over a month, counted on the first day.")
     unread = np.isnat(day)
     return day, {"unreadable date": unread, "date far from its year": ~unread & (abs(apart) > 1)}
+
+
+def _durations(
+    found: Mapping[str, pd.Series],
+    day: Array,
+    resolution: Resolution,
+    order: DateOrder | None,
+    notes: list[str],
+) -> dict[str, Array]:
+    """The ``first`` and ``last`` day on which what a row counts may have happened."""
+    first, last = day.copy(), day.copy()
+    if resolution != "day":
+        last = month_end(day) if resolution == "month" else day + 6 * DAY
+    else:
+        code = _number(found, "date_prec", len(day))
+        monthly = (code == 4) | (_number(found, "time_precision", len(day)) == 3)
+        short = found["date"].str.len().to_numpy() <= len("YYYY-MM")
+        yearly = np.zeros(len(day), dtype=bool)
+        if short.any() and fold(found["date"].name) != "day":
+            yearly[short] = found["date"][short].str.fullmatch(r"\d{4}")
+            monthly[short] |= found["date"][short].str.fullmatch(r"\d{4}[-/]\d\d?").to_numpy()
+        first[monthly], last[monthly] = month_start(day[monthly]), month_end(day[monthly])
+        last[yearly] = (day[yearly].astype("datetime64[Y]") + YEAR).astype(day.dtype) - DAY
+        if "end_date" in found:
+            end = dates(found["end_date"], order=order, strict=False, beside=found["date"])
+            first, last = np.where(end > day, day, first), np.where(end > day, end, last)
+        if endless := ((code >= 5) & (last == day)).sum():
+            notes.append(f"{counted(endless, 'event')} dated to over a month, but with no end.")
+    return {"first": first.astype("datetime64[s]"), "last": last.astype("datetime64[s]")}
 
 
 def _ids(cells: pd.Series) -> Any:
@@ -153,34 +186,27 @@ def _ids(cells: pd.Series) -> Any:
 
 
 def _counts(
-    found: Mapping[str, pd.Series],
-    size: int,
-    totals: bool,
-    problems: dict[str, Array],
-    notes: list[str],
+    found: Mapping[str, pd.Series], size: int, totals: bool, notes: list[str]
 ) -> dict[str, Array]:
-    def sound(values: Array) -> Array:
-        return (values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values))
+    """Events and deaths. What is no count is NaN, so that it comes out missing and not zero."""
 
-    events = _number(found, "events", size) if totals else np.ones(size)
-    deaths = _number(found, "deaths", size)
-    bad_deaths = np.zeros(size, dtype=bool)
-    if "deaths" in found:
-        blank = found["deaths"].isin(BLANKS).to_numpy()
-        bad_deaths = ~sound(deaths) & ~blank
-        if blank.any():
-            notes.append(f"{counted(blank.sum(), 'row')} without deaths: unknown, not zero.")
-    else:
+    def count(role: str) -> Array:
+        values = _number(found, role, size)
+        sound = (values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values))
+        return np.where(sound, values, np.nan)
+
+    events, deaths = count("events") if totals else np.ones(size), count("deaths")
+    if "deaths" not in found:
         notes.append("no column of deaths, so they are unknown. Name it with --column deaths=NAME.")
+    elif len(unknown := found["deaths"].index.to_numpy()[np.isnan(deaths)]):
+        notes.append(
+            f"{counted(len(unknown), 'row')} without a number of deaths ({runs(unknown)}): "
+            "unknown, not zero."
+        )
     outside = (deaths < _number(found, "low", size)) | (deaths > _number(found, "high", size))
     if outside.any():
         notes.append(f"{counted(outside.sum(), 'row')} with a best estimate outside low to high.")
-    if not totals:
-        problems["unreadable count of deaths"] = bad_deaths
-        return {"events": events, "deaths": deaths}
-    # These rows go on as NaN, so that their place and period come out missing and not zero.
-    bad = bad_deaths | ~sound(events)
-    return {"events": np.where(bad, np.nan, events), "deaths": np.where(bad, np.nan, deaths)}
+    return {"events": events, "deaths": np.where(np.isnan(events), np.nan, deaths)}
 
 
 def _coordinates(

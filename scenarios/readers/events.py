@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from marchland.scenarios.data.coverage import Coverage, window
+from marchland.scenarios.data import duplicates
+from marchland.scenarios.data.coverage import Coverage, Span, span_of
 from marchland.scenarios.data.options import EventOptions
 from marchland.scenarios.data.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.geography.names import fold
-from marchland.scenarios.readers import event_types, revisions
+from marchland.scenarios.readers import event_types
 from marchland.scenarios.readers.actors import nameable_actors, with_lasting_names
 from marchland.scenarios.readers.columns import Provider, roles, wanted
-from marchland.scenarios.readers.dates import DateOrder
+from marchland.scenarios.readers.dates import DateOrder, window
 from marchland.scenarios.readers.event_rows import (
     PRECISE,
     Part,
@@ -27,7 +28,6 @@ from marchland.scenarios.readers.event_rows import (
     read_part,
 )
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
-from marchland.scenarios.readers.spans import coverage_of
 from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
 from marchland.scenarios.settings import InputFile, OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
@@ -52,11 +52,13 @@ class Events:
     ----------
     frame
         One row an event or a count, in the files' order: ``part`` (its place in ``parts``),
-        ``row``, ``id``, ``date``, ``events``, ``deaths``, ``latitude``, ``longitude``,
+        ``row``, ``id``, ``date``, the ``first`` and ``last`` day that it may mean,
+        ``events``, ``deaths``, ``latitude``, ``longitude``,
         ``precision`` (1 if located only to a province, 2 if worse), ``country``, ``province``,
         ``district`` and ``location`` as written, ``type``, ``subtype`` (the finest type known),
         ``actor1``, ``actor2`` and their kinds. Unknown text is ``""`` and unknown numbers NaN.
-        Once placed, ``position`` is the row's place on the district axis.
+        Once placed, ``position`` is the row's place on the district axis. It is -1 if no
+        district holds the row, and ``area`` is then its province, or ``""``.
     parts
         The names of the files or sheets.
     totals
@@ -65,6 +67,8 @@ class Events:
         The length of time that starts at a row's date.
     columns
         The column that was read for each role.
+    unknown_districts
+        Once placed, the districts without rows whose totals may be under a name that was not found.
     organized
         The folded names of the governments and organized groups; see :meth:`may_name`.
     """
@@ -75,9 +79,10 @@ class Events:
     totals: bool
     resolution: Resolution
     columns: Mapping[str, str]
-    coverage: Coverage = field(default=Coverage(spans=()), repr=False)
+    coverage: Coverage = field(default=Coverage(), repr=False)
     set_aside: SetAside = field(default_factory=dict, repr=False)
     organized: frozenset[str] = field(default=frozenset(), repr=False)
+    unknown_districts: tuple[int, ...] = ()
     selection: str = ""
     vague_share: float | None = None
     notes: tuple[str, ...] = ()
@@ -99,10 +104,16 @@ class Events:
     @property
     def receipt(self) -> Receipt:
         """What was read, kept and set aside."""
-        months = self.coverage.complete(Calendar("month", "1970-01"), self.countries)
+        calendar, countries = Calendar("month", "1970-01"), self.countries
+        months = self.coverage.complete(calendar, countries)
+        gaps = {
+            country: np.setdiff1d(months, self.coverage.complete(calendar, [country]))
+            for country in (countries if len(countries) > 1 else ())
+        }
         period = {"day": "daily", "week": "weekly", "month": "monthly"}[self.resolution]
         kept = self.readable()
         deaths, days = kept.frame["deaths"], kept.frame["date"]
+        unplaced = kept.frame.get("position", pd.Series(0, kept.frame.index)) < 0
         return Receipt(
             files=self.parts,
             provider=self.provider,
@@ -115,6 +126,11 @@ class Events:
             first_date=f"{days.min():%Y-%m-%d}",
             last_date=f"{days.max():%Y-%m-%d}",
             months=months.astype("datetime64[M]"),
+            country_gaps={
+                name: gap.astype("datetime64[M]") for name, gap in gaps.items() if len(gap)
+            },
+            unplaced_events=int(kept.frame["events"][unplaced].sum()),
+            unplaced_deaths=int(deaths[unplaced].sum()),
             vague_share=self.vague_share,
             notes=self.notes,
         )
@@ -164,20 +180,20 @@ class EventSettings(Settings):
     def read(self, sources: EventSources, usual: Mapping[str, str] | None = None) -> Events:
         """The selected rows of some files or data frames. ``usual`` is as for :func:`roles`."""
         parts = _read_parts(sources, self, usual)
-        events = _merged(parts, self.actor_list)
-        coverage = coverage_of(parts, events.frame, *self.window())
-        events = self._selected(replace(events, coverage=coverage)).noting(*coverage.silences())
+        since, until = window(self.since, self.until)
+        spans = [span_of(part, [p for p in parts if p is not part], until) for part in parts]
+        events = _once_each(_merged(parts, self.actor_list), parts, spans)
+        coverage = Coverage(spans=list(filter(None, spans)), since=since, until=until)
+        if events.provider == "acled":
+            coverage = coverage.watched_from(events.frame)
+        events = self._selected(replace(events, coverage=coverage)).noting(*coverage.notes())
         frame = with_lasting_names(events.frame).drop(columns=_INTERNAL)
         told = {"where_prec", "geo_precision"} & events.columns.keys()
         share = float((frame["precision"] > PRECISE).mean()) if told else None
         return replace(events, frame=frame, vague_share=share)
 
-    def window(self) -> tuple[np.datetime64 | None, np.datetime64 | None]:
-        """The first and last day asked for."""
-        return window(self.since, self.until)
-
     def _selected(self, events: Events) -> Events:
-        frame, (since, until) = events.frame, self.window()
+        frame, since, until = events.frame, events.coverage.since, events.coverage.until
         event_types.check_names(self.types, {*frame["type"].unique(), *frame["subtype"].unique()})
         reasons = {}
         if self.countries:
@@ -185,8 +201,11 @@ class EventSettings(Settings):
             reasons["another country"] = ~frame["country"].isin(chosen).to_numpy()
         if since is not None:
             reasons[f"before {self.since}"] = frame["date"].to_numpy() < since
+            if events.resolution == "week":  # The week that holds the first day has a share of it.
+                reasons[f"before {self.since}"] = frame["last"].to_numpy() < since
         if until is not None:
             reasons[f"after {self.until}"] = frame["date"].to_numpy() > until
+            reasons[f"ends after {self.until}"] = frame["last"].to_numpy() > until
         kinds = "every type" if event_types.ALL in map(fold, self.types) else ", ".join(self.types)
         reasons["another type of event"] = ~per_label(
             lambda *kind: event_types.selects(self.types, *kind), frame["type"], frame["subtype"]
@@ -198,7 +217,7 @@ class EventSettings(Settings):
         )
         events = events.without(reasons, remedy)
         if events.totals:
-            twice = revisions.counted_twice(events.frame)
+            twice = duplicates.counted_twice(events.frame)
             events = events.without({"already counted as political violence": twice})
         limits = [f"{key} {getattr(self, key)}" for key in ("since", "until") if getattr(self, key)]
         return replace(events, selection="; ".join([kinds, *self.countries, *limits]))
@@ -288,13 +307,17 @@ def _merged(parts: list[Part], actor_list: Path | None) -> Events:
     }
     events = events.without(problems, _CHECK_COLUMNS)
     events.readable()  # Refuses totals with no count at all.
-    events = events.without(revisions.superseded(events.frame, parts))
-    older, newer = revisions.older_revisions(events.frame, parts)
+    return events
+
+
+def _once_each(events: Events, parts: list[Part], spans: list[Span | None]) -> Events:
+    events = events.without(duplicates.superseded(events.frame, parts, spans))
+    older, newer = duplicates.older_revisions(events.frame, parts)
     if len(older) and "actor2" not in events.columns:
         events = _with_opponents(events, older, newer)
-    repeated = np.zeros(len(events.frame), dtype=bool)
+    repeated = duplicates.copies(events.frame, parts)
     repeated[older] = True
-    return events.without({"duplicate or earlier revision": repeated})
+    return events.without({duplicates.REPEATED: repeated})
 
 
 def _with_opponents(events: Events, older: Array, newer: Array) -> Events:

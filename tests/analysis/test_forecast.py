@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.world import World
 
+FAULTS = Path(__file__).parents[1] / "faults"
 QUICK = {"draws": 100, "horizon": 3, "backtest": False}
 ROW = Districts(
     World.from_edges(
@@ -210,3 +212,40 @@ def test_somalia_beats_the_benchmarks_with_honest_ranges(shared):
     assert (ours["skill"] > 0.03).all()
     assert ours["coverage"].between(0.85, 0.95).all()
     assert (ours["national_coverage"] >= 0.8).all()
+
+
+@pytest.mark.parametrize(
+    ("file", "right"),
+    [
+        ("vague-share/events.csv", 94),
+        ("mistyped-year/events.csv", 94),
+        ("deaths-unknown/events.csv", 94),
+        ("absent-month/counts.csv", 420),
+        ("unknown-row/counts.csv", 140),
+    ],
+)
+def test_a_flawed_file_gives_the_clean_total(file, right):
+    result = forecast(FAULTS / file, FAULTS / "districts.geojson", draws=200, backtest=False)
+    assert result.months[0] == "2024-01"
+    assert totals(result.summary, "all")["events_mean"][0] == pytest.approx(right, rel=0.12)
+
+
+def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
+    table = counts(steady())
+    vague = table[table["district"] == "007"].assign(district="Unknown", province="East")
+    vague["events"] *= 2
+    clean = forecast(table, ROW, **QUICK)
+    result = forecast(pd.concat([table, vague], ignore_index=True), ROW, **QUICK, out=tmp_path)
+    assert_frame_equal(result.draws, clean.draws)
+    added = pd.read_parquet(tmp_path / "unplaced.parquet").groupby("draw")["events"].sum()
+    placed = result.draws.groupby("draw")["events"].sum()
+    assert added.mean() == pytest.approx(3 * vague["events"].mean(), rel=0.2)
+    assert added.corr(placed, method="spearman") > 0.4
+    assert totals(result.summary, "all")["events_q95"][0] == np.sort(added + placed)[94]
+    gained = totals(result.summary, "province")["events_mean"]
+    gained -= totals(clean.summary, "province")["events_mean"]
+    assert_allclose(gained, [added.mean(), 0])
+    source = table["events"].tail(12).sum() + vague["events"].tail(3).sum()
+    assert f"before had {source} events. No district holds 5" in result.finding
+    stored = pd.read_parquet(tmp_path / "history.parquet")
+    assert stored["events"].sum() == table["events"].sum() + vague["events"].sum()

@@ -48,7 +48,7 @@ def test_a_revised_event_counts_once_at_its_later_revision(acled, order):
     assert receipt.as_dict()["set_aside_rows"] == {"duplicate or earlier revision": {"a.csv": [2]}}
 
 
-def test_rows_without_ids_are_never_merged_and_long_ids_are_told_apart(acled):
+def test_like_rows_without_ids_are_not_merged_and_long_ids_are_told_apart(acled):
     ids = ["", "", "NA", "NA", "A" + "0" * 20, "B" + "0" * 20, "15", "15.0"]
 
     assert read_events(acled(*({"event_id_cnty": each} for each in ids))).receipt.rows_kept == 7
@@ -90,9 +90,9 @@ def test_bad_rows_are_set_aside_by_reason_and_unknown_deaths_stay_unknown(acled)
 
     events = read_events(acled(*rows, {"fatalities": ""}))
 
-    assert events.receipt.set_aside == {"unreadable date": 1, "unreadable count of deaths": 2}
-    assert events.frame["deaths"].isna().tolist() == [False, True]
-    assert "rows 4 to 5" in events.receipt.facts()["Set aside: unreadable count of deaths"]
+    assert events.receipt.set_aside == {"unreadable date": 1}
+    assert events.frame["deaths"].isna().tolist() == [False, True, True, True]
+    assert "3 rows without a number of deaths (4 to 6)" in events.receipt.facts()["Notes"]
     assert "with a comma" not in str(events.receipt.facts()) + str(events.receipt.as_dict())
 
 

@@ -13,7 +13,7 @@ from marchland.simulation.errors import MarchlandError
 
 def placed(events, districts, **keys):
     rows, found, _ = read_placed(events, districts, **keys)
-    return [found.world.ids[at] for at in rows.frame["position"]], rows.receipt
+    return [found.world.ids[at] for at in rows.frame["position"] if at >= 0], rows.receipt
 
 
 def test_points_fall_where_a_spatial_join_puts_them():
@@ -118,4 +118,6 @@ def test_real_files_that_do_not_belong_together_are_noticed(shared):
         placed(data / "somalia" / "events.csv.gz", nigeria)
     with pytest.raises(MarchlandError, match="wrong country"):
         placed(data / "world" / "events.csv.gz", nigeria, countries="Cameroon")
-    assert placed(rows, nigeria)[1].set_aside == {"located only to a province or country": 390}
+    receipt = placed(rows, nigeria)[1]
+    assert (receipt.set_aside, receipt.events) == ({}, 4603)
+    assert 0 < receipt.unplaced_events < 390  # Some of the vague rows name a district.
