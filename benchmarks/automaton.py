@@ -10,12 +10,12 @@ from sklearn.neighbors import NearestNeighbors
 
 from marchland import Calendar, Engine, World
 from marchland.simulation.panel import Panel
-from marchland.simulation.rules.analog import paper
+from marchland.simulation.rules.analog.layout import PAPER_LAYOUT, PAPER_WEIGHTS
 from marchland.simulation.rules.analog.memory import validation_split
 from marchland.simulation.rules.analog.rule import MATCH, Analog
 from marchland.simulation.rules.analog.search import search_weights
 
-LAYOUT = paper.LAYOUT
+LAYOUT = PAPER_LAYOUT
 SETTINGS_TIMED = 3
 REPLICATES = 64
 
@@ -73,7 +73,7 @@ def paper_rule(**keys):
 def compare_one_step():
     world, panel = invented(20, 73, 0.01)
     library, trial = validation_split(LAYOUT, panel, world, 12, None)
-    rule = paper_rule(outcomes=LAYOUT.outcomes, weights=paper.WEIGHTS)
+    rule = paper_rule(outcomes=LAYOUT.outcomes, weights=PAPER_WEIGHTS)
     memory = rule.fit(panel.before(61), world).learned
     ours, predicted = best_of(1, lambda: memory.one_step(panel, world, 61))
     weights = {name: LAYOUT.block_weights(each) for name, each in memory.weights.items()}
@@ -87,7 +87,7 @@ def compare_one_step():
 
 def compare_ensemble():
     world, panel = invented(20, 61, 0.01)
-    rule = paper_rule(outcomes=LAYOUT.outcomes, weights=paper.WEIGHTS, nearest=20)
+    rule = paper_rule(outcomes=LAYOUT.outcomes, weights=PAPER_WEIGHTS, nearest=20)
     rule = rule.fit(panel, world)
     inputs = {name: panel.series[name][-1] for name in rule.reads}
     engine = Engine(world, [rule], inputs=inputs, calendar=panel.future, replicates=REPLICATES)

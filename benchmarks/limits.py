@@ -15,7 +15,7 @@ from marchland import CognitiveMap, generate_space
 from marchland.scenarios.presets.insurgency import insurgency_map
 from marchland.simulation.arrays import frozen
 from marchland.simulation.kernels.counts import negative_binomial
-from marchland.simulation.kernels.lanes import WIDTH, aligned, load, multiply_add, store
+from marchland.simulation.kernels.lanes import WIDTH, aligned, load, store
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.analog import tiles
 from marchland.simulation.rules.armed_groups.ground import _presence
@@ -32,7 +32,7 @@ def spin(values):
     a = load(values, 0, WIDTH)
     b, c = a + 1.0, a + 2.0
     for _ in range(ROUNDS):
-        a, b, c = multiply_add(a, 0.9, 0.1), multiply_add(b, 0.9, 0.1), multiply_add(c, 0.9, 0.1)
+        a, b, c = a * 0.9 + 0.1, b * 0.9 + 0.1, c * 0.9 + 0.1
     store(values, 0, WIDTH, a + b + c)
 
 
@@ -74,7 +74,7 @@ def presence():
 
 
 def analog_distances():
-    library = aligned.py_func(357 * WIDTH).reshape(1, 357, WIDTH)
+    library = aligned(357 * WIDTH).reshape(1, 357, WIDTH)
     library[:] = RANDOM.random(library.shape)
     queries, out = RANDOM.random((tiles.BATCH, 357)), np.empty((tiles.BATCH, WIDTH))
     arguments = (library, 0, np.arange(357), queries, 0, out, 0)

@@ -7,14 +7,14 @@ from pydantic import Field
 from marchland.scenarios.registry import Context, RuleSettings
 from marchland.scenarios.settings import OneOrMore
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.rules.analog import paper
+from marchland.simulation.rules.analog.layout import PAPER_LAYOUT, PAPER_WEIGHTS
 from marchland.simulation.rules.analog.rule import Analog
 
 _PAPER: dict[str, Any] = {
-    "outcomes": paper.LAYOUT.outcomes,
-    "columns": paper.LAYOUT.context,
-    "own_only": paper.LAYOUT.own_only,
-    "weights": paper.WEIGHTS,
+    "outcomes": PAPER_LAYOUT.outcomes,
+    "columns": PAPER_LAYOUT.context,
+    "own_only": PAPER_LAYOUT.own_only,
+    "weights": PAPER_WEIGHTS,
     "match_zeros": False,
 }
 

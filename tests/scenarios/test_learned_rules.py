@@ -9,11 +9,11 @@ import shapely
 
 from marchland import MarchlandError
 from marchland.analysis.planning.allocate import allocate
-from marchland.analysis.runs.run import run
+from marchland.analysis.run import run
 from marchland.analysis.sweeps.sweep import sweep
 from marchland.scenarios.presets.fictional import write_country
 from marchland.scenarios.scenario import load_scenario
-from marchland.simulation.rules.analog import paper
+from marchland.simulation.rules.analog.layout import PAPER_LAYOUT
 
 DATA = """
 districts.file = "districts.geojson"
@@ -95,7 +95,7 @@ def test_the_papers_preset_runs_on_a_table_of_its_columns(folder, analog):
     months = np.arange("2022-01", "2025-06", dtype="datetime64[M]").astype(str)
     ids = analog.setup.world.ids
     rows = pd.DataFrame({"district": random.choice(ids, 200), "month": np.resize(months, 200)})
-    names = [name for name in paper.LAYOUT.own if name not in ("events", "deaths", "population")]
+    names = [name for name in PAPER_LAYOUT.own if name not in ("events", "deaths", "population")]
     counts = pd.DataFrame(random.poisson(0.5, (200, len(names))), columns=names)
     rows.join(counts).to_csv(folder / "wide.csv", index=False)
     text = 'tables.wide = { file = "wide.csv", kind = "flow" }\n'

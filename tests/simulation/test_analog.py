@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from marchland import Calendar, Engine, Intervention, MarchlandError, Place, World, check_rule
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import fit_rules
-from marchland.simulation.rules.analog import paper
 from marchland.simulation.rules.analog.ensemble import RECENT, RecentEvents, ensemble_rules
-from marchland.simulation.rules.analog.layout import Layout
+from marchland.simulation.rules.analog.equations import half_up
+from marchland.simulation.rules.analog.layout import PAPER_LAYOUT, PAPER_WEIGHTS, Layout
 from marchland.simulation.rules.analog.library import Library, holy, observed_vectors
-from marchland.simulation.rules.analog.memory import half_up, validation_split
+from marchland.simulation.rules.analog.memory import validation_split
 from marchland.simulation.rules.analog.nearest import Matcher, Queries
 from marchland.simulation.rules.analog.rule import MATCH, Analog
 from marchland.simulation.rules.analog.search import grid, search_weights
@@ -126,7 +126,7 @@ def test_holy_months():
 
 
 def test_the_preset_has_357_columns_and_the_published_neighbor_weights():
-    layout = paper.LAYOUT
+    layout = PAPER_LAYOUT
     assert (len(layout.blocks), len(layout.own), len(grid(layout)["aid"])) == (357, 178, 6561)
     table_2 = [
         [0.13, 0.03, 0.45, 0.20, 0.05, 0.20],
@@ -134,7 +134,7 @@ def test_the_preset_has_357_columns_and_the_published_neighbor_weights():
         [0.10, 0.40, 0.05, 0.45, 0.45, 0.05],
         [0.05, 0.45, 0.03, 0.03, 0.03, 0.13],
     ]
-    ours = [layout.block_weights(layout.completed(w))[7:] for w in paper.WEIGHTS.values()]
+    ours = [layout.block_weights(layout.completed(w))[7:] for w in PAPER_WEIGHTS.values()]
     assert_allclose(ours, table_2, atol=0.005)
 
 

@@ -11,7 +11,7 @@ from marchland.analysis.results.backtest import POINT_BENCHMARKS
 from marchland.analysis.results.result import Result
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
-from marchland.simulation.rules.analog.memory import half_up
+from marchland.simulation.rules.analog.equations import half_up
 from marchland.simulation.rules.analog.rule import Analog
 
 ONE_STEP, RECURSIVE = "one_step", "recursive"

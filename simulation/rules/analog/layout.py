@@ -114,3 +114,56 @@ class Layout:
             months = calendar.first_day(steps).astype("datetime64[M]").astype(int)
             time[0], time[1] = 1970 + months // 12, 1 + months % 12
         return np.ascontiguousarray(np.concatenate([time, own, across[self.summed]]).T)
+
+
+# The paper's 357 columns and its published weights (Tables 1 and 2).
+SECTORS = (
+    "agriculture",
+    "capacity_building",
+    "commerce_and_industry",
+    "community_development",
+    "education",
+    "emergency_assistance",
+    "energy",
+    "environment",
+    "gender",
+    "governance",
+    "health",
+    "security",
+    "transport",
+    "water_and_sanitation",
+)
+ACTIVITIES = range(1, 7)  # The paper does not list them.
+
+PAPER_LAYOUT = Layout(
+    outcomes=("deaths", "wounded", "hijacked", "events"),
+    context={
+        "aid": tuple(
+            f"{measure}_{sector}_{activity}"
+            for measure in ("budget", "projects")
+            for sector in SECTORS
+            for activity in ACTIVITIES
+        ),
+        "population": (
+            "population",
+            "urban_male",
+            "urban_female",
+            "rural_male",
+            "rural_female",
+            "density",
+        ),
+    },
+    own_only=("density",),
+)
+
+PAPER_WEIGHTS = {
+    outcome: dict(
+        zip((*PAPER_LAYOUT.groups, CONTEXT_DIVISOR, OUTCOME_DIVISOR), weights, strict=True)
+    )
+    for outcome, weights in {
+        "deaths": (0.4, 0.1, 0.9, 0.4, 0.1, 0.4, 3, 2),
+        "wounded": (0.1, 0.1, 0.1, 0.9, 0.1, 0.4, 3, 3),
+        "hijacked": (0.1, 0.4, 0.1, 0.9, 0.9, 0.1, 1, 2),
+        "events": (0.1, 0.9, 0.1, 0.1, 0.1, 0.4, 2, 3),
+    }.items()
+}

@@ -11,6 +11,7 @@ from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
+from marchland.simulation.rules.analog.equations import change, multiplicand
 from marchland.simulation.rules.analog.layout import Layout
 from marchland.simulation.world import World
 
@@ -69,7 +70,7 @@ class Pool:
 
     def base(self, counts: Array) -> Array:
         """What r is multiplied by (Eq. 8)."""
-        return np.where(self.multiplies & (counts > 0), counts, 1.0)
+        return multiplicand(counts) if self.multiplies else np.ones(counts.shape)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -111,8 +112,8 @@ class Library:
             if np.any(counts < 0):
                 raise MarchlandError(f"The outcome {name!r} has values below zero. Give counts.")
             usable &= np.isfinite(counts[periods + 1])
-        place, district = np.nonzero(usable)
-        period = periods[place]
+        row, district = np.nonzero(usable)
+        period = periods[row]
         if not len(period):
             raise MarchlandError(TOO_SHORT)
         return cls(
@@ -121,7 +122,7 @@ class Library:
             after={name: panel.series[name][period + 1, district] for name in layout.outcomes},
             district=district,
             period=period,
-            holy=holy(panel.calendar, periods)[place],
+            holy=holy(panel.calendar, periods)[row],
             provinces=np.unique(world.provinces or [""] * len(world), return_inverse=True)[1],
         )
 
@@ -134,7 +135,7 @@ class Library:
         varies = np.ptp(self.vectors, axis=0) > 0
         return np.divide(1, self.vectors.std(axis=0), out=np.zeros(len(varies)), where=varies)
 
-    def places(self, districts: Array) -> Array:
+    def homes(self, districts: Array) -> Array:
         """The province and the district of each query, shape (query, 2)."""
         return np.column_stack([self.provinces[districts], districts]).astype(np.int64)
 
@@ -145,8 +146,8 @@ class Library:
         ``match_zeros`` each kind serves only its like, so that no count is used as a multiplier.
         """
         before, after = self.before[outcome], self.after[outcome]
-        change = after / np.where(before > 0, before, 1)
-        labels = np.column_stack([self.places(self.district), self.holy])
+        changes = change(before, after)
+        labels = np.column_stack([self.homes(self.district), self.holy])
 
         def pool(rows: Array, values: Array, multiplies: bool) -> Pool:
             rows = rows[np.argsort(values[rows], kind="stable")]
@@ -154,9 +155,9 @@ class Library:
 
         everything = np.arange(len(self))
         if not match_zeros:
-            return dict.fromkeys((False, True), pool(everything, change, True))
+            return dict.fromkeys((False, True), pool(everything, changes, True))
         alike = {active: np.flatnonzero((before > 0) == active) for active in (False, True)}
         return {
-            active: pool(rows, change, True) if len(rows) else pool(everything, after, False)
+            active: pool(rows, changes, True) if len(rows) else pool(everything, after, False)
             for active, rows in alike.items()
         }

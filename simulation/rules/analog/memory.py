@@ -18,11 +18,6 @@ from marchland.simulation.rules.analog.search import Search
 from marchland.simulation.world import World
 
 
-def half_up(values: Array) -> Array:
-    """Round halves up, also those that a ratio misses by a rounding error."""
-    return np.floor(values + (0.5 + 1e-9))
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Memory:
     """A library with its weights.
@@ -133,27 +128,6 @@ class Memory:
             else:
                 items.append(Basis("assumed", subject, f"Given: {listed}."))
         return items
-
-
-def remember(
-    layout: Layout,
-    panel: Panel,
-    world: World,
-    weights: Mapping[str, Weights],
-    searches: Mapping[str, Search],
-    match_zeros: bool,
-    window: int | None,
-) -> Memory:
-    """Store a panel as a library."""
-    return Memory(
-        layout=layout,
-        library=Library.from_panel(layout, panel, world, window),
-        calendar=panel.calendar,
-        weights=weights,
-        searches=searches,
-        match_zeros=match_zeros,
-        last={name: panel.series[name][-1] for name in layout.outcomes},
-    )
 
 
 def validation_split(

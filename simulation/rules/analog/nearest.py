@@ -13,28 +13,23 @@ import numpy as np
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.compile import inlined, kernel
-from marchland.simulation.kernels.lanes import (
-    WIDTH,
-    aligned,
-    any_less,
-    if_less,
-    load,
-    multiply_add,
-    store,
-)
-from marchland.simulation.rules.analog import bounds
+from marchland.simulation.kernels.lanes import WIDTH, aligned, load, maximum, minimum, store
+from marchland.simulation.rules.analog.equations import RANKS, TIED, squared_gap, tie_rank, tied
 from marchland.simulation.rules.analog.library import Library, Pool
 from marchland.simulation.rules.analog.tiles import (
     BATCH,
-    RANKS,
-    TIED,
+    add_boxes,
     batched,
+    column_of,
+    corners,
+    floors,
     measure,
-    tie_rank,
+    next_tile,
+    similar_together,
+    squared_norms,
     tiled,
 )
 
-SAMPLED_ROWS = 64
 REMEMBERED_QUERIES = 1_000_000
 TINY, FARTHEST = 1e-300, 1e100
 
@@ -121,7 +116,7 @@ class Matcher:
             _search(
                 *self._tree(pool),
                 (pool.rows, pool.values, pool.labels),
-                (asking, batched(vectors[asking]), self.library.places(queries.districts[asking])),
+                (asking, batched(vectors[asking]), self.library.homes(queries.districts[asking])),
                 (shared, varying, values, order, wanted, np.array(queries.uniform, order="C")),
                 min(nearest, len(pool.rows)),
                 nearest > 1,
@@ -132,33 +127,12 @@ class Matcher:
 
     def _tree(self, pool: Pool) -> tuple[Array, Array, Array, Array]:
         if pool not in self._trees:
-            order = _similar_together(self.library.vectors, pool.rows, self.scale)
+            order = similar_together(self.library.vectors, pool.rows, self.scale)
             tiles = tiled(self.library.vectors, pool.rows[order], self.scale)
             every, unscaled = np.arange(len(tiles)), np.ones(tiles.shape[1])
-            corners = np.empty((2, *tiles.shape[:2]))
-            bounds.corners(tiles, corners)
-            low, high = (tiled(corner, every, unscaled) for corner in corners)
+            low, high = (tiled(corner, every, unscaled) for corner in corners(tiles))
             self._trees[pool] = (tiles, low, high, order)
         return self._trees[pool]
-
-
-def _similar_together(vectors: Array, pool: Array, scale: Array) -> Array:
-    """An order of a pool's rows from splitting them, again and again, on the widest column."""
-    order = np.arange(len(pool))
-    spans = [(0, len(pool))]
-    while spans:
-        start, stop = spans.pop()
-        if stop - start > WIDTH:
-            rows = order[start:stop]
-            sample = vectors[pool[rows[:: 1 + len(rows) // SAMPLED_ROWS]]] * scale
-            spread = np.square(sample - sample.sum(axis=0) / len(sample)).sum(axis=0)
-            values = vectors[pool[rows], spread.argmax()]
-            # Most counts are zero, so the mean parts unlike rows where the median would not.
-            below = np.count_nonzero(values < values.sum() / len(values)) or len(rows) // 2
-            cut = WIDTH * min(max(round(below / WIDTH), 1), (len(rows) - 1) // WIDTH)
-            order[start:stop] = rows[np.argpartition(values, cut)]
-            spans += [(start, start + cut), (start + cut, stop)]
-    return order
 
 
 @kernel
@@ -176,32 +150,33 @@ def _search(
     matched: Array,
     rivals: Array,
 ) -> None:
+    """Steps 2 to 4 for each query and replicate. ``found`` gathers the rows that may be nearest."""
     rows, changes, labels = pool
-    asking, vectors, places = districts
+    asking, vectors, homes = districts
     shared, varying, values, sequence, wanted, uniform = replicates
     # The wider a tile, the more queries should use it while it is in the cache.
     chunk = 1 + len(shared)
-    floors, bound = np.empty((chunk, len(low) * WIDTH)), np.empty(len(low) * WIDTH)
+    shared_bounds, bound = np.empty((chunk, len(low) * WIDTH)), np.empty(len(low) * WIDTH)
     measured = aligned(BATCH * len(tiles) * WIDTH).reshape(BATCH, len(tiles) * WIDTH)
     measured_for = np.full(len(tiles), -1)
     found, distances = np.empty(len(rows), np.int64), np.empty(len(rows))
     best, lanes, point = np.full(nearest + 1, -np.inf), np.empty(WIDTH), np.empty(tiles.shape[1])
-    norms = bounds.squared_norms(tiles, shared)
+    norms = squared_norms(tiles, shared)
     for ask in range(len(asking)):
         query, slot = asking[ask], ask % BATCH
         if ask % chunk == 0:
-            bounds.floors(tiles, low, high, norms, shared, vectors[ask : ask + chunk], floors)
-        floor = floors[ask % chunk]
+            floors(tiles, low, high, norms, shared, vectors[ask : ask + chunk], shared_bounds)
+        floor = shared_bounds[ask % chunk]
         count = 0
         for replicate in sequence[query]:
             if not wanted[query, replicate]:
                 continue
             repeats = count > 0
-            for place, column in enumerate(varying):
-                repeats &= point[column] == values[place, query, replicate]
-                point[column] = values[place, query, replicate]
+            for number, column in enumerate(varying):
+                repeats &= point[column] == values[number, query, replicate]
+                point[column] = values[number, query, replicate]
             if not repeats:
-                tile = bounds.add_boxes(low, high, varying, point, floor, bound)
+                tile = add_boxes(low, high, varying, point, floor, bound)
                 best[1:] = np.inf
                 count, limit, left = 0, np.inf, len(tiles)
                 while left > 0:
@@ -210,26 +185,30 @@ def _search(
                         measured_for[tile] = ask - slot
                     total = load(measured, (slot * len(tiles) + tile) * WIDTH, WIDTH)
                     for column in varying:
-                        gap = load(tiles, (tile * len(point) + column) * WIDTH, WIDTH)
-                        total = multiply_add(gap - point[column], gap - point[column], total)
-                    if any_less(total, limit):
+                        total += squared_gap(column_of(tiles, tile, column), point[column])
+                    if (total < limit).any():
                         store(lanes, 0, WIDTH, total)
                         before = count
                         for lane in range(min(WIDTH, len(rows) - tile * WIDTH)):
                             found[count], distances[count] = order[tile * WIDTH + lane], lanes[lane]
                             count += lanes[lane] < limit
-                        for place in range(before, count):
-                            _keep_smallest(best, distances[place])
+                        for each in range(before, count):
+                            _keep_smallest(best, distances[each])
                         limit = best[-1] * TIED**2 + TINY
-                    tile, left = bounds.next_tile(bound, len(tiles), tile, left, limit)
-                count = _break_ties(found, distances, count, best, labels, places[ask])
+                    tile, left = next_tile(bound, len(tiles), tile, left, limit)
+                count = _break_ties(found, distances, count, best, labels, homes[ask])
             pick = min(int(uniform[query, replicate] * count), count - 1) if draw else count - 1
-            first = pick if draw else 0
-            summed = 0.0
-            for place in range(first, pick + 1):
-                summed += changes[found[place]]
-            change[query, replicate] = summed / (pick + 1 - first)
+            change[query, replicate] = _mean(changes, found, pick if draw else 0, pick + 1)
             matched[query, replicate], rivals[query, replicate] = rows[found[pick]], count
+
+
+@inlined
+def _mean(changes: Array, found: Array, start: int, stop: int) -> float:
+    """Eq. 7: the mean change of some of the rows found."""
+    total = 0.0
+    for each in range(start, stop):
+        total += changes[found[each]]
+    return total / (stop - start)
 
 
 @inlined
@@ -238,13 +217,12 @@ def _keep_smallest(best: Array, distance: float) -> None:
     for first in range((len(best) - 2) // WIDTH * WIDTH, -1, -WIDTH):
         count = len(best) - 1 - first
         below, here = load(best, first, count), load(best, first + 1, count)
-        moved = if_less(below, distance, distance, below)
-        store(best, first + 1, count, if_less(moved, here, moved, here))
+        store(best, first + 1, count, minimum(here, maximum(below, distance)))
 
 
 @kernel
 def _break_ties(
-    found: Array, distances: Array, count: int, best: Array, labels: Array, place: Array
+    found: Array, distances: Array, count: int, best: Array, labels: Array, home: Array
 ) -> int:
     """Move the chosen rows, sorted, to the front of ``found``, and give their number.
 
@@ -254,10 +232,10 @@ def _break_ties(
     ranked = np.zeros(RANKS + 1, np.int64)
     for each in range(count):
         rank = -1
-        if distances[each] * TIED < edge:
+        if not tied(edge, distances[each]):
             rank = RANKS
-        elif distances[each] <= edge * TIED:
-            rank = tie_rank(labels, found[each], place[0], place[1])
+        elif tied(distances[each], edge):
+            rank = tie_rank(labels, found[each], home[0], home[1])
         if rank >= 0:
             ranked[rank] += 1
         distances[each] = rank
@@ -281,8 +259,8 @@ def _shell_sort(values: Array, count: int) -> None:
     while gap > 1:
         gap = (gap + 1) // 3
         for start in range(gap, count):
-            value, place = values[start], start
-            while place >= gap and values[place - gap] > value:
-                values[place] = values[place - gap]
-                place -= gap
-            values[place] = value
+            value, at = values[start], start
+            while at >= gap and values[at - gap] > value:
+                values[at] = values[at - gap]
+                at -= gap
+            values[at] = value

@@ -12,8 +12,10 @@ from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention, rounded_at_random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Signal, Step, fitted, parameter
+from marchland.simulation.rules.analog.equations import half_up
 from marchland.simulation.rules.analog.layout import TIME, Layout, Weights
-from marchland.simulation.rules.analog.memory import Memory, half_up, remember, validation_split
+from marchland.simulation.rules.analog.library import Library
+from marchland.simulation.rules.analog.memory import Memory, validation_split
 from marchland.simulation.rules.analog.nearest import Queries
 from marchland.simulation.rules.analog.search import search_weights
 from marchland.simulation.state import Field
@@ -148,7 +150,15 @@ class Analog(Rule):
             weights = dict.fromkeys(self.outcomes, layout.completed({TIME: 1.0}))
         else:
             weights = {name: layout.completed(self.weights[name]) for name in self.outcomes}
-        memory = remember(layout, panel, world, weights, searches, self.match_zeros, self.window)
+        memory = Memory(
+            layout=layout,
+            library=Library.from_panel(layout, panel, world, self.window),
+            calendar=panel.calendar,
+            weights=weights,
+            searches=searches,
+            match_zeros=self.match_zeros,
+            last={name: panel.series[name][-1] for name in self.outcomes},
+        )
         return replace(self, memory=memory)
 
     def start(self, step: Step) -> Arrays:
@@ -170,10 +180,10 @@ class Analog(Rule):
         ]
         own += [step.state[name] for name in self.outcomes]
         shared = np.array([values[:, :1] for values in own])
-        for place in np.flatnonzero(~np.isfinite(shared).all(axis=(1, 2))):
-            _require(layout.own[place], shared[place], step, step.number - 1)
+        for column in np.flatnonzero(~np.isfinite(shared).all(axis=(1, 2))):
+            _require(layout.own[column], shared[column], step, step.number - 1)
         differs = np.array([v.shape[1] > 1 and bool((v != v[:, :1]).any()) for v in own])
-        values = np.array([own[place] for place in np.flatnonzero(differs)])
+        values = np.array([own[column] for column in np.flatnonzero(differs)])
         values = values.reshape(-1, *step.shape)
         across = step.world.neighbor_sum(shared)
         return {
@@ -228,9 +238,9 @@ class Analog(Rule):
         spared = np.minimum(step.adjust("events", np.ones(step.shape)), 1)
         share = np.where(before > 0, after / np.maximum(before, 1), spared)
         added = np.where(before > 0, 0, after)
-        luck = step.random.uniform("round")
+        uniform = step.random.uniform("round")
         others = {
-            name: rounded_at_random(values * share + added * self.learned.per_event(name), luck)
+            name: rounded_at_random(values * share + added * self.learned.per_event(name), uniform)
             for name, values in counts.items()
         }
         return {**others, "events": after}

@@ -12,18 +12,20 @@ import numpy as np
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.kernels.lanes import (
     WIDTH,
+    Lanes,
     aligned,
-    any_less,
-    if_less,
     load,
-    multiply_add,
+    maximum,
+    minimum,
     splat,
     store,
+    where,
 )
 from marchland.simulation.kernels.streams import Random
+from marchland.simulation.rules.analog.equations import TIED, tie_rank, tied
 from marchland.simulation.rules.analog.layout import (
     CONTEXT_DIVISOR,
     OUTCOME_DIVISOR,
@@ -32,12 +34,14 @@ from marchland.simulation.rules.analog.layout import (
     Layout,
 )
 from marchland.simulation.rules.analog.library import Library
-from marchland.simulation.rules.analog.tiles import BATCH, TIED, batched, measure, tie_rank, tiled
+from marchland.simulation.rules.analog.tiles import BATCH, batched, measure, tiled
 
 LEVELS = (0.1, 0.4, 0.9)
 DIVISORS = (1.0, 2.0, 3.0)
 MAX_GROUPS = 8
 MAX_SCORED = 12_000
+# A state is a set of equal rows. Its vote on a query comes from those of the highest tie rank.
+QUERY, RANK, TOTAL, COUNT = range(4)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,8 +89,8 @@ def search_weights(
     Each row meets the whole library. Beyond ``MAX_SCORED`` rows, a year of 1,000 districts, a
     fixed sample stands in for them, so that time grows with the library alone.
     """
-    luck = Random(0, "analog", 0, np.arange(1), len(trial)).uniform("validation")[:, 0]
-    scored = np.sort(luck.argsort()[:MAX_SCORED])
+    uniform = Random(0, "analog", 0, np.arange(1), len(trial)).uniform("validation")[:, 0]
+    scored = np.sort(uniform.argsort()[:MAX_SCORED])
     settings = grid(layout)
     squares = np.ascontiguousarray(layout.block_weights(settings) ** 2)
     live = np.flatnonzero(library.scale)
@@ -104,7 +108,7 @@ def search_weights(
             blocks,
             (starts, pool.values[members], pool.labels[members]),
             batched((trial.vectors[asking] * library.scale)[:, live]),
-            library.places(trial.district[asking]),
+            library.homes(trial.district[asking]),
             pool.base(counts[asking]),
             trial.after[outcome][asking].astype(float),
             squares,
@@ -143,7 +147,7 @@ def _score(
     blocks: Array,
     pool: tuple,
     queries: Array,
-    places: Array,
+    homes: Array,
     base: Array,
     observed: Array,
     squares: Array,
@@ -152,6 +156,7 @@ def _score(
     high: Array,
     errors: Array,
 ) -> None:
+    """Add to ``errors`` each setting's absolute errors, narrowing the states box by box."""
     states, depths = len(pool[0]) - 1, spans[:, 0].max() + 1
     size = len(tiles) * len(squares) * WIDTH
     # A row of terms holds tiles shaped (block, WIDTH). Each depth keeps its survivors in one.
@@ -160,7 +165,7 @@ def _score(
     ids, counts = np.empty((depths, states), np.int64), np.empty(depths, np.int64)
     every, columns = np.arange(states), np.arange(tiles.shape[1])
     votes, scratch = np.empty((states, 4)), np.empty(WIDTH + len(squares))
-    votes[:, 0] = -1
+    votes[:, QUERY] = -1
     for query in range(len(base)):
         if query % BATCH == 0:
             for tile in range(len(tiles)):
@@ -181,10 +186,9 @@ def _score(
             )
             if stop - start <= WIDTH:
                 left = ids[depth, : counts[depth]]
-                _count_votes(pool, left, query, places[query], votes)
+                _count_votes(pool, left, query, homes[query], votes)
                 _mean_change(terms[depth], left, squares, start, stop, votes, scratch)
-                miss = load(scratch, 0, WIDTH) * base[query] - observed[query]
-                miss = if_less(miss, 0.0, 0.0 - miss, miss)
+                miss = abs(load(scratch, 0, WIDTH) * base[query] - observed[query])
                 store(errors, start, stop - start, load(errors, start, stop - start) + miss)
 
 
@@ -199,25 +203,25 @@ def _survivors(
         total = splat(0.0)
         for block in range(blocks):
             term = load(terms, first * blocks + block * WIDTH, WIDTH)
-            total = multiply_add(term, low[block] + high[block], total)
-        if any_less(total, least):
+            total += term * (low[block] + high[block])
+        if (total < least).any():
             store(scratch, 0, WIDTH, total)
             for lane in range(min(WIDTH, len(ids) - first)):
                 if scratch[lane] < least:
                     reference, least = first + lane, scratch[lane]
     for block in range(blocks):
-        scratch[WIDTH + block] = terms[_place(reference, block, blocks)] * TIED**2
+        scratch[WIDTH + block] = terms[_offset(reference, block, blocks)] * TIED**2
     count = 0
     for first in range(0, len(ids), WIDTH):
         lead = splat(0.0)  # The most by which each state can beat the reference.
         for block in range(blocks):
             gain = scratch[WIDTH + block] - load(terms, first * blocks + block * WIDTH, WIDTH)
-            lead = multiply_add(gain, if_less(gain, 0.0, low[block], high[block]), lead)
-        if any_less(-1e-300, lead):
+            lead += gain * where(gain < 0, low[block], high[block])
+        if (lead >= 0).any():
             store(scratch, 0, WIDTH, lead)
             for lane in range(min(WIDTH, len(ids) - first)):
                 if scratch[lane] >= 0:
-                    to, origin = _place(count, 0, blocks), first * blocks + lane
+                    to, origin = _offset(count, 0, blocks), first * blocks + lane
                     for at in range(0, blocks * WIDTH, WIDTH):
                         kept[to + at] = terms[origin + at]
                     kept_ids[count] = ids[first + lane]
@@ -226,44 +230,50 @@ def _survivors(
 
 
 @kernel
-def _place(state: int, block: int, blocks: int) -> int:
+def _offset(state: int, block: int, blocks: int) -> int:
+    """Where a state's term for a block lies, in tiles shaped (block, WIDTH)."""
     return (state // WIDTH * blocks + block) * WIDTH + state % WIDTH
 
 
 @kernel
-def _count_votes(pool: tuple, states: Array, query: int, place: Array, votes: Array) -> None:
+def _count_votes(pool: tuple, states: Array, query: int, home: Array, votes: Array) -> None:
     """For each state: the query, its rows' highest tie rank, and their total change and number."""
     starts, changes, labels = pool
     for state in states:
-        if votes[state, 0] != query:
+        if votes[state, QUERY] != query:
             top, total, count = -1, 0.0, 0
             for row in range(starts[state], starts[state + 1]):
-                rank = tie_rank(labels, row, place[0], place[1])
+                rank = tie_rank(labels, row, home[0], home[1])
                 if rank > top:
                     top, total, count = rank, 0.0, 0
                 if rank == top:
                     total, count = total + changes[row], count + 1
-            votes[state, 0], votes[state, 1] = query, top
-            votes[state, 2], votes[state, 3] = total, count
+            votes[state, QUERY], votes[state, RANK] = query, top
+            votes[state, TOTAL], votes[state, COUNT] = total, count
+
+
+@inlined
+def _distance(terms: Array, state: int, squares: Array, start: int, stop: int) -> Lanes:
+    """E^2 to one state, the sum over blocks of omega^2 times its term, with a setting a lane."""
+    total = splat(0.0)
+    for block in range(len(squares)):
+        weights = load(squares, block * squares.shape[1] + start, stop - start)
+        total += weights * terms[_offset(state, block, len(squares))]
+    return total
 
 
 @kernel
 def _mean_change(
     terms: Array, states: Array, squares: Array, start: int, stop: int, votes: Array, out: Array
 ) -> None:
-    """The mean change of the winning rows, with one setting in each lane."""
+    """Eq. 7: the mean change of the nearest rows of the highest rank, with a setting a lane."""
     least, top, total, count = splat(np.inf), splat(-1.0), splat(0.0), splat(0.0)
-    for voting in (False, True):
-        for each, state in enumerate(states):
-            distance = splat(0.0)
-            for block in range(len(squares)):
-                weights = load(squares, block * squares.shape[1] + start, stop - start)
-                distance = multiply_add(weights, terms[_place(each, block, len(squares))], distance)
-            if not voting:
-                least = if_less(distance, least, distance, least)
-                continue
-            rank = if_less(least * TIED, distance, -2.0, votes[state, 1])
-            total = if_less(top, rank, 0.0, total) + if_less(rank, top, 0.0, votes[state, 2])
-            count = if_less(top, rank, 0.0, count) + if_less(rank, top, 0.0, votes[state, 3])
-            top = if_less(top, rank, rank, top)
+    for each in range(len(states)):
+        least = minimum(least, _distance(terms, each, squares, start, stop))
+    for each, state in enumerate(states):
+        nearest = tied(_distance(terms, each, squares, start, stop), least)
+        rank = where(nearest, votes[state, RANK], -2)
+        total = where(rank > top, 0, total) + where(rank < top, 0, votes[state, TOTAL])
+        count = where(rank > top, 0, count) + where(rank < top, 0, votes[state, COUNT])
+        top = maximum(top, rank)
     store(out, 0, WIDTH, total / count)

@@ -1,4 +1,4 @@
-"""The local update of a map, the paper's second phase, as one kernel.
+"""The local update of a map, the paper's second phase: its equations, then the loops around them.
 
 Every inference rule is C_i <- f(b_i + sum_j w_ji C_j) for some weights w and offsets b:
 
@@ -9,7 +9,7 @@ rescaled    the modified rule on 2 C - 1 in place of C
 ==========  ================================================
 """
 
-from typing import Any, Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -17,18 +17,18 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.kernels.lanes import (
     WIDTH,
+    Lanes,
     address,
     aligned,
-    any_less,
     clip,
-    if_less,
     load,
     load_from,
-    multiply_add,
+    maximum,
     prefetch,
     splat,
     store,
     tanh,
+    where,
 )
 
 Inference = Literal["modified", "kosko", "rescaled"]
@@ -42,42 +42,75 @@ RECTIFIED_TANH, TANH, SIGMOID, TANH_OUTSIDE, BIVALENT, TRIVALENT, LINEAR = range
 COUPLED, PUSHED, HELD = range(3)
 
 
+class Terms(NamedTuple):
+    """The w and b of the driven concepts. Concept i has the terms from ``start[i]`` on."""
+
+    start: Array
+    source: Array
+    weight: Array
+    offset: Array
+
+
+class Dynamics(NamedTuple):
+    """A map's numbers. ``low`` is the least value, and a ``patience`` of 0 means one update."""
+
+    transfer: int
+    steepness: float
+    low: float
+    gain: float
+    tolerance: float
+    patience: int
+    max_iterations: int
+
+
 def linear_terms(
     weights: Array, driven: int, inference: Inference, memory: float, gain: float
-) -> tuple[Array, Array, Array, Array]:
-    """The w and b of the first ``driven`` concepts, as compressed rows by target.
-
-    Returns where each target's terms start, their sources, their weights, and the offsets.
-    """
-    terms = gain * weights.T[:driven]
+) -> Terms:
+    """The table above, for the first ``driven`` concepts. ``weights`` is S."""
+    w = gain * weights.T[:driven]
     if inference != "kosko":
-        terms = terms + memory * np.eye(*terms.shape)
-    offset = np.zeros(driven)
+        w = w + memory * np.eye(*w.shape)
+    b = np.zeros(driven)
     if inference == "rescaled":
-        terms, offset = 2 * terms, -terms.sum(axis=1)
-    target, source = np.nonzero(terms)
+        w, b = 2 * w, -w.sum(axis=1)
+    target, source = np.nonzero(w)
     start = np.searchsorted(target, np.arange(driven + 1))
-    return start.astype(np.uint64), source.astype(np.uint64), terms[target, source], offset
+    return Terms(start.astype(np.uint64), source.astype(np.uint64), w[target, source], b)
 
 
 @inlined
-def _transferred(total: Any, transfer: int, steepness: float) -> Any:
+def net_input(i: int, concepts: Array, terms: Terms) -> Lanes:
+    """The argument of Eq. 1, b_i + sum_j w_ji C_j. ``concepts`` holds the address of each C_j."""
+    total = splat(terms.offset[i])
+    for term in range(terms.start[i], terms.start[i + 1]):
+        total += terms.weight[term] * load_from(concepts[terms.source[term]], WIDTH)
+    return total
+
+
+@inlined
+def transferred(x: Lanes, transfer: int, steepness: float) -> Lanes:
+    """The f of Eq. 1."""
     if transfer == RECTIFIED_TANH:
-        return tanh(total, steepness, 0.0)
+        return tanh(x, steepness, 0.0)
     if transfer == BIVALENT:
-        return if_less(0.0, total, 1.0, 0.0)
+        return where(x > 0, 1, 0)
     if transfer == TRIVALENT:
-        return if_less(0.0, total, 1.0, if_less(total, 0.0, -1.0, 0.0))
+        return where(x > 0, 1, where(x < 0, -1, 0))
     if transfer == LINEAR:
-        return clip(total * steepness, 0.0, 1.0)
-    squashed = clip(
-        tanh(total, steepness / 2 if transfer == SIGMOID else steepness, -20.0), -1.0, 1.0
-    )
+        return clip(x * steepness, 0.0, 1.0)
+    slope = steepness / 2 if transfer == SIGMOID else steepness
+    squashed = clip(tanh(x, slope, -20.0), -1.0, 1.0)
     if transfer == SIGMOID:
-        return multiply_add(squashed, 0.5, 0.5)
+        return squashed * 0.5 + 0.5
     if transfer == TANH:
         return squashed
-    return if_less(total, 0.0, squashed, if_less(1.0, total, squashed, total))
+    return where((x < 0) | (x > 1), squashed, x)
+
+
+@inlined
+def held(value: Lanes, hold: Lanes) -> Lanes:
+    """A concept under a hold, which is NaN where there is none."""
+    return where(hold < np.inf, hold, value)
 
 
 @kernel
@@ -86,12 +119,9 @@ def advance(
     drivers: Array,
     outside: Array,
     rows: Array,
-    start: Array,
-    source: Array,
-    weight: Array,
-    offset: Array,
+    terms: Terms,
     watched: Array,
-    settings: tuple[int, float, float, float, float, int, int],
+    dynamics: Dynamics,
 ) -> tuple[Array, Array]:
     """Apply the neighbors' increments, then iterate every district's map.
 
@@ -102,72 +132,107 @@ def advance(
     Returns the driven concepts and, when settling, the iterations taken, negated where the map
     did not settle.
     """
-    transfer, steepness, low, gain, tolerance, patience, limit = settings
-    concepts, cells = len(driven), driven.shape[1] * driven.shape[2]
+    cells, patience = driven.shape[1] * driven.shape[2], dynamics.patience
     result, taken = aligned(driven.size), aligned(cells if patience else 0)
-    ones, now = np.ones(WIDTH), aligned((concepts + len(drivers)) * WIDTH)
-    # Concepts are read where they lie. Those that change first, or that end short of a whole
-    # vector, are copied to now.
-    places = np.empty(concepts + len(drivers), dtype=np.int64)
+    concepts = np.empty(len(driven) + len(drivers), dtype=np.int64)
+    ones, copies = np.ones(WIDTH), aligned(len(concepts) * WIDTH)
     for at in range(0, cells, WIDTH):
         count = cells - at
-        for concept in range(concepts):
-            places[concept] = address(driven, concept * cells + at)
-            if patience or count < WIDTH or max(rows[COUPLED, concept], rows[HELD, concept]) >= 0:
-                value = load_from(places[concept], count)
-                if rows[COUPLED, concept] >= 0:
-                    increment = load(outside, rows[COUPLED, concept] * cells + at, count)
-                    value = clip(value + increment, low, 1.0)
-                if rows[HELD, concept] >= 0:
-                    held = load(outside, rows[HELD, concept] * cells + at, count)
-                    value = if_less(held, np.inf, held, value)
-                store(now, concept * WIDTH, WIDTH, value)
-                places[concept] = address(now, concept * WIDTH)
-        for driver in range(len(drivers)):
-            row = concepts + driver
-            places[row] = address(drivers, driver * cells + at)
-            if count < WIDTH:
-                store(now, row * WIDTH, WIDTH, load_from(places[row], count))
-                places[row] = address(now, row * WIDTH)
+        _locate(driven, drivers, outside, rows, dynamics, at, copies, concepts)
         waiting, iterations = load(ones, 0, count) * patience, splat(0.0)
-        for _ in range(limit):
-            # Each sum is begun a turn early, so that it overlaps the last concept's transfer.
-            total = splat(0.0)
-            for ahead in range(concepts + 1):
-                concept, ready = ahead - 1, total
-                if ahead < concepts:
-                    prefetch(address(driven, ahead * cells + at + WIDTH))
-                    prefetch(address(result, ahead * cells + at + WIDTH))
-                    if ahead < len(drivers):
-                        prefetch(address(drivers, ahead * cells + at + WIDTH))
-                    total = splat(offset[ahead])
-                    for term in range(start[ahead], start[ahead + 1]):
-                        value = load_from(places[source[term]], WIDTH)
-                        total = multiply_add(weight[term], value, total)
-                if concept < 0:
-                    continue
-                if rows[PUSHED, concept] >= 0:
-                    push = load(outside, rows[PUSHED, concept] * cells + at, count)
-                    ready = multiply_add(gain, push, ready)
-                value = _transferred(ready, transfer, steepness)
-                if rows[HELD, concept] >= 0:
-                    held = load(outside, rows[HELD, concept] * cells + at, count)
-                    value = if_less(held, np.inf, held, value)
-                store(result, concept * cells + at, count, value)
+        for _ in range(dynamics.max_iterations):
+            _update(driven, drivers, outside, rows, dynamics, at, concepts, terms, result)
             if not patience:
                 break
-            change = splat(0.0)
-            for concept in range(concepts):
-                before = load(now, concept * WIDTH, WIDTH)
-                value = if_less(0.0, waiting, load(result, concept * cells + at, count), before)
-                if watched[concept]:
-                    moved = if_less(value, before, before - value, value - before)
-                    change = if_less(change, moved, moved, change)
-                store(now, concept * WIDTH, WIDTH, value)
-                store(result, concept * cells + at, count, value)
-            iterations = iterations + if_less(0.0, waiting, 1.0, 0.0)
-            waiting = if_less(tolerance, change, patience, waiting - 1.0)
-            store(taken, at, count, if_less(0.0, waiting, 0.0 - iterations, iterations))
-            if not any_less(0.0, waiting):
+            change = _commit(result, at, cells, waiting, watched, copies)
+            iterations += where(waiting > 0, 1, 0)
+            waiting = where(change > dynamics.tolerance, patience, waiting - 1)
+            store(taken, at, count, where(waiting > 0, -iterations, iterations))
+            if not (waiting > 0).any():
                 break
     return result.reshape(driven.shape), taken
+
+
+@inlined
+def _locate(
+    driven: Array,
+    drivers: Array,
+    outside: Array,
+    rows: Array,
+    dynamics: Dynamics,
+    at: int,
+    copies: Array,
+    concepts: Array,
+) -> None:
+    """Note in ``concepts`` where each lies in the cells from ``at``, after the first phase.
+
+    Most are read in place. Those that change first, or end short of a whole vector, are copied.
+    """
+    cells = driven.shape[1] * driven.shape[2]
+    count = cells - at
+    for i in range(len(driven)):
+        concepts[i] = address(driven, i * cells + at)
+        if dynamics.patience or count < WIDTH or max(rows[COUPLED, i], rows[HELD, i]) >= 0:
+            value = load_from(concepts[i], count)
+            if rows[COUPLED, i] >= 0:
+                increment = load(outside, rows[COUPLED, i] * cells + at, count)
+                value = clip(value + increment, dynamics.low, 1.0)
+            if rows[HELD, i] >= 0:
+                value = held(value, load(outside, rows[HELD, i] * cells + at, count))
+            store(copies, i * WIDTH, WIDTH, value)
+            concepts[i] = address(copies, i * WIDTH)
+    for i in range(len(driven), len(concepts)):
+        concepts[i] = address(drivers, (i - len(driven)) * cells + at)
+        if count < WIDTH:
+            store(copies, i * WIDTH, WIDTH, load_from(concepts[i], count))
+            concepts[i] = address(copies, i * WIDTH)
+
+
+@inlined
+def _update(
+    driven: Array,
+    drivers: Array,
+    outside: Array,
+    rows: Array,
+    dynamics: Dynamics,
+    at: int,
+    concepts: Array,
+    terms: Terms,
+    result: Array,
+) -> None:
+    """Write Eq. 1 of every driven concept, with pushes and holds, for the cells from ``at``."""
+    cells = driven.shape[1] * driven.shape[2]
+    count, following = cells - at, splat(0.0)
+    # Each sum is begun a turn early, so that it overlaps the last concept's transfer.
+    for ahead in range(len(driven) + 1):
+        i, total = ahead - 1, following
+        if ahead < len(driven):
+            prefetch(address(driven, ahead * cells + at + WIDTH))
+            prefetch(address(result, ahead * cells + at + WIDTH))
+            if ahead < len(drivers):
+                prefetch(address(drivers, ahead * cells + at + WIDTH))
+            following = net_input(ahead, concepts, terms)
+        if i < 0:
+            continue
+        if rows[PUSHED, i] >= 0:
+            total += dynamics.gain * load(outside, rows[PUSHED, i] * cells + at, count)
+        value = transferred(total, dynamics.transfer, dynamics.steepness)
+        if rows[HELD, i] >= 0:
+            value = held(value, load(outside, rows[HELD, i] * cells + at, count))
+        store(result, i * cells + at, count, value)
+
+
+@inlined
+def _commit(
+    result: Array, at: int, cells: int, waiting: Lanes, watched: Array, copies: Array
+) -> Lanes:
+    """Keep an update in the lanes that have yet to settle, and give its largest watched change."""
+    change, count = splat(0.0), cells - at
+    for i in range(len(watched)):
+        before = load(copies, i * WIDTH, WIDTH)
+        value = where(waiting > 0, load(result, i * cells + at, count), before)
+        if watched[i]:
+            change = maximum(change, abs(value - before))
+        store(copies, i * WIDTH, WIDTH, value)
+        store(result, i * cells + at, count, value)
+    return change

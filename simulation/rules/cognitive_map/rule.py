@@ -13,7 +13,7 @@ from marchland.simulation.rule import Basis, Parameter, Rule, Signal, Step, para
 from marchland.simulation.rules.cognitive_map import inference
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.rules.cognitive_map.couplings import Coupling
-from marchland.simulation.rules.cognitive_map.inference import Inference, Transfer
+from marchland.simulation.rules.cognitive_map.inference import Dynamics, Inference, Terms, Transfer
 from marchland.simulation.rules.cognitive_map.starts import Start, start_values
 from marchland.simulation.state import Field, State
 
@@ -235,7 +235,7 @@ class CognitiveMap(Rule):
         return np.full((3, len(self.driven)), -1)
 
     @cached_property
-    def _program(self) -> tuple:
+    def _program(self) -> tuple[Terms, Array, Dynamics]:
         order = [self.map.number(name) for name in (*self.driven, *self.drivers)]
         weights = self.map.weights[np.ix_(order, order)]
         terms = inference.linear_terms(
@@ -244,10 +244,16 @@ class CognitiveMap(Rule):
         watched = np.array(
             [not self.watch or name in self.watch for name in self.driven], dtype=bool
         )
-        numbers = map(float, (self.steepness, self.bounds[0], self.gain, self.tolerance))
-        patience = self.patience if self.settle else 0
-        transfer = inference.TRANSFERS.index(self.transfer)
-        return *terms, watched, (transfer, *numbers, patience, self.max_iterations)
+        dynamics = Dynamics(
+            transfer=inference.TRANSFERS.index(self.transfer),
+            steepness=float(self.steepness),
+            low=self.bounds[0],
+            gain=float(self.gain),
+            tolerance=float(self.tolerance),
+            patience=self.patience if self.settle else 0,
+            max_iterations=self.max_iterations,
+        )
+        return terms, watched, dynamics
 
     def parameters(self) -> list[Parameter]:
         couplings = [
