@@ -187,8 +187,8 @@ def _score(
             if stop - start <= WIDTH:
                 left = ids[depth, : counts[depth]]
                 _count_votes(pool, left, query, homes[query], votes)
-                _mean_change(terms[depth], left, squares, start, stop, votes, scratch)
-                miss = abs(load(scratch, 0, WIDTH) * base[query] - observed[query])
+                _predict(terms[depth], left, squares, start, stop, votes, base[query], scratch)
+                miss = abs(load(scratch, 0, WIDTH) - observed[query])
                 store(errors, start, stop - start, load(errors, start, stop - start) + miss)
 
 
@@ -263,10 +263,17 @@ def _distance(terms: Array, state: int, squares: Array, start: int, stop: int) -
 
 
 @kernel
-def _mean_change(
-    terms: Array, states: Array, squares: Array, start: int, stop: int, votes: Array, out: Array
+def _predict(
+    terms: Array,
+    states: Array,
+    squares: Array,
+    start: int,
+    stop: int,
+    votes: Array,
+    base: float,
+    out: Array,
 ) -> None:
-    """Eq. 7: the mean change of the nearest rows of the highest rank, with a setting a lane."""
+    """Eqs. 7 and 8, from the nearest rows of the highest rank, with a setting a lane."""
     least, top, total, count = splat(np.inf), splat(-1.0), splat(0.0), splat(0.0)
     for each in range(len(states)):
         least = minimum(least, _distance(terms, each, squares, start, stop))
@@ -276,4 +283,4 @@ def _mean_change(
         total = where(rank > top, 0, total) + where(rank < top, 0, votes[state, TOTAL])
         count = where(rank > top, 0, count) + where(rank < top, 0, votes[state, COUNT])
         top = maximum(top, rank)
-    store(out, 0, WIDTH, total / count)
+    store(out, 0, WIDTH, total / count * base)
