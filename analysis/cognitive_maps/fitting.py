@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.maps.contents import Link, same_name
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
+from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import Engine
@@ -28,9 +28,6 @@ from marchland.simulation.interventions import Intervention
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 from marchland.simulation.world import World
-
-if TYPE_CHECKING:
-    from marchland.scenarios.scenario import Scenario
 
 
 def fit_weights(
@@ -44,6 +41,8 @@ def fit_weights(
 
     Parameters
     ----------
+    rule
+        The map with its dynamics. Its weights are the prior's means.
     cases
         A row for each case, and columns named after concepts. A driver's column is an input, and
         any other is an outcome, which may have empty cells.
@@ -51,6 +50,20 @@ def fit_weights(
         The prior's standard deviation: one for all, or one for each link, with 0.2 for the rest.
     links
         The (source, target) pairs that may change. By default all.
+
+    Returns
+    -------
+    MapFit
+        The fitted ``map``, each weight's interval in ``links``, and the ``errors``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> prior = marchland.ConceptMap.from_links([("aid", "jobs", 0.5)])
+    >>> cases = pd.DataFrame({"aid": [0.2, 0.5, 0.9], "jobs": [0.06, 0.149, 0.264]})  # Invented.
+    >>> fit = marchland.fit_weights(marchland.CognitiveMap(map=prior, memory=0), cases)
+    >>> fit.links.fitted.round(1).tolist()
+    [0.3]
     """
     concepts, drivers = rule.map.concepts, rule.map.drivers
     table = read_table(cases, expect=concepts)
@@ -92,7 +105,7 @@ def fit_weights(
 
 
 def fit_scenario_weights(
-    scenario: "PathLike | Scenario",
+    scenario: PathLike | Scenario,
     observed: Tabular,
     *,
     rule: str | None = None,
@@ -102,20 +115,28 @@ def fit_scenario_weights(
 ) -> MapFit:
     """Fit a scenario's map, with its couplings and other rules, to values seen in its districts.
 
-    The baseline's mean over ``replicates`` is compared with the table, always on the same luck.
-    Counts such as events are compared as square roots. ``spread`` and ``links`` are as for
-    :func:`fit_weights`.
+    The baseline's mean over ``replicates`` is compared with the table, on common random
+    numbers. Counts such as events are compared as square roots.
 
     Parameters
     ----------
+    scenario
+        A scenario or its file.
     observed
         A column ``district``, columns named after concepts or other fields and, unless all are
         of the last step, a column ``step`` or ``date``.
     rule
         The map's name, if the scenario has several.
-    """
-    from marchland.scenarios.scenario import load_scenario
+    spread, links
+        As for :func:`fit_weights`.
+    replicates
+        How many to average.
 
+    Returns
+    -------
+    MapFit
+        The fitted ``map``, each weight's interval in ``links``, and the ``errors``.
+    """
     loaded = load_scenario(scenario)
     setup, fields = loaded.setup, loaded.engine().fields
     maps = {name: each for name, each in setup.rules.items() if isinstance(each, CognitiveMap)}

@@ -52,6 +52,20 @@ def find_washout(setup: Setup, steps: int, outcomes: Sequence[str] = ()) -> list
     A concept is washed out if districts start apart but its standard deviation across them ends
     under 0.01. Checked are the concepts among ``outcomes`` and those that other rules read. If
     there are none, a map is washed out when most of its concepts are.
+
+    Parameters
+    ----------
+    setup
+        A scenario's ``setup``.
+    steps
+        The length of the run.
+    outcomes
+        The fields that matter.
+
+    Returns
+    -------
+    list of Washout
+        One for each map that washes out, with its ``cause``, ``remedy`` and ``message``.
     """
     maps = {name: rule for name, rule in setup.rules.items() if isinstance(rule, CognitiveMap)}
     if len(setup.world) < 2:

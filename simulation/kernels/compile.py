@@ -41,7 +41,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if not is_jitted(compiled):
         # Compiled code does not warn of overflow, or of 0 / 0 in lanes that are left over.
-        return np.errstate(all="ignore")(function)
+        return function if "forceinline" in options else np.errstate(all="ignore")(function)
     # Numba's cache notices a change only in a kernel's own file, and would go on running old
     # copies of the code that it imports. So their files' dates go into its name in the cache.
     function.__qualname__ += f"_{crc32(repr(_imported_code(function)).encode()):x}"

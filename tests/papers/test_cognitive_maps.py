@@ -56,11 +56,11 @@ def test_one_hump_is_not_two_modes():
 def test_the_replication_says_what_appears_and_that_the_map_is_a_reconstruction():
     result = replicate(draws=3)
     table = result.comparison.set_index("finding")
-    assert table.index[table.verdict != "appears"].tolist() == [
+    assert table.index[table.verdict != "reproduced"].tolist() == [
         "The lower outcome is intermediate",
         "Both together cut rebelliousness",
         "Both together beat the sum of the parts",
     ]
     assert table.ours["Geographic enablers are high (Figure 9d)"] == "In 93% of runs"
-    assert "reconstruction" in result.page.finding
-    assert "10,000 times" in result.page.html()
+    assert "reconstruction" in result.finding
+    assert "10,000 times" in result.report().html()

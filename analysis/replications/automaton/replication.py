@@ -1,7 +1,7 @@
 """``marchland replicate automaton``: the paper's method on open data, since its own is not."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from marchland.analysis.replications.automaton.result import (
     AutomatonStudy,
 )
 from marchland.analysis.replications.automaton.study import study_automaton
-from marchland.analysis.replications.papers import Replication, data_files
+from marchland.analysis.replications.frame import Claim, Replication, data_files
 from marchland.analysis.reports.page import Page, number
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.scenarios.presets.fictional_history import COUNTRY
@@ -25,11 +25,6 @@ COUNTRIES = {
     "Afghanistan": ("aid.csv", "population.csv", 2005),
     "Uganda": ("aid.csv.gz", None, 2000),
 }
-INVENTED = (
-    "No --data was given, so this ran on the fictional country. Its events and its aid are "
-    "invented, and neither depends on the other. The figures say nothing about the paper's."
-)
-NOT_COMPARABLE = "Not comparable: other data"
 
 
 def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
@@ -42,19 +37,18 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
         scenario.settings.title: study_automaton(scenario, seed=seed, progress=progress)
         for scenario in scenarios
     }
-    comparison = pd.DataFrame(
-        [row for country, study in studies.items() for row in _compare(country, study)],
-        columns=["finding", "published", "ours", "verdict"],
-    )
     verdicts = (f"in {country} it {study.verdict()}" for country, study in studies.items())
-    findings = (
-        "The paper's data are not available, so the automaton was tried on others. Predicting next "
-        f"month's deaths, {', and '.join(verdicts)}."
+    return Replication(
+        claims=[claim for country, study in studies.items() for claim in _claims(country, study)],
+        invented=data is None,
+        remark="The paper's data are not available, so the automaton was tried on others. "
+        f"Predicting next month's deaths, {', and '.join(verdicts)}.",
+        reporter=partial(_report, studies),
     )
-    page = Page("The analog cellular automaton", findings, kind="Replication")
-    if data is None:
-        page.caution(INVENTED)
-    page.heading("Published and ours")
+
+
+def _report(studies: dict[str, AutomatonStudy], result: Replication) -> Page:
+    page = result.start_page("The analog cellular automaton")
     page.text(
         "The paper predicts the killed, wounded and hijacked of 400 Afghan districts in 2010 from "
         "WITS incidents and USAID projects. That panel is not available, so its figures cannot be "
@@ -62,7 +56,6 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
         "no wounded or hijacked. The paper gives no naive forecast: always predicting zero would "
         "have matched its error on the killed if 3,600 people died in its test year."
     )
-    page.table(comparison.rename(columns=str.capitalize))
     for country, study in studies.items():
         page.heading(country)
         report.add_study(page, study, level=3)
@@ -71,7 +64,7 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
         for country, study in studies.items()
         for item in study.rule.basis()
     )
-    return Replication(page, comparison, tuple(f for each in scenarios for f in each.files))
+    return page
 
 
 def _real(data: Path, country: str, aid: str, population: str | None, year: int) -> Scenario:
@@ -102,58 +95,53 @@ def _scenario(
     return Scenario(document, folder)
 
 
-def _compare(country: str, study: AutomatonStudy) -> list[tuple[str, ...]]:
+def _claims(country: str, study: AutomatonStudy) -> list[Claim]:
     scores = study.scores_of("deaths")
-    ours, plain, zero = (scores.loc[model] for model in (WEIGHTED, STANDARDIZED, ALL_ZERO))
+    ours, plain, zero = (scores.T[model] for model in (WEIGHTED, STANDARDIZED, ALL_ZERO))
     placebos = study.placebos[study.placebos["outcome"] == "deaths"]
     real, shuffled = placebos.iloc[0], placebos.iloc[1:]
     lead = placebos["down"] - placebos["up"]
     as_large = int((lead.iloc[1:] >= lead.iloc[0]).sum())
     beyond_chance = (1 + as_large) / len(placebos) <= 0.05
 
-    def errors(row: Any) -> str:
+    def errors(row: pd.Series) -> str:
         return f"{number(row['mae'])} / {number(row['rmse'])}"
 
-    def hits(row: Any) -> str:
+    def hits(row: pd.Series) -> str:
         return " / ".join(f"{100 * row[name]:.2f}" for name in ("exact", "one_away", "three_away"))
 
-    def held(claim: bool) -> str:
-        return "Holds here" if claim else "Does not hold here"
-
-    rows = [
-        ("standardized MAE / RMSE, killed", "0.92 / 3.81", errors(plain), NOT_COMPARABLE),
-        ("weighted MAE / RMSE, killed", "0.75 / 3.07", errors(ours), NOT_COMPARABLE),
-        (
+    claims = [
+        Claim("standardized MAE / RMSE, killed", "0.92 / 3.81", errors(plain)),
+        Claim("weighted MAE / RMSE, killed", "0.75 / 3.07", errors(ours)),
+        Claim(
             "weights lower the MAE",
             "by 18%",
             f"{number(plain['mae'])} to {number(ours['mae'])}",
-            held(ours["mae"] < plain["mae"]),
+            bool(ours["mae"] < plain["mae"]),
         ),
-        ("exact / one / three away (%)", "83.29 / 88.90 / 93.90", hits(ours), NOT_COMPARABLE),
-        (
+        Claim("exact / one / three away (%)", "83.29 / 88.90 / 93.90", hits(ours)),
+        Claim(
             "the same for all zero (%)",
-            "not given",
-            hits(zero),
-            "All zero is exact more often" if zero["exact"] > ours["exact"] else "All zero loses",
+            None,
+            f"{hits(zero)}: all zero {'wins' if zero['exact'] > ours['exact'] else 'loses'}",
         ),
-        (
+        Claim(
             "all-zero MAE / RMSE",
-            "not given",
-            errors(zero),
-            "All zero wins on MAE" if zero["mae"] < ours["mae"] else "All zero loses on MAE",
+            None,
+            f"{errors(zero)}: all zero {'wins' if zero['mae'] < ours['mae'] else 'loses'} on MAE",
         ),
-        (
+        Claim(
             "doubled aid, districts down / up",
             "155 / 57",
             f"{real['down']} / {real['up']}",
-            held(real["down"] > real["up"]),
+            bool(real["down"] > real["up"]),
         ),
-        (
+        Claim(
             "the same with shuffled aid (median)",
-            "not given",
-            f"{shuffled['down'].median():g} / {shuffled['up'].median():g}",
-            f"Real aid {'stands' if beyond_chance else 'does not stand'} out: {as_large} of "
+            None,
+            f"{shuffled['down'].median():g} / {shuffled['up'].median():g}. Real aid "
+            f"{'stands' if beyond_chance else 'does not stand'} out: {as_large} of "
             f"{len(shuffled)} shuffles lean as far toward down",
         ),
     ]
-    return [(f"{country}: {finding}", *rest) for finding, *rest in rows]
+    return [each._replace(finding=f"{country}: {each.finding}") for each in claims]

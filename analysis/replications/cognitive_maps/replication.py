@@ -1,13 +1,14 @@
 """Giabbanelli's (2014) sample scenario on a reconstructed map, beside the paper's findings."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.cognitive_maps.drawing import add_map, label
-from marchland.analysis.cognitive_maps.washout import find_washout
+from marchland.analysis.cognitive_maps.report import add_map, label
+from marchland.analysis.cognitive_maps.washout import Washout, find_washout
 from marchland.analysis.replications.cognitive_maps import experiments
 from marchland.analysis.replications.cognitive_maps.experiments import (
     ARMS,
@@ -19,7 +20,7 @@ from marchland.analysis.replications.cognitive_maps.experiments import (
     final,
     modes,
 )
-from marchland.analysis.replications.papers import Replication
+from marchland.analysis.replications.frame import Claim, Replication
 from marchland.analysis.reports.figures import COLORS, band, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
@@ -51,6 +52,16 @@ class _Case:
     arms: dict[str, Recording]
 
 
+@dataclass(frozen=True)
+class _Checks:
+    """How much rests on the assumed weights, the couplings, and interventions that never end."""
+
+    redrawn: dict[float, pd.DataFrame]
+    coupled: float
+    lasting: float
+    washouts: list[Washout]
+
+
 def replicate(
     data: Path | None = None, *, seed: int = 0, progress: bool = False, draws: int = WEIGHT_DRAWS
 ) -> Replication:
@@ -68,29 +79,37 @@ def replicate(
             redrawn[start] = experiments.redrawn_weights(cases[start].scenario, draws, seed)
             advance(1)
     main = cases[OPEN_STARTS[0]]
-    comparison = _comparison(main)
-    count = comparison.verdict.value_counts()
     economic, security, both = falls(main.arms)
-    page = Page(
-        "Networked cognitive maps: Giabbanelli (2014)",
-        f"On a reconstruction of the paper's map, {count.get('appears', 0)} of its "
-        f"{len(comparison)} findings appear. Economic and security support cut rebelliousness by "
-        f"{economic:.1f}% and {security:.1f}% alone and by {both:.1f}% together, where the paper "
-        "has almost 10%. Which findings appear depends on starting values that it leaves open.",
-        kind="Replication",
+    last = cases[OPEN_STARTS[-1]].scenario
+    checks = _Checks(
+        redrawn=redrawn,
+        coupled=experiments.neighbors_effect(main.scenario, 16),
+        lasting=experiments.after_withdrawal(main.scenario, 16),
+        washouts=find_washout(last.setup, last.settings.run.steps, [REBELLION]),
     )
-    page.caution(f"{NOTE} So this tests the method, and does not reproduce the paper's Table 1.")
-    page.heading("Which findings appear")
-    page.table(
-        comparison,
+    return Replication(
+        claims=_claims(main),
+        remark="The map is a reconstruction of the paper's. Economic and security support cut "
+        f"rebelliousness by {economic:.1f}% and {security:.1f}% alone and by {both:.1f}% together, "
+        "where the paper has almost 10%. The verdicts depend on starting values that it leaves "
+        "open.",
+        reporter=partial(_report, cases, checks),
+    )
+
+
+def _report(cases: dict[float, _Case], checks: _Checks, result: Replication) -> Page:
+    main = cases[OPEN_STARTS[0]]
+    page = result.start_page(
+        "Networked cognitive maps: Giabbanelli (2014)",
         "The paper's figures and table were not available, so these are its words. Here high "
         f"means over {HIGH}, little under 5%, and almost 10% from 8% to 10%. The 15 starting "
         "values that it leaves open are 0; other choices follow below.",
     )
+    page.caution(f"{NOTE} So this tests the method, and does not reproduce the paper's Table 1.")
     _without_space(page, main.alone)
-    _on_the_network(page, main)
-    _assumptions(page, cases, redrawn)
-    _the_map(page, scenario)
+    _on_the_network(page, main, checks)
+    _assumptions(page, cases, checks)
+    _the_map(page, main.scenario)
     page.basis(
         [
             Basis("assumed", "The map", NOTE),
@@ -109,10 +128,10 @@ def replicate(
             ),
         ]
     )
-    return Replication(page, comparison)
+    return page
 
 
-def _comparison(case: _Case) -> pd.DataFrame:
+def _claims(case: _Case) -> list[Claim]:
     rebellion, development = (
         case.alone.values[c].mean(axis=(1, 2)) for c in (REBELLION, DEVELOPMENT)
     )
@@ -165,8 +184,9 @@ def _comparison(case: _Case) -> pd.DataFrame:
             both > economic + security,
         ),
     ]
-    table = pd.DataFrame(rows, columns=["finding", "published", "ours", "verdict"])
-    return table.assign(verdict=np.where(table.verdict, "appears", "does not appear"))
+    return [
+        Claim(finding, published, ours, bool(holds)) for finding, published, ours, holds in rows
+    ]
 
 
 def _without_space(page: Page, alone: Recording) -> None:
@@ -176,15 +196,15 @@ def _without_space(page: Page, alone: Recording) -> None:
         "over the first 40 steps. Below, the values after 100 steps."
     )
     with panels(page, caption, 4, columns=2, height=2.6) as axes:
-        for place, concept in enumerate((REBELLION, DEVELOPMENT)):
-            band(axes[place], alone.steps[:41], alone.values[concept][:41, 0], COLORS[1 - place])
-            axes[place].set(title=label(concept).capitalize(), xlabel="Step", ylim=(0, 1.02))
-        for place, concept in enumerate((REBELLION, ENABLER), 2):
-            axes[place].hist(final(alone, concept), bins=50, range=(0, 1), color=COLORS[3 - place])
-            axes[place].set(title=f"Final {label(concept)}", ylabel="Runs")
+        for at, concept in enumerate((REBELLION, DEVELOPMENT)):
+            band(axes[at], alone.steps[:41], alone.values[concept][:41, 0], COLORS[1 - at])
+            axes[at].set(title=label(concept).capitalize(), xlabel="Step", ylim=(0, 1.02))
+        for at, concept in enumerate((REBELLION, ENABLER), 2):
+            axes[at].hist(final(alone, concept), bins=50, range=(0, 1), color=COLORS[3 - at])
+            axes[at].set(title=f"Final {label(concept)}", ylabel="Runs")
 
 
-def _on_the_network(page: Page, case: _Case) -> None:
+def _on_the_network(page: Page, case: _Case, checks: _Checks) -> None:
     page.heading("Three interventions on the small world")
     world = case.scenario.setup.world
     page.facts("The space", space_measures(world).facts())
@@ -212,12 +232,13 @@ def _on_the_network(page: Page, case: _Case) -> None:
             axes.collections[-1].set_clim(np.min(values), np.max(values))
     page.text(
         "Couplings change a district's final rebelliousness by "
-        f"{experiments.neighbors_effect(case.scenario, 16):.3f} on average. Fifty steps after both "
-        f"interventions end, {experiments.after_withdrawal(case.scenario, 16):.1f}% is still cut."
+        f"{checks.coupled:.3f} on average. Fifty steps after both "
+        f"interventions end, {checks.lasting:.1f}% is still cut."
     )
 
 
-def _assumptions(page: Page, cases: dict[float, _Case], redrawn: dict[float, pd.DataFrame]) -> None:
+def _assumptions(page: Page, cases: dict[float, _Case], checks: _Checks) -> None:
+    redrawn = checks.redrawn
     page.heading("How much rests on the assumptions")
     rows = [
         (
@@ -252,8 +273,7 @@ def _assumptions(page: Page, cases: dict[float, _Case], redrawn: dict[float, pd.
         f"{(table.two_modes & (table.lower <= HIGH)).mean():.0%}, a lower mode is intermediate."
         for start, table in redrawn.items()
     )
-    last = cases[OPEN_STARTS[-1]].scenario
-    for washout in find_washout(last.setup, last.settings.run.steps, [REBELLION]):
+    for washout in checks.washouts:
         page.caution(f"With an open start of {OPEN_STARTS[-1]:g}: {washout.message}")
 
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from marchland.scenarios.readers.maps.contents import Annotations, Contents, same_name
-from marchland.scenarios.readers.maps.weights import number_in
+from marchland.scenarios.readers.maps.contents import Annotations, Contents, number_in, same_name
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
@@ -61,8 +60,8 @@ def read_tree(tree: Tree, contents: Contents, expert: str, file: str) -> None:
                     f"{file}: a link from {source!r} points to the id {code!r}, which no concept "
                     "has. Delete or redraw that link."
                 )
-            place = f"{file}, the link from {source!r} to {names[code]!r}"
-            contents.add(expert, source, names[code], answer, place)
+            location = f"{file}, the link from {source!r} to {names[code]!r}"
+            contents.add(expert, source, names[code], answer, location)
             notes.links.setdefault((source, names[code]), _kept(link, LINK_KEYS))
     for scenario in listed(tree, "scenarios"):
         title, held = _unused(_text(scenario, "name") or "Scenario", notes.scenarios), {}

@@ -1,19 +1,20 @@
 """Any map file in, a ``ConceptMap`` out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from pydantic import Field, model_validator
 
 from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.readers.maps.contents import Annotations, Contents
 from marchland.scenarios.readers.maps.fuzzy import RatingSettings
+from marchland.scenarios.readers.maps.grids import read_grid
 from marchland.scenarios.readers.maps.markup import check_size, parse_json, parse_xml
 from marchland.scenarios.readers.maps.mental_modeler import as_tree, read_tree
-from marchland.scenarios.readers.maps.tables import read_grid
 from marchland.scenarios.readers.maps.weights import Combine, ExpertPanel, expert_panel
 from marchland.scenarios.readers.sources import WORKBOOKS, Grid, cell_text, read_grids, sources
 from marchland.scenarios.settings import InputFile, Settings, validated
@@ -48,7 +49,7 @@ class MapFile:
         weights, links = self.map.weights, self.map.links()
         if not weights.any():
             return "No link has a weight."
-        number = {name: place for place, name in enumerate(self.map.concepts)}
+        number = {name: index for index, name in enumerate(self.map.concepts)}
         source, target, weight = max(
             links, key=lambda k: (k[0] != k[1], abs(k[2] - weights[number[k[1]], number[k[0]]]))
         )
@@ -157,20 +158,58 @@ class MapFileSettings(Settings):
         return self.open().map
 
 
-def open_map(path: PathLike, **keys: Any) -> MapFile:
-    """All that a map file holds, read with the keys of :class:`MapFileSettings`."""
+class MapOptions(TypedDict, total=False):
+    """How to read a map: the keys of :class:`MapFileSettings`."""
+
+    transpose: bool
+    divide_by: float
+    ratings: str | Mapping[str, object]
+    combine: Combine
+    participant: str
+    resample_experts: int
+
+
+def open_map(path: PathLike, **options: Unpack[MapOptions]) -> MapFile:
+    """Read all that a map file holds.
+
+    Parameters
+    ----------
+    path, options
+        As for :func:`read_map`.
+
+    Returns
+    -------
+    MapFile
+        The ``map``, the ``panel`` of every expert's answers, and Mental Modeler's ``annotations``.
+    """
     if not Path(path).exists():
         raise MarchlandError(f"There is no file {str(path)!r}.")
-    return validated(MapFileSettings, {"map": path, **keys}).open()
+    return validated(MapFileSettings, {"map": path, **options}).open()
 
 
-def read_map(path: PathLike, **keys: Any) -> ConceptMap:
-    """Read an edge list, matrix, rating sheet or Mental Modeler file, or a folder of them.
+def read_map(path: PathLike, **options: Unpack[MapOptions]) -> ConceptMap:
+    """Read a cognitive map.
 
-    The keys are those of :class:`MapFileSettings`, such as ``transpose``, ``ratings``,
-    ``participant`` and ``resample_experts``.
+    Parameters
+    ----------
+    path
+        An edge list, matrix, rating sheet or Mental Modeler file, or a folder with one for each
+        participant.
+    options
+        ``transpose``, ``divide_by``, ``ratings``, ``combine``, ``participant`` and
+        ``resample_experts``, as in a scenario's ``cognitive_map`` rule.
+
+    Returns
+    -------
+    ConceptMap
+        The concepts and their weighted links.
+
+    Examples
+    --------
+    >>> "jobs" in marchland.read_map("map.csv").concepts
+    True
     """
-    return open_map(path, **keys).map
+    return open_map(path, **options).map
 
 
 class NotAMapError(MarchlandError):
@@ -208,9 +247,9 @@ def _parsed(files: tuple[Path, ...], digest: bytes) -> tuple[Contents, tuple[str
         for sheet, grid in grids.items():
             several = len(grids) > 1
             expert = ": ".join(filter(None, [owner, sheet if several else ""]))
-            place = f"{file.name} (sheet {sheet})" if several else file.name
-            if not read_grid(grid, contents, expert, place) and any(map(any, grid)):
-                skipped.append(place)
+            location = f"{file.name} (sheet {sheet})" if several else file.name
+            if not read_grid(grid, contents, expert, location) and any(map(any, grid)):
+                skipped.append(location)
     if not contents.experts:
         raise NotAMapError(
             f"{files[0].name} holds no cognitive map. Give the columns source, target and weight, "

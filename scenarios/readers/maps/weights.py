@@ -1,14 +1,12 @@
 """Every expert's answers on every link, and the weights that a panel or a redraw of it gives."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
-from unicodedata import normalize
 
 import numpy as np
 
-from marchland.scenarios.readers.maps.contents import Contents
+from marchland.scenarios.readers.maps.contents import MISSING, Contents, number_in
 from marchland.scenarios.readers.maps.fuzzy import NO_LINK, SLIVER, UNSURE, Scale, signed_word
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, suggestion, unknown
@@ -18,22 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Combine = Literal["mean", "median", "mean_of_all", "mean_of_drawn"]
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "-", ".")
-# Mental Modeler's files of 2014 give weights as letters.
-LETTERS = {"H+": 1.0, "M+": 0.62, "L+": 0.25, "L-": -0.25, "M-": -0.62, "H-": -1.0}
 MAX_ANSWERS = 20_000_000
 REDRAWS = 200
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def number_in(text: str) -> float | None:
-    """The weight that a cell spells, if any. Weights are small, so a comma marks decimals."""
-    plain = "".join(normalize("NFKC", text).split()).replace(",", ".")
-    plain = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", plain)
-    plain = re.sub(r"^\((.*)\)$|^([^-]+)-$", r"-\1\2", plain.lstrip("'"))
-    if len(plain) < 40 and _NUMBER.fullmatch(plain.removesuffix("%")):
-        return float(plain.removesuffix("%")) / (100 if plain.endswith("%") else 1)
-    return LETTERS.get(text)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -158,19 +142,19 @@ def expert_panel(
         experts = {participant: experts[participant]}
     rated = _are_ratings(contents, scale)
     values = {
-        text: _term(text, place, scale) if rated else _weight(text, place, divide_by)
-        for text, place in contents.places.items()
+        text: _term(text, location, scale) if rated else _weight(text, location, divide_by)
+        for text, location in contents.locations.items()
     }
     named = {name for expert in experts.values() for name in expert.concepts}
     concepts = tuple(name for name in contents.concepts if name in named)
-    number = {name: place for place, name in enumerate(concepts)}
+    number = {name: index for index, name in enumerate(concepts)}
     drawn = {link for expert in experts.values() for link in expert.answers}
     links = sorted(drawn, key=lambda link: (number[link[0]], number[link[1]]))
     if len(links) * len(experts) > MAX_ANSWERS:
         raise MarchlandError(
             f"Experts times links may be at most {MAX_ANSWERS:,}. Split the panel."
         )
-    column = {link: place for place, link in enumerate(links)}
+    column = {link: index for index, link in enumerate(links)}
     ends = np.array([[number[end] for end in link] for link in links], dtype=int).reshape(-1, 2)
     answers = np.full((len(experts), len(links)), np.nan)
     for row, expert in zip(answers, experts.values(), strict=True):
@@ -209,37 +193,37 @@ def expert_panel(
 
 def _are_ratings(contents: Contents, scale: Scale) -> bool:
     """Whether the answers are words. "Unsure" and "none" also occur among numbers."""
-    texts = [text for text in contents.places if scale.settings.terms or number_in(text) is None]
+    texts = [text for text in contents.locations if scale.settings.terms or number_in(text) is None]
     strengths = range(len(scale.centers))
     words = sum(scale.number(text) in strengths for text in texts)
-    numbers = [number_in(text) for text in contents.places if text not in MISSING]
+    numbers = [number_in(text) for text in contents.locations if text not in MISSING]
     return set(numbers) == {None} or 0 < words >= sum(map(bool, numbers)) / 2
 
 
-def _term(text: str, place: str, scale: Scale) -> float:
+def _term(text: str, location: str, scale: Scale) -> float:
     term = scale.number("0" if number_in(text) == 0 and scale.number(text) is None else text)
     if term is None and text not in MISSING:
         words = dict.fromkeys(each.lstrip("+-") for each in scale.terms if each != SLIVER)
         hint = "Give all links as words, or all as numbers." if number_in(text) else ""
         raise MarchlandError(
-            f"{place}: {text[:60]!r} is not a rating. "
+            f"{location}: {text[:60]!r} is not a rating. "
             f"{hint or suggestion(signed_word(text)[1], words)} Other terms go in ratings.terms."
         )
     return np.nan if term is None else term
 
 
-def _weight(text: str, place: str, divide_by: float) -> float:
+def _weight(text: str, location: str, divide_by: float) -> float:
     value, word = number_in(text), signed_word(text)[1]
     if text in MISSING or word == UNSURE:
         return np.nan
     if value is None and word != NO_LINK:
         raise MarchlandError(
-            f"{place}: {text[:60]!r} is not a weight. Give all links as numbers between -1 and 1, "
-            "or all as ratings from very low to very high. Other terms go in ratings.terms."
+            f"{location}: {text[:60]!r} is not a weight. Give all links as numbers between -1 "
+            "and 1, or all as ratings from very low to very high. Other terms go in ratings.terms."
         )
     if abs(value or 0) > divide_by:
         raise MarchlandError(
-            f"{place}: the weight {text} is not between -{divide_by:g} and {divide_by:g}. Correct "
-            "it or, if the scale runs further, set divide_by to its top."
+            f"{location}: the weight {text} is not between -{divide_by:g} and {divide_by:g}. "
+            "Correct it or, if the scale runs further, set divide_by to its top."
         )
     return (value or 0.0) / divide_by

@@ -45,6 +45,10 @@ def write_map(
 
     Parameters
     ----------
+    cognitive_map
+        The map.
+    path
+        A ``.csv``, ``.mmp``, ``.xml`` or ``.json`` file.
     layout
         By default ``edges`` for a ``.csv`` file and ``xml`` for a ``.mmp`` file.
     annotations

@@ -119,9 +119,8 @@ def advance(
     drivers: Array,
     outside: Array,
     rows: Array,
-    terms: Terms,
     watched: Array,
-    dynamics: Dynamics,
+    program: tuple[tuple, tuple],
 ) -> tuple[Array, Array]:
     """Apply the neighbors' increments, then iterate every district's map.
 
@@ -129,9 +128,12 @@ def advance(
     and replicates are alike here, so both run together through the lanes. Each stops for itself
     once its watched concepts have moved by at most the tolerance ``patience`` times in a row.
 
+    ``program`` holds the terms and the dynamics as plain tuples, which Numba unpacks faster.
+
     Returns the driven concepts and, when settling, the iterations taken, negated where the map
     did not settle.
     """
+    terms, dynamics = Terms(*program[0]), Dynamics(*program[1])
     cells, patience = driven.shape[1] * driven.shape[2], dynamics.patience
     result, taken = aligned(driven.size), aligned(cells if patience else 0)
     concepts = np.empty(len(driven) + len(drivers), dtype=np.int64)

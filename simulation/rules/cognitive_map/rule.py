@@ -13,7 +13,7 @@ from marchland.simulation.rule import Basis, Parameter, Rule, Signal, Step, para
 from marchland.simulation.rules.cognitive_map import inference
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.rules.cognitive_map.couplings import Coupling
-from marchland.simulation.rules.cognitive_map.inference import Dynamics, Inference, Terms, Transfer
+from marchland.simulation.rules.cognitive_map.inference import Dynamics, Inference, Transfer
 from marchland.simulation.rules.cognitive_map.starts import Start, start_values
 from marchland.simulation.state import Field, State
 
@@ -45,11 +45,20 @@ class CognitiveMap(Rule):
 
     Parameters
     ----------
+    map
+        The concepts and their links.
+    couplings
+        How concepts next door move those at home.
+    memory, gain, steepness, inference, transfer
+        The local update, f(m C_i + g sum_j S_ji C_j): m, g, the slope of f, the form and f itself.
+    hold_drivers
+        Keep the values of concepts with no incoming link.
     initial, default_initial
         Starting values by concept, and for the concepts not named.
     settle
         Iterate the local map within each step, until the concepts in ``watch`` (by default all)
-        have moved by at most ``tolerance`` for ``patience`` iterations in a row.
+        have moved by at most ``tolerance`` for ``patience`` iterations in a row, or until
+        ``max_iterations``.
     settle_first
         Take 100 coupled steps before step 0.
     signed
@@ -235,7 +244,7 @@ class CognitiveMap(Rule):
         return np.full((3, len(self.driven)), -1)
 
     @cached_property
-    def _program(self) -> tuple[Terms, Array, Dynamics]:
+    def _program(self) -> tuple[Array, tuple[tuple, tuple]]:
         order = [self.map.number(name) for name in (*self.driven, *self.drivers)]
         weights = self.map.weights[np.ix_(order, order)]
         terms = inference.linear_terms(
@@ -253,12 +262,12 @@ class CognitiveMap(Rule):
             patience=self.patience if self.settle else 0,
             max_iterations=self.max_iterations,
         )
-        return terms, watched, dynamics
+        return watched, (tuple(terms), tuple(dynamics))
 
     def parameters(self) -> list[Parameter]:
         couplings = [
-            replace(each, name=f"couplings.{place}.{each.name}")
-            for place, coupling in enumerate(self.couplings)
+            replace(each, name=f"couplings.{number}.{each.name}")
+            for number, coupling in enumerate(self.couplings)
             for each in coupling.parameters()
         ]
         weights = [
@@ -269,9 +278,9 @@ class CognitiveMap(Rule):
 
     def with_parameter(self, name: str, value: float) -> Self:
         if name.startswith("couplings."):
-            _, place, setting = name.split(".")
+            _, number, setting = name.split(".")
             couplings = list(self.couplings)
-            couplings[int(place)] = couplings[int(place)].with_parameter(setting, value)
+            couplings[int(number)] = couplings[int(number)].with_parameter(setting, value)
             return replace(self, couplings=tuple(couplings))
         for source, target, _ in self.map.links():
             if name == f"weights.{source}.{target}":
