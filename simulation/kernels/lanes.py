@@ -317,21 +317,3 @@ def aligned(size: int) -> Array:
     padded = np.empty(size + 8)
     skip = -(address(padded, 0) // 8) % 8
     return padded[skip : skip + size]
-
-
-@inlined
-def if_less(left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """``where(left < right, then, otherwise)``."""
-    return where(left < right, then, otherwise)
-
-
-@inlined
-def any_less(left: Any, right: Any) -> Any:
-    """``(left < right).any()``."""
-    return (left < right).any()
-
-
-@inlined
-def multiply_add(left: Any, right: Any, addend: Any) -> Any:
-    """``left * right + addend``."""
-    return left * right + addend

@@ -15,8 +15,7 @@ from marchland.analysis.replications.automaton.result import (
 from marchland.analysis.replications.automaton.study import study_automaton
 from marchland.analysis.replications.frame import Claim, Replication, data_files
 from marchland.analysis.reports.page import Page, number
-from marchland.scenarios.presets.fictional import country_folder
-from marchland.scenarios.presets.fictional_history import COUNTRY
+from marchland.scenarios.presets.fictional import COUNTRY, country_folder
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.rule import Basis
 
