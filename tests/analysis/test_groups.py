@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+import marchland
 from marchland.analysis.groups.groups import locate_groups
 from marchland.analysis.groups.pairs import read_pairs
 from marchland.scenarios.presets.fictional import country_folder
@@ -175,3 +176,13 @@ def test_a_bad_pair_table_names_its_row(tmp_path, row, message):
     path.write_text("\n".join(rows), encoding="utf-8")
     with pytest.raises(MarchlandError, match=message):
         read_pairs(path, ["North", "South"])
+
+
+def test_a_study_saved_later_opens_with_its_tables(battles, tmp_path):
+    study = locate_groups(battles, **QUICK)
+    study.save(tmp_path / "saved")
+    saved = marchland.open_results(tmp_path / "saved")
+
+    assert saved.finding == study.finding
+    assert_frame_equal(saved.distances, study.distances)
+    assert len(saved.record["inputs"]) == 1

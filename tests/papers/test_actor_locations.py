@@ -10,6 +10,7 @@ from marchland.analysis.groups.pairs import read_pairs
 from marchland.analysis.groups.probit import sample
 from marchland.analysis.groups.regression import PairYears
 from marchland.analysis.replications.actor_locations import replication
+from marchland.analysis.replications.papers import replicate
 from marchland.scenarios.data.history import event_log
 from marchland.scenarios.readers.events import read_events
 from marchland.simulation.distance import haversine_km
@@ -59,10 +60,25 @@ def test_published_log_distance_coefficient(shared):
 
 
 def test_without_data_it_runs_on_the_invented_country_and_says_so(command, monkeypatch, tmp_path):
-    monkeypatch.setattr(replication, "SWEEPS", 1000)
+    monkeypatch.setattr(replication, "SWEEPS", 500)
     monkeypatch.setattr(replication, "locate_groups", partial(locate_groups, bootstraps=2, folds=3))
     result = command("replicate", "actor-locations", "--json")
 
     assert {row["verdict"] for row in json.loads(result.stdout)} == {"not comparable"}
     page = (tmp_path / "replication-results" / "report.html").read_text(encoding="utf-8")
     assert "ran on an invented country" in page
+
+
+def test_on_the_papers_data_no_community_is_named(shared, monkeypatch):
+    monkeypatch.setattr(replication, "SWEEPS", 100)
+    monkeypatch.setattr(replication, "locate_groups", partial(locate_groups, bootstraps=0, folds=2))
+    result = replicate("actor-locations", data=shared / "data")
+
+    page, actors = result.report().html(), encounters_in(shared, "pal_nigeria_events.csv").actors
+    assert [actor for actor in actors if "Militia" in actor]
+    assert {actor for actor in actors if actor in page} == {
+        "Military Forces of Nigeria",
+        "Police Forces of Nigeria",
+    }
+    assert result.comparison["verdict"][:2].tolist() == ["reproduced"] * 2
+    assert len(result.record["inputs"]) == 3

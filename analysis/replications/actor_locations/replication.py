@@ -17,7 +17,7 @@ from marchland.scenarios.presets.fictional import country_folder
 
 FILES = ("replication/pal_nigeria_events.csv", "replication/ame_nigeria_pairs.csv.gz")
 OUTLINE = "nigeria/states.geojson"
-SWEEPS = 20_000
+SWEEPS = 10_000
 
 
 def replicate(data: Path | None, *, seed: int = 0, progress: bool = False) -> Replication:
@@ -25,7 +25,7 @@ def replicate(data: Path | None, *, seed: int = 0, progress: bool = False) -> Re
     locate = partial(locate_groups, seed=seed, progress=progress)
     if data is None:
         files = (country_folder() / "events.csv", country_folder() / "districts.geojson")
-        study = locate(*files, regression=True, sweeps=SWEEPS // 10)
+        study = locate(*files, regression=True, sweeps=SWEEPS // 5)
     else:
         events, pairs = data_files(data, *FILES)
         outline = data / OUTLINE if (data / OUTLINE).exists() else None
