@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.result import job
+from marchland.analysis.results.result import job, scenario_record
 from marchland.analysis.runs.findings import RunResult
 from marchland.analysis.runs.run import run_arms
 from marchland.scenarios.document import Document
@@ -59,16 +59,13 @@ def run(
     """
     scenario = load_scenario(scenario, settings, seed)
     summary, streamed = run_arms(scenario, workers, progress)
-    record = {"seed": scenario.setup.seed, "settings": scenario.resolved()}
-    if scenario.history is not None:
-        record["receipt"] = scenario.history.receipt.facts()
     return RunResult(
         scenario=scenario,
         summary=summary,
         effects=summary.effects(list(scenario.arms), scenario.outcomes),
         streamed=streamed,
         show_groups=show_groups,
-        record=record | {"show_groups": show_groups},
+        record=scenario_record(scenario) | {"show_groups": show_groups},
         reporter=_report,
         write_replay=partial(_write_replay, scenario, show_groups) if replay else None,
     )

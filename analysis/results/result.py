@@ -16,6 +16,7 @@ import cloudpickle
 import pandas as pd
 
 from marchland.analysis.reports.page import Page
+from marchland.analysis.results.fingerprint import own_code
 from marchland.analysis.results.parquet import StoredTable, write_parquet
 from marchland.analysis.results.records import REPORT, ResultsFolder, claim, stamp
 from marchland.scenarios.files import PathLike, note_input, noting_inputs, write_csv
@@ -152,9 +153,9 @@ def job(
                     result = compute(*args, **keys)
                 finally:
                     _scratch.reset(token)
-                for scenario in vars(result).values():
-                    if isinstance(scenario, Scenario):
-                        note_scenario(scenario)
+                for value in vars(result).values():
+                    if isinstance(value, Scenario):
+                        data += [e for e in _inputs("scenario", value) if e not in data]
                 hashes = {path.resolve(): (path.name, digest) for path, digest in files.items()}
                 result.record.update(stamp(kind.COMMAND, result.record, [*hashes.values(), *data]))
                 if claimed:
@@ -172,10 +173,10 @@ def scratch_file(name: str) -> Path | None:
     return folder and folder / name
 
 
-def note_scenario(scenario: Scenario) -> None:
-    """Count a scenario's files as inputs, though it may have read them before the job began."""
-    for path in (*scenario.own_file, *scenario.files):
-        note_input(path)
+def scenario_record(scenario: Scenario) -> dict[str, Any]:
+    """The ``record`` of a job on a scenario: its seed, its settings and its data's receipt."""
+    receipt = {} if scenario.history is None else {"receipt": scenario.history.receipt.facts()}
+    return {"seed": scenario.setup.seed, "settings": scenario.resolved(), **receipt}
 
 
 def _listed(value: Any) -> Any:
@@ -185,7 +186,9 @@ def _listed(value: Any) -> Any:
 def _inputs(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """Note the files in an argument, and yield the name and hash of any data that it holds."""
     if isinstance(value, Scenario):
-        note_scenario(value)
+        for path in (*value.own_file, *value.files):  # It may have read them before the job began.
+            note_input(path)
+        yield from ((f"<code of {what}>", digest) for what, digest in own_code(value).items())
     elif isinstance(value, str | os.PathLike):
         if os.path.isfile(value):  # noqa: PTH113  Unlike Path's, it takes text of any length.
             note_input(value)

@@ -74,7 +74,8 @@ class RunResult(Result):
         scenario, summary = self.scenario, self.summary
         arms = [arm for arm in scenario.arms if arm != BASELINE]
         idle = [_quoted(arm) for arm in arms if summary.idle(arm, scenario.outcomes)]
-        sentence = _largest_change(scenario, summary, self.effects)
+        change = _largest_change(scenario, summary, self.effects)
+        sentence = f"{change} {left_out(scenario)}".strip()
         if not idle:
             return sentence
         few = "Where counts are low, a small change needs more runs to show. Otherwise check"
@@ -95,6 +96,12 @@ def period(scenario: Scenario) -> str:
     calendar, steps = scenario.setup.calendar, scenario.settings.run.steps
     length = counted(steps, calendar.unit)
     return f"the {length} to {calendar.label(steps)}" if calendar.dated else length
+
+
+def left_out(scenario: Scenario) -> str:
+    """What totals over districts lack of the source's totals; empty if nothing."""
+    unplaced = scenario.history and scenario.history.receipt.unplaced_sentence
+    return f"These figures cover the districts only. {unplaced}" if unplaced else ""
 
 
 def _quoted(arm: str) -> str:

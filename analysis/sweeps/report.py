@@ -217,7 +217,7 @@ def _plot_surfaces(page: Page, tally: Tally, column: int, keys: list[str]) -> No
             axes.set_title(_title(experiment.arms[arm]))
             for axis, key in zip((axes.xaxis, axes.yaxis), keys, strict=True):
                 labels = tally.table[key].groupby(positions[key]).first()
-                labels = labels.iloc[:: -(-len(labels) // 5)]
+                labels = labels.iloc[:: -(-len(labels) // (3 if axis is axes.xaxis else 5))]
                 axis.set_ticks(labels.index, [_wrapped(number(v), 14) for v in labels])
                 axis.set_label_text(_wrapped(key))
 

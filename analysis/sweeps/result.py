@@ -8,9 +8,11 @@ import pandas as pd
 
 from marchland.analysis.reports.page import number
 from marchland.analysis.results.result import Result
+from marchland.analysis.runs.findings import left_out
 from marchland.analysis.sweeps.sensitivity import ROUNDING
 from marchland.analysis.sweeps.tally import BEATS, Tally
 from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.recording import BASELINE
 
 
@@ -51,6 +53,7 @@ class Sweep(Result):
     rankings: pd.DataFrame
     combinations: pd.DataFrame
     failures: pd.DataFrame
+    scenario: Scenario = field(repr=False)
     tally: Tally = field(repr=False)
 
     @cached_property
@@ -66,7 +69,7 @@ class Sweep(Result):
 
 def _finding(sweep: Sweep) -> str:
     """What the sweep shows of its first outcome, in a few sentences."""
-    outcome = sweep.tally.experiment.outcomes[0]
+    outcome = sweep.scenario.outcomes[0]
     levels, failed = sweep.points[outcome], len(sweep.failures)
     points = counted(len(levels) - failed, "point")
     words = [
@@ -79,11 +82,13 @@ def _finding(sweep: Sweep) -> str:
         arm = str(effects["difference"].abs().groupby(effects["arm"]).mean().idxmax())
         change = effects.loc[effects["arm"] == arm, "difference"]
         words.append(f"The effect of {arm!r} on it {_span(change)}.")
+    better = "more" if outcome in sweep.tally.experiment.settings.maximize else "less"
     words += [
         _leading_key(sweep.sensitivity, arm, outcome),
         _idle(sweep),
-        _leading_arm(sweep.rankings[sweep.rankings["outcome"] == outcome]),
+        _leading_arm(sweep.rankings[sweep.rankings["outcome"] == outcome], better),
         _combination(sweep.combinations[sweep.combinations["outcome"] == outcome]),
+        left_out(sweep.scenario),
     ]
     return " ".join(filter(None, words))
 
@@ -110,7 +115,7 @@ def _idle(sweep: Sweep) -> str:
     return f"No outcome responds at all to {listed(idle)}." if idle else ""
 
 
-def _leading_arm(ranks: pd.DataFrame) -> str:
+def _leading_arm(ranks: pd.DataFrame, better: str) -> str:
     ranks = ranks.dropna(subset="first")
     if ranks.empty:
         return ""
@@ -120,7 +125,10 @@ def _leading_arm(ranks: pd.DataFrame) -> str:
         return ""
     best = ranks.iloc[0]
     field = "single interventions" if among == "single" else "the interventions"
-    return f"Of {field}, {best['arm']!r} ranks first at {best['first']:.0%} of points."
+    return (
+        f"Of {field}, {best['arm']!r} ranks first at {best['first']:.0%} of points, taking "
+        f"{better} to be better."
+    )
 
 
 def _combination(rows: pd.DataFrame) -> str:

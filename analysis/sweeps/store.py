@@ -17,11 +17,10 @@ from typing import Any
 import numpy as np
 
 from marchland import __version__
+from marchland.analysis.results.fingerprint import build_hash, own_code
 from marchland.analysis.results.records import POINTS, to_json
 from marchland.analysis.sweeps.experiment import Experiment
-from marchland.analysis.sweeps.fingerprint import build_hash, code_hash
 from marchland.analysis.sweeps.trials import Batches
-from marchland.scenarios import registry
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.files import RESULTS_FORMAT, PathLike, file_hash, files_of
 from marchland.simulation.arrays import Array
@@ -142,13 +141,13 @@ def resume(
     if asked:
         raise _refusal(store, asked)
 
-    own_code = [key for key in now if key.startswith(CODE)]
+    coded = [key for key in now if key.startswith(CODE)]
     checked = finished
     if not changed:
-        checked = _spread(experiment, finished) if upgraded or own_code else []
+        checked = _spread(experiment, finished) if upgraded or coded else []
     keep = _agree(store, run(checked))
     if not keep and not upgraded:
-        raise _refusal(store, changed or [f"the results of {key}" for key in own_code])
+        raise _refusal(store, changed or [f"the results of {key}" for key in coded])
     if not keep:
         note = ""
         logging.getLogger(__name__).warning(
@@ -175,9 +174,7 @@ def _identity(experiment: Experiment) -> dict[str, str]:
     for path in experiment.files:
         for part in [path] if path.is_dir() else files_of(path):
             found.setdefault(FILE + part.name, []).append(file_hash(part))
-    named = repr(scenario.document)
-    for kind, own in {"rule": registry.OWN_RULES, "coupling": registry.OWN_COUPLINGS}.items():
-        found |= {f"{CODE}the {kind} {n!r}": code_hash(own[n]) for n in own if repr(n) in named}
+    found |= {CODE + name: digest for name, digest in own_code(scenario).items()}
     points = repr((list(experiment.design.values.items()), experiment.settings.cases))
     found |= {ARMS: experiment.arms, DESIGN: hashlib.sha256(points.encode()).hexdigest()}
     return dict(_leaves(found | {VERSION: __version__, BUILD: build_hash()}))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.parquet import TableStream
-from marchland.analysis.results.result import job, note_scenario, scratch_file
+from marchland.analysis.results.result import job, scenario_record, scratch_file
 from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
@@ -78,7 +78,6 @@ def sweep(
         if key in (settings or {}) or (key == "run.seed" and seed is not None):
             raise MarchlandError(f"{key} is swept. To change its values, give sweep.{key} a list.")
     _check_size(Trial.of(loaded), len(experiment.design), MAX_ROWS if out else MAX_ROWS_IN_MEMORY)
-    note_scenario(loaded)
     for path in experiment.files:
         note_input(path)
     run = partial(_run_points, experiment, workers, cluster)
@@ -92,8 +91,7 @@ def sweep(
                 stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
     failed = sorted(errors)
     failures = tally.table.iloc[failed].assign(error=[errors[point] for point in failed])
-    record = {"seed": loaded.setup.seed, "settings": loaded.resolved()}
-    record |= {"points": len(experiment.design), "failed": len(errors)}
+    record = scenario_record(loaded) | {"points": len(experiment.design), "failed": len(errors)}
     return Sweep(
         points=tally.points(),
         effects=tally.effects(),
@@ -101,6 +99,7 @@ def sweep(
         rankings=tally.rankings(),
         combinations=tally.combinations(),
         failures=failures.reset_index(drop=True),
+        scenario=loaded,
         tally=tally,
         streamed={"outcomes": stream.stored()},
         record=record | ({"resumed": caution} if caution else {}),

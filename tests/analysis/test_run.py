@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,17 @@ def test_real_groups_are_mapped_only_on_request(tmp_path):
     for title in ("Presence, average", "patrols: change in events"):
         assert (title in hidden, title in shown) == (False, True)
     assert "jobs: change in events" in hidden
+
+
+def test_the_finding_tells_what_no_district_holds():
+    faults = Path(__file__).parents[1] / "faults"
+    scenario = {
+        "districts": {"file": faults / "districts.geojson"},
+        "history": {"files": [faults / "vague-share/events.csv"]},
+        "rules": {"violence": {"type": "event_process"}},
+        "run": {"replicates": 2},
+    }
+    assert "cover the districts only. No district holds" in marchland.run(scenario).finding
 
 
 def test_a_map_that_never_settles_is_reported():

@@ -10,9 +10,9 @@ import pytest
 
 import marchland
 from marchland import MarchlandError, district_rule
+from marchland.analysis.results.fingerprint import code_hash
 from marchland.analysis.sweeps import store
 from marchland.analysis.sweeps.experiment import Experiment
-from marchland.analysis.sweeps.fingerprint import code_hash
 
 sweep = partial(marchland.sweep, workers=1)
 MINE = {
@@ -82,7 +82,8 @@ def stored(path):
 )
 def test_a_sweep_does_not_resume_over_changed_code(tmp_path, old, new):
     marchland.register("mine", district_rule(x=0.0)(defined(SOURCE)))
-    sweep(MINE, out=tmp_path)
+    (code,) = sweep(MINE, out=tmp_path).record["inputs"]
+    assert code["file"] == "<code of the rule 'mine'>"
     marchland.register("mine", district_rule(x=0.0)(defined(SOURCE.replace(old, new))))
     with pytest.raises(MarchlandError, match="since: the code of the rule 'mine'"):
         sweep(MINE, out=tmp_path)

@@ -1,4 +1,4 @@
-"""Hashes of code, by which a sweep notices that what made its stored points has changed."""
+"""Hashes of code, for a result's record and for a sweep to notice that its model has changed."""
 
 import dis
 import hashlib
@@ -19,6 +19,7 @@ import numpy as np
 from marchland import scenarios, simulation
 from marchland.analysis.results.records import versions
 from marchland.scenarios.files import file_hash
+from marchland.scenarios.scenario import Scenario
 
 PLAIN = (str, bytes, int, float, complex, type(None), type(...))
 
@@ -26,9 +27,15 @@ PLAIN = (str, bytes, int, float, complex, type(None), type(...))
 @cache
 def build_hash() -> str:
     """A hash of marchland's own models, the libraries under them and the kind of machine."""
-    folders = [*simulation.__path__, *scenarios.__path__, str(Path(__file__).parent)]
+    folders = [*simulation.__path__, *scenarios.__path__, str(Path(__file__).parents[1] / "sweeps")]
     sources = [file_hash(file) for each in folders for file in sorted(Path(each).rglob("*.py"))]
     return code_hash((sources, versions(), platform.system(), platform.machine()))
+
+
+def own_code(scenario: Scenario) -> dict[str, str]:
+    """The hash of each registered rule and coupling that a scenario or its sweep names."""
+    kinds = zip(("rule", "coupling"), scenario.registered, strict=True)
+    return {f"the {kind} {name!r}": code_hash(own[name]) for kind, own in kinds for name in own}
 
 
 def code_hash(value: Any) -> str:
