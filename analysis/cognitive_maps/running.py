@@ -3,7 +3,7 @@
 The map runs in the engine as a world of one district, so it behaves exactly as it does in a run.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -31,6 +31,7 @@ TO_THE_LIMIT: dict[str, Any] = {
 LONGEST_CYCLE = 100
 SAME_STATE = 0.02
 DRAWS = 200
+MIDDLE_90 = (0.05, 0.95)
 SHORT = 0.01  # A run that stops farther than this from its limit has stopped short.
 Ending = Literal["fixed point", "cycle", "no convergence"]
 
@@ -248,7 +249,7 @@ def alone_and_together(**actions: Sequence[tuple[str, float]]) -> dict[str, What
 
 
 def final_values(
-    rules: Sequence[CognitiveMap], changes: Mapping[str, WhatIf], preset: str, seed: int
+    rules: Iterable[CognitiveMap], changes: Mapping[str, WhatIf], preset: str, seed: int
 ) -> Array:
     """Where the baseline and each what-if end, shape (draw, 1 + what-if, concept).
 
@@ -263,15 +264,21 @@ def final_values(
 
 
 def what_ifs(
-    rule: CognitiveMap, changes: Mapping[str, WhatIf], preset: str = "paper", seed: int = 0
+    rule: CognitiveMap,
+    changes: Mapping[str, WhatIf],
+    preset: str = "paper",
+    seed: int = 0,
+    redrawn: Iterable[ConceptMap] | None = None,
 ) -> pd.DataFrame:
     """Each what-if beside the baseline, with a row for each concept: means over random starts.
 
     ``difference`` is what Mental Modeler charts, and ``percent`` is FCMpy's comparison table,
     left empty where the baseline is 0 within the tolerance. ``ending`` is the what-if's.
+    ``low`` and ``high`` hold 90% of the differences over any random starts and ``redrawn`` maps.
     """
     baseline = MapRun(rule, seed=seed)
-    before, *after = final_values([rule] * draws_of(rule), changes, preset, seed).mean(axis=0)
+    ends = final_values([rule] * (draws_of(rule) if changes else 1), changes, preset, seed)
+    before, *after = ends.mean(axis=0)
     columns = ["what_if", "concept", "held", "baseline", "value", "ending"]
     rows = []
     for (name, change), values in zip(changes.items(), after, strict=True):
@@ -282,6 +289,11 @@ def what_ifs(
     table.insert(5, "difference", table.value - table.baseline)
     size = table.baseline.abs()
     table.insert(6, "percent", 100 * table.difference / size.where(size > rule.tolerance))
+    if redrawn is not None:
+        ends = final_values((replace(rule, map=each) for each in redrawn), changes, preset, seed)
+    if len(ends) > 1:
+        differences = (ends[:, 1:] - ends[:, :1]).reshape(len(ends), -1)
+        table["low"], table["high"] = np.quantile(differences, MIDDLE_90, axis=0)
     return table
 
 

@@ -30,7 +30,6 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 TERM_SPREAD = 0.1  # The standard deviation of one term's triangle: even a unanimous word is vague.
-MIDDLE_90 = (0.05, 0.95)
 STOPPING_KEYS = {"preset", "tolerance", "patience", "max_iterations", "watch"}
 
 
@@ -103,17 +102,13 @@ def study_map(
     if preset == "paper" and not STOPPING_KEYS & settings.keys():
         rule = _run_to_the_limit(rule, changes, seed)
     draws, measured = running.draws_of(rule), structure(rule.map)
-    ends = running.final_values([rule] * draws, changes, preset, seed)
-    final = pd.DataFrame({"concept": rule.map.concepts, "final": ends[:, 0].mean(axis=0)})
+    ends = running.final_values([rule] * draws, {}, preset, seed)[:, 0]
+    final = pd.DataFrame({"concept": rule.map.concepts, "final": ends.mean(axis=0)})
     if draws > 1:
-        final["final_low"], final["final_high"] = np.quantile(ends[:, 0], MIDDLE_90, axis=0)
-    table = running.what_ifs(rule, changes, preset, seed)
-    if changes and len(file.panel.experts) > 1 and fitted is None and not keys.weights:
-        panels = [replace(rule, map=file.panel.map(draw)) for draw in range(DRAWS)]
-        ends = running.final_values(panels, changes, preset, seed)
-    if changes and len(ends) > 1:
-        differences = (ends[:, 1:] - ends[:, :1]).reshape(len(ends), -1)
-        table["low"], table["high"] = np.quantile(differences, MIDDLE_90, axis=0)
+        final["final_low"], final["final_high"] = np.quantile(ends, running.MIDDLE_90, axis=0)
+    of_panel = changes and len(file.panel.experts) > 1 and fitted is None and not keys.weights
+    redrawn = map(file.panel.map, range(DRAWS)) if of_panel else None
+    table = running.what_ifs(rule, changes, preset, seed, redrawn)
     starts = int(np.clip(100_000 // (len(weights) + 1), 8, 256))
     resting_states = running.resting_states(rule, starts, seed)
     if save_as is not None:

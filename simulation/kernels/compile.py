@@ -1,9 +1,9 @@
 """The decorators that compile kernels. With ``NUMBA_DISABLE_JIT=1`` they run as plain Python."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from inspect import isfunction
-from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
@@ -58,7 +58,7 @@ def _imported_code(function: Callable[..., Any]) -> list[tuple[str, float]]:
         if is_jitted(each) or (isfunction(each) and each.__module__ == f"{__package__}.lanes")
     ]
     return [
-        (each.__qualname__, Path(each.__code__.co_filename).stat().st_mtime)
+        (each.__qualname__, os.stat(each.__code__.co_filename).st_mtime)  # noqa: PTH116
         for each in imported
         if each.__module__ != function.__module__
     ]

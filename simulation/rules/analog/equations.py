@@ -6,6 +6,8 @@
 4. Average their r (Eq. 7), and multiply it by the :func:`multiplicand` (Eq. 8).
 """
 
+from typing import Any
+
 import numpy as np
 
 from marchland.simulation.arrays import Array
@@ -35,8 +37,8 @@ def squared_gap(stored: Lanes, present: float) -> Lanes:
 
 
 @inlined
-def tied(distance: Lanes | float, least: Lanes | float) -> Lanes | bool:
-    """Whether a squared distance is as small as the least."""
+def tied(distance: Any, least: Any) -> Any:
+    """Whether a squared distance is as small as the least, for numbers or for lanes."""
     return distance <= least * TIED
 
 
