@@ -50,8 +50,7 @@ def score_origins(
         return {name: {"deaths": _draws(model, weeks, seed)} for name, model in models.items()}
 
     backtest = _weekly(escalation, max(model.design.lookback for model in models.values()))
-    panel = Panel(calendar=series.calendar, series={"deaths": series.deaths.T})
-    table = backtest.run(panel, [weeks - 1 for weeks in origins], predict)
+    table = backtest.run(series.panel, [weeks - 1 for weeks in origins], predict)
     return table.drop(columns=["outcome", "horizon"])
 
 

@@ -1,6 +1,7 @@
 """Events, weekly totals or a ready weekly table, as the series that the network reads."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from marchland.analysis.warning.series import Weekly
 from marchland.scenarios.data.history import country_panel, read_history
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.geography.names import fold, tidy
-from marchland.scenarios.readers.dates import dates
+from marchland.scenarios.readers.dates import dates, window
 from marchland.scenarios.readers.events import EventSettings, EventSources, read_events
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
@@ -43,14 +44,21 @@ def read_weekly(
         places, names = list(world.ids), dict(zip(world.ids, world.names, strict=True))
     kinds = {key.partition(":")[2]: key for key in sorted(panel.series) if ":" in key}
     features = {name or "events": key for name, key in kinds.items()} or {"events": "events"}
+    features["deaths"], shares = "deaths", panel.shares
+    if shares is not None:
+        shares = replace(
+            shares, values={name: shares.values[key] for name, key in features.items()}
+        )
     series = Weekly(
         places=tuple(places),
-        features=(*features, "deaths"),
+        features=tuple(features),
         calendar=panel.calendar,
-        values=np.stack([panel.series[key].T for key in (*features.values(), "deaths")], axis=-1),
+        values=np.stack([panel.series[key].T for key in features.values()], axis=-1),
         source=rows.provider,
         level="country" if districts is None else "district",
         names=names,
+        shares=shares,
+        unplaced=rows.receipt.unplaced_sentence,
     )
     return series, rows.receipt.facts()
 
@@ -88,7 +96,7 @@ def read_panel(
     others = table.columns.drop([place.name, week.name, deaths.name])
     numeric = [name for name in others if np.isfinite(numbers(table[name], strict=False)).any()]
 
-    since, until = settings.window()
+    since, until = window(settings.since, settings.until)
     kept = (days >= (since or days.min())) & (days + 6 * DAY <= (until or days.max() + 6 * DAY))
     if not kept.any():
         raise MarchlandError(f"The weeks run from {days.min()} to {days.max()}. Widen the dates.")

@@ -84,13 +84,14 @@ class Warnings(Result):
 
     @property
     def finding(self) -> str:
-        """The result in two sentences."""
+        """The result in a few sentences."""
         series, weeks = self.outlook.series, self.outlook.weeks
         top = self.ranking.head(3)
         named = zip(top[series.level], top["probability"], strict=True)
         chances = ", ".join(f"{series.name(place)} ({chance:.0%})" for place, chance in named)
         period = f"the {len(weeks)} weeks from {weeks[0]}"
-        return f"Highest chance of escalation in {period}: {chances}. {self.definition}"
+        highest = f"Highest chance of escalation in {period}: {chances}."
+        return f"{highest} {self.definition} {series.unplaced}".strip()
 
     @property
     def definition(self) -> str:

@@ -12,6 +12,7 @@ from marchland.scenarios.geography.names import fold
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.panel import Panel, Shares
 
 QUIET = 0.02  # Added to a weekly level before a logarithm or a power: one count a year.
 
@@ -45,6 +46,10 @@ class Weekly:
         ``country`` or ``district``.
     names
         The names of places that are known by an id.
+    shares
+        The parts of the features that come from rows which end in a later week.
+    unplaced
+        By district, a sentence on the share of events that none holds.
     """
 
     places: tuple[str, ...]
@@ -54,6 +59,8 @@ class Weekly:
     source: str = "panel"
     level: str = "country"
     names: Mapping[str, str] = field(default_factory=dict)
+    shares: Shares | None = None
+    unplaced: str = ""
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -62,6 +69,12 @@ class Weekly:
     def deaths(self) -> Array:
         """Shape (place, week)."""
         return self.values[..., -1]
+
+    @property
+    def panel(self) -> Panel:
+        """The same as a panel, with a series for each feature."""
+        series = dict(zip(self.features, self.values.T, strict=True))
+        return Panel(calendar=self.calendar, series=series, shares=self.shares)
 
     def name(self, place: str) -> str:
         """What a reader calls a place."""
@@ -85,13 +98,15 @@ class Weekly:
         return [self.calendar.label(len(self) + week) for week in range(horizon)]
 
     def before(self, week: int) -> Self:
-        """The weeks strictly before ``week``."""
-        return replace(self, values=self.values[:, :week])
+        """The weeks strictly before ``week``, with nothing of rows that end later."""
+        past = self.panel.before(week)
+        values = np.stack([each.T for each in past.series.values()], axis=-1)
+        return replace(self, values=values, shares=past.shares)
 
     def only(self, wanted: Array) -> Self:
-        """The places where ``wanted`` is true."""
+        """The places where ``wanted`` is true, to forecast from as they stand."""
         places = tuple(name for name, keep in zip(self.places, wanted, strict=True) if keep)
-        return replace(self, places=places, values=self.values[wanted])
+        return replace(self, places=places, values=self.values[wanted], shares=None)
 
     def violent(self, earlier: Collection[str] = ()) -> Self:
         """The places that have seen a death, in these weeks or ``earlier``."""
@@ -102,7 +117,7 @@ class Weekly:
         none = np.where(np.isnan(self.values).all(axis=-1), np.nan, 0.0)
         columns = dict(zip(self.features, np.moveaxis(self.values, -1, 0), strict=True))
         values = np.stack([columns.get(name, none) for name in features], axis=-1)
-        return replace(self, features=features, values=values)
+        return replace(self, features=features, values=values, shares=None)
 
     def occurring(self) -> tuple[str, ...]:
         """The features that are ever other than zero."""

@@ -28,7 +28,7 @@ from marchland.analysis.warning.series import TooShortError, Weekly
 from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.geography.districts import Districts
+from marchland.scenarios.geography.districts import Districts, DistrictSources
 from marchland.scenarios.readers.events import EventSources
 from marchland.simulation.errors import MarchlandError
 
@@ -51,7 +51,7 @@ def model_class() -> type["WarningModel"]:
 @job(Warnings)
 def warn(
     events: EventSources,
-    districts: PathLike | pd.DataFrame | Districts | None = None,
+    districts: DistrictSources | Districts | None = None,
     *,
     panel: bool = False,
     origin: str | None = None,

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland import Calendar, MarchlandError
+from marchland.analysis.warning.backtest import score_origins
 from marchland.analysis.warning.gradients import importances, integrated_gradients, shortfall
 from marchland.analysis.warning.outlook import (
     Escalation,
@@ -22,8 +24,11 @@ from marchland.analysis.warning.outlook import (
 from marchland.analysis.warning.presets import design_of
 from marchland.analysis.warning.reading import read_panel, read_weekly
 from marchland.analysis.warning.series import Scaling, Weekly, Windows
+from marchland.scenarios.geography.districts import read_districts
+from marchland.scenarios.presets.fictional import country_folder
 from marchland.simulation.kernels.streams import Random
 
+DISTRICTS = country_folder() / "districts.geojson"
 NAN = np.nan
 PANEL = """Country,Week,Region,Price,Riots,Fatalities
 NA,2024-01-06,South,1.5,2,0
@@ -159,6 +164,49 @@ def test_weekly_totals_are_summed_and_weeks_before_coverage_are_missing():
     assert series.features == ("Armed clash", "Peaceful protest", "deaths")
     assert_array_equal(series.values[0], [[5, 0, 8]] + [[0, 0, 0]] * 4)
     assert_array_equal(series.values[1], [[NAN] * 3] * 4 + [[0, 4, 0]])
+
+
+def ucdp(*more):
+    """An invented event a day through 2023, each with one death, and some further rows."""
+    days = pd.date_range("2023-01-01", "2023-12-31").astype(str)
+    rows = [(day, day, 1, 1, 1) for day in days] + list(more)
+    table = pd.DataFrame(
+        rows, columns=["date_start", "date_end", "date_prec", "where_prec", "best"]
+    )
+    latitude, longitude = read_districts(DISTRICTS).world.centers[0]
+    place = {"country": "Borduria", "latitude": latitude, "longitude": longitude}
+    return table.assign(id=table.index + 1, type_of_violence=1, side_a="A", side_b="B", **place)
+
+
+def test_events_with_no_exact_place_count_for_their_country_and_in_no_district():
+    events = ucdp(*[("2023-03-08", "2023-03-08", 1, 6, 10)] * 40)
+    national, local = (read_weekly(events, each)[0] for each in (None, DISTRICTS))
+    week = national.calendar.step_of("2023-03-08")
+    assert national.values[0, week].tolist() == [47, 407]
+    assert local.values[:, week].sum(axis=0).tolist() == [7, 7]
+    assert (national.unplaced, local.unplaced[:21]) == ("", "No district holds 10%")
+
+
+def test_events_dated_only_to_a_month_are_spread_over_its_weeks():
+    series, _ = read_weekly(ucdp(*[("2023-04-01", "2023-04-30", 4, 1, 1)] * 30))
+    first = series.calendar.step_of("2023-04-01")
+    assert series.deaths[0, first - 1 : first + 6].tolist() == [7, 14, 14, 14, 14, 9, 7]
+
+
+def test_a_row_that_ends_after_an_origin_leaks_into_no_model_and_no_benchmark():
+    series, _ = read_weekly(ucdp(("2023-04-01", "2023-09-29", 5, 1, 2600)))
+    origin, seen = series.calendar.step_of("2023-07-01"), []
+    assert series.deaths[0, origin - 1 : origin + 1].tolist() == [107, 107]
+
+    def ready(past):
+        seen.append(past.values)
+        return past
+
+    design = design_of(settings={"lookback": 4, "horizon": 2})
+    model = SimpleNamespace(design=design, ready=ready, draws=lambda *_: 7)
+    table = score_origins(series, {"seven": model}, [origin], Escalation())
+    assert np.all(seen[0] == 7)
+    assert table["crps"].tolist() == [100, 107, 100, 100]
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def study_page(study: SpaceTimeStudy) -> Page:
 
 def add_study(page: Page, study: SpaceTimeStudy) -> None:
     """Add every section but the basis."""
-    scenario, panel = study.scenario, study.past
+    scenario, panel = study.scenario, study.history.panel
     districts = DistrictMap(scenario.setup.world, scenario.districts.shapes)
     add_history(page, scenario)
     add_districts(page, scenario)
@@ -139,7 +139,7 @@ def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
 
 def add_futures(page: Page, study: SpaceTimeStudy, districts: DistrictMap) -> None:
     """The simulated counts and where they fall."""
-    panel, futures = study.past, study.futures
+    panel, futures = study.history.panel, study.futures
     page.heading("Simulated futures")
     page.text(
         f"{study.finding} To place supplies for them, give the folder that marchland run "

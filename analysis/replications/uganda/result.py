@@ -10,11 +10,11 @@ import pandas as pd
 
 from marchland.analysis.results.chains import autocorrelation, gelman_rubin, geweke
 from marchland.analysis.results.result import Result
+from marchland.scenarios.data.history import History
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.kernels.streams import Random
-from marchland.simulation.panel import Panel
 from marchland.simulation.rules.national_events.counts import CountModel
 from marchland.simulation.rules.national_events.density import Density
 from marchland.simulation.rules.national_events.rule import NationalEvents
@@ -107,8 +107,8 @@ class SpaceTimeStudy(Result):
         that diverge.
     futures
         Simulated events, shape (step, district, replicate). ``run`` stores them for ``plan``.
-    past
-        The history that the rule was fitted to.
+    history
+        What the rule was fitted to.
     """
 
     COMMAND = "study_space_time"
@@ -116,7 +116,7 @@ class SpaceTimeStudy(Result):
 
     models: pd.DataFrame
     futures: Array = field(repr=False)
-    past: Panel = field(repr=False)
+    history: History = field(repr=False)
     fits: Mapping[str, CountModel] = field(repr=False)
     check: SamplerCheck = field(repr=False)
     rule: NationalEvents = field(repr=False)
@@ -141,5 +141,6 @@ class SpaceTimeStudy(Result):
         return (
             f"The next {len(self.futures)} {model.unit}s bring {middle:,.0f} events in the middle "
             f"simulation, and from {low:,.0f} to {high:,.0f} in nine of ten. Past counts vary "
-            f"{model.counts.dispersion:.1f} times as much as Poisson counts would."
-        )
+            f"{model.counts.dispersion:.1f} times as much as Poisson counts would. "
+            f"{self.history.receipt.unplaced_sentence}"
+        ).strip()

@@ -64,14 +64,13 @@ def study_space_time(
     density = rule.learned.density
     if scenario.history is None or density is None or rule.learned.counts.peaceful:
         raise MarchlandError("This study needs past events, and districts that are polygons.")
-    past = scenario.history.panel
-    national = past.series["events"].sum(axis=1)
+    national = scenario.history.panel.series["events"].sum(axis=1)
     fits = {RAW: fit_counts(national, rule.lags, "raw"), LOG: fit_counts(national, rule.lags)}
     run = record_run(scenario.engine(replicates=FUTURES), scenario.settings.run.steps, ["events"])
     return SpaceTimeStudy(
         models=model_table(fits, seed),
         futures=run.values["events"][1:],
-        past=past,
+        history=scenario.history,
         fits=fits,
         check=SamplerCheck.of(density, seed),
         rule=rule,
