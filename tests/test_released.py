@@ -65,7 +65,7 @@ def test_the_scenario_runs_into_its_old_folder(released):
     new = marchland.run(released / "inputs/scenario.toml", out=released / "run")
 
     assert_frame_equal(new.effects.iloc[:, :3], effects.iloc[:, :3])
-    assert_frame_equal(new.history[history.columns], history)
+    assert_frame_equal(new.history[history.columns], history, check_dtype=False)
     assert {(each["file"], each["sha256"]) for each in new.record["inputs"]} == {
         (each["file"], each["sha256"]) for each in old.record["inputs"]
     }

@@ -16,7 +16,6 @@ from marchland.analysis.results.parquet import write_parquet as write_parquet
 from marchland.scenarios.files import RESULTS_FORMAT, Draft, PathLike, drafting, file_hash
 from marchland.simulation.errors import MarchlandError
 
-FORMAT_VERSION = RESULTS_FORMAT
 LIBRARIES = ("marchland", "numpy", "numba", "scipy", "pandas", "pyarrow", "shapely")
 RECORD, REPORT, POINTS = "run.json", "report.html", "points.sqlite"
 
@@ -32,7 +31,7 @@ def stamp(
 ) -> dict[str, Any]:
     """A job's ``own`` record, completed with what a reviewer needs in order to rerun it."""
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": RESULTS_FORMAT,
         "command": command,
         "seed": None,
         "settings": {},
@@ -134,7 +133,7 @@ def read_record(folder: PathLike) -> dict[str, Any]:
         raise MarchlandError(
             f"{path} is missing or damaged. Give a folder that marchland wrote with --out."
         ) from None
-    if stored > FORMAT_VERSION:
+    if stored > RESULTS_FORMAT:
         raise MarchlandError(f"{path} has the newer format {stored}. Upgrade marchland to open it.")
     return record
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -107,10 +106,3 @@ def _keys(
     if setup.calendar.dated:
         columns["date"] = _labels(row, [setup.calendar.label(step) for step in steps.tolist()])
     return {**columns, unit: _labels(number, names)}
-
-
-def run(*args: Any, **keys: Any) -> Any:
-    """The job, for callers that have yet to take it from ``marchland``."""
-    from marchland.analysis.run import run
-
-    return run(*args, **keys)
