@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import shapely
 
 from marchland.analysis.results.records import read_record
+from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.files import PathLike, note_input
 from marchland.scenarios.geography.districts import Districts, centers_of
 from marchland.scenarios.readers.gdal import open_layer
@@ -116,15 +117,22 @@ def futures_from(
             )
     totals: dict[Any, Array] = {}
     periods: set[Any] = set()
+    unseen = set(world.ids)
     for rows in draws:
         _require(rows, "The draws", "district", "month", "draw", measure)
         if rows[measure].isna().any() or (rows[measure] < 0).any():
             raise MarchlandError(f"Some draws of {measure} are missing. Choose another --weight.")
+        unseen.difference_update(map(str, rows["district"].unique()))
         periods.update(rows["month"].unique())
         for draw, need in zip(*_summed(rows, "draw", measure, world, people), strict=True):
             totals[draw] = totals.get(draw, 0) + need
     if not totals:
         raise MarchlandError("There are no draws to plan for. Make a forecast first.")
+    if unseen:
+        raise MarchlandError(
+            f"The draws have no row for {listed(sorted(unseen))}. Add their draws, with zeros "
+            "where there is no need, or take them out of the districts."
+        )
     past, past_periods = _past(history, measure, world, people, len(periods))
     return Futures(
         districts=districts,

@@ -13,6 +13,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import AxLine
 from matplotlib.ticker import LogFormatterSciNotation
 
 from marchland.analysis.reports.page import Page, isolated
@@ -99,7 +100,7 @@ def _finish(axes: Axes) -> None:
         vertices += sum(map(len, each.get_paths())) + 5 * np.size(each.get_offsets())
     if vertices > MOST_VERTICES:
         for artist in (*axes.collections, *axes.lines):
-            artist.set_rasterized(True)
+            artist.set_rasterized(not isinstance(artist, AxLine))  # Which refuses, with a warning.
 
 
 def _svg(figure: Figure) -> str:

@@ -70,7 +70,8 @@ def test_a_name_that_begins_with_an_underscore_stays_in_the_legend(add_legend):
 def test_a_crowded_figure_is_small_and_repeatable():
     pages = Page("Title", "Finding"), Page("Title", "Finding")
     for page in pages:
-        with panels(page, "Points") as (axes,):
+        with warnings.catch_warnings(action="error"), panels(page, "Points") as (axes,):
+            axes.axline((0, 0), slope=1)
             axes.scatter(*np.random.default_rng(0).random((2, 20_000)))
 
     assert pages[0].html() == pages[1].html()

@@ -64,6 +64,11 @@ def test_five_draws_cannot_give_a_95_percent_stock():
         planned(table(np.ones((5, 5))))
 
 
+def test_a_district_with_no_draws_is_not_taken_to_have_no_need():
+    with pytest.raises(MarchlandError, match="no row for e"):
+        planned(steady(1, 1, 1, 1))
+
+
 def test_the_draws_that_score_a_plan_do_not_choose_it():
     events = np.zeros((5, 40))
     events[0, ::2], events[4, 1::2] = 1, 100
@@ -98,6 +103,16 @@ def test_a_plan_says_what_share_of_need_no_district_holds():
         "which were 25% of recent ones."
     )
     pd.testing.assert_frame_equal(part.scores, whole.scores)
+
+
+def test_a_forecast_with_events_in_no_district_is_planned_for(command):
+    faults = Path(__file__).parents[1] / "faults"
+    data = faults / "vague-share/events.csv", "--districts", faults / "districts.geojson"
+    command("forecast", *data, "--no-backtest", "--draws", 40)
+
+    said = command("plan", "forecast-results", "--sites", 2).stdout
+
+    assert "no district holds, which were 25% of recent ones" in said  # 45 of 183.
 
 
 def test_a_forecast_of_format_1_is_planned_for(tmp_path):
