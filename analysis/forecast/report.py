@@ -1,23 +1,30 @@
 """The forecast as a brief that an analyst can forward."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast import areas as tables
-from marchland.analysis.forecast.findings import MODEL_NAMES, cautions, span
+from marchland.analysis.forecast.result import (
+    QUIET_MONTHS,
+    REASONS,
+    RISE,
+    WORTH_LISTING,
+    Forecast,
+    span,
+)
 from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
 from marchland.analysis.reports.maps import DistrictMap
-from marchland.analysis.reports.page import Page
-from marchland.analysis.results.backtest import OURS, origins
-from marchland.scenarios.data.receipt import counted
+from marchland.analysis.reports.page import Page, number
+from marchland.analysis.results.backtest import OURS, YEAR, origins
+from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.rule import Basis
 
-if TYPE_CHECKING:
-    from marchland.analysis.forecast.forecast import Forecast
-
 LISTED, PAST_MONTHS = 10, 36
+MODEL_NAMES = {
+    OURS: "This forecast",
+    "all_zero": "All quiet",
+    "last_value": "As last month",
+    "last_12_months": "As last year",
+}
 REASON_NAMES = {
     "own_history": "Own history",
     "neighbors": "Neighbors",
@@ -27,11 +34,11 @@ REASON_NAMES = {
 }
 
 
-def brief(result: "Forecast") -> Page:
+def brief(result: Forecast) -> Page:
     """The outlook, the places, the reasons, the track record and what is assumed."""
     history = result.history
     page = Page(f"Conflict outlook, {span(result.months)}", result.finding, kind="Forecast brief")
-    for caution in cautions(result):
+    for caution in _cautions(result):
         page.caution(caution)
     page.facts("The data", history.receipt.facts())
     _add_outlook(page, result)
@@ -49,7 +56,35 @@ def brief(result: "Forecast") -> Page:
     return page
 
 
-def _add_outlook(page: Page, result: "Forecast") -> None:
+def _cautions(result: Forecast) -> list[str]:
+    """What a reader must know before relying on the forecast."""
+    notes = []
+    for outcome, winner in result.winning_benchmarks.items():
+        ours = result.scores.set_index(["outcome", "model"]).loc[(outcome, OURS)]
+        notes.append(
+            f"A benchmark wins on {outcome}. On this history, assuming "
+            f'"{MODEL_NAMES[winner["model"]].lower()}" had an error of {number(winner["crps"])}, '
+            f"against {number(ours['crps'])} for this method. Give that assumption at least as "
+            f"much weight as the forecast of {outcome} below."
+        )
+    known = np.isfinite(result.history.panel.series["events"])
+    if (months := known.any(axis=1).sum()) < YEAR:
+        notes.append(
+            f"The history has only {counted(months, 'month')}, so the forecast rests mostly on "
+            "patterns from other conflicts."
+        )
+    if (unseen := np.flatnonzero(~known.any(axis=0))).size:
+        names = [result.world.names[each] for each in unseen]
+        notes.append(
+            f"There are no counts for {listed(names)}. Each is forecast as an average district, "
+            "which says nothing about its own risk, and is left out of the totals."
+        )
+    if "deaths" not in result.futures.draws:
+        notes.append("The data give no deaths, so deaths are not forecast.")
+    return notes
+
+
+def _add_outlook(page: Page, result: Forecast) -> None:
     panel, draws = result.history.panel, result.futures.draws
     shown = min(len(panel), PAST_MONTHS)
     days = panel.future.first_day(np.arange(1 - shown, len(result.months) + 1))
@@ -68,8 +103,11 @@ def _add_outlook(page: Page, result: "Forecast") -> None:
             axes.set(title=f"{outcome.capitalize()} a month", ylim=(0, None))
 
 
-def _add_places(page: Page, result: "Forecast") -> None:
-    districts, provinces = (tables.totals(result.summary, at) for at in ("district", "province"))
+def _add_places(page: Page, result: Forecast) -> None:
+    districts, provinces = (
+        result.totals(level).assign(before=result.recent_events(level))
+        for level in ("district", "province")
+    )
     worst = list(result.futures.draws)[-1]
     maps = {"events_mean": "Expected events", "events_chance_1": "Chance of any event, %"}
     if result.population is not None:
@@ -77,23 +115,19 @@ def _add_places(page: Page, result: "Forecast") -> None:
     elif worst == "deaths":
         maps["deaths_chance_25"] = "Chance of 25+ deaths, %"
     page.heading("Where")
-    atlas = DistrictMap(result.history.districts.world, result.history.districts.shapes)
+    atlas = DistrictMap(result.world, result.history.districts.shapes)
     with panels(page, f"{span(result.months)}, in total.", len(maps), height=3.3) as figure:
         for axes, (column, title) in zip(figure, maps.items(), strict=True):
             if "chance" in column:
                 atlas.draw(axes, 100 * districts[column].to_numpy(), title, limit=100)
             else:
                 atlas.draw(axes, districts[column].to_numpy(), title, skewed=True)
-    history = result.history
-    past = tables.past_events(history.panel, history.districts.world, len(result.months))
-    for level, areas in (("district", districts), ("province", provinces)):
-        areas["before"] = past["before"][past["level"] == level].to_numpy()
     _add_ranking(page, result, districts, result.history.districts.level)
     if 1 < len(provinces) < len(districts):
         _add_ranking(page, result, provinces, "province")
 
 
-def _add_ranking(page: Page, result: "Forecast", areas: pd.DataFrame, level: str) -> None:
+def _add_ranking(page: Page, result: Forecast, areas: pd.DataFrame, level: str) -> None:
     areas = areas.nlargest(LISTED, "events_mean")
     table = _named(areas, level)
     table[f"Events, last {counted(len(result.months), 'month')}"] = areas["before"]
@@ -117,15 +151,15 @@ def _add_ranking(page: Page, result: "Forecast", areas: pd.DataFrame, level: str
     page.table(table, caption, formats)
 
 
-def _add_rising(page: Page, result: "Forecast") -> None:
+def _add_rising(page: Page, result: Forecast) -> None:
     page.heading("Quiet districts whose risk is rising")
     if result.rising is None:
         page.text("The history is too short to tell.")
         return
     rule = (
-        f"no event in the last {tables.QUIET_MONTHS} months, a chance of one of at least "
-        f"{tables.WORTH_LISTING:.0%}, and at least {tables.RISE:g} times the events expected "
-        f"{tables.QUIET_MONTHS} months ago, season aside"
+        f"no event in the last {QUIET_MONTHS} months, a chance of one of at least "
+        f"{WORTH_LISTING:.0%}, and at least {RISE:g} times the events expected "
+        f"{QUIET_MONTHS} months ago, season aside"
     )
     if result.rising.empty:
         page.text(f"None has all of these: {rule}.")
@@ -139,9 +173,9 @@ def _add_rising(page: Page, result: "Forecast") -> None:
     page.table(table, f"{shown} districts with {rule}.", {"Times the earlier risk": ".1f"})
 
 
-def _add_reasons(page: Page, result: "Forecast") -> None:
+def _add_reasons(page: Page, result: Forecast) -> None:
     rows = result.reasons.nlargest(LISTED, "expected_events").iloc[::-1]
-    parts = rows.loc[:, tables.REASONS[0] :]
+    parts = rows.loc[:, REASONS[0] :]
     page.heading("Why")
     caption = (
         "Each district's expected events (the dot), split by what they go with. The parts add up "
@@ -163,7 +197,7 @@ def _add_reasons(page: Page, result: "Forecast") -> None:
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _add_track_record(page: Page, result: "Forecast") -> None:
+def _add_track_record(page: Page, result: Forecast) -> None:
     page.heading("How well it has done")
     if result.backtest.empty:
         needed = f"A test needs {12 + len(result.months)} months of history."

@@ -1,16 +1,22 @@
 """The observed past of a scenario: events and deaths by period and district."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.periods import count_rows, covered_periods, with_absent_rows
 from marchland.scenarios.data.receipt import Receipt, counted
-from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
+from marchland.scenarios.geography.districts import (
+    Districts,
+    DistrictSettings,
+    DistrictSources,
+    read_districts,
+)
 from marchland.scenarios.geography.names import NOT_FOUND, same_country
 from marchland.scenarios.geography.placement import PlacementSettings, needs_provinces
 from marchland.scenarios.readers.event_types import VIOLENCE
@@ -95,22 +101,22 @@ def _panel(
     return replace(panel, log=event_log(replace(events, frame=rows)))
 
 
-def split_keys(keys: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_keys(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys that belong to ``[districts]``, and the rest."""
     own = {key: value for key, value in keys.items() if key in DistrictSettings.model_fields}
     return own, {key: value for key, value in keys.items() if key not in own}
 
 
 def read_placed(
-    events: EventSources, districts: Any, **keys: Any
+    events: EventSources, districts: DistrictSources | Districts, **options: Unpack[HistoryOptions]
 ) -> tuple[Events, Districts, HistorySettings]:
     """Read events and districts, and give each row its district. See :func:`read_history`."""
-    own, keys = split_keys(keys)
+    own, keys = split_keys(options)
     settings = validated(HistorySettings, keys)
     found = districts if isinstance(districts, Districts) else read_districts(districts, **own)
     rows = settings.read(events, _place_columns(found))
-    unsettled = found is not districts and found.level != "province" and "level" not in own
-    if unsettled and needs_provinces(rows):
+    unsettled = found.level != "province" and "level" not in own
+    if not isinstance(districts, Districts) and unsettled and needs_provinces(rows):
         found = read_districts(districts, **own, level="province")
     return settings.place(rows, found), found, settings
 
@@ -124,7 +130,11 @@ def _place_columns(districts: Districts) -> dict[str, str]:
 
 
 def read_history(
-    events: EventSources, districts: Any, *, by_type: bool = False, **keys: Any
+    events: EventSources,
+    districts: DistrictSources | Districts,
+    *,
+    by_type: bool = False,
+    **options: Unpack[HistoryOptions],
 ) -> History:
     """Count political violence by month and district.
 
@@ -138,10 +148,21 @@ def read_history(
         A path, a GeoDataFrame, or the result of :func:`read_districts`.
     by_type
         Also give a series ``events:TYPE`` for each of the finest event types.
-    **keys
-        Those of a scenario's ``[history]`` and ``[districts]``, such as ``until`` or ``id``.
+    **options
+        The keys of a scenario's ``[history]`` and ``[districts]``, such as ``until`` or ``id``.
+
+    Returns
+    -------
+    History
+        Its ``panel`` holds the counts, and its ``receipt`` says what became of each row.
+
+    Examples
+    --------
+    >>> history = marchland.read_history("events.csv", "districts.geojson", until="2024-12")
+    >>> len(history.panel), history.receipt.set_aside
+    (120, {})
     """
-    rows, found, settings = read_placed(events, districts, **keys)
+    rows, found, settings = read_placed(events, districts, **options)
     return settings.count(rows, found, by_type=by_type)
 
 

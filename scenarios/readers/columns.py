@@ -7,8 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from marchland.scenarios.geography.names import fold
-from marchland.scenarios.readers.header import Wanted
-from marchland.scenarios.readers.table import column, find_column
+from marchland.scenarios.readers.table import Wanted, column, find_column
 from marchland.simulation.errors import unknown
 
 Provider = Literal["acled", "ucdp", "other"]

@@ -53,10 +53,10 @@ class Events:
     frame
         One row an event or a count, in the files' order: ``part`` (its place in ``parts``),
         ``row``, ``id``, ``date``, the ``first`` and ``last`` day that it may mean,
-        ``events``, ``deaths``, ``latitude``, ``longitude``,
-        ``precision`` (1 if located only to a province, 2 if worse), ``country``, ``province``,
-        ``district`` and ``location`` as written, ``type``, ``subtype`` (the finest type known),
-        ``actor1``, ``actor2`` and their kinds. Unknown text is ``""`` and unknown numbers NaN.
+        ``events``, ``deaths``, ``latitude``, ``longitude``, ``precision`` (1 if located only to a
+        province, 2 if worse), ``country``, ``province``, ``district`` and ``location`` as written,
+        ``type``, ``subtype`` (the finest type known), ``actor1``, ``actor2`` and their kinds.
+        Unknown text is ``""`` and unknown numbers NaN.
         Once placed, ``position`` is the row's place on the district axis. It is -1 if no
         district holds the row, and ``area`` is then its province, or ``""``.
     parts
@@ -231,8 +231,18 @@ def read_events(sources: EventSources, **options: Unpack[EventOptions]) -> Event
     sources
         Paths or data frames.
     **options
-        ``columns``, ``date_order``, ``countries``, ``types``, ``since`` and ``until``, as in a
-        scenario's ``[history]``, except that every type is kept by default.
+        ``columns``, ``date_order``, ``countries``, ``types``, ``since``, ``until`` and
+        ``actor_list``, as in a scenario's ``[history]``, except that every type is kept by default.
+
+    Returns
+    -------
+    Events
+        Its ``frame`` has a row for each event, and its ``receipt`` accounts for the others.
+
+    Examples
+    --------
+    >>> marchland.read_events("events.csv", since="2024").receipt.first_date[:7]
+    '2024-01'
     """
     return validated(EventSettings, options).read(sources)
 

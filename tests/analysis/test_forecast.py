@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from marchland.analysis.forecast.areas import REASONS, totals
 from marchland.analysis.forecast.forecast import forecast
 from marchland.analysis.forecast.models import pooled
 from marchland.analysis.forecast.report import brief
+from marchland.analysis.forecast.result import REASONS
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.simulation.engine import Engine
@@ -82,7 +82,7 @@ def test_a_province_is_summed_draws_and_not_summed_bounds(result):
     members = result.districts[result.districts["province"] == province]
     drawn = result.draws[result.draws["district"].isin(members["district"])]
     summed = drawn.groupby("draw")["deaths"].sum()
-    row = totals(result.summary, "province").set_index("province").loc[province]
+    row = result.totals("province").set_index("province").loc[province]
     assert row["deaths_q95"] == np.sort(summed)[94] < members["deaths_q95"].sum()
     assert row["deaths_chance_7"] == (summed >= 7).mean()
     assert row["deaths_per_100k"] == pytest.approx(
@@ -227,7 +227,7 @@ def test_somalia_beats_the_benchmarks_with_honest_ranges(shared):
 def test_a_flawed_file_gives_the_clean_total(file, right):
     result = forecast(FAULTS / file, FAULTS / "districts.geojson", draws=200, backtest=False)
     assert result.months[0] == "2024-01"
-    assert totals(result.summary, "all")["events_mean"][0] == pytest.approx(right, rel=0.12)
+    assert result.totals("all")["events_mean"][0] == pytest.approx(right, rel=0.12)
 
 
 def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
@@ -241,11 +241,17 @@ def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
     placed = result.draws.groupby("draw")["events"].sum()
     assert added.mean() == pytest.approx(3 * vague["events"].mean(), rel=0.2)
     assert added.corr(placed, method="spearman") > 0.4
-    assert totals(result.summary, "all")["events_q95"][0] == np.sort(added + placed)[94]
-    gained = totals(result.summary, "province")["events_mean"]
-    gained -= totals(clean.summary, "province")["events_mean"]
+    assert result.totals("all")["events_q95"][0] == np.sort(added + placed)[94]
+    gained = result.totals("province")["events_mean"]
+    gained -= clean.totals("province")["events_mean"]
     assert_allclose(gained, [added.mean(), 0])
     source = table["events"].tail(12).sum() + vague["events"].tail(3).sum()
     assert f"before had {source} events. No district holds 5" in result.finding
     stored = pd.read_parquet(tmp_path / "history.parquet")
     assert stored["events"].sum() == table["events"].sum() + vague["events"].sum()
+
+
+def test_files_from_a_glob_are_hashed(tmp_path):
+    files = (FAULTS / "same-file-twice").glob("*.csv")
+    forecast(files, FAULTS / "districts.geojson", **QUICK, out=tmp_path)
+    assert "events.csv" in str(json.loads((tmp_path / "run.json").read_text("utf-8"))["inputs"])

@@ -8,18 +8,8 @@ import click
 from marchland.analysis.cli import data_options, options
 
 
-def _weights(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict:
-    split = (pair.partition("=") for pair in pairs)
-    return {name.strip(): click.FLOAT(weight or "1", option, ctx) for name, _, weight in split}
-
-
-def _thresholds(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict:
-    thresholds: dict[str, list[int]] = {}
-    for outcome, equals, count in (pair.partition("=") for pair in pairs):
-        if not equals:
-            raise click.BadParameter(f"Write OUTCOME=COUNT, as in deaths=50, not {outcome!r}.")
-        thresholds.setdefault(outcome.strip(), []).append(click.INT(count, option, ctx))
-    return thresholds
+def _by_outcome(pairs: list[tuple[str, int]]) -> dict[str, list[int]]:
+    return {outcome: [count for own, count in pairs if own == outcome] for outcome, _ in pairs}
 
 
 @click.command()
@@ -35,20 +25,20 @@ def _thresholds(ctx: click.Context, option: click.Parameter, pairs: tuple[str, .
 )
 @click.option("--population", type=options.INPUT, help="A table of people by district.")
 @click.option("--population-column", help="Its column of people, if several could be.")
-@click.option(
+@options.pairs(
     "--threshold",
     "thresholds",
-    multiple=True,
     metavar="OUTCOME=COUNT",
-    callback=_thresholds,
+    value=int,
+    collect=_by_outcome,
     help="Also give the chance of reaching a count, as in deaths=50. May be repeated.",
 )
-@click.option(
+@options.pairs(
     "--model",
     "models",
-    multiple=True,
     metavar="NAME[=WEIGHT]",
-    callback=_weights,
+    value=float,
+    default="1",
     help="event_process, recent_months or analog. Repeat it to pool models.",
 )
 @data_options.reading(districts=True, without=("until",))
@@ -57,15 +47,14 @@ def _thresholds(ctx: click.Context, option: click.Parameter, pairs: tuple[str, .
 @options.as_json
 def command(keys: dict, out: Path, seed: int | None, as_json: bool, **choices: Any) -> None:
     """Forecast events and deaths by district and month."""
-    from marchland.analysis.forecast.areas import totals
     from marchland.analysis.forecast.forecast import forecast
 
     result = forecast(**choices, **keys, seed=seed or 0, out=out, progress=True)
     answer = {
         "finding": result.finding,
         "months": result.months,
-        "total": totals(result.summary, "all").iloc[0].dropna().to_dict(),
-        "districts": totals(result.summary, "district"),
+        "total": result.totals("all").iloc[0].dropna().to_dict(),
+        "districts": result.totals("district"),
         "rising": result.rising,
         "scores": result.scores,
     }
