@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from marchland import Calendar, MarchlandError
-from marchland.analysis.results.records import write_parquet
+from marchland.analysis.results.parquet import write_parquet
 from marchland.analysis.warning.outlook import Outlook
 from marchland.analysis.warning.series import Weekly
 from marchland.scenarios.presets.fictional import demo_scenario

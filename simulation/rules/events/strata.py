@@ -1,10 +1,4 @@
-"""Random numbers stratified over replicates, so that fewer of them give the same precision.
-
-Each district and step has its own van der Corput sequence, whose digits and order are both
-scrambled by hashing (Owen, 1995; Burley, 2020). A number depends on its own replicate's number
-only, and within a replicate all numbers are uniform and independent. But replicates 0 to 2^k - 1,
-and each following 2^k, fall one in each of 2^k equal parts of the unit interval.
-"""
+"""Random numbers stratified over replicates, so that fewer of them give the same precision."""
 
 from typing import Any
 
@@ -18,33 +12,39 @@ _WORD = np.uint32
 
 
 def stratified(random: Random, label: str) -> Array:
-    """Numbers strictly between 0 and 1, shape (district, replicate)."""
-    return _fill(random.key(label), random.step, random.replicates, random.districts)
+    """Numbers like those of :meth:`Random.uniform`, but spread evenly over replicates.
+
+    Each district and step has its own van der Corput sequence, whose digits and order are both
+    scrambled by hashing (Owen, 1995; Burley, 2020). A number depends on its own replicate's number
+    only, and within a replicate all numbers are uniform and independent. But replicates 0 to
+    2^k - 1, and each following 2^k, fall one in each of 2^k equal parts of the unit interval.
+    """
+    return _fill_strata(random.key(label), random.step, random.replicates, random.districts)
 
 
 @kernel
-def _fill(key: int, step: int, replicates: Array, districts: int) -> Array:
-    keys, places = np.empty((4, districts), _WORD), np.empty(len(replicates), _WORD)
+def _fill_strata(key: int, step: int, replicates: Array, districts: int) -> Array:
+    keys, indices = np.empty((4, districts), _WORD), np.empty(len(replicates), _WORD)
     for at in range(districts):
         keys[0, at], keys[1, at], keys[2, at], keys[3, at] = philox(key, 0, at, step, 0)
-    for lane in range(len(places)):
-        places[lane] = _mirrored(_WORD(replicates[lane]))
-    out = np.empty((districts, len(places)))
-    if len(places) == 1:  # The innermost loop is the one that vectorizes.
-        cells, place = out.ravel(), places[0]
+    for lane in range(len(indices)):
+        indices[lane] = _mirrored(_WORD(replicates[lane]))
+    out = np.empty((districts, len(indices)))
+    if len(indices) == 1:  # The innermost loop is the one that vectorizes.
+        cells, index = out.ravel(), indices[0]
         for at in range(districts):
-            cells[at] = _number(place, keys[0, at], keys[1, at], keys[2, at], keys[3, at])
+            cells[at] = _number(index, keys[0, at], keys[1, at], keys[2, at], keys[3, at])
         return out
     for at in range(districts):
         first, second, third, fourth = keys[0, at], keys[1, at], keys[2, at], keys[3, at]
-        for lane in range(len(places)):
-            out[at, lane] = _number(places[lane], first, second, third, fourth)
+        for lane in range(len(indices)):
+            out[at, lane] = _number(indices[lane], first, second, third, fourth)
     return out
 
 
 @inlined
-def _number(place: Any, first: Any, second: Any, third: Any, fourth: Any) -> float:
-    shuffled = _mirrored(_scrambled(place, first, second))
+def _number(index: Any, first: Any, second: Any, third: Any, fourth: Any) -> float:
+    shuffled = _mirrored(_scrambled(index, first, second))
     return (_mirrored(_scrambled(shuffled, third, fourth)) + 0.5) * 2.0**-32
 
 
