@@ -26,10 +26,9 @@ from marchland.scenarios.readers import columns
 from marchland.scenarios.readers.delimited import Delimited
 from marchland.scenarios.readers.events import EventSettings, MixedSourcesError, read_events
 from marchland.scenarios.readers.gdal import is_spatial
-from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.maps.read import NotAMapError, open_map
 from marchland.scenarios.readers.sources import sources
-from marchland.scenarios.readers.table import one_or_more, read_tables
+from marchland.scenarios.readers.table import Wanted, one_or_more, read_tables
 from marchland.simulation.errors import MarchlandError
 
 Kind = Literal["events", "boundaries", "map", "table", "unknown"]
@@ -204,29 +203,26 @@ def _map_or_table(
     path: Path, kind: Kind, source: Any, keys: dict[str, Any], where: Mapping[str, str]
 ) -> Inspection:
     """A file is a table if it names the districts, and only otherwise tried as a map."""
+    refusal = None
     if source is not None and kind != "map":
         try:
             return _table(path, source, keys, where)
-        except MarchlandError:
-            if kind == "table" or not _is_map(path):
+        except MarchlandError as error:
+            refusal = error
+    if kind != "table":
+        try:
+            found = open_map(path)
+            return Inspection("map", found.facts(), found.summary())
+        except MarchlandError as error:
+            if kind == "map" or not (refusal or isinstance(error, NotAMapError)):
                 raise
-    if kind == "map" or (kind == "unknown" and _is_map(path)):
-        found = open_map(path)
-        return Inspection("map", found.facts(), found.summary())
+    if refusal:
+        raise refusal
     header = read_tables(path, Wanted())[0].columns
     raise MarchlandError(
         f"{path.name} has the columns {listed(list(header), 30)}. If it holds events, name its "
         "dates with --column date=NAME. If it holds values by district, add --districts FILE."
     )
-
-
-def _is_map(path: Path) -> bool:
-    """Whether a file has a map's layout, even with faults."""
-    try:
-        open_map(path)
-    except MarchlandError as error:
-        return not isinstance(error, NotAMapError)
-    return True
 
 
 def _table(path: Path, source: Any, keys: dict[str, Any], where: Mapping[str, str]) -> Inspection:

@@ -25,10 +25,9 @@ from marchland.scenarios.geography.placement import UNMATCHED, VAGUE, PlacementS
 from marchland.scenarios.readers import aiddata
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.dates import DateOrder, dates, month_text
-from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.labels import one_spelling, per_label
 from marchland.scenarios.readers.numbers import numbers, place_of
-from marchland.scenarios.readers.table import Tabular, column, find_column, read_tables
+from marchland.scenarios.readers.table import Tabular, Wanted, column, find_column, read_tables
 from marchland.scenarios.settings import InputFile, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, YEAR

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from marchland.scenarios.data.district_tables import Table
+from marchland.scenarios.data.table_values import Table
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError

@@ -1,11 +1,13 @@
 """Invented spaces to run a scenario on, and worlds made from NetworkX graphs."""
 
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
+import shapely
 from pydantic import Field, model_validator
 
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.settings import InputFile, Settings, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.borders import Borders
@@ -86,9 +88,47 @@ class GeneratorSettings(Settings):
         return _KINDS[self.type][0](self)
 
 
-def generate_space(type: str, **keys: Any) -> Space:
-    """A world and its polygons (or None), from the keys of :class:`GeneratorSettings`."""
-    return validated(GeneratorSettings, {"type": type, **keys}).build()
+class GeneratorOptions(TypedDict, total=False):
+    """The keys of a scenario's ``[districts.generate]``."""
+
+    rounds: int
+    districts: int
+    rows: int
+    columns: int
+    corners: bool
+    wrap: bool
+    smoothing: int
+    weighted: bool
+    degree: int
+    rewiring: float
+    seed: int
+    file: PathLike
+
+
+def generate_space(type: str, **options: Unpack[GeneratorOptions]) -> Space:
+    """Invent a space of districts.
+
+    Parameters
+    ----------
+    type
+        The kind of space, such as ``"grid"``, ``"voronoi"`` or ``"planar_small_world"``.
+    **options
+        The keys of a scenario's ``[districts.generate]`` that this kind takes.
+
+    Returns
+    -------
+    world : World
+        The districts and their links.
+    shapes : array or None
+        Polygons in longitude and latitude, for grids and Voronoi cells.
+
+    Examples
+    --------
+    >>> world, shapes = marchland.generate_space("grid", rows=2, columns=3)
+    >>> len(world), len(world.edges())
+    (6, 7)
+    """
+    return validated(GeneratorSettings, {"type": type, **options}).build()
 
 
 def world_from_graph(graph: "nx.Graph", weight: str | None = "weight") -> World:
@@ -100,8 +140,15 @@ def world_from_graph(graph: "nx.Graph", weight: str | None = "weight") -> World:
 
     Parameters
     ----------
+    graph
+        Directed or not, and with parallel edges or not.
     weight
         The edge attribute that holds a link's strength, or None for equal strengths.
+
+    Returns
+    -------
+    World
+        Its ids are the nodes as text, in the graph's order.
     """
 
     def attribute(name: str) -> list[Any] | None:
@@ -153,13 +200,13 @@ def _planar_power_law(keys: GeneratorSettings) -> Space:
     faces = [(0, 1, 2)]
     split_by: list[int] = []
     undivided, splits = [0], {}
-    for luck in np.random.default_rng(keys.seed).random(count - 3):
-        place = int(luck * len(undivided))
-        face, node = undivided[place], len(split_by) + 3
+    for uniform in np.random.default_rng(keys.seed).random(count - 3):
+        chosen = int(uniform * len(undivided))
+        face, node = undivided[chosen], len(split_by) + 3
         a, b, c = faces[face]
         splits[face] = len(faces)
         split_by.append(face)
-        undivided[place] = len(faces)
+        undivided[chosen] = len(faces)
         undivided += [len(faces) + 1, len(faces) + 2]
         faces += [(node, b, c), (a, node, c), (a, b, node)]
     # Each face gets room in proportion to the faces inside it, so that no links cross or crowd.
@@ -177,8 +224,6 @@ def _planar_power_law(keys: GeneratorSettings) -> Space:
 
 
 def _grid(keys: GeneratorSettings) -> Space:
-    import shapely
-
     size = np.array([keys.rows, keys.columns])
     cells = np.argwhere(np.ones(size))
     pairs = []
@@ -195,7 +240,6 @@ def _grid(keys: GeneratorSettings) -> Space:
 
 
 def _voronoi(keys: GeneratorSettings) -> Space:
-    import shapely
     from scipy.spatial import Delaunay
 
     half = _width(keys.districts) / 2
@@ -221,15 +265,13 @@ def _voronoi(keys: GeneratorSettings) -> Space:
 
 def _border_lengths(cells: Array, sites: Array, pairs: Array) -> Array:
     """For each pair, the span of the first cell's corners that lie midway between both sites."""
-    import shapely
-
     corners, owner = shapely.get_coordinates(cells, return_index=True)
     first, counts = np.searchsorted(owner, pairs[:, 0]), np.bincount(owner)[pairs[:, 0]]
     one, other = sites[pairs[:, 0]], sites[pairs[:, 1]]
     across = (other - one) / np.linalg.norm(other - one, axis=1, keepdims=True)
     low, high = np.full(len(pairs), np.inf), np.full(len(pairs), -np.inf)
-    for place in range(counts.max()):
-        x, y = (corners[first + place % counts] - (one + other) / 2).T
+    for corner in range(counts.max()):
+        x, y = (corners[first + corner % counts] - (one + other) / 2).T
         shared = np.abs(x * across[:, 0] + y * across[:, 1]) < 1e-9
         along = np.where(shared, y * across[:, 0] - x * across[:, 1], np.nan)
         low, high = np.fmin(low, along), np.fmax(high, along)

@@ -53,7 +53,26 @@ class SpaceMeasures:
 
 
 def space_measures(world: World, layer: str = BORDERS) -> SpaceMeasures:
-    """Measure one of a world's networks."""
+    """Measure one of a world's networks.
+
+    Parameters
+    ----------
+    world
+        Real or generated districts.
+    layer
+        The network's name.
+
+    Returns
+    -------
+    SpaceMeasures
+        Its degrees, clustering, components and shortest paths, and whether it is planar.
+
+    Examples
+    --------
+    >>> world, _ = marchland.generate_space("planar_small_world", rounds=2)
+    >>> marchland.space_measures(world).diameter
+    3
+    """
     import networkx as nx
 
     borders, size = world.layer(layer), len(world)

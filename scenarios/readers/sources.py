@@ -56,19 +56,19 @@ class Source:
     def text(self) -> str:
         """All the text."""
         data = self.read()
-        return data.decode(encoding_of(data))
+        return data.decode(encoding_of(data), "replace")
 
 
 def encoding_of(data: bytes) -> str:
-    """UTF-8 wherever it is valid, which a guess would not always say."""
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes
+    """UTF-8 if that is valid but for a stray byte, which a guess would not always say."""
+    text = data.decode("utf-8", "ignore")
+    valid = len(text.encode())
+    if 10 * (len(data) - valid) <= valid - len(text):
+        return "utf-8-sig"
+    from charset_normalizer import from_bytes
 
-        guess = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
-        return guess.encoding if guess else "latin_1"
-    return "utf-8-sig"
+    guess = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
+    return guess.encoding if guess else "latin_1"
 
 
 def existing(path: PathLike) -> Path:

@@ -5,8 +5,10 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
+from statistics import median_low
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,12 +19,12 @@ import pyarrow.compute as pc
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.delimited import Delimited
-from marchland.scenarios.readers.header import Wanted
 from marchland.scenarios.readers.limits import check_extent
 from marchland.scenarios.readers.numbers import decimal_mark
 from marchland.scenarios.readers.sources import (
     HEAD_ROWS,
     WORKBOOKS,
+    Grid,
     Source,
     cell_text,
     intact,
@@ -33,7 +35,50 @@ from marchland.simulation.errors import MarchlandError, suggestion, unknown
 
 Tabular: TypeAlias = PathLike | pd.DataFrame
 
+MAX_TITLE_ROWS = 30
 _HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a reader knows of a table's columns beforehand.
+
+    Parameters
+    ----------
+    names
+        Folded names that mark the header row.
+    only
+        Whether to skip all other columns.
+    headerless
+        The columns of a layout that is sometimes published without its header.
+    """
+
+    names: Collection[str] = ()
+    only: bool = False
+    headerless: Sequence[str] = ()
+
+    def kept(self, header: Sequence[str]) -> list[int]:
+        """The positions of the columns to read."""
+        known = [position for position, name in enumerate(header) if fold(name) in self.names]
+        return known if self.only and known else list(range(len(header)))
+
+    def header(self, head: Grid) -> tuple[int, list[str]]:
+        """How many rows come before the data, and the names of the columns."""
+        top = head[:MAX_TITLE_ROWS]
+        known = [len({fold(cell[:80]) for cell in row} & {*self.names}) for row in top]
+        if max(known) < 2 and len(top[0]) == len(self.headerless):
+            return 0, list(self.headerless)
+        filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+        usual = median_low([count for count in filled if count > 1] or [1])
+        # The corner above row labels is often blank.
+        full = [
+            count >= usual or (count == usual - 1 > 1 and not row[0].strip())
+            for count, row in zip(filled, top, strict=False)
+        ]
+        row = max(range(len(top)), key=lambda i: (known[i] > 1 and known[i], full[i] and known[i]))
+        if not known[row]:
+            row = full.index(True) if any(full) else 0
+        return row + 1, head[row]
 
 
 def one_or_more(sources: Any) -> list[Any]:

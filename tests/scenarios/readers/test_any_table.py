@@ -14,7 +14,7 @@ from marchland.scenarios.readers import delimited
 from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.numbers import numbers
 from marchland.scenarios.readers.sources import Source, read_grids, sources
-from marchland.scenarios.readers.table import read_table
+from marchland.scenarios.readers.table import Wanted, read_table, read_tables
 from marchland.simulation.errors import MarchlandError
 
 CLEAN = 'id,name,size\n007,Ségou,1.5\nNA,"North, far",2\n'
@@ -183,3 +183,13 @@ def test_a_quote_left_open_in_a_long_file_is_found(write, monkeypatch):
 
     with pytest.raises(MarchlandError, match="a quote opens in row 22"):
         read_table(write("a,b\n" + "1,2\n" * 20 + '1,"five inch\n' + "3,4\n" * 200))
+
+
+def test_a_stray_byte_spoils_no_names_of_a_utf8_file(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(
+        ("name,notes\n" + "Ségou,x\n" * 20).encode() + b"a,\xc3\n"
+    )
+
+    assert read_tables(path, Wanted({"name"}, only=True))[0]["name"].iloc[0] == "Ségou"
+    with pytest.raises(MarchlandError, match="mixes encodings"):
+        read_table(path)
