@@ -7,7 +7,6 @@ from typing import Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.data.coverage import month_end
 from marchland.scenarios.data.joining import KEYS, Join, join, near_misses
 from marchland.scenarios.data.options import PlacementOptions
 from marchland.scenarios.data.receipt import counted, listed
@@ -24,7 +23,7 @@ from marchland.scenarios.geography.names import NOT_FOUND, fold, tidy, whole
 from marchland.scenarios.geography.placement import UNMATCHED, VAGUE, PlacementSettings
 from marchland.scenarios.readers import aiddata
 from marchland.scenarios.readers.columns import ALIASES
-from marchland.scenarios.readers.dates import DateOrder, dates, month_text
+from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_text
 from marchland.scenarios.readers.labels import one_spelling, per_label
 from marchland.scenarios.readers.numbers import numbers, place_of
 from marchland.scenarios.readers.table import Tabular, Wanted, column, find_column, read_tables

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from marchland.scenarios.data.coverage import window
 from marchland.scenarios.data.receipt import Receipt
 from marchland.scenarios.files import PathLike, check_replaceable, replacing, write_csv
 from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.dates import window
 from marchland.scenarios.readers.events import read_events
 from marchland.scenarios.services import acled, ucdp
 from marchland.scenarios.services.session import Query, Session
