@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import depth_first_order
 
-from marchland.analysis.cognitive_maps.posterior import MapFit
+from marchland.analysis.cognitive_maps.fitting import MapFit
 from marchland.analysis.cognitive_maps.result import MapStudy
 from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, MISSING, panels
 from marchland.analysis.reports.page import Page, spoken

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from marchland.analysis.cognitive_maps.posterior import MapFit
+from marchland.analysis.cognitive_maps.fitting import MapFit
 from marchland.analysis.cognitive_maps.running import MapRun
 from marchland.analysis.cognitive_maps.structure import Structure
 from marchland.analysis.results.result import Result
@@ -92,8 +92,8 @@ class MapStudy(Result):
         return (
             f"Some starts are random, so final values are means of {self.draws} draws. "
             f"'{widest.name}' varies most: it ends at {widest.final:.2f}, and 90% of draws lie "
-            f"from {widest.final_low:.2f} to {widest.final_high:.2f}. The first draw: "
-            f"{self.run.sentence()}"
+            f"from {widest.final_low:.2f} to {widest.final_high:.2f}. In the first draw, it"
+            f"{self.run.sentence().removeprefix('It')}"
         )
 
     def largest_changes(self) -> list[str]:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.cognitive_maps import running
-from marchland.analysis.cognitive_maps.fitting import fit_weights
-from marchland.analysis.cognitive_maps.posterior import SPREAD
+from marchland.analysis.cognitive_maps.fitting import SPREAD, fit_weights
 from marchland.analysis.cognitive_maps.report import map_report
 from marchland.analysis.cognitive_maps.result import MapStudy
 from marchland.analysis.cognitive_maps.running import DRAWS, ONE_PLACE, SHORT, MapRun, WhatIf
