@@ -1,48 +1,16 @@
 """The five replications, behind one function."""
 
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from marchland.analysis.replications import PAPERS, frame
-from marchland.analysis.replications.frame import data_files as data_files
+from marchland.analysis.replications import PAPERS
+from marchland.analysis.replications.frame import Replication
 from marchland.analysis.results.result import job
 from marchland.scenarios.files import PathLike
 from marchland.simulation.errors import unknown
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-    from marchland.analysis.reports.page import Page
-
-
-@dataclass(frozen=True)
-class Replication:
-    """A paper's experiment, rerun.
-
-    Attributes
-    ----------
-    comparison
-        One row a finding, with the columns ``finding``, ``published``, ``ours`` and ``verdict``.
-    inputs
-        The files that were read.
-    """
-
-    page: "Page"
-    comparison: "pd.DataFrame"
-    inputs: tuple[Path, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Unconverted(frame.Replication):
-    old: Replication
-    page = property(lambda self: self.old.page)
-    comparison = property(lambda self: self.old.comparison)  # type: ignore[assignment]
-    finding = property(lambda self: self.old.page.finding)  # type: ignore[assignment]
-
-
-@job(frame.Replication)
+@job(Replication)
 def replicate(
     paper: str,
     *,
@@ -50,7 +18,7 @@ def replicate(
     out: PathLike | None = None,
     seed: int = 0,
     progress: bool = False,
-) -> frame.Replication:
+) -> Replication:
     """Rerun one paper's experiment, and set its findings beside ours.
 
     Parameters
@@ -83,7 +51,5 @@ def replicate(
         raise unknown("paper", paper, PAPERS)
     study = import_module(f"marchland.analysis.replications.{paper.replace('-', '_')}.replication")
     result = study.replicate(None if data is None else Path(data), seed=seed, progress=progress)
-    if isinstance(result, Replication):
-        result = _Unconverted(claims=(), old=result, reporter=lambda each: each.page)
     result.record.update(settings={"paper": paper}, seed=seed)
     return result

@@ -40,6 +40,11 @@ class ArmedGroups(Rule):
 
     A group's position at a step is projected from its encounters before that step. The rule owns
     ``presence``, which runs from 0 to 1 and is highest near active groups.
+
+    Parameters
+    ----------
+    model, governments, dormant_after, roaming
+        As the keys of a scenario's rule of the type ``armed_groups``.
     """
 
     model: Literal["four_parameter", "one_parameter"] = "four_parameter"
