@@ -8,8 +8,7 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.neighbors import KernelDensity
 
 from marchland.simulation.rules.national_events.counts import fit_counts
-from marchland.simulation.rules.national_events.density import fit_density
-from marchland.simulation.rules.national_events.slicing import slice_sample
+from marchland.simulation.rules.national_events.density import fit_density, slice_sample
 
 RANDOM = np.random.default_rng(0)
 

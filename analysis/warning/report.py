@@ -43,7 +43,7 @@ TOP_FEATURES = 10
 BOXES: dict[str, Any] = {
     "patch_artist": True,
     "boxprops": {"facecolor": "#d5e9f6", "edgecolor": GRAY},
-    "medianprops": {"color": COLORS[0], "linewidth": 2},
+    "medianprops": {"color": "C0", "linewidth": 2},
     "whiskerprops": {"color": GRAY},
     "showcaps": False,
     "flierprops": {"marker": ".", "markersize": 2, "markeredgecolor": GRAY},

@@ -285,8 +285,7 @@ UNCOMPILED = """
 import numpy as np
 from marchland import Calendar, Engine, EventProcess, NationalEvents, World
 from marchland.simulation.panel import Panel
-from marchland.simulation.rules.national_events.density import fit_density
-from marchland.simulation.rules.national_events.slicing import slice_sample
+from marchland.simulation.rules.national_events.density import fit_density, slice_sample
 
 world, random = World.from_edges(["ab", "bc"]), np.random.default_rng(0)
 events = 1.0 * random.poisson([6, 2, 1], (30, 3))

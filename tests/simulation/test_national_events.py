@@ -15,9 +15,14 @@ from marchland.simulation.likelihood import poisson_regression
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.rules.national_events.counts import fit_counts
-from marchland.simulation.rules.national_events.density import SHAPES, Land, Plane, fit_density
+from marchland.simulation.rules.national_events.density import (
+    SHAPES,
+    Land,
+    Plane,
+    fit_density,
+    slice_sample,
+)
 from marchland.simulation.rules.national_events.rule import NationalEvents
-from marchland.simulation.rules.national_events.slicing import slice_sample
 
 EXAMPLE = np.array([2.0, 3, 6, 7, 8, 9, 5, 4])
 KM = 1 / 111.19508  # In degrees of latitude.

@@ -16,9 +16,8 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rules.national_events.counts import CountModel
-from marchland.simulation.rules.national_events.density import Density
+from marchland.simulation.rules.national_events.density import Density, slice_sample
 from marchland.simulation.rules.national_events.rule import NationalEvents
-from marchland.simulation.rules.national_events.slicing import slice_sample
 
 RAW, LOG = "raw lags", "log lags"
 SAMPLES = 2000

@@ -1,4 +1,4 @@
-"""The density of events over land: a mean of Matérn kernels, and its exact sampler."""
+"""The density of events over land: a mean of Matérn kernels, and its two samplers."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +12,7 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM, unit_vectors
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.kernels.compile import inlined, kernel
-from marchland.simulation.kernels.streams import Random
+from marchland.simulation.kernels.streams import Random, stream_key, uniform_at
 
 Kernel = Literal["matern_1/2", "matern_3/2", "matern_5/2", "gaussian"]
 #: Each kernel's a, b and c in :func:`scaled_distance` and :func:`kernel_height`.
@@ -28,6 +28,7 @@ MAX_HELD_OUT = 1000
 MAX_SAMPLES = 10_000_000
 MAX_ROUNDS = 100
 NEGLIGIBLE = 45.0  # A term this many factors of e below the nearest site's cannot change the sum.
+CORNERS = np.array([(0, 0), (1, 1), (0, 1), (1, 0)])
 NO_LAND = (
     "Almost none of the events' density lies on land. Check that the events and the districts "
     "are of one country, and that the water file holds only water."
@@ -119,7 +120,7 @@ class Density:
 
     @cached_property
     def terms(self) -> tuple[Array, Array, tuple[float, float, float], float]:
-        """The density in the form that :func:`log_density_at` takes."""
+        """The density in the form that :func:`_log_density_at` takes."""
         return self.sites, self.shares, SHAPES[self.kernel], float(self.length_km)
 
     def at(self, places: ArrayLike) -> Array:
@@ -224,7 +225,7 @@ def check_kernel(name: str, length_km: float | None) -> None:
 
 
 @kernel
-def log_density_at(terms: tuple, x: float, y: float, left_out: int, squares: Array) -> float:
+def _log_density_at(terms: tuple, x: float, y: float, left_out: int, squares: Array) -> float:
     """The log density at one point, without one site (or -1). ``squares`` is scratch space."""
     sites, shares, (a, b, c), length = terms
     for site in range(len(shares)):
@@ -249,5 +250,63 @@ def _log_densities(terms: tuple, points: Array, left_out: Array) -> Array:
     values, scratch = np.empty(len(points)), np.empty(len(terms[1]))
     for each in range(len(points)):
         x, y = points[each, 0], points[each, 1]
-        values[each] = log_density_at(terms, x, y, left_out[each], scratch)
+        values[each] = _log_density_at(terms, x, y, left_out[each], scratch)
     return values
+
+
+def slice_sample(
+    density: Density, count: int, *, thinning: int = 10, burn_in: int = 100, seed: int = 0
+) -> Array:
+    """Four chains of ``count`` places on land, as (latitude, longitude): shape (4, count, 2).
+
+    This is the paper's sampler, with a shrinking rectangle (Neal, 2003, section 5.1). The chains
+    start at the corners of the events' extent, which is also the rectangle's size, so that they
+    can jump between modes. Places off the land are thrown away, which leaves the masked density.
+    """
+    if min(count, thinning) < 1 or not 0 <= burn_in <= MAX_SAMPLES - count * thinning:
+        raise MarchlandError(
+            "count and thinning must be 1 or more, and burn_in 0 or more, with at most "
+            f"{MAX_SAMPLES:,} moves a chain."
+        )
+    low, extent = density.sites.min(axis=1), np.ptp(density.sites, axis=1)
+    widths = np.maximum(extent, 10 * density.length_km)
+    key = stream_key(seed, "density", "slice")
+    chains = []
+    for chain, corner in enumerate(CORNERS):
+        point, moves, places = low + corner * extent, burn_in, np.empty((0, 2))
+        _walk(density.terms, widths, point, key, chain, 0, burn_in, np.empty((1, 2)))
+        while len(places) < count:
+            if moves > burn_in + MAX_ROUNDS * count * thinning:
+                raise MarchlandError(NO_LAND)
+            points = np.empty((max(count - len(places), 10), 2))
+            _walk(density.terms, widths, point, key, chain, moves, thinning, points)
+            moves += thinning * len(points)
+            visited = density.plane.restore(points)
+            places = np.concatenate([places, visited[density.on_land(visited)]])
+        chains.append(places[:count])
+    return np.array(chains)
+
+
+@kernel
+def _walk(
+    terms: tuple, widths: Array, point: Array, key: int, chain: int, move: int, by: int, out: Array
+) -> None:
+    """Move ``point`` on from move number ``move``, and record it after every ``by`` moves."""
+    scratch, sides, trial = np.empty(len(terms[1])), np.empty((2, 2)), np.empty(2)
+    height = _log_density_at(terms, point[0], point[1], -1, scratch)
+    for row in range(len(out)):
+        for step in range(move + row * by, move + (row + 1) * by):
+            level = height + np.log(uniform_at(key, step, chain, 2, 0))
+            for axis in range(2):
+                sides[axis, 0] = point[axis] - widths[axis] * uniform_at(key, step, chain, axis, 0)
+                sides[axis, 1] = sides[axis, 0] + widths[axis]
+            height, tries = -np.inf, 0
+            while height < level:
+                tries += 1
+                for axis in range(2):
+                    share = uniform_at(key, step, chain, axis, tries)
+                    trial[axis] = sides[axis, 0] + share * (sides[axis, 1] - sides[axis, 0])
+                    sides[axis, int(trial[axis] > point[axis])] = trial[axis]
+                height = _log_density_at(terms, trial[0], trial[1], -1, scratch)
+            point[0], point[1] = trial[0], trial[1]
+        out[row, 0], out[row, 1] = point[0], point[1]
