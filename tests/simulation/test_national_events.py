@@ -197,6 +197,14 @@ def test_the_rule_keeps_the_contract(keys, national):
     assert rule.basis()
 
 
+def test_deaths_unknown_in_the_last_period_start_as_usual_ones():
+    panel = history()
+    panel.series["deaths"][:] = 3 * panel.series["events"]
+    panel.series["deaths"][-1, 0] = np.nan
+    state = stepped(NationalEvents().fit(panel, WORLD), panel, 0)
+    assert_array_equal(state["deaths"], 3 * state["events"])
+
+
 def test_a_gap_among_the_starting_lags_is_named():
     panel = history()
     panel.series["events"][-3] = np.nan

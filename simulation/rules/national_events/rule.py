@@ -161,13 +161,17 @@ class NationalEvents(Rule):
         deaths = DeathsPerEvent.fit(panel, world) if self.deaths else None
         if self.deaths and deaths is None:
             raise MarchlandError("The history gives no event's deaths. Set deaths = false.")
+        last = {name: panel.series[name][-1] for name in self.outcomes}
+        if deaths is not None:  # As in the event process, unknown deaths start as usual ones.
+            usual = np.round(last["events"] * deaths.mean)
+            last["deaths"] = np.where(np.isnan(last["deaths"]), usual, last["deaths"])
         model = NationalFit(
             unit=panel.calendar.unit,
             counts=counts,
             density=density,
             shares=totals / (totals.sum() or 1),
             recent=recent,
-            last={name: panel.series[name][-1] for name in self.outcomes},
+            last=last,
             deaths=deaths,
         )
         return replace(self, model=model)
