@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.result import job, scenario_record
+from marchland.analysis.results.result import job, reserve_file, scenario_record
 from marchland.analysis.runs.findings import RunResult
 from marchland.analysis.runs.run import run_arms
 from marchland.scenarios.document import Document
@@ -58,6 +58,8 @@ def run(
     ['jobs', 'patrols', 'both']
     """
     scenario = load_scenario(scenario, settings, seed)
+    if replay:
+        reserve_file("replay.html")
     summary, streamed = run_arms(scenario, workers, progress)
     return RunResult(
         scenario=scenario,

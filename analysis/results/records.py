@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.results.parquet import write_parquet as write_parquet
 from marchland.scenarios.files import RESULTS_FORMAT, Draft, PathLike, drafting, file_hash
 from marchland.simulation.errors import MarchlandError
 
@@ -95,22 +94,6 @@ def claim(out: PathLike, command: str, names: Iterable[str] = ()) -> Iterator[Re
         folder = ResultsFolder(draft, command)
         folder.check([REPORT, *names])
         yield folder
-
-
-def run_record(
-    command: str, settings: Mapping[str, Any], inputs: Iterable[PathLike], seed: int | None
-) -> dict[str, Any]:
-    """The record of a job that is not yet a :class:`Result`."""
-    hashes = [(Path(path).name, file_hash(path)) for path in inputs]
-    return stamp(command, {"settings": settings, "seed": seed}, hashes)
-
-
-@contextmanager
-def results_folder(out: PathLike, record: Mapping[str, Any]) -> Iterator[Path]:
-    """The folder of a job that is not yet a :class:`Result`."""
-    with claim(out, record["command"]) as folder:
-        yield folder.scratch
-        folder.commit(record)
 
 
 def to_json(value: Any) -> str:

@@ -25,7 +25,7 @@ from marchland.scenarios.scenario import Scenario
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made", bound="Result")
 TEXT, TEXT_OR_MISSING = "text", "text or missing"
-_scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
+_claimed: ContextVar[ResultsFolder | None] = ContextVar("claimed", default=None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -124,7 +124,7 @@ def job(
 ) -> Callable[[Callable[Arguments, Made]], Callable[Arguments, Made]]:
     """Make a function that computes a ``kind`` of result into a job.
 
-    The function declares ``out`` and ignores it: that folder is claimed before the work, and the
+    The function need only declare ``out``: that folder is claimed before the work, and the
     result is saved there after it. Every input is hashed into the result's ``record``, be it a
     file that a reader opens or data among the arguments. Iterators arrive as lists.
 
@@ -140,7 +140,8 @@ def job(
             args, keys = tuple(map(_listed, args)), {k: _listed(v) for k, v in keys.items()}
             given = inspect.signature(compute).bind(*args, **keys).arguments
             out = given.get("out")
-            claiming = claim(out, kind.COMMAND, kind.TABLES.values()) if out else nullcontext()
+            names = kind.TABLES.values()
+            claiming = nullcontext() if out is None else claim(out, kind.COMMAND, names)
             with claiming as claimed, noting_inputs() as files:
                 data = [
                     entry
@@ -148,14 +149,14 @@ def job(
                     if name not in ("out", *outputs)
                     for entry in _inputs(name, value)
                 ]
-                token = _scratch.set(claimed.scratch if claimed else None)
+                token = _claimed.set(claimed)
                 try:
                     result = compute(*args, **keys)
                 finally:
-                    _scratch.reset(token)
+                    _claimed.reset(token)
                 for value in vars(result).values():
                     if isinstance(value, Scenario):
-                        data += [e for e in _inputs("scenario", value) if e not in data]
+                        data += [e for e in _inputs("scenario", value) if e[0] not in dict(data)]
                 hashes = {path.resolve(): (path.name, digest) for path, digest in files.items()}
                 result.record.update(stamp(kind.COMMAND, result.record, [*hashes.values(), *data]))
                 if claimed:
@@ -167,10 +168,15 @@ def job(
     return decorate
 
 
-def scratch_file(name: str) -> Path | None:
-    """Where the job under way may stream one of its files; None if it has no ``out``."""
-    folder = _scratch.get()
-    return folder and folder / name
+def reserve_file(name: str) -> Path | None:
+    """Where the job under way may write a file as it works; None if it has no ``out``.
+
+    A file of the user's that it would replace is refused now.
+    """
+    if (claimed := _claimed.get()) is None:
+        return None
+    claimed.check([name])
+    return claimed.scratch / name
 
 
 def scenario_record(scenario: Scenario) -> dict[str, Any]:
@@ -200,7 +206,7 @@ def _inputs(name: str, value: Any) -> Iterator[tuple[str, str]]:
             yield from _inputs(name, item)
     elif isinstance(value, pd.DataFrame):
         plain = value.to_wkb() if hasattr(value, "to_wkb") else value
-        rows = pd.util.hash_pandas_object(plain.apply(_hashable), index=False).to_numpy()
+        rows = pd.util.hash_pandas_object(plain.apply(_hashable)).to_numpy()
         digest = hashlib.sha256(repr(list(value.columns)).encode() + rows.tobytes())
         yield f"<data frame {name}>", digest.hexdigest()
     elif is_dataclass(value):

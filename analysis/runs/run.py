@@ -13,7 +13,7 @@ from marchland.analysis.results.parquet import (
     TableStream,
     check_outcome_names,
 )
-from marchland.analysis.results.result import scratch_file
+from marchland.analysis.results.result import reserve_file
 from marchland.analysis.results.workers import in_order, progress_bar, replicate_blocks
 from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.scenario import Scenario
@@ -33,8 +33,8 @@ def run_arms(
     """Simulate block by block, into a summary and the long tables ``results`` and ``groups``."""
     plan, setup, arms = scenario.settings.run, scenario.setup, scenario.arms
     check_outcome_names(scenario.outcomes, KEY_COLUMNS)
-    results = TableStream(path := scratch_file("results.parquet"))
-    groups = TableStream(scratch_file("groups.parquet"))
+    results = TableStream(path := reserve_file("results.parquet"))
+    groups = TableStream(reserve_file("groups.parquet"))
     _check_size(scenario, MAX_ROWS if path else MAX_ROWS_IN_MEMORY)
     outcomes = (*scenario.outcomes, *scenario.alarms)
     kept = len(arms) * len(outcomes) * len(recorded_steps(plan.steps, plan.record))

@@ -91,7 +91,7 @@ class Store:
 @contextmanager
 def open_store(folder: PathLike | None) -> Iterator[Store]:
     """The store in ``folder``, or one in memory."""
-    path = Path(folder, POINTS) if folder else ":memory:"
+    path = ":memory:" if folder is None else Path(folder, POINTS)
     try:
         with closing(sqlite3.connect(path, timeout=1)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")

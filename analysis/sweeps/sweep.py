@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.parquet import TableStream
-from marchland.analysis.results.result import job, scenario_record, scratch_file
+from marchland.analysis.results.result import job, reserve_file, scenario_record
 from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
@@ -86,7 +86,7 @@ def sweep(
         missing = sorted(set(range(len(experiment.design))).difference(store.finished()))
         errors = _keep(experiment, store, run(missing), progress)
         tally = Tally(experiment)
-        with closing(TableStream(scratch_file(Sweep.TABLES["outcomes"]))) as stream:
+        with closing(TableStream(reserve_file(Sweep.TABLES["outcomes"]))) as stream:
             for chunk in chunks(store):
                 stream.write(pa.Table.from_pandas(tally.add(*chunk), preserve_index=False))
     failed = sorted(errors)

@@ -125,6 +125,20 @@ def test_a_users_own_or_edited_file_is_refused_before_the_work(tmp_path, name, e
     assert contents(tmp_path) == before
 
 
+def test_every_boundary_file_of_a_command_is_used_and_hashed(command, tmp_path):
+    faults = Path(__file__).parents[1] / "faults"
+    shapes = gpd.read_file(faults / "districts.geojson")
+    shapes[:2].to_file(tmp_path / "west.shp")
+    shapes[2:].to_file(tmp_path / "east.geojson")
+    both = ("--districts", "west.shp", "--districts", "east.geojson")
+
+    command("forecast", faults / "same-file-twice/events.csv", *both, "--no-backtest", "--out", "f")
+
+    saved = open_results("f")
+    assert len(saved.districts) == len(shapes)
+    assert {"west.dbf", "east.geojson"} < {each["file"] for each in saved.record["inputs"]}
+
+
 def test_a_file_saved_during_the_work_is_kept(tmp_path):
     with pytest.raises(MarchlandError, match=r"a\.csv"):
         toy(out=tmp_path, work=lambda: (tmp_path / "a.csv").write_bytes(b"mine"))
