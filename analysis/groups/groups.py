@@ -1,5 +1,6 @@
 """``marchland groups``: fit and project actors' locations, and regress conflict on distance."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack
 
@@ -120,7 +121,7 @@ def locate_groups(
     settings = validated(GroupSettings, keys)
     if districts is not None and not isinstance(districts, Districts):
         districts = read_districts(districts, **own)
-    selected = settings.read(events)
+    selected = _dated_when_known(settings.read(events))
     rows = _usable(selected, settings)
     log = event_log(rows)
     encounters = Encounters.from_log(log)
@@ -155,6 +156,13 @@ def locate_groups(
         reporter=partial(report, track=settings.track),
         record={"settings": settings.model_dump() | own, "seed": settings.seed},
     )
+
+
+def _dated_when_known(events: Events) -> Events:
+    """Date a row that spans months by its last day, so that it informs no earlier projection."""
+    frame = events.frame
+    spans = frame["first"].dt.to_period("M") != frame["last"].dt.to_period("M")
+    return replace(events, frame=frame.assign(date=frame["last"].where(spans, frame["date"])))
 
 
 def _usable(events: Events, settings: GroupSettings) -> Events:

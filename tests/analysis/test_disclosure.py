@@ -27,7 +27,7 @@ def everything_in(text):
             raw = base64.b64decode(blob)
             with suppress(zlib.error):
                 raw = zlib.decompress(raw, wbits=47)
-            parts.append(raw.decode("utf-8", "ignore"))
+            parts.append(raw.decode())  # An image is no text, and its bytes spell anything.
     return "\n".join(parts)
 
 

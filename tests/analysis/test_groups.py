@@ -186,3 +186,21 @@ def test_a_study_saved_later_opens_with_its_tables(battles, tmp_path):
     assert saved.finding == study.finding
     assert_frame_equal(saved.distances, study.distances)
     assert len(saved.record["inputs"]) == 1
+
+
+def test_a_row_that_ends_in_a_later_year_informs_no_earlier_location():
+    rows = pd.DataFrame(
+        {
+            "id": [1, 2, 3],
+            "type_of_violence": 1,
+            "date_start": ["2010-03-01", "2010-11-01", "2011-03-01"],
+            "date_end": ["2010-03-01", "2011-02-01", "2011-03-01"],
+            "side_a": "Government of Nowhere",
+            "side_b": "Band C",
+            "latitude": [9.0, 12.0, 10.0],
+            "longitude": 7.0,
+            "best": 1,
+        }
+    )
+    locations = locate_groups(rows, **QUICK).locations
+    assert locations.query("not latest")["latitude"].tolist() == pytest.approx([9, 9])
