@@ -179,20 +179,20 @@ def check_arms(
     for name in sorted(arms, key=lambda name: len(arms[name])):
         with located(f"interventions.{name}"):
             for intervention in set(arms[name]) - checked:
-                entry = bind(intervention, wiring, world, calendar)
+                entries = bind(intervention, wiring, world, calendar)
                 for when in (intervention.start, intervention.end) if calendar.dated else ():
                     if isinstance(when, int) and when >= FIRST_YEAR and when > steps:
                         raise MarchlandError(
                             f'{when} would be a step number. Write a date as "{when}-01".'
                         )
-                if entry.first > steps:
+                if calendar.step_of(intervention.start) > steps:
                     raise MarchlandError(
                         f"It starts at {intervention.start}, after the last step, "
                         f"{calendar.label(steps)}. Start it earlier, or raise run.steps."
                     )
-                if entry.kind == "input" and entry.target not in used:
+                if all(each.kind == "input" and each.target not in used for each in entries):
                     raise MarchlandError(
-                        f"No rule reads the column {entry.target!r}, so changing it would do "
-                        "nothing. Add a link with it as the source."
+                        f"No rule reads the column {intervention.target!r}, so changing it would "
+                        "do nothing. Add a link with it as the source."
                     )
                 checked.add(intervention)

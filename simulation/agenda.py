@@ -25,9 +25,11 @@ Kind = Literal["links", "input", "field", "signal", "parameter"]
 class Scheduled:
     """An intervention with its target resolved and its dates turned into steps.
 
-    ``mask`` is None until the intervention starts.
+    ``origin`` is the intervention as it was given, before any rule expanded it. ``mask`` is None
+    until it starts.
     """
 
+    origin: Intervention
     intervention: Intervention
     kind: Kind
     target: str
@@ -36,8 +38,22 @@ class Scheduled:
     mask: Array | None = None
 
 
-def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Calendar) -> Scheduled:
+def bind(
+    origin: Intervention, wiring: Wiring, world: World, calendar: Calendar
+) -> tuple[Scheduled, ...]:
     """Check an intervention against a run, before any step is taken."""
+    rule = next((each for each in wiring.rules.values() if origin.target in each.targets), None)
+    parts = (origin,) if rule is None or origin.target in wiring.visible else rule.expand(origin)
+    return tuple(_bound(origin, part, wiring, world, calendar) for part in parts)
+
+
+def _bound(
+    origin: Intervention,
+    intervention: Intervention,
+    wiring: Wiring,
+    world: World,
+    calendar: Calendar,
+) -> Scheduled:
     first = calendar.step_of(intervention.start)
     last = np.inf if intervention.end is None else calendar.step_of(intervention.end)
     if first < 1:
@@ -55,7 +71,7 @@ def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Cal
         raise unknown("field", place.by, wiring.visible)
     if intervention.target is None:
         _check_links(intervention, wiring, world)
-        return Scheduled(intervention, "links", intervention.layer, first, last)
+        return Scheduled(origin, intervention, "links", intervention.layer, first, last)
     if intervention.amount.shape[:1] not in ((), (len(world),)):
         raise MarchlandError(f"Give one {intervention.action}, or one for each district.")
     kind, target = _resolve(intervention, intervention.target, wiring)
@@ -63,7 +79,7 @@ def bind(intervention: Intervention, wiring: Wiring, world: World, calendar: Cal
         _check_parameter(
             intervention, target, wiring, everywhere=bool(named.all()) and not place.by
         )
-    return Scheduled(intervention, kind, target, first, last)
+    return Scheduled(origin, intervention, kind, target, first, last)
 
 
 def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[Kind, str]:
@@ -86,7 +102,8 @@ def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[K
     if target.removeprefix("rules.") in parameters:
         return "parameter", target.removeprefix("rules.")
     signals = [name for name in wiring.signals if ":" not in name]
-    raise unknown("intervention target", target, (*wiring.visible, *signals, *parameters))
+    further = [name for rule in wiring.rules.values() for name in rule.targets]
+    raise unknown("intervention target", target, (*wiring.visible, *signals, *further, *parameters))
 
 
 def _check_links(intervention: Intervention, wiring: Wiring, world: World) -> None:

@@ -139,7 +139,9 @@ class Engine:
     def intervene(self, interventions: Iterable[Intervention]) -> None:
         """Add interventions. One whose start has passed acts from the next step."""
         self._entries += tuple(
-            bind(each, self.wiring, self._world, self.calendar) for each in interventions
+            entry
+            for each in interventions
+            for entry in bind(each, self.wiring, self._world, self.calendar)
         )
 
     def targeted(self, interventions: Iterable[Intervention]) -> Array:
@@ -147,7 +149,7 @@ class Engine:
         wanted = tuple(interventions)
         area = np.zeros((len(self._world), len(self.replicates)), dtype=bool)
         for entry in self._entries:
-            if entry.mask is not None and entry.intervention in wanted:
+            if entry.mask is not None and entry.origin in wanted:
                 area |= entry.mask
         return area
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Calendar, Unit
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.state import Field, State
@@ -170,6 +171,8 @@ class Rule(Tunable):
     sends, receives
         Signals shared with other rules. A received signal is absent when nobody sent it. A signal
         from ``influence`` that is not listed in ``sends`` goes only to this rule's own ``update``.
+    targets
+        Further names that interventions may target. :meth:`expand` says what each stands for.
     compares
         Those of its ``reads`` that it also looks up in ``step.undisturbed``.
     starts_at_rest
@@ -194,13 +197,15 @@ class Rule(Tunable):
         @property
         def receives(self) -> tuple[Signal, ...]: ...
         @property
+        def targets(self) -> tuple[str, ...]: ...
+        @property
         def compares(self) -> tuple[str, ...]: ...
         @property
         def groups(self) -> tuple[str, ...]: ...
         @property
         def unit(self) -> Unit | None: ...
     else:
-        reads = writes = sends = receives = compares = groups = ()
+        reads = writes = sends = receives = targets = compares = groups = ()
         unit = None
 
     @property
@@ -210,6 +215,10 @@ class Rule(Tunable):
     def beside(self, rules: Mapping[str, "Rule"], inputs: Collection[str]) -> Self:
         """The rule as it runs beside these rules and inputs, if it depends on what they declare."""
         return self
+
+    def expand(self, intervention: Intervention) -> tuple[Intervention, ...]:
+        """The interventions that one on a name in ``targets`` stands for."""
+        return (intervention,)
 
     def start(self, step: Step) -> Arrays:
         """Values at step 0, for fields whose ``initial`` will not do.

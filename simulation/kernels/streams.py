@@ -22,9 +22,10 @@ _HALF = np.uint64(32)
 @inlined
 def philox(key: Any, first: Any, second: Any, third: Any, fourth: Any) -> tuple[Any, Any, Any, Any]:
     """Scramble a counter of four 32-bit words under a 64-bit key."""
+    key = np.uint64(np.int64(key))
     a, b = np.uint64(first) & _LOW, np.uint64(second) & _LOW
     c, d = np.uint64(third) & _LOW, np.uint64(fourth) & _LOW
-    low_key, high_key = np.uint64(key) & _LOW, np.uint64(key) >> _HALF
+    low_key, high_key = key & _LOW, key >> _HALF
     for _ in range(10):
         left, right = np.uint64(0xD2511F53) * a, np.uint64(0xCD9E8D57) * c
         a, b = (right >> _HALF) ^ b ^ low_key, right & _LOW

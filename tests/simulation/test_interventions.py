@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -226,3 +226,17 @@ def test_a_field_that_only_reports_is_no_target():
         engine.intervene([Intervention(target="expected", scale=0.5)])
     with pytest.raises(MarchlandError, match="Change event_rate instead"):
         engine.set("expected", 1)
+
+
+def test_a_rule_may_offer_a_target_that_stands_for_several():
+    class Both(Growth):
+        targets = ("all",)
+
+        def expand(self, intervention):
+            return tuple(replace(intervention, target=name) for name in ("aid", "Economy"))
+
+    push = Intervention(target="all", push=5, where=Place(districts="a"))
+    engine = Engine(WORLD, [Both()], inputs={"aid": [0, 0, 0]}, interventions=[push])
+    engine.step()
+    assert [engine.state[name][0, 0] for name in ("aid", "Economy")] == [5, 6]
+    assert engine.targeted([push]).ravel().tolist() == [True, False, False]
