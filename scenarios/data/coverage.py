@@ -20,8 +20,9 @@ import pandas as pd
 
 from marchland.scenarios.data.receipt import runs
 from marchland.scenarios.geography.names import fold
+from marchland.scenarios.readers.columns import Provider
 from marchland.scenarios.readers.dates import month_end, month_start, window
-from marchland.scenarios.readers.event_rows import PLACES, Part
+from marchland.scenarios.readers.event_rows import PLACES, Part, Resolution
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
@@ -38,6 +39,8 @@ RECENT_DAYS = 3653
 FEW_DATES, EDGE_DATES = 10, 50
 #: So few dates, beyond a silence this long and this many times any other, are strays.
 STRAY_DATES, STRAY_DAYS, STRAY_GAPS = 5, 20, 3
+#: A war has faded if its last few dates are spread over so many days.
+FADED_DAYS = 365
 #: A UCDP file with this share of its rows in its last month covers only that month.
 ONE_MONTH_SHARE = 0.8
 #: The share of its places and periods that a complete table lists, and one that writes zeros.
@@ -66,6 +69,8 @@ class Span:
         Whether a row lasts to the end of the last month.
     limit
         The last day that the account which downloaded it was allowed to see.
+    unlisted
+        The days of the periods that it skips, if it is a complete table.
     strays
         The row numbers of its strays.
     """
@@ -78,6 +83,7 @@ class Span:
     unfinished: bool
     finished: bool
     limit: Day | None
+    unlisted: Array
     strays: Array
 
     def start(self) -> Day:
@@ -139,6 +145,13 @@ def span_of(part: Part, others: Sequence[Part], until: Day | None) -> Span | Non
     if part.resolution != "day" or part.totals:
         ends = rows.groupby("date")["last"].min()[days].to_numpy().astype("datetime64[D]")
         days = np.unique(np.concatenate([days, *map(np.arange, days, ends + DAY)]))
+    unlisted = days[:0]
+    if (
+        part.totals
+        and len(days)
+        and len(absent_rows(_by_place(distinct), part.provider, part.resolution)[0])
+    ):
+        unlisted = np.setdiff1d(np.arange(days[0], days[-1]), days)
     countries = frozenset(map(fold, rows["country"].unique()))
     return Span(
         name=part.name,
@@ -149,6 +162,7 @@ def span_of(part: Part, others: Sequence[Part], until: Day | None) -> Span | Non
         unfinished=part.provider == "acled" and part.resolution == "month",
         finished=bool(finished),
         limit=part.access_until,
+        unlisted=unlisted,
         strays=rows["row"].to_numpy()[rows["date"].isin(strays)] if len(strays) else strays,
     )
 
@@ -168,8 +182,11 @@ def _body(
         late = int(np.isin(days, pooled[len(pooled) - late :]).sum())
     else:
         late = _stray_dates(-days[::-1].astype(int), EDGE_DATES)
-    if late and until is not None and days[-late] <= until and part.provider != "other":
-        late = 0  # Its publisher checks dates, and the user vouches for the time between.
+    if late and part.provider != "other":
+        # Its publisher checks dates, so a war that had faded, or the user's word, explains them.
+        lately = days[: len(days) - late][-FEW_DATES:]
+        faded = len(lately) == FEW_DATES and np.ptp(lately) > FADED_DAYS * DAY
+        late = 0 if faded or (until is not None and days[-late] <= until) else late
     # Wars start with lone events, so the start is judged by the longest silence of all.
     seen = days[: len(days) - late]
     seen = seen if until is None else seen[seen <= until]
@@ -199,19 +216,31 @@ def _thin_periods(steps: Array, sizes: Array) -> int:
     return 0
 
 
-def absent_rows(rows: pd.DataFrame, periods: Array, always: bool) -> tuple[Array, Array]:
+def _by_place(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(position=rows.groupby(list(PLACES), observed=True).ngroup())
+
+
+def absent_rows(
+    rows: pd.DataFrame, provider: Provider, resolution: Resolution
+) -> tuple[Array, Array]:
     """The positions and first days of the rows that a complete table of totals lacks.
 
-    There are none if the table lists only where something happened. ``periods`` are the first
-    days that it could list, and ``always`` says that its source writes every zero out.
+    There are none if the table lists only where something happened, as ACLED's weekly files do.
+    Its monthly ones write every zero out.
     """
+    acled = provider == "acled"
+    if resolution == "day" or (acled and resolution == "week"):
+        return np.array([], dtype=int), np.array([], dtype="datetime64[D]")
+    own = Calendar(resolution, f"{rows['date'].min():%Y-%m-%d}")
+    period = own.steps_of(rows["date"])
+    periods = own.first_day(np.arange(period.max() + 1))
     places, place = np.unique(rows["position"], return_inverse=True)
     listed = np.zeros((len(places), len(periods)), dtype=bool)
-    listed[place, np.searchsorted(periods, rows["date"].to_numpy())] = True
+    listed[place, period] = True
     share = listed[:, listed.any(axis=0)].mean()
     complete = share >= COMPLETE and (len(places) > 1 or rows["events"].median() >= NEVER_ZERO)
     complete |= share >= COMPLETE_WITH_ZEROS and (rows["events"] == 0).any()
-    place, period = np.nonzero(~listed & (always or complete))
+    place, period = np.nonzero(~listed & (acled or complete))
     return places[place], periods[period]
 
 
@@ -246,13 +275,15 @@ class Coverage:
         ranges = []
         for span in spans:
             later = [other.days[0] for other in spans if other.days[-1] > span.days[-1]]
-            ranges.append((span.start(), span.end(resumed=min(later, default=None))))
+            days = np.arange(span.start(), span.end(resumed=min(later, default=None)) + DAY)
+            ranges.append(np.setdiff1d(days, span.unlisted))
         if self.until is not None:
             quiet, longest = self._silences(spans)
             if quiet <= longest:
                 latest = max(spans, key=lambda span: span.days[-1])
-                ranges.append((latest.start(), latest.capped(self.until)))
-        days = np.unique(np.concatenate([np.arange(start, end + DAY) for start, end in ranges]))
+                days = np.arange(latest.start(), latest.capped(self.until) + DAY)
+                ranges.append(np.setdiff1d(days, latest.unlisted))
+        days = np.unique(np.concatenate(ranges))
         if self.begins:
             days = days[days >= min(self.begins[country] for country in countries)]
         days = days if self.since is None else days[days >= self.since]

@@ -56,13 +56,9 @@ def covered_periods(
 
 def with_absent_rows(events: Events, rows: pd.DataFrame) -> pd.DataFrame:
     """Placed rows, and one of unknown counts for each that a complete table of totals lacks."""
-    acled = events.provider == "acled"
-    # ACLED's weekly files list only where something happened.
-    if not events.totals or events.resolution == "day" or (acled and events.resolution == "week"):
+    if not events.totals:
         return rows
-    own = Calendar(events.resolution, f"{rows['date'].min():%Y-%m-%d}")
-    periods = own.first_day(np.arange(own.steps_of(rows["date"]).max() + 1))
-    position, first = absent_rows(rows, periods, always=acled)
+    position, first = absent_rows(rows, events.provider, events.resolution)
     last = month_end(first) if events.resolution == "month" else first + 6 * DAY
     absent = rows.iloc[np.zeros(len(first), dtype=int)]
     absent = absent.assign(position=position, first=first, last=last, events=np.nan, deaths=np.nan)

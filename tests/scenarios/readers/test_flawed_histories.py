@@ -39,9 +39,10 @@ def test_a_flawed_table_gives_the_right_ones_counts(six, fault):
 
 
 def test_absent_months_are_on_the_receipt(six):
-    receipt = read_history(FAULTS / "absent-month/counts.csv", six).receipt
+    path = FAULTS / "absent-month/counts.csv"
 
-    assert receipt.facts()["Months without coverage"] == "2023-10 to 2023-11"
+    for receipt in (read_events(path).receipt, read_history(path, six).receipt):
+        assert receipt.facts()["Months without coverage"] == "2023-10 to 2023-11"
 
 
 def test_a_mistyped_year_moves_no_edge_and_is_named(six):
@@ -51,6 +52,18 @@ def test_a_mistyped_year_moves_no_edge_and_is_named(six):
     assert "row 36 lie apart" in history.receipt.facts()["Notes"]
     with pytest.raises(MarchlandError, match=r"unobserved.*row 36"):
         read_history(FAULTS / "mistyped-year/events.csv", six, until="2024-03")
+
+
+def test_a_publishers_lone_late_event_is_believed_only_after_a_war_has_faded(ucdp, squares):
+    def last_month(every):
+        days = [
+            *pd.date_range(end="2020-12-31", periods=20, freq=every),
+            pd.Timestamp("2023-05-31"),
+        ]
+        path = ucdp(*({"date_start": f"{day:%Y-%m-%d}"} for day in days))
+        return read_history(path, squares).panel.future.origin
+
+    assert (last_month("5D"), last_month("60D")) == ("2020-12", "2023-05")
 
 
 def test_an_event_with_unknown_deaths_still_counts(six):
