@@ -151,7 +151,7 @@ class Panel:
     @property
     def observed(self) -> Array:
         """Which districts have a count of events in any period."""
-        return np.isfinite(self.series["events"]).any(axis=0)
+        return np.asarray(np.isfinite(self.series["events"]).any(axis=0))
 
     def total(self, name: str) -> Array:
         """A series over all :attr:`observed` districts and the unplaced events, shape (period,)."""

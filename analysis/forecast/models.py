@@ -163,9 +163,10 @@ def unplaced_draws(
         own["deaths"] = np.round(own["events"] * per_event).astype(np.int32)
     theirs = past.total("events")
     recent = pd.DataFrame([panel.total("events") - theirs, theirs]).T.dropna().tail(COUPLED_MONTHS)
-    correlation = np.nan_to_num(recent.corr().iloc[0, 1])
-    totals = (each["events"].sum(axis=(0, 1)) for each in (placed, own))
-    order = coupled(*totals, correlation, np.random.default_rng([seed, 2]))
+    # One war drives both. A negative figure only shows events passing from one to the other.
+    correlation = max(np.nan_to_num(recent.corr().iloc[0, 1]), 0)
+    leader, follower = (each["events"].sum(axis=(0, 1)) for each in (placed, own))
+    order = coupled(leader, follower, correlation, np.random.default_rng([seed, 2]))
     return {name: own[name][..., order] for name in placed}
 
 

@@ -79,6 +79,14 @@ def _cautions(result: Forecast) -> list[str]:
             f"There are no counts for {listed(names)}. Each is forecast as an average district, "
             "which says nothing about its own risk, and is left out of the totals."
         )
+    recorded = pd.Series(np.nansum(result.history.panel.series["events"], axis=0))
+    silent = recorded.groupby(list(result.world.provinces or [""] * len(recorded))).sum() == 0
+    if len(silent) > 1 and silent.mean() > 0.5:
+        notes.append(
+            f"The data have no event in {silent.sum()} of the {len(silent)} provinces. If the "
+            "download left those out, their low figures mean nothing: give only the boundaries "
+            "that it covers."
+        )
     if "deaths" not in result.futures.draws:
         notes.append("The data give no deaths, so deaths are not forecast.")
     return notes

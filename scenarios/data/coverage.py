@@ -21,13 +21,11 @@ import pandas as pd
 from marchland.scenarios.data.receipt import runs
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.columns import Provider
-from marchland.scenarios.readers.dates import month_end, month_start, window
+from marchland.scenarios.readers.dates import month_end, month_start
 from marchland.scenarios.readers.event_rows import PLACES, Part, Resolution
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError
-
-__all__ = ["Coverage", "Span", "absent_rows", "month_end", "span_of", "window"]
 
 Day = np.datetime64
 
@@ -122,7 +120,7 @@ class Span:
         """Whether the silence from some days to an edge is a usual one among them."""
         if len(near) < FEW_DATES:
             return True
-        return abs(edge - near).min() <= max(QUIET_DAYS * DAY, 2 * np.diff(near).max())
+        return bool(np.abs(edge - near).min() <= max(QUIET_DAYS * DAY, 2 * np.diff(near).max()))
 
 
 def span_of(part: Part, others: Sequence[Part], until: Day | None) -> Span | None:

@@ -137,7 +137,7 @@ class Receipt:
     @property
     def unplaced_sentence(self) -> str:
         """The share that no district holds, in a sentence; ``""`` if there is none."""
-        return f"No district holds {self._unplaced()}." if self.unplaced_events else ""
+        return f"No district is known for {self._unplaced()}." if self.unplaced_events else ""
 
     def _unplaced(self) -> str:
         events = f"{percent(self.unplaced_events / self.events)} of the recorded events"

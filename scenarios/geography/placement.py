@@ -103,6 +103,8 @@ class PlacementSettings(Settings):
         if (position == NOT_FOUND).all():
             reasons = {VAGUE: vague & home} | reasons
             reasons["no coordinates or district"], reasons[UNMATCHED] = ~named, named
+            if (vague & home).any():
+                remedy += " Or give --level province, or --vague keep."
         unknown = unknown_districts(missed, position, districts.world) if events.totals else ()
         frame = events.frame.assign(position=position, area=area)
         placed = replace(events, frame=frame, unknown_districts=unknown)

@@ -91,7 +91,7 @@ def nameable_actors(frame: pd.DataFrame, actor_list: Path | None, ucdp: bool) ->
             allies = name.split(", ")
             government = kind == "government" and all(map(_STATE.match, allies[1:]))
             listed = by_number.get(number) if ucdp else None
-            signs = {seen, *(listed or by_name.get(fold(name), ()))}
+            signs = {seen} | (listed or by_name.get(fold(name), set()))
             signs |= {ORGANIZED} if government else set()
             signs |= {COMMUNAL} if kind == "catch_all" or _COMMUNITY.search(name) else set()
             shown[number or fold(name)] |= signs

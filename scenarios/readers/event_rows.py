@@ -89,6 +89,11 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
     resolution = _resolution(found, day, totals)
     if resolution == "month":
         day = day.astype("datetime64[M]")
+    if resolution == "week":
+        weekday = day.astype(int) % 7
+        problems["not the first day of a week"] = (
+            weekday != np.bincount(weekday[~np.isnat(day)]).argmax()
+        )
     columns = {
         "row": table.index.to_numpy(),
         "id": "" if totals or "id" not in found else _ids(found["id"]),
@@ -290,7 +295,8 @@ def _resolution(found: Mapping[str, pd.Series], day: Array, totals: bool) -> Res
     cells = found["date"] if "date" in found else found["month"]
     days = np.unique(pd.unique(day[~np.isnat(day)].astype(int))).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
-    monthly = np.all(days == months) or np.all(days == month_end(days))
+    usual = len(days) - len(days) // 10  # A few mistyped dates do not change a table's kind.
+    monthly = max((days == months).sum(), (days == month_end(days)).sum()) >= usual
     apart = np.gcd.reduce(np.diff(months.astype(int)))
     if (
         monthly
@@ -303,7 +309,7 @@ def _resolution(found: Mapping[str, pd.Series], day: Array, totals: bool) -> Res
         )
     if "date" not in found or fold(cells.name) == "referenceperiodstart":
         return "month"
-    weekly = len(set(days.astype(int) % 7)) == 1
+    weekly = np.bincount(days.astype(int) % 7).max() >= usual
     if weekly and (fold(cells.name) == "week" or (totals and len(days) > 2)):
         return "week"
     undivided = re.fullmatch(r"\d{4}[-/]\d\d?", cells.iloc[0])

@@ -168,6 +168,12 @@ def test_unknown_deaths_stay_unknown():
     assert "deaths are not forecast" in brief(result).html()
 
 
+def test_the_brief_says_when_most_provinces_have_never_had_an_event():
+    world = World.from_edges([], ids=ROW.world.ids, provinces=list("ABCD"))
+    result = forecast(counts(steady() * [1, 0, 0, 0]), Districts(world), **QUICK)
+    assert "no event in 3 of the 4 provinces" in brief(result).html()
+
+
 def test_one_month_of_history_gives_a_forecast_that_says_so():
     page = brief(forecast(counts([[2, 0, 0, 1]]), ROW, draws=40)).html()
     assert "only 1 month" in page
@@ -246,7 +252,7 @@ def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
     gained -= clean.totals("province")["events_mean"]
     assert_allclose(gained, [added.mean(), 0])
     source = table["events"].tail(12).sum() + vague["events"].tail(3).sum()
-    assert f"before had {source} events. No district holds 5" in result.finding
+    assert f"before had {source} events. No district is known for 5" in result.finding
     stored = pd.read_parquet(tmp_path / "history.parquet")
     assert stored["events"].sum() == table["events"].sum() + vague["events"].sum()
 

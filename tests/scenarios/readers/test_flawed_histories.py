@@ -89,6 +89,16 @@ def test_a_week_that_straddles_the_origin_leaks_nothing(six):
     assert_array_equal(longer.before(len(cut)).before(len(cut)).series["events"], cut)
 
 
+def test_a_mistyped_year_leaves_weekly_totals_weekly(six):
+    weeks = pd.read_csv(FAULTS / "week-straddles-origin/weeks.csv")
+    weeks.loc[9, "week"] = "2024-03-11"
+
+    history = read_history(weeks, six)
+
+    assert_array_equal(history.panel.series["events"][:4, 0], [28, np.nan, 30, 31])
+    assert history.receipt.set_aside["not the first day of a week"] == 1
+
+
 def test_yearly_files_of_monthly_totals_have_no_gaps():
     receipt = read_events(sorted(FAULTS.glob("hapi-yearly-files/*.csv"))).receipt
 
@@ -147,7 +157,7 @@ def test_a_vague_row_counts_in_the_finest_place_that_it_names(ucdp, squares):
     assert panel.unplaced.areas == ("", "Highland", "Lowland")
     assert panel.unplaced.series["events"].sum(axis=0).tolist() == [1, 1, 1]
     assert (len(panel.log), sum(history.receipt.set_aside.values())) == (4, 1)
-    assert history.receipt.unplaced_sentence.startswith("No district holds 43% of the")
+    assert history.receipt.unplaced_sentence.startswith("No district is known for 43% of the")
 
 
 def test_a_place_that_other_rows_locate_gives_its_district(write, squares):
