@@ -184,7 +184,8 @@ def test_events_with_no_exact_place_count_for_their_country_and_in_no_district()
     week = national.calendar.step_of("2023-03-08")
     assert national.values[0, week].tolist() == [47, 407]
     assert local.values[:, week].sum(axis=0).tolist() == [7, 7]
-    assert (national.unplaced, local.unplaced[:21]) == ("", "No district holds 10%")
+    assert not national.unplaced
+    assert "10% of the recorded events" in local.unplaced
 
 
 def test_events_dated_only_to_a_month_are_spread_over_its_weeks():
