@@ -6,7 +6,7 @@ from pathlib import Path
 
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.result import job, reserve_file, scenario_record
-from marchland.analysis.runs.findings import RunResult
+from marchland.analysis.runs.result import RunResult
 from marchland.analysis.runs.run import run_arms
 from marchland.scenarios.document import Document
 from marchland.scenarios.files import PathLike

@@ -18,8 +18,8 @@ from .analysis.replications.uganda.study import study_space_time as study_space_
 from .analysis.results.result import Result as Result
 from .analysis.results.saved import open_results as open_results
 from .analysis.run import run as run
-from .analysis.sweeps.function import OutcomeFunction as OutcomeFunction
 from .analysis.sweeps.sweep import sweep as sweep
+from .analysis.sweeps.trials import OutcomeFunction as OutcomeFunction
 from .analysis.warning.warn import warn as warn
 from .scenarios.data.district_tables import read_district_table as read_district_table
 from .scenarios.data.history import read_history as read_history

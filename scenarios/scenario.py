@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 
 from marchland.scenarios import registry
-from marchland.scenarios.data.inputs import table_inputs, table_series
+from marchland.scenarios.data.table_values import table_inputs, table_series
 from marchland.scenarios.document import Document, read_document, with_changes
 from marchland.scenarios.files import PathLike, file_stamps, note_input
 from marchland.scenarios.geography.layers import add_layers

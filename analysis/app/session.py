@@ -25,7 +25,7 @@ from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.page import spoken
 from marchland.analysis.results.records import plain
 from marchland.analysis.results.workers import replicate_blocks
-from marchland.analysis.runs.findings import in_words
+from marchland.analysis.runs.result import in_words
 from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.document import Document, with_changes
 from marchland.scenarios.scenario import Scenario

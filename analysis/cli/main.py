@@ -1,27 +1,25 @@
-"""The ``marchland`` command: finds the subcommands, and turns errors into messages."""
+"""The ``marchland`` command: gathers the subcommands, and turns errors into messages."""
 
 import errno
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any
 
 import click
 
 from marchland import __version__
-from marchland.analysis.cli import commands
+from marchland.analysis.cli import app, forecasts, inputs, papers, planning, studies
 from marchland.simulation.errors import MarchlandError
+
+# A command imports its job only when it is called, so that --help is instant.
+COMMANDS = [
+    each
+    for module in (app, forecasts, inputs, papers, planning, studies)
+    for each in vars(module).values()
+    if isinstance(each, click.Command)
+]
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in iter_modules(commands.__path__)]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        return import_module(f"{commands.__name__}.{cmd_name}").command
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -40,7 +38,9 @@ class _Commands(click.Group):
             raise click.ClickException(f"{place}{reason}. Earlier results are untouched.") from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__)
 def cli() -> None:
     """Simulate, forecast and explain armed conflict, district by district.

@@ -16,7 +16,7 @@ from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.names import Gazetteer, fold
 from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.maps.contents import Link, same_name
-from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array
@@ -114,7 +114,7 @@ def fit_weights(
     for name, values in inputs.items():
         for row in np.flatnonzero(np.isnan(values))[:1]:
             raise MarchlandError(
-                f"{place_of(columns[name], row)}: a driver needs a value in every case. Fill it "
+                f"{cell_ref(columns[name], row)}: a driver needs a value in every case. Fill it "
                 "in, or remove the row."
             )
     observed = _observed(table, columns, [name for name in concepts if name not in drivers])
@@ -341,7 +341,7 @@ def _columns(
         values, (low, high) = numbers(cells), ranges[name]
         for row in np.flatnonzero((values < low) | (values > high))[:1]:
             raise MarchlandError(
-                f"{place_of(cells, row)}: {values[row]:g} is outside {low:g} to {high:g}. "
+                f"{cell_ref(cells, row)}: {values[row]:g} is outside {low:g} to {high:g}. "
                 "Rescale the column to that range."
             )
     return found
@@ -369,7 +369,7 @@ def _steps(cells: pd.Series, calendar: Calendar, last: int) -> Array:
         steps = np.array([np.nan if np.isnat(day) else calendar.step_of(str(day)) for day in days])
     for row in np.flatnonzero(~np.isin(steps, np.arange(last + 1)))[:1]:
         raise MarchlandError(
-            f"{place_of(cells, row)}: {cells.iloc[row]!r} is not a step of the run, which goes "
+            f"{cell_ref(cells, row)}: {cells.iloc[row]!r} is not a step of the run, which goes "
             f"from {calendar.label(0)} to {calendar.label(last)}. Correct it, or raise run.steps."
         )
     return steps.astype(int)

@@ -9,7 +9,7 @@ from marchland.analysis.groups.expanding_window import first_day, year_of
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.actors import without_regime
 from marchland.scenarios.readers.events import Events
-from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import Tabular, column, read_table
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import haversine_km
@@ -132,7 +132,7 @@ def read_pairs(source: Tabular, actors: Sequence[str]) -> pd.DataFrame:
 def _refuse(cells: pd.Series, wrong: pd.Series | Array, problem: str) -> None:
     if wrong.any():
         position = int(np.argmax(wrong))
-        raise MarchlandError(f"{place_of(cells, position)}: {cells.iloc[position]!r} {problem}")
+        raise MarchlandError(f"{cell_ref(cells, position)}: {cells.iloc[position]!r} {problem}")
 
 
 def _check_size(actors: int, remedy: str) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from marchland.analysis.planning.spending import Allocation
 from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_history
-from marchland.analysis.runs.findings import in_words, period
+from marchland.analysis.runs.result import in_words, period
 from marchland.scenarios.data.receipt import counted
 from marchland.simulation.interventions import Place
 from marchland.simulation.rule import Basis

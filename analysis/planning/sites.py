@@ -14,7 +14,7 @@ from marchland.scenarios.geography import spatial
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.geography.names import NOT_FOUND, Gazetteer, bare, fold
 from marchland.scenarios.readers.columns import ALIASES
-from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import Tabular, column, find_column, one_or_more, read_table
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import haversine_km
@@ -171,7 +171,7 @@ def _from_table(table: pd.DataFrame, districts: Districts) -> pd.DataFrame:
     positions = spatial.locate(districts, points[:, 0], points[:, 1], FARTHEST_KM)
     if (far := located & (positions == NOT_FOUND)).any():
         raise MarchlandError(
-            f"{place_of(column(table, *LATITUDE), int(far.argmax()))}: this site lies over "
+            f"{cell_ref(column(table, *LATITUDE), int(far.argmax()))}: this site lies over "
             f"{FARTHEST_KM} km from any district. Are latitude and longitude swapped?"
         )
     if not located.all():
@@ -195,5 +195,5 @@ def _from_table(table: pd.DataFrame, districts: Districts) -> pd.DataFrame:
 def _amounts(cells: pd.Series, kind: Literal["count"] | None) -> Array:
     values = numbers(cells, kind=kind)
     if (values < 0).any():
-        raise MarchlandError(f"{place_of(cells, int((values < 0).argmax()))} cannot be negative.")
+        raise MarchlandError(f"{cell_ref(cells, int((values < 0).argmax()))} cannot be negative.")
     return values

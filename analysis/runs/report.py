@@ -9,8 +9,8 @@ from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.runs.findings import RunResult, in_words, period
 from marchland.analysis.runs.movement import add_movement
+from marchland.analysis.runs.result import RunResult, in_words, period
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis

@@ -8,7 +8,7 @@ import pandas as pd
 
 from marchland.analysis.reports.page import number
 from marchland.analysis.results.result import Result
-from marchland.analysis.runs.findings import left_out
+from marchland.analysis.runs.result import left_out
 from marchland.analysis.sweeps.sensitivity import ROUNDING
 from marchland.analysis.sweeps.tally import BEATS, Tally
 from marchland.scenarios.data.receipt import counted, listed

@@ -13,7 +13,7 @@ from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.geography.names import fold, tidy
 from marchland.scenarios.readers.dates import dates, window
 from marchland.scenarios.readers.events import EventSettings, EventSources, read_events
-from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
 from marchland.scenarios.settings import validated
 from marchland.simulation.arrays import Array
@@ -92,7 +92,7 @@ def read_panel(
         (deaths, (killed < 0) | (killed % 1 > 0), "Deaths are whole and not negative."),
     ):
         for row in np.flatnonzero(wrong)[:1]:
-            raise MarchlandError(f"{place_of(cells, row)} has {cells.iloc[row]!r}. {remedy}")
+            raise MarchlandError(f"{cell_ref(cells, row)} has {cells.iloc[row]!r}. {remedy}")
     others = table.columns.drop([place.name, week.name, deaths.name])
     numeric = [name for name in others if np.isfinite(numbers(table[name], strict=False)).any()]
 

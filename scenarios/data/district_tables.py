@@ -25,7 +25,7 @@ from marchland.scenarios.readers import aiddata
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_text
 from marchland.scenarios.readers.labels import one_spelling, per_label
-from marchland.scenarios.readers.numbers import numbers, place_of
+from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import Tabular, Wanted, column, find_column, read_tables
 from marchland.scenarios.settings import InputFile, validated
 from marchland.simulation.arrays import Array
@@ -179,7 +179,7 @@ class TableSettings(PlacementSettings):
         cells = cells if "month" in fold(name) else table[name]
         first = dates(cells, order=self.date_order)
         if np.isnat(first).any():
-            raise MarchlandError(f"{place_of(cells, int(np.isnat(first).argmax()))} needs a date.")
+            raise MarchlandError(f"{cell_ref(cells, int(np.isnat(first).argmax()))} needs a date.")
         last, end = (
             first,
             "start" in fold(name) and find_column(table, fold(name).replace("start", "end")),

@@ -12,8 +12,8 @@ from marchland.scenarios.data.options import DistrictOptions
 from marchland.scenarios.data.receipt import counted, listed, stated
 from marchland.scenarios.geography import adjacency
 from marchland.scenarios.geography.generators import GeneratorSettings
+from marchland.scenarios.geography.layers import read_edges
 from marchland.scenarios.readers.boundaries import Level, read_units
-from marchland.scenarios.readers.edges import read_edges
 from marchland.scenarios.readers.table import Tabular, one_or_more
 from marchland.scenarios.settings import InputFile, OneOrMore, Settings, validated
 from marchland.simulation.arrays import Array

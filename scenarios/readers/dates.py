@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.geography.names import fold
-from marchland.scenarios.readers.numbers import BLANKS, place_of
+from marchland.scenarios.readers.numbers import BLANKS, cell_ref
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, MONTH, parse_day
 from marchland.simulation.errors import MarchlandError
@@ -68,7 +68,7 @@ def dates(
     if strict and (bad := np.isnat(days) & ~cells.isin(BLANKS).to_numpy()).any():
         at = int(bad.argmax())
         raise MarchlandError(
-            f"{place_of(cells, at)}: {cells.iloc[at][:60]!r} is not a date. Write YYYY-MM-DD."
+            f"{cell_ref(cells, at)}: {cells.iloc[at][:60]!r} is not a date. Write YYYY-MM-DD."
         )
     return days
 

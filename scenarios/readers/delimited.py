@@ -131,7 +131,7 @@ class Delimited:
             if self.encoding != "utf-8-sig":
                 blocks = map(str.encode, codecs.iterdecode(blocks, self.encoding))
             for block in blocks:
-                lines += np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
                 check_extent(self.source.name, lines, columns, size := size + len(block))
                 # The last row must end in the block that holds it, so that one is held back.
                 if len(block) > BLOCK_BYTES / 4 or block.strip(b"\r\n"):

@@ -24,7 +24,7 @@ _SPELLINGS = {
 }
 
 
-def place_of(cells: pd.Series, position: int) -> str:
+def cell_ref(cells: pd.Series, position: int) -> str:
     """The file, row and column of a cell, for a message."""
     source = cells.attrs.get("source", "The table")
     return f"{source}, row {cells.index[position]}, column {cells.name!r}"
@@ -62,7 +62,7 @@ def numbers(
     if strict and (bad := np.isnan(values) & ~cells.isin(BLANKS).to_numpy()).any():
         at = int(bad.argmax())
         raise MarchlandError(
-            f"{place_of(cells, at)}: {cells.iloc[at][:60]!r} is not a number. "
+            f"{cell_ref(cells, at)}: {cells.iloc[at][:60]!r} is not a number. "
             "Correct it, or leave the cell empty if the value is unknown."
         )
     return values

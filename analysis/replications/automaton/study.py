@@ -25,7 +25,7 @@ from marchland.analysis.results.backtest import point_benchmarks
 from marchland.analysis.results.result import job
 from marchland.analysis.results.scores import crps
 from marchland.analysis.results.workers import progress_bar
-from marchland.scenarios.data.inputs import table_series
+from marchland.scenarios.data.table_values import table_series
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array

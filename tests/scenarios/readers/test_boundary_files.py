@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from marchland.scenarios.geography.adjacency import shared_borders
 from marchland.scenarios.geography.districts import DistrictSettings, read_districts
-from marchland.scenarios.readers.edges import read_edges
+from marchland.scenarios.geography.layers import read_edges
 from marchland.simulation.errors import MarchlandError
 
 FAULTS = Path(__file__).parents[2] / "faults"

@@ -11,7 +11,7 @@ import click
 from marchland.analysis.cli import options
 
 
-@click.command()
+@click.command("app")
 @click.argument("scenario", type=options.INPUT, required=False)
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 takes any."
@@ -25,7 +25,7 @@ from marchland.analysis.cli import options
 @click.option("--open", "opens", is_flag=True, help="Open it in your browser.")
 @options.seed
 @options.settings
-def command(scenario: Path | None, opens: bool, **choices: Any) -> None:
+def app_command(scenario: Path | None, opens: bool, **choices: Any) -> None:
     """Watch, question and build a model in your browser.
 
     Without a scenario it opens on an invented country, with five lessons.

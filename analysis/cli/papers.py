@@ -1,4 +1,4 @@
-"""``marchland map``."""
+"""The commands for the papers' methods: ``map``, ``groups`` and ``replicate``."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from marchland.analysis.cli import options
+from marchland.analysis.replications import PAPERS
 
 Pairs = list[tuple[str, float]]
 
@@ -14,7 +15,7 @@ def _by_concept(name: str, about: str) -> Any:
     return options.pairs(name, metavar="CONCEPT=X", help=about, value=float, collect=list)
 
 
-@click.command()
+@click.command("map")
 @click.argument("file", type=options.INPUT)
 @click.option(
     "--preset",
@@ -46,7 +47,7 @@ def _by_concept(name: str, about: str) -> Any:
 @options.out("map-results")
 @options.seed
 @options.as_json
-def command(
+def map_command(
     file: Path,
     start: Pairs,
     push: Pairs,
@@ -80,3 +81,44 @@ def command(
     )
     lines = [study.finding, study.file.example(), *study.largest_changes()]
     options.announce(study.summary(), "\n".join(lines), out / "report.html", as_json)
+
+
+@click.command("groups")
+@options.events
+@options.reading(districts=False, without=("tolerance_km", "edges", "snap_km", "match"))
+@click.option("--bootstraps", type=int, help="Resamples of the events.  [default: 10]")
+@click.option("--track", metavar="ACTOR", help="The actor whose track the report draws.")
+@click.option("--regression", is_flag=True, help="Also regress pairs' conflict on their distance.")
+@click.option("--pairs", type=options.INPUT, help="Run the regression on this table of pair-years.")
+@click.option("--min-years", type=int, help="Years an actor's events must span.  [default: 5]")
+@click.option("--sweeps", type=int, help="Draws that each chain keeps.  [default: 10000]")
+@click.option("--folds", type=int, help="Folds to hold out, or 0 for none.  [default: 30]")
+@options.out("groups-results")
+@options.seed
+@options.workers
+@options.as_json
+def groups_command(
+    events: tuple[Path, ...], keys: dict[str, Any], out: Path, as_json: bool, **choices: Any
+) -> None:
+    """Fit and project armed actors' locations from their past events."""
+    from marchland.analysis.groups.groups import locate_groups
+
+    given = {name: value for name, value in choices.items() if value is not None}
+    study = locate_groups(events, out=out, progress=True, **given, **keys)
+    options.announce(study.summary(), study.finding, out / "report.html", as_json)
+
+
+@click.command("replicate")
+@click.argument("paper", type=click.Choice(PAPERS))
+@click.option("--data", type=options.INPUT, help="Folder of real data; else invented data is used.")
+@options.out("replication-results")
+@options.seed
+@options.as_json
+def replicate_command(
+    paper: str, data: Path | None, out: Path, seed: int | None, as_json: bool
+) -> None:
+    """Rerun a paper's experiment and set its figures beside ours."""
+    from marchland.analysis.replications.papers import replicate
+
+    result = replicate(paper, data=data, out=out, seed=seed or 0, progress=True)
+    options.announce(result.comparison, result.finding, out / "report.html", as_json)

@@ -1,4 +1,4 @@
-"""``marchland plan``."""
+"""The commands ``plan`` and ``allocate``."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from marchland.analysis.cli import options
 PLACES: dict[str, Any] = {"multiple": True, "metavar": "FILE|DISTRICT"}
 
 
-@click.command(context_settings={"show_default": True})
+@click.command("plan", context_settings={"show_default": True})
 @click.argument("forecast_dir", type=options.INPUT)
 @click.option("--sites", type=click.IntRange(1), required=True, help="How many depots to open.")
 @click.option(
@@ -33,10 +33,38 @@ PLACES: dict[str, Any] = {"multiple": True, "metavar": "FILE|DISTRICT"}
 @click.option("--travel", type=options.INPUT, help="Table of from, to and hours.")
 @options.out("plan-results")
 @options.as_json
-def command(forecast_dir: Path, out: Path, as_json: bool, **choices: Any) -> None:
+def plan_command(forecast_dir: Path, out: Path, as_json: bool, **choices: Any) -> None:
     """Choose depots and their stock for a forecast or a run."""
     from marchland.analysis.planning.plan import plan
 
     result = plan(forecast_dir, out=out, **choices)
     summary = {name: getattr(result, name) for name in ("sites", "scores", "gap", "unit")}
+    options.announce(summary, result.finding, out / "report.html", as_json)
+
+
+@click.command("allocate")
+@click.argument("scenario", type=options.INPUT)
+@click.option(
+    "--budget",
+    type=float,
+    required=True,
+    help="Doses to spend. One is the intervention at its written strength in one district.",
+)
+@click.option("--intervention", help="Which intervention; by default the first.")
+@click.option("--outcome", help="What to lower; by default the first outcome.")
+@click.option("--maximize", is_flag=True, help="Raise the outcome instead.")
+@click.option("--most", default=1.0, show_default=True, help="The largest dose in one district.")
+@click.option("--cost", metavar="COLUMN", help="Table column with each district's price of a dose.")
+@click.option("--anywhere", is_flag=True, help="Also districts outside the intervention's place.")
+@options.out("allocate-results")
+@options.seed
+@options.workers
+@options.settings
+@options.as_json
+def allocate_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
+    """Spread an intervention's budget over the districts where it helps most."""
+    from marchland.analysis.planning.allocate import allocate
+
+    result = allocate(scenario, out=out, progress=True, **choices)
+    summary = {"allocation": result.allocation, "comparison": result.comparison}
     options.announce(summary, result.finding, out / "report.html", as_json)

@@ -1,0 +1,97 @@
+"""The commands ``forecast`` and ``warn``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from marchland.analysis.cli import options
+
+
+def _by_outcome(pairs: list[tuple[str, int]]) -> dict[str, list[int]]:
+    return {outcome: [count for own, count in pairs if own == outcome] for outcome, _ in pairs}
+
+
+@click.command("forecast")
+@options.events
+@click.option("--origin", metavar="YYYY-MM", help="The last month to use.")
+@click.option("--horizon", default=6, show_default=True, help="Months to forecast.")
+@click.option("--draws", default=1000, show_default=True, help="Futures to simulate.")
+@click.option(
+    "--backtest/--no-backtest",
+    default=True,
+    show_default=True,
+    help="Score forecasts from six earlier origins beside simple benchmarks.",
+)
+@click.option("--population", type=options.INPUT, help="A table of people by district.")
+@click.option("--population-column", help="Its column of people, if several could be.")
+@options.pairs(
+    "--threshold",
+    "thresholds",
+    metavar="OUTCOME=COUNT",
+    value=int,
+    collect=_by_outcome,
+    help="Also give the chance of reaching a count, as in deaths=50. May be repeated.",
+)
+@options.pairs(
+    "--model",
+    "models",
+    metavar="NAME[=WEIGHT]",
+    value=float,
+    default="1",
+    help="event_process, recent_months or analog. Repeat it to pool models.",
+)
+@options.reading(districts=True, without=("until",))
+@options.out("forecast-results")
+@options.seed
+@options.as_json
+def forecast_command(
+    keys: dict, out: Path, seed: int | None, as_json: bool, **choices: Any
+) -> None:
+    """Forecast events and deaths by district and month."""
+    from marchland.analysis.forecast.forecast import forecast
+
+    result = forecast(**choices, **keys, seed=seed or 0, out=out, progress=True)
+    answer = {
+        "finding": result.finding,
+        "months": result.months,
+        "total": result.totals("all").iloc[0].dropna().to_dict(),
+        "districts": result.totals("district"),
+        "rising": result.rising,
+        "scores": result.scores,
+    }
+    options.announce(answer, result.finding, out / "report.html", as_json)
+
+
+@click.command("warn")
+@options.events
+@click.option("--origin", metavar="YYYY-MM[-DD]", help="Last month or day to use.")
+@click.option("--panel", is_flag=True, help="EVENTS is one table with a row a place and week.")
+@click.option("--preset", type=click.Choice(["default", "paper"]), help="The model to train.")
+@options.settings
+@click.option("--model", type=options.INPUT, help="A model.npz to use without training.")
+@click.option("--draws", default=1000, show_default=True, help="Paths to draw for each place.")
+@click.option("--rise", default=0.5, show_default=True, help="Least growth that is an escalation.")
+@click.option(
+    "--more-deaths", default=25, show_default=True, help="Least further deaths of an escalation."
+)
+@click.option("--explain", multiple=True, metavar="PLACE", help="Explain it. May be repeated.")
+@click.option("--week", type=click.IntRange(1), help="Explain this week ahead, not all together.")
+@click.option("--no-backtest", is_flag=True, help="Skip the check on past origins.")
+@options.reading(districts=False, without=("until",))
+@options.out("warn-results")
+@options.seed
+@options.as_json
+def warn_command(
+    keys: dict[str, Any], no_backtest: bool, seed: int | None, as_json: bool, **given: Any
+) -> None:
+    """Warn of escalation in the next twelve weeks, by country or district, and say why.
+
+    Needs the extra: pip install "marchland[warning]"
+    """
+    from marchland.analysis.warning.warn import warn
+
+    result = warn(**given, **keys, backtest=not no_backtest, seed=seed or 0, progress=True)
+    explained = [str(result.explain(place, given["week"])) for place in given["explain"]]
+    words = "\n\n".join([result.finding, *result.cautions, *explained])
+    options.announce(result.summary(), words, Path(given["out"], "report.html"), as_json)

@@ -1,0 +1,66 @@
+"""The commands that study a scenario."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from marchland.analysis.cli import options
+
+
+@click.command("demo")
+@options.out("demo-results")
+@options.seed
+@options.workers
+@options.settings
+@options.replay
+@options.as_json
+@click.pass_context
+def demo_command(context: click.Context, out: Path, **choices: Any) -> None:
+    """Run interventions on an invented country. Needs no data.
+
+    Its input files are put in OUT/inputs, to copy and change. Files already there are kept.
+    """
+    from marchland.scenarios.presets.fictional import copy_country, country_folder
+
+    context.invoke(run_command, scenario=country_folder() / "scenario.toml", out=out, **choices)
+    copy_country(out / "inputs")
+
+
+@click.command("run")
+@click.argument("scenario", type=options.INPUT, default="scenario.toml")
+@options.out("run-results")
+@options.seed
+@options.workers
+@options.settings
+@options.replay
+@options.show_groups
+@options.as_json
+def run_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
+    """Run a scenario's baseline and each intervention."""
+    from marchland.analysis.run import run
+
+    result = run(scenario, out=out, progress=True, **choices)
+    answer = {"finding": result.finding, "effects": result.effects}
+    options.announce(answer, result.finding, out / "report.html", as_json)
+
+
+@click.command("sweep")
+@click.argument("scenario", type=options.INPUT, default="scenario.toml")
+@options.out("sweep-results")
+@options.seed
+@options.workers
+@click.option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")
+@click.option("--restart", is_flag=True, help="Discard the points stored in --out.")
+@options.settings
+@options.as_json
+def sweep_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
+    """Run every point of a scenario's [sweep]. Run it again to resume."""
+    from marchland.analysis.sweeps.sweep import sweep
+
+    result = sweep(scenario, out=out, progress=True, **choices)
+    tables = ("effects", "sensitivity", "rankings", "failures")
+    summary = {"points": len(result.points), **{name: getattr(result, name) for name in tables}}
+    options.announce(summary, result.finding, out / "report.html", as_json)
+    if len(result.failures):
+        raise click.ClickException(f"Some points failed: see {out / 'failures.csv'}.")
