@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from numpy.testing import assert_allclose
 
 from marchland import MarchlandError
 from marchland.analysis.planning.allocate import allocate
@@ -14,6 +15,7 @@ from marchland.analysis.sweeps.sweep import sweep
 from marchland.scenarios.presets.fictional import write_country
 from marchland.scenarios.scenario import load_scenario
 from marchland.simulation.rules.analog.layout import PAPER_LAYOUT
+from marchland.simulation.rules.analog.rule import INPUTS
 
 DATA = """
 districts.file = "districts.geojson"
@@ -59,6 +61,38 @@ def test_a_tables_name_stands_for_all_its_columns(analog):
     columns = analog.setup.rules["violence"].columns
     sectors = [f"amount:{name}" for name in ("health", "roads", "schools", "water")]
     assert columns == {"aid": ("amount", *sectors), "population": ("population",)}
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        ({"hold": 1e5}, lambda usual: np.full_like(usual, 1e5)),
+        ({"push": 1e5}, lambda usual: usual + 1e5),
+        ({"scale": 3}, lambda usual: usual * 3),
+    ],
+)
+def test_a_group_is_changed_in_its_own_unit_for_every_rule_that_reads_it(analog, action, expected):
+    scenario = analog.with_settings(
+        {
+            "rules.society": {"type": "cognitive_map", "map": "map.csv", "memory": 0.6},
+            "rules.spending": {"type": "link", "source": "amount", "target": "jobs", "push": 0.5},
+            "interventions": {"more": {"target": "aid", **action}},
+        }
+    )
+    usual, changed = (scenario.setup.engine(1, arm) for arm in scenario.arms.values())
+    usual.step()
+    changed.step()
+
+    total, *sectors, _ = changed.state[INPUTS]
+    assert_allclose(total, expected(usual.state["amount"]))
+    assert_allclose(sum(sectors), total)
+    assert (changed.state["jobs"] != usual.state["jobs"]).any()
+
+
+def test_one_amount_is_not_added_to_columns_of_different_units(analog):
+    mixed = {"rules.violence.columns": {"aid": ["aid", "population"]}}
+    with pytest.raises(MarchlandError, match="may differ in unit"):
+        analog.with_settings({**mixed, "interventions.doubled": {"target": "aid", "push": 1e5}})
 
 
 def test_a_misspelled_column_is_named_with_its_key(analog):

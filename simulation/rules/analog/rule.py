@@ -33,8 +33,8 @@ class Analog(Rule):
     """Each district changes as did the past district-month that was most like it.
 
     The state of one month predicts the next, so a change to an input first shows a step later.
-    Each context group is also a signal: an intervention that scales ``aid`` scales
-    every column of the group of that name.
+    An intervention may target a group such as ``aid``. It scales every column, or holds or pushes
+    their total, which the sectors share as they did in the past.
 
     Parameters
     ----------
@@ -49,10 +49,16 @@ class Analog(Rule):
     weights
         ``"search"`` tries every setting on the last ``validation`` periods, ``"standardized"``
         sets all to 1, and a mapping gives them for each outcome.
+    validation
+        The number of last periods on which the search scores each setting.
     window
         The number of latest periods in the library; by default all.
     match_zeros
         Match districts at zero only with rows at zero, and others with others. The paper does not.
+    nearest
+        1 follows the best analog; more draws at random among that many.
+    ceiling
+        The most that a count can reach, as a multiple of the largest observed.
     """
 
     outcomes: tuple[str, ...] = ("events", "deaths")
@@ -108,7 +114,7 @@ class Analog(Rule):
 
     @property
     def receives(self) -> tuple[Signal, ...]:
-        return (EVENT_RATE, *(Signal(group, factor=True) for group in self.columns))
+        return (EVENT_RATE,)
 
     @property
     def unit(self) -> Unit | None:
@@ -169,15 +175,13 @@ class Analog(Rule):
             _require(name, last[name][:, None], step, 0)
         unmatched = np.full((len(self.outcomes), *step.shape), -1)
         counts = {name: half_up(last[name][:, None]) for name in self.outcomes}
-        return {**counts, MATCH: unmatched, RIVALS: unmatched, INPUTS: self._context(step, {})}
+        return {**counts, MATCH: unmatched, RIVALS: unmatched, INPUTS: self._inputs(step)}
 
     def influence(self, step: Step) -> Arrays:
         """Describe each district as the last step left it, with its neighbors' sums."""
         layout = self.learned.layout
         held = zip(layout.context_columns, step.state[INPUTS], strict=True)
-        own = [
-            step.state[name] * values if name in self.simulated else values for name, values in held
-        ]
+        own = [step.state[name] if name in self.simulated else values for name, values in held]
         own += [step.state[name] for name in self.outcomes]
         shared = np.array([values[:, :1] for values in own])
         for column in np.flatnonzero(~np.isfinite(shared).all(axis=(1, 2))):
@@ -217,18 +221,14 @@ class Analog(Rule):
             **self._following_events(counts, step),
             MATCH: np.array([match.row for match in matches.values()]),
             RIVALS: np.array([match.rivals for match in matches.values()]),
-            INPUTS: self._context(step, signals),
+            INPUTS: self._inputs(step),
         }
 
-    def _context(self, step: Step, signals: Arrays) -> Array:
-        """The step's inputs, scaled by group. A simulated column keeps only its factor."""
-        one = np.ones((len(step.world), 1))
-        values = [
-            (one if name in self.simulated else step.state[name]) * signals.get(group, 1.0)
-            for group, names in self.columns.items()
-            for name in names
-        ]
-        return np.array(np.broadcast_arrays(one, *values))[1:]
+    def _inputs(self, step: Step) -> Array:
+        """The step's inputs, kept for the next. Other rules' fields stay in the state anyway."""
+        blank = np.zeros((len(step.world), 1))
+        values = [blank if name in self.simulated else step.state[name] for name in self.reads]
+        return np.array(np.broadcast_arrays(blank, *values))[1:]
 
     def _following_events(self, counts: Arrays, step: Step) -> Arrays:
         """The counts after interventions on events, which carry the other outcomes with them."""
