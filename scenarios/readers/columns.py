@@ -1,4 +1,4 @@
-"""What the columns of an event table mean, under every name that they have had."""
+"""What the columns and event types of a table mean, under every name that they have had."""
 
 from collections.abc import Mapping
 from itertools import chain

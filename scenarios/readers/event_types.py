@@ -96,7 +96,7 @@ def selects(wanted: Iterable[str], kind: str, subtype: str) -> bool:
     return any(fold(UCDP_TYPES.get(name, name)) in names for name in wanted)
 
 
-def check_names(wanted: Iterable[str], present: Iterable[str]) -> None:
+def check_types(wanted: Iterable[str], present: Iterable[str]) -> None:
     """Refuse a type that neither the data nor any provider has."""
     known = [ALL, VIOLENCE, DEMONSTRATIONS, *filter(None, present), *TYPES, *_SUBTYPES.values()]
     known += [*UCDP_TYPES.values(), *UCDP_TYPES]

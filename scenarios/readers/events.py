@@ -15,7 +15,6 @@ from marchland.scenarios.data.coverage import Coverage, Span, span_of
 from marchland.scenarios.data.options import EventOptions
 from marchland.scenarios.data.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.geography.names import fold
-from marchland.scenarios.readers import event_types
 from marchland.scenarios.readers.actors import nameable_actors, with_lasting_names
 from marchland.scenarios.readers.columns import Provider, roles, wanted
 from marchland.scenarios.readers.dates import DateOrder, window
@@ -27,6 +26,7 @@ from marchland.scenarios.readers.event_rows import (
     is_invented,
     read_part,
 )
+from marchland.scenarios.readers.event_types import ALL, check_types, selects
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
 from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
 from marchland.scenarios.settings import InputFile, OneOrMore, Settings, When, validated
@@ -168,7 +168,7 @@ class EventSettings(Settings):
     """How to read ``05/03/2024`` where no date in a file settles it."""
     countries: OneOrMore[str] = []  # noqa: RUF012
     """Keep only these countries."""
-    types: OneOrMore[str] = [event_types.ALL]  # noqa: RUF012
+    types: OneOrMore[str] = [ALL]  # noqa: RUF012
     """Keep only these event types, sub-types or classes, or ``"all"``."""
     since: When | None = None
     """The first month or day to use."""
@@ -194,7 +194,7 @@ class EventSettings(Settings):
 
     def _selected(self, events: Events) -> Events:
         frame, since, until = events.frame, events.coverage.since, events.coverage.until
-        event_types.check_names(self.types, {*frame["type"].unique(), *frame["subtype"].unique()})
+        check_types(self.types, {*frame["type"].unique(), *frame["subtype"].unique()})
         reasons = {}
         if self.countries:
             chosen = [name for asked in self.countries for name in _named(asked, events.countries)]
@@ -206,9 +206,9 @@ class EventSettings(Settings):
         if until is not None:
             reasons[f"after {self.until}"] = frame["date"].to_numpy() > until
             reasons[f"ends after {self.until}"] = frame["last"].to_numpy() > until
-        kinds = "every type" if event_types.ALL in map(fold, self.types) else ", ".join(self.types)
+        kinds = "every type" if ALL in map(fold, self.types) else ", ".join(self.types)
         reasons["another type of event"] = ~per_label(
-            lambda *kind: event_types.selects(self.types, *kind), frame["type"], frame["subtype"]
+            lambda *kind: selects(self.types, *kind), frame["type"], frame["subtype"]
         )
         remedy = (
             f"The files run from {frame['date'].min():%Y-%m-%d} to {frame['date'].max():%Y-%m-%d} "

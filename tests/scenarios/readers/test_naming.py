@@ -2,8 +2,13 @@
 
 import pytest
 
-from marchland.scenarios.data import options
 from marchland.scenarios.data.history import HistorySettings, event_log
+from marchland.scenarios.data.options import (
+    DistrictOptions,
+    EventOptions,
+    HistoryOptions,
+    PlacementOptions,
+)
 from marchland.scenarios.geography.districts import DistrictSettings
 from marchland.scenarios.geography.placement import PlacementSettings
 from marchland.scenarios.presets.fictional import country_folder
@@ -80,10 +85,10 @@ def test_a_plain_table_names_only_governments_unless_its_country_is_invented(wri
 @pytest.mark.parametrize(
     ("keywords", "sections"),
     [
-        (options.EventOptions, [EventSettings]),
-        (options.PlacementOptions, [PlacementSettings]),
-        (options.DistrictOptions, [DistrictSettings]),
-        (options.HistoryOptions, [HistorySettings, DistrictSettings]),
+        (EventOptions, [EventSettings]),
+        (PlacementOptions, [PlacementSettings]),
+        (DistrictOptions, [DistrictSettings]),
+        (HistoryOptions, [HistorySettings, DistrictSettings]),
     ],
 )
 def test_the_keywords_are_the_keys_of_a_scenario(keywords, sections):
