@@ -66,7 +66,8 @@ class ThresholdImpact(Coupling):
             nearby = own + (nearby - total_weight * own)
         if own.shape != nearby.shape:
             own, nearby = map(np.array, np.broadcast_arrays(own, nearby))
-        return _threshold_impacts(own, nearby, max(self.threshold, ROUNDING), float(self.impact))
+        threshold = max(float(self.threshold), ROUNDING)
+        return _threshold_impacts(own, nearby, threshold, float(self.impact))
 
 
 @inlined
