@@ -145,7 +145,7 @@ def test_the_finding_tells_what_no_district_holds():
         "rules": {"violence": {"type": "event_process"}},
         "run": {"replicates": 2},
     }
-    assert "cover the districts only. No district holds" in marchland.run(scenario).finding
+    assert "cover the districts only. No district is known for" in marchland.run(scenario).finding
 
 
 def test_a_map_that_never_settles_is_reported():
