@@ -14,7 +14,7 @@ from .analysis.planning.allocate import allocate as allocate
 from .analysis.planning.plan import plan as plan
 from .analysis.replications.automaton.study import study_automaton as study_automaton
 from .analysis.replications.papers import replicate as replicate
-from .analysis.replications.uganda.study import study_space_time as study_space_time
+from .analysis.replications.uganda.replication import study_space_time as study_space_time
 from .analysis.results.result import Result as Result
 from .analysis.results.saved import open_results as open_results
 from .analysis.run import run as run

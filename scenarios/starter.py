@@ -13,7 +13,7 @@ from marchland.scenarios.data.history import History, read_history, split_keys
 from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.files import PathLike, check_replaceable, replacing
-from marchland.scenarios.readers.event_types import VIOLENCE
+from marchland.scenarios.readers.columns import VIOLENCE
 from marchland.scenarios.readers.table import one_or_more
 from marchland.scenarios.schema import FORMAT_VERSION
 from marchland.simulation.errors import MarchlandError

@@ -18,8 +18,8 @@ from marchland.scenarios.data.options import DistrictOptions, EventOptions
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.districts import Districts, DistrictSettings, read_districts
+from marchland.scenarios.readers.columns import ALL, VIOLENCE
 from marchland.scenarios.readers.event_rows import PRECISE
-from marchland.scenarios.readers.event_types import ALL, VIOLENCE
 from marchland.scenarios.readers.events import Events, EventSettings, EventSources
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.settings import OneOrMore, validated

@@ -21,8 +21,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from marchland.scenarios.data.coverage import Span
+from marchland.scenarios.readers.columns import CIVILIAN_TARGETING
 from marchland.scenarios.readers.event_rows import PLACES, Part
-from marchland.scenarios.readers.event_types import CIVILIAN_TARGETING
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import YEAR
 from marchland.simulation.errors import MarchlandError

@@ -19,8 +19,8 @@ from marchland.scenarios.geography.districts import (
 )
 from marchland.scenarios.geography.names import NOT_FOUND, same_country
 from marchland.scenarios.geography.placement import PlacementSettings, needs_provinces
+from marchland.scenarios.readers.columns import VIOLENCE
 from marchland.scenarios.readers.dates import month_end
-from marchland.scenarios.readers.event_types import VIOLENCE
 from marchland.scenarios.readers.events import Events, EventSettings, EventSources
 from marchland.scenarios.settings import InputFile, OneOrMore, validated
 from marchland.simulation.arrays import Array

@@ -12,9 +12,8 @@ import pandas as pd
 from marchland.scenarios.data.receipt import counted, runs
 from marchland.scenarios.geography.names import fold, tidy, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, standing, without_regime
-from marchland.scenarios.readers.columns import Provider, provider, roles
+from marchland.scenarios.readers.columns import Provider, modern, provider, roles
 from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_start, month_text
-from marchland.scenarios.readers.event_types import modern
 from marchland.scenarios.readers.labels import categories, distinct, per_label, relabeled
 from marchland.scenarios.readers.numbers import BLANKS, numbers
 from marchland.simulation.arrays import Array

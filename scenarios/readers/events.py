@@ -16,7 +16,7 @@ from marchland.scenarios.data.options import EventOptions
 from marchland.scenarios.data.receipt import SINGLE_EVENTS, Receipt, SetAside, describe
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.actors import nameable_actors, with_lasting_names
-from marchland.scenarios.readers.columns import Provider, roles, wanted
+from marchland.scenarios.readers.columns import ALL, Provider, check_types, roles, selects, wanted
 from marchland.scenarios.readers.dates import DateOrder, window
 from marchland.scenarios.readers.event_rows import (
     PRECISE,
@@ -26,7 +26,6 @@ from marchland.scenarios.readers.event_rows import (
     is_invented,
     read_part,
 )
-from marchland.scenarios.readers.event_types import ALL, check_types, selects
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
 from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
 from marchland.scenarios.settings import InputFile, OneOrMore, Settings, When, validated

@@ -7,7 +7,7 @@ import shapely
 
 from marchland import MarchlandError, write_country
 from marchland.analysis.replications.papers import replicate
-from marchland.analysis.replications.uganda.study import study_space_time
+from marchland.analysis.replications.uganda.replication import study_space_time
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.scenarios.scenario import Scenario
 
