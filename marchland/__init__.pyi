@@ -7,7 +7,6 @@ from .analysis.cognitive_maps.fitting import fit_scenario_weights as fit_scenari
 from .analysis.cognitive_maps.fitting import fit_weights as fit_weights
 from .analysis.cognitive_maps.running import WhatIf as WhatIf
 from .analysis.cognitive_maps.study import study_map as study_map
-from .analysis.cognitive_maps.washout import find_washout as find_washout
 from .analysis.forecast.forecast import forecast as forecast
 from .analysis.groups.groups import locate_groups as locate_groups
 from .analysis.planning.allocate import allocate as allocate
@@ -17,6 +16,7 @@ from .analysis.replications.papers import replicate as replicate
 from .analysis.replications.uganda.replication import study_space_time as study_space_time
 from .analysis.results.result import Result as Result
 from .analysis.results.saved import open_results as open_results
+from .analysis.results.washout import find_washout as find_washout
 from .analysis.run import run as run
 from .analysis.sweeps.sweep import sweep as sweep
 from .analysis.sweeps.trials import OutcomeFunction as OutcomeFunction

@@ -147,7 +147,7 @@ class Tab:
     @action
     def cautions(self) -> list[str]:
         """What is wrong with the model as it is set, such as a map that washes out."""
-        from marchland.analysis.cognitive_maps.washout import find_washout
+        from marchland.analysis.results.washout import find_washout
 
         session = self.session
         found = find_washout(session.setup, session.steps, session.scenario.outcomes)

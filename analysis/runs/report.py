@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.cognitive_maps.washout import find_washout
 from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page, number, spoken
 from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.results.washout import find_washout
 from marchland.analysis.runs.movement import add_movement
 from marchland.analysis.runs.result import RunResult, in_words, period
 from marchland.scenarios.data.receipt import counted, listed

@@ -14,7 +14,7 @@ from marchland.analysis.cognitive_maps.running import (
     what_ifs,
 )
 from marchland.analysis.cognitive_maps.structure import structure
-from marchland.analysis.cognitive_maps.washout import find_washout
+from marchland.analysis.results.washout import find_washout
 from marchland.scenarios.geography.generators import generate_space
 from marchland.scenarios.readers.maps.read import open_map, read_map
 from marchland.simulation.engine import Setup

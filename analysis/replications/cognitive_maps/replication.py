@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.cognitive_maps.report import add_map, label
-from marchland.analysis.cognitive_maps.washout import Washout, find_washout
 from marchland.analysis.replications.cognitive_maps import experiments
 from marchland.analysis.replications.cognitive_maps.experiments import (
     ARMS,
@@ -24,6 +23,7 @@ from marchland.analysis.replications.frame import Claim, Replication
 from marchland.analysis.reports.figures import COLORS, band, panels
 from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
+from marchland.analysis.results.washout import Washout, find_washout
 from marchland.analysis.results.workers import progress_bar
 from marchland.scenarios.geography.measures import space_measures
 from marchland.scenarios.presets.insurgency import (
