@@ -1,12 +1,16 @@
 """Runs the Python and shell examples of each page, in a folder with the fictional country."""
 
+import doctest
+import inspect
 import re
 import runpy
 import shlex
 from pathlib import Path
+from typing import Any
 
 import pytest
 
+import marchland
 from marchland import write_country
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,7 +45,24 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_scenario_reference_matches_the_schema():
-    written = (ROOT / "docs/scenario-reference.md").read_text(encoding="utf-8")
-    reference = runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]
-    assert written == reference(), "Run: python docs/reference.py"
+@pytest.mark.parametrize("script", ["reference.py", "python_reference.py"])
+def test_a_generated_page_is_current(script):
+    names = runpy.run_path(str(ROOT / "docs" / script))
+    written = names["PAGE"].read_text(encoding="utf-8")
+    assert written == names["reference"](), f"Run: python docs/{script}"
+
+
+@pytest.mark.parametrize("name", marchland.__all__)
+def test_a_public_name_is_documented_and_its_example_runs(name, tmp_path, monkeypatch):
+    thing = getattr(marchland, name)
+    text = inspect.getdoc(thing)
+    if inspect.isfunction(thing):
+        signature = inspect.signature(thing)
+        assert [each for each in signature.parameters if not re.search(rf"\b{each}\b", text)] == []
+        assert "Returns\n---" in text or signature.return_annotation is None
+        assert "Examples\n---" in text or "out" not in signature.parameters
+        assert Any not in [each.annotation for each in signature.parameters.values()]
+    example = doctest.DocTestParser().get_doctest(text, {"marchland": marchland}, name, None, 0)
+    if example.examples:
+        monkeypatch.chdir(write_country(tmp_path).parent)
+        assert doctest.DocTestRunner().run(example).failed == 0
