@@ -11,7 +11,7 @@ PAGE = Path(__file__).with_name("python.md")
 INTRODUCTION = """# Python reference
 
 Every name in `marchland`. The examples run in a folder where `marchland.write_country(".")` has put
-the invented country's files. `python docs/python_reference.py` writes this page from the docstrings.
+the invented country's files. `python docs/python_reference.py` writes this page from docstrings.
 """
 LAYERS = {"analysis": "Jobs and results", "scenarios": "Inputs", "simulation": "Models"}
 LISTS = ("Parameters", "Attributes", "Returns", "Raises")
