@@ -16,10 +16,13 @@ from marchland.simulation.panel import Panel
 from marchland.simulation.world import World
 
 
-def district_table(world: World, population: Array | None = None) -> pd.DataFrame:
-    """One row a district: id, name, province, center and, where known, population."""
+def district_table(
+    world: World, population: Array | None = None, countries: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """One row a district: id, name, province, center and, where known, country and population."""
     latitude, longitude = (np.nan, np.nan) if world.centers is None else world.centers.T
     table = pd.DataFrame({"district": world.ids, "name": world.names, "province": world.provinces})
+    table = table if countries is None else table.assign(country=countries)
     table = table.assign(latitude=latitude, longitude=longitude)
     return table if population is None else table.assign(population=population)
 

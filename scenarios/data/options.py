@@ -8,6 +8,28 @@ from datetime import date
 from os import PathLike
 from typing import Literal, TypedDict
 
+from marchland.simulation.errors import MarchlandError
+
+
+class ChoiceNeededError(MarchlandError):
+    """A file leaves open what one of the keywords would settle, so a form can ask for it.
+
+    Attributes
+    ----------
+    question
+        The question alone, in plain words.
+    key
+        The keyword that answers it. It is dotted within a mapping, as in ``columns.date``.
+    choices
+        The values that it may take.
+    """
+
+    def __init__(
+        self, message: str, question: str = "", key: str = "", choices: Sequence[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.question, self.key, self.choices = question, key, list(choices)
+
 
 class EventOptions(TypedDict, total=False):
     """How to read event files, and which rows to keep."""
@@ -45,6 +67,7 @@ class DistrictOptions(TypedDict, total=False):
     links: Sequence[tuple[str, str]] | None
     add: Sequence[tuple[str, str]]
     cut: Sequence[tuple[str, str]]
+    closed_borders: str | Sequence[str]
 
 
 class HistoryOptions(EventOptions, PlacementOptions, DistrictOptions, total=False):

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Self, TypeAlias, Unpack
 
+import numpy as np
 import shapely
 from pydantic import Field, model_validator
 
@@ -13,11 +15,12 @@ from marchland.scenarios.data.receipt import counted, listed, stated
 from marchland.scenarios.geography import adjacency
 from marchland.scenarios.geography.generators import GeneratorSettings
 from marchland.scenarios.geography.layers import read_edges
+from marchland.scenarios.geography.names import same_country
 from marchland.scenarios.readers.boundaries import Level, read_units
 from marchland.scenarios.readers.table import Tabular, one_or_more
 from marchland.scenarios.settings import InputFile, OneOrMore, Settings, validated
 from marchland.simulation.arrays import Array
-from marchland.simulation.errors import MarchlandError
+from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.world import BORDERS, World
 
 #: Paths, GeoDataFrames, or data frames with latitudes and longitudes.
@@ -39,6 +42,8 @@ class Districts:
         ``"province"`` if the units are first-level ones, which can hold a province's events.
     countries
         Each district's country, or ``""``. None if no file or file name tells any.
+    closed
+        The pairs of countries between which no link runs.
     columns
         The file's columns that gave ``id``, ``name`` and ``province``.
     linking
@@ -49,11 +54,32 @@ class Districts:
     shapes: Array | None = field(default=None, repr=False)
     level: Level = "district"
     countries: tuple[str, ...] | None = field(default=None, repr=False)
+    closed: tuple[Link, ...] = ()
     source: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     linking: str = "as listed"
     credit: str = ""
     notes: tuple[str, ...] = ()
+
+    def only(self, kept: Array) -> Self:
+        """The districts that a mask marks, with the links among them."""
+        at, world = np.flatnonzero(kept), self.world
+
+        def chosen(labels: Sequence[str] | None) -> tuple[str, ...] | None:
+            return None if labels is None else tuple(labels[number] for number in at)
+
+        pairs, weights = world.layer().links()
+        within = kept[pairs].all(axis=1)
+        smaller = World.from_edges(
+            np.array(world.ids)[pairs[within]],
+            ids=chosen(world.ids),
+            weights=weights[within],
+            names=chosen(world.names),
+            provinces=chosen(world.provinces),
+            centers=None if world.centers is None else world.centers[at],
+        )
+        shapes = None if self.shapes is None else self.shapes[at]
+        return replace(self, world=smaller, shapes=shapes, countries=chosen(self.countries))
 
     def facts(self) -> dict[str, str]:
         """What was understood, in words."""
@@ -69,6 +95,7 @@ class Districts:
             ),
             "District columns": ", ".join(f"{role}: {name}" for role, name in self.columns.items()),
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
+            "Closed borders": listed(["/".join(pair) for pair in self.closed], 10),
             "Islands": listed(islands, 20) or "none",
             "District notes": " ".join(self.notes),
             "Boundary credit": self.credit,
@@ -110,6 +137,8 @@ class DistrictSettings(Settings):
     """Pairs of districts to link as well, such as an island and its ferry port."""
     cut: list[Link] = []  # noqa: RUF012
     """Pairs of districts not to link."""
+    closed_borders: OneOrMore[str] = []  # noqa: RUF012
+    """National borders that no link crosses: a country's, one as ``"Chad/Niger"``, or ``"all"``."""
     generate: GeneratorSettings | None = None
     """An invented space, in place of a file."""
 
@@ -132,7 +161,7 @@ class DistrictSettings(Settings):
             districts = Districts(world, shapes, source=made, linking="as generated")
         else:
             districts = self._from_list()
-        return self._corrected(self._linked(districts, unlinked=bool(sources)))
+        return self._corrected(self._closed(self._linked(districts, unlinked=bool(sources))))
 
     def _from_list(self) -> Districts:
         if self.edges is not None and self.ids is None:
@@ -198,6 +227,15 @@ class DistrictSettings(Settings):
         world = world.with_layer(BORDERS, []).relinked(add=pairs)
         return replace(districts, world=world, linking=linking)
 
+    def _closed(self, districts: Districts) -> Districts:
+        if not self.closed_borders:
+            return districts
+        countries = districts.countries or ()
+        closed = closed_pairs(self.closed_borders, countries)
+        pairs, _ = districts.world.layer().links()
+        cut = [(a, b) for a, b in pairs if tuple(sorted((countries[a], countries[b]))) in closed]
+        return replace(districts, world=districts.world.relinked(cut=cut), closed=tuple(closed))
+
     def _corrected(self, districts: Districts) -> Districts:
         if not (self.add or self.cut):
             return districts
@@ -210,6 +248,27 @@ class DistrictSettings(Settings):
             world=world.relinked(cut=world.pairs(self.cut), add=world.pairs(self.add)),
             linking=f"{districts.linking}; {len(self.add)} added and {len(self.cut)} cut by hand",
         )
+
+
+def closed_pairs(asked: Sequence[str], countries: Sequence[str]) -> list[Link]:
+    """The pairs of countries that ``closed_borders`` means, all in alphabetical order."""
+    names = sorted(set(countries) - {""})
+    if asked and len(names) < 2:
+        raise MarchlandError(
+            "Closing a border needs districts of several countries. Give each country's file "
+            "under its name, or a column named country."
+        )
+    closed: set[Link] = set()
+    for border in asked:
+        sides = []
+        for side in [] if border.casefold() == "all" else map(str.strip, border.split("/")):
+            if (name := next((name for name in names if same_country(name, side)), None)) is None:
+                raise unknown("country on the map", side, names)
+            sides.append(name)
+        if len(sides) > min(len(set(sides)), 2):
+            raise MarchlandError(f"{border!r} is no border. Name one country, or two as A/B.")
+        closed.update(pair for pair in combinations(names, 2) if set(sides) <= set(pair))
+    return sorted(closed)
 
 
 def centers_of(shapes: Array) -> Array:
