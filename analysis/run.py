@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.result import job, reserve_file, scenario_record
+from marchland.analysis.results.result import Rules, job, reserve_file, scenario_record
 from marchland.analysis.runs.result import RunResult
 from marchland.analysis.runs.run import run_arms
 from marchland.scenarios.document import Document
@@ -17,6 +17,7 @@ from marchland.scenarios.scenario import Scenario, load_scenario
 def run(
     scenario: PathLike | Document | Scenario,
     *,
+    rules: Rules = (),
     out: PathLike | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
@@ -31,6 +32,8 @@ def run(
     ----------
     scenario
         A scenario, its file, or that file's contents as nested dicts.
+    rules
+        Python files whose rules, agents and couplings the scenario may name.
     out
         A folder for the tables, ``report.html`` and ``run.json``. Without it, nothing is written.
     settings

@@ -76,6 +76,17 @@ settings = pairs(
     value=_toml_value,
     help="Change a setting; a scenario's are dotted, as in run.steps=24. May be repeated.",
 )
+rules = click.option(
+    "--rules",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    metavar="FILE.py",
+    help="Run this Python file for its rules, agents and couplings. May be repeated.",
+)
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address."
+)
+restart = click.option("--restart", is_flag=True, help="Discard the runs stored in --out.")
 replay = click.option("--replay", is_flag=True, help="Also write a page that plays with no Python.")
 show_groups = click.option(
     "--show-groups", is_flag=True, help="Show real armed groups' simulated positions in the pages."
@@ -131,6 +142,12 @@ _DISTRICTS: dict[str, tuple[str, str, dict[str, Any]]] = {
     ),
     "tolerance_km": ("--tolerance-km", "The widest gap between neighbors.", {"type": float}),
     "edges": ("--edges", "A table of routes, in place of shared borders.", {"type": INPUT}),
+    "closed_borders": (
+        "--close-border",
+        "Close a national border to spread: a country, two as Chad/Niger, or 'all'. "
+        "May be repeated.",
+        {"multiple": True},
+    ),
     "snap_km": ("--snap-km", "How far an event may lie from its district.", {"type": float}),
     "vague": (
         "--vague",

@@ -29,6 +29,7 @@ def demo_command(context: click.Context, out: Path, **choices: Any) -> None:
 
 @click.command("run")
 @click.argument("scenario", type=options.INPUT, default="scenario.toml")
+@options.rules
 @options.out("run-results")
 @options.seed
 @options.workers
@@ -47,11 +48,12 @@ def run_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> Non
 
 @click.command("sweep")
 @click.argument("scenario", type=options.INPUT, default="scenario.toml")
+@options.rules
 @options.out("sweep-results")
 @options.seed
 @options.workers
-@click.option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")
-@click.option("--restart", is_flag=True, help="Discard the points stored in --out.")
+@options.cluster
+@options.restart
 @options.settings
 @options.as_json
 def sweep_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:

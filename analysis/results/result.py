@@ -4,7 +4,7 @@ import hashlib
 import html
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, is_dataclass
@@ -16,14 +16,19 @@ import cloudpickle
 import pandas as pd
 
 from marchland.analysis.reports.page import Page
+from marchland.analysis.results.calls import UNRECORDED, encoded, remember_inputs
 from marchland.analysis.results.fingerprint import own_code
 from marchland.analysis.results.parquet import StoredTable, write_parquet
 from marchland.analysis.results.records import REPORT, ResultsFolder, claim, stamp
+from marchland.scenarios import registry
 from marchland.scenarios.files import PathLike, note_input, noting_inputs, write_csv
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.errors import MarchlandError
 
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made", bound="Result")
+#: Python files of the user's own rules, agents and couplings.
+Rules = PathLike | Iterable[PathLike]
 TEXT, TEXT_OR_MISSING = "text", "text or missing"
 _claimed: ContextVar[ResultsFolder | None] = ContextVar("claimed", default=None)
 
@@ -46,6 +51,8 @@ class Result:
         The function that makes the report from this result.
     streamed
         Tables that were written as the work went on, by attribute.
+    input_paths
+        Where the inputs lie, which ``run.json`` does not say.
     """
 
     COMMAND: ClassVar[str]
@@ -54,6 +61,7 @@ class Result:
     record: dict[str, Any] = field(default_factory=dict, repr=False)
     reporter: Callable[[Any], Page] = field(repr=False)
     streamed: Mapping[str, StoredTable] = field(default_factory=dict, repr=False)
+    input_paths: list[Path] = field(default_factory=list, repr=False)
 
     if TYPE_CHECKING:
 
@@ -99,6 +107,7 @@ class Result:
         (claimed.scratch / REPORT).write_text(self.report().html(), encoding="utf-8")
         record = stamp(self.COMMAND, {}, ()) | self.record
         claimed.commit(record | {"finding": self.finding, "tables": tables})
+        remember_inputs(claimed.path, record, self.input_paths)
         for name, stored in self.streamed.items():
             stored.moved_to(claimed.path / self.TABLES[name])
 
@@ -126,7 +135,9 @@ def job(
 
     The function need only declare ``out``: that folder is claimed before the work, and the
     result is saved there after it. Every input is hashed into the result's ``record``, be it a
-    file that a reader opens or data among the arguments. Iterators arrive as lists.
+    file that a reader opens or data among the arguments. Iterators arrive as lists. If it
+    declares ``rules``, those files are loaded first. The other arguments are recorded, so that
+    :func:`verify` can make the call again.
 
     Parameters
     ----------
@@ -139,10 +150,12 @@ def job(
         def recorded(*args: Any, **keys: Any) -> Made:
             args, keys = tuple(map(_listed, args)), {k: _listed(v) for k, v in keys.items()}
             given = inspect.signature(compute).bind(*args, **keys).arguments
+            _check_scenario(given.get("scenario"))
             out = given.get("out")
             names = kind.TABLES.values()
             claiming = nullcontext() if out is None else claim(out, kind.COMMAND, names)
             with claiming as claimed, noting_inputs() as files:
+                use_rules(given.get("rules") or ())
                 data = [
                     entry
                     for name, value in given.items()
@@ -158,14 +171,66 @@ def job(
                     if isinstance(value, Scenario):
                         data += [e for e in _inputs("scenario", value) if e[0] not in dict(data)]
                 hashes = {path.resolve(): (path.name, digest) for path, digest in files.items()}
+                result.record["call"] = _call(compute, given, outputs, hashes)
+                result.input_paths[:] = files
                 result.record.update(stamp(kind.COMMAND, result.record, [*hashes.values(), *data]))
                 if claimed:
                     result._save(claimed)
             return result
 
+        vars(recorded)["unrecorded"] = (*UNRECORDED, *outputs)
         return recorded
 
     return decorate
+
+
+def use_rules(rules: Rules) -> None:
+    """Run the user's Python files, and register their rules, agents and couplings by name."""
+    for path in _several(rules):
+        note_input(path)
+        registry.load_rules(path)
+
+
+def _several(rules: Rules) -> list[PathLike]:
+    return [rules] if isinstance(rules, str | os.PathLike) else list(rules)
+
+
+def _call(
+    compute: Callable[..., Any],
+    given: Mapping[str, Any],
+    outputs: tuple[str, ...],
+    hashes: Mapping[Path, tuple[str, str]],
+) -> dict[str, Any]:
+    files = {path: digest for path, (_, digest) in hashes.items()}
+    arguments: dict[str, Any] = {}
+    for name in (name for name in given if name not in (*UNRECORDED, *outputs)):
+        declared = inspect.signature(compute).parameters[name]
+        value = encoded(given[name], files, Path.cwd(), paths="PathLike" in str(declared))
+        arguments |= value if declared.kind is declared.VAR_KEYWORD else {name: value}
+    rules = [Path(path).name for path in _several(given.get("rules") or ())]
+    return {"function": compute.__name__, "arguments": arguments, "rules": rules}
+
+
+def _check_scenario(scenario: Any) -> None:
+    kinds = (scenario if isinstance(scenario, type) else type(scenario)).__mro__
+    if any(kind.__module__.partition(".")[0] == "mesa" for kind in kinds):
+        raise MarchlandError(
+            "This takes a scenario, and was given a Mesa model, which is one replicate of one "
+            "arm. Pass the scenario that it came from. Or write its agents as subclasses of "
+            'marchland.Agent, name them in a scenario as type = "YourAgent", and pass their file '
+            "as rules. To run the model as it is, use model.step() or mesa.batch_run."
+        )
+    if isinstance(scenario, str | os.PathLike) and Path(scenario).suffix == ".py":
+        raise MarchlandError(
+            f"{scenario} is Python, not a scenario. Write its agents as subclasses of "
+            'marchland.Agent, name them in a TOML scenario as type = "YourAgent", and add '
+            f"--rules {Path(scenario).name}."
+        )
+
+
+def final_folder(scratch: Path) -> Path:
+    """The folder into which the files that ``write_files`` is writing will move."""
+    return scratch.parents[1]
 
 
 def reserve_file(name: str) -> Path | None:

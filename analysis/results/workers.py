@@ -211,8 +211,21 @@ def replicate_blocks(replicates: int, districts: int, recorded: int = 1) -> list
 
 
 @contextmanager
-def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances the bar by a number of units."""
-    with Progress(console=Console(stderr=True), disable=not show, redirect_stdout=False) as bar:
+def progress_bar(
+    label: str, total: int, show: bool | Callable[[str, int, int], None] = True
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar by a number of units.
+
+    A function as ``show`` takes the bar's place, and is told the label, units done and total.
+    """
+    hidden = callable(show) or not show
+    with Progress(console=Console(stderr=True), disable=hidden, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda units: bar.advance(task, units)
+
+        def advance(units: int) -> None:
+            bar.advance(task, units)
+            if callable(show):
+                show(label, int(bar.tasks[0].completed), total)
+
+        advance(0)
+        yield advance

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.parquet import TableStream
-from marchland.analysis.results.result import job, reserve_file, scenario_record
+from marchland.analysis.results.result import Rules, job, reserve_file, scenario_record
 from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
@@ -32,6 +32,7 @@ BATCH_DISTRICT_STEPS = 20_000_000
 def sweep(
     scenario: PathLike | Document | Scenario,
     *,
+    rules: Rules = (),
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
     workers: int | None = None,
@@ -46,6 +47,8 @@ def sweep(
     ----------
     scenario
         A scenario, its file, or that file's contents as nested dicts.
+    rules
+        Python files whose rules, agents and couplings the scenario may name.
     settings
         Dotted keys to change first, those under ``sweep.`` included.
     seed

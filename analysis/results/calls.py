@@ -1,0 +1,131 @@
+"""A job's arguments as JSON, with each file known by its name and hash, and back again.
+
+A record is made to be sent, so it holds no path. Where the files lay is kept apart, on this
+computer only.
+"""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import date
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from platformdirs import user_state_path
+
+import marchland
+from marchland.scenarios.scenario import Scenario
+from marchland.simulation.errors import MarchlandError
+
+#: Arguments on which no result depends. A record neither holds them nor may supply them.
+UNRECORDED = ("out", "rules", "workers", "cluster", "restart", "progress")
+
+
+def encoded(value: Any, files: Mapping[Path, str], folder: Path, *, paths: bool) -> Any:
+    """An argument as plain data. ``files`` has the inputs' hashes, and paths start at ``folder``.
+
+    Unless the argument takes ``paths``, a bare word is text, even if a folder has that name.
+    """
+
+    def inner(item: Any) -> Any:
+        return encoded(item, files, folder, paths=paths)
+
+    if isinstance(value, Scenario):
+        return encoded(value.document, files, value.folder, paths=True)
+    if isinstance(value, np.ndarray | np.generic):
+        return inner(value.tolist())
+    if isinstance(value, str) and not paths and not set(value) & set("./\\"):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return _file(value, files, folder) or (
+            value if isinstance(value, str) else Path(value).name
+        )
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$number": str(value)}
+    if isinstance(value, bool | int | float | date | None):
+        return value.isoformat() if isinstance(value, date) else value
+    if isinstance(value, list | tuple | range | set):
+        return [inner(item) for item in (sorted(value, key=repr) if type(value) is set else value)]
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: inner(item) for key, item in value.items()}
+        return {"$items": [[key, inner(item)] for key, item in value.items()]}
+    kind = type(value).__name__
+    if is_dataclass(value) and _public_class(kind) is type(value):
+        given = {each.name: getattr(value, each.name) for each in fields(value) if each.init}
+        if all(isinstance(item, str | int | float | Mapping | None) for item in given.values()):
+            return {"$type": kind, "fields": inner(given)}
+    return {"$object": kind}
+
+
+def _file(given: Any, files: Mapping[Path, str], folder: Path) -> dict[str, Any] | None:
+    """A path to an input, to a folder of inputs or to several by a pattern, by one such file."""
+    with suppress(OSError, ValueError):  # Most text is no path.
+        path = (folder / Path(given).expanduser()).resolve()
+        if path in files:
+            return {"$file": path.name, "sha256": files[path]}
+        for file, digest in files.items() if given else ():
+            entry = {"$file": file.name, "sha256": digest}
+            if path in file.parents:
+                return entry | {"levels_up": file.parents.index(path) + 1}
+            if file.parent == path.parent and fnmatch(file.name, path.name):
+                return entry | {"pattern": path.name}
+    return None
+
+
+def decoded(value: Any, find: Callable[[str, str], Path]) -> Any:
+    """The argument that :func:`encoded` stood for. ``find`` gives a file for a name and hash."""
+    if isinstance(value, list):
+        return [decoded(item, find) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$file" in value:
+        path = find(value["$file"], value["sha256"])
+        if "pattern" in value:
+            return str(path.with_name(value["pattern"]))
+        return str([path, *path.parents][min(value.get("levels_up", 0), len(path.parents))])
+    if "$number" in value:
+        return float(value["$number"])
+    if "$items" in value:
+        items = value["$items"]
+        return {tuple(k) if isinstance(k, list) else k: decoded(v, find) for k, v in items}
+    if "$type" in value and (kind := _public_class(value["$type"])):
+        return kind(**decoded(value["fields"], find))
+    if "$type" in value or "$object" in value:
+        raise MarchlandError(f"It was a {value.get('$object') or value['$type']} in memory.")
+    return {key: decoded(item, find) for key, item in value.items()}
+
+
+def _public_class(name: str) -> Any:
+    found = getattr(marchland, name) if name in marchland.__all__ else None
+    return found if isinstance(found, type) and is_dataclass(found) else None
+
+
+def remember_inputs(folder: Path, record: Mapping[str, Any], paths: list[Path]) -> None:
+    """Note where the inputs of a folder of results lie."""
+    for note in _notes(folder, record) if paths else ():
+        with suppress(OSError):  # With a read-only home, they must be searched for.
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(json.dumps(list(map(str, paths))), encoding="utf-8")
+
+
+def remembered_inputs(folder: Path, record: Mapping[str, Any]) -> list[list[Path]]:
+    """Where the inputs lay for this very folder, and for the last run with the same inputs."""
+    found: list[list[Path]] = []
+    for note in _notes(folder, record):
+        found.append([])
+        with suppress(OSError, ValueError):
+            found[-1] = [Path(each) for each in json.loads(note.read_text(encoding="utf-8"))]
+    return found
+
+
+def _notes(folder: Path, record: Mapping[str, Any]) -> list[Path]:
+    keys = (ascii((place, record["inputs"])) for place in (str(folder.resolve()), ""))
+    state = user_state_path("marchland", appauthor=False) / "inputs"
+    return [state / hashlib.sha256(key.encode()).hexdigest() for key in keys]
