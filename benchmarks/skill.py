@@ -1,6 +1,6 @@
 """Forecast skill on three countries' districts and on gridded country-periods.
 
-    python benchmarks/skill.py [three] [development] [held-out] [shifted] [--peer] [--draws N]
+    python benchmarks/skill.py [three] [north-east] [development] [held-out] [shifted] [--peer] [--draws N]
 
 Each case has six origins six months apart and horizons of 1 to 6 months, refitted at each origin.
 Skill is 1 - CRPS / the best benchmark's CRPS. ``--peer`` adds gradient boosting.
@@ -12,6 +12,7 @@ import argparse
 import hashlib
 from itertools import product
 
+import geopandas
 import numpy as np
 import pandas as pd
 import shapely
@@ -35,15 +36,28 @@ def three():
         yield country, history.panel, history.districts.world
 
 
-def gridded(half, first_end=1996):
+def north_east():
+    """Borno, Adamawa and Yobe, which are all that the file covers."""
+    folder = SHARED / "data/nigeria"
+    shapes = geopandas.read_file(folder / "districts.geojson")
+    shapes = shapes[shapes["admin1Name"].isin(["Borno", "Adamawa", "Yobe"])]
+    history = read_history(folder / "north_east_events.csv.gz", shapes, until="2024-12")
+    yield "North-east Nigeria", history.panel, history.districts.world
+
+
+def is_held_out(country):
+    """A hash of its name puts a country among those that choose no default."""
+    return country not in THREE and hashlib.sha256(country.encode()).digest()[0] % 2 == 0
+
+
+def gridded(held_out, first_end=1996):
     """Three-year periods with 200 events or more, after three years with 100 or more.
 
-    A hash of its name puts a country in one half, so no country is in both. The three countries
-    are in neither.
+    No country is in both halves, and the three countries are in neither.
     """
     world = pd.read_csv(SHARED / "data/world/events.csv.gz")
     for country, events in world.groupby("country"):
-        if country in THREE or hashlib.sha256(country.encode()).digest()[0] % 2 != half:
+        if country in THREE or is_held_out(country) != held_out:
             continue
         for end in range(first_end, 2021, 3):
             scored, before = (
@@ -55,35 +69,40 @@ def gridded(half, first_end=1996):
                 yield name, *laid_on_grid(rows, f"{end}-12")
 
 
-def laid_on_grid(events, until):
+def laid_on_grid(events, until, size=0.5):
     """A panel and its world. UCDP covers every month, so those after a war's end are zeros."""
-    districts = grid(events)
+    districts = grid(events, size)
     panel = read_history(events, districts, until=events["date_start"].max()[:7]).panel
     peace = ((0, panel.future.step_of(until)), (0, 0))
     series = {name: np.pad(values, peace) for name, values in panel.series.items()}
     return panel.with_series(series), districts.world
 
 
-def grid(events):
-    """The half-degree cells that have an event, and their eight neighbors."""
-    struck = np.unique(np.floor(2 * events[["latitude", "longitude"]].to_numpy()), axis=0)
+def grid(events, size):
+    """The cells of so many degrees that have an event, and their eight neighbors."""
+    struck = np.unique(np.floor(events[["latitude", "longitude"]].to_numpy() / size), axis=0)
     cells = sorted({(int(row) + i, int(column) + j) for row, column in struck for i, j in RING})
     ids = {cell: f"{cell[0]}:{cell[1]}" for cell in cells}
     beside = (((row, column), (row + i, column + j)) for row, column in cells for i, j in RING)
     edges = [(ids[cell], ids[other]) for cell, other in beside if other in ids]
-    south, west = np.array(cells).T / 2
-    world = World.from_edges(edges, ids=ids.values(), centers=np.column_stack([south, west]) + 0.25)
-    return Districts(world, shapely.box(west, south, west + 0.5, south + 0.5))
+    south, west = np.array(cells).T * size
+    world = World.from_edges(
+        edges, ids=ids.values(), centers=np.column_stack([south, west]) + size / 2
+    )
+    return Districts(world, shapely.box(west, south, west + size, south + size))
 
 
 def scored(panel, world, model, draws):
-    table = backtest(panel, HORIZON, lambda past: model(past, world, HORIZON, draws, 0).draws)
+    table = backtest(
+        panel, HORIZON, lambda past: model(past, world, HORIZON, draws, 0).draws, world=world
+    )
     return overall(table).set_index(["model", "outcome"]).loc[OURS]
 
 
 def main():
-    sets = {"three": three(), "development": gridded(1), "held-out": gridded(0)}
-    sets["shifted"] = gridded(0, first_end=1994)
+    sets = {"three": three(), "development": gridded(False), "held-out": gridded(True)}
+    sets["north-east"] = north_east()
+    sets["shifted"] = gridded(True, first_end=1994)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["three"], metavar="|".join(sets))
     parser.add_argument("--peer", action="store_true")

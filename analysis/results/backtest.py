@@ -6,7 +6,7 @@ the last period that a forecast may use.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,12 @@ from marchland.analysis.results import scores
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.panel import Panel
+from marchland.simulation.world import World
 
 OURS = "marchland"
 ORIGINS, SPACING, YEAR = 6, 6, 12
 POISSON_DRAWS = 1000
+NEIGHBORHOOD, NEIGHBORHOOD_DRAWS = "conflictology_n", 216
 
 #: From recent counts (period, place) and the horizon to draws (horizon, place, draw).
 Benchmark = Callable[[Array, int], Array]
@@ -46,6 +48,23 @@ def poisson_last_value(recent: Array, horizon: int) -> Array:
 def trailing(recent: Array, horizon: int) -> Array:
     """Each recent period is a draw, which runs on through those after it: "conflictology"."""
     return np.array([np.roll(recent, -ahead, axis=0).T for ahead in range(horizon)])
+
+
+def neighborhood(recent: Array, horizon: int, world: World) -> Array:
+    """The recent periods of a place and of its neighbors, pooled: "conflictology_n".
+
+    Pools differ in size, so the draws are evenly spaced quantiles of each. That is exact for a
+    year of a cell and its eight neighbors.
+    """
+    draws, borders = np.zeros((len(world), NEIGHBORHOOD_DRAWS), dtype=np.int32), world.layer()
+    levels = (np.arange(NEIGHBORHOOD_DRAWS) + 0.5) / NEIGHBORHOOD_DRAWS
+    random = np.random.default_rng(0)
+    total = np.nansum(recent, axis=0)[:, None]
+    for place in np.flatnonzero(total + world.neighbor_sum(total)):
+        pool = recent[:, np.append(borders.of(place), place)]
+        pool = np.sort(pool[np.isfinite(pool)])
+        draws[place] = random.permutation(pool[(levels * len(pool)).astype(int)])
+    return np.broadcast_to(draws, (horizon, *draws.shape))
 
 
 def recent_periods(past: Array, window: int) -> Array:
@@ -161,17 +180,22 @@ class Backtest:
         panel: Panel,
         origins: Iterable[int],
         predict: Callable[[Panel], Mapping[str, Arrays]],
+        world: World | None = None,
     ) -> pd.DataFrame:
         """Mean scores, one row an origin, outcome, horizon and model.
 
         ``predict`` is handed the past up to each origin. It gives draws by model and outcome,
         shaped (horizon, place, draw), with NaN where it has no forecast. All models and
-        benchmarks are scored on the same places.
+        benchmarks are scored on the same places. If the places are the districts of a ``world``,
+        :func:`neighborhood` is a benchmark too.
         """
+        benchmarks = dict(self.benchmarks)
+        if world is not None:
+            benchmarks[NEIGHBORHOOD] = partial(neighborhood, world=world)
         rows: list[dict] = []
         for origin in origins:
             past = panel.before(origin + 1)
-            rows += self._scored(panel, past, predict(past))
+            rows += self._scored(panel, past, predict(past), benchmarks)
         keys = ["origin", "outcome", "model", "horizon"]
         return pd.DataFrame(rows, columns=[*keys, *self.metrics, *self.counts])
 
@@ -182,11 +206,17 @@ class Backtest:
         table = groups[[*self.metrics, *self.counts]].sum()
         for name, (_, count) in self.metrics.items():
             table[name] = table[name] / table[count].where(table[count] > 0)
-        rivals = table["crps"].where(table["model"].isin(self.benchmarks))
+        rivals = table["crps"].where(table["model"].isin([*self.benchmarks, NEIGHBORHOOD]))
         best = rivals.groupby([table[key] for key in by]).transform("min") if by else rivals.min()
         return table.assign(skill=scores.skill(table["crps"], best))
 
-    def _scored(self, panel: Panel, past: Panel, predicted: Mapping[str, Arrays]) -> Iterator[dict]:
+    def _scored(
+        self,
+        panel: Panel,
+        past: Panel,
+        predicted: Mapping[str, Arrays],
+        benchmarks: Mapping[str, Benchmark],
+    ) -> Iterator[dict]:
         origin = panel.calendar.label(len(past) - 1)
         active = np.nansum(past.series[self.activity][-self.window :], axis=0) > 0
         for outcome, first in next(iter(predicted.values())).items():
@@ -195,7 +225,7 @@ class Backtest:
             known = [np.isfinite(draws[0, :, 0]) for draws in forecasts.values()]
             comparable = np.all([*known, *np.isfinite(recent)], axis=0)
             observed = np.where(comparable, panel.series[outcome][len(past) :][:horizon], np.nan)
-            forecasts |= {name: each(recent, horizon) for name, each in self.benchmarks.items()}
+            forecasts |= {name: each(recent, horizon) for name, each in benchmarks.items()}
             periods = 1 if self.by_horizon else horizon
             for ahead in range(periods, horizon + 1):
                 span = slice(ahead - periods, ahead)
@@ -237,12 +267,13 @@ def backtest(
     predict: Callable[[Panel], Arrays],
     model: str = OURS,
     protocol: Backtest = MONTHLY,
+    world: World | None = None,
 ) -> pd.DataFrame:
     """One model's ``backtest.csv``, from the usual :func:`origins`. See :meth:`Backtest.run`.
 
     It has one row an outcome, model and horizon, and is empty if the history is too short.
     """
-    table = protocol.run(panel, origins(panel, horizon), lambda past: {model: predict(past)})
+    table = protocol.run(panel, origins(panel, horizon), lambda past: {model: predict(past)}, world)
     columns = ["outcome", "model", "horizon", *protocol.metrics, "skill", *protocol.counts]
     if table.empty:
         return pd.DataFrame(columns=columns)
