@@ -1,119 +1,227 @@
-"""One offline HTML file, built from blocks. All text is escaped."""
+"""One offline HTML file, built from blocks. All text is escaped.
 
+Maps and charts are drawn by the app's JavaScript: once here, so that they show on paper and without
+scripts, and again in the reader's browser, where they answer to the pointer.
+"""
+
+import base64
+import hashlib
 import re
-from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 from markupsafe import Markup, escape
 
 from marchland import __version__
-from marchland.scenarios.files import PathLike
+from marchland.analysis.reports import web
+from marchland.analysis.reports.pictures import Chart, Map
+from marchland.analysis.reports.tables import Cards, listing, table_block
+from marchland.analysis.reports.wording import Format
+from marchland.analysis.reports.wording import isolated as isolated
+from marchland.analysis.reports.wording import number as number
+from marchland.analysis.reports.wording import spoken as spoken
+from marchland.scenarios.files import PathLike, replacing
+from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.rule import Basis
 
-# Hebrew, Arabic, Syriac, Thaana, N'Ko, Adlam and their like, and the marks that force a direction.
-_LEFTWARD = (
-    "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
-    "\u200f\u202a-\u202e]"
-)
-_PHRASE = rf"{_LEFTWARD}(?:[ \d._/\-\u200c\u200d]*{_LEFTWARD})*"
-_RIGHT_TO_LEFT = re.compile(rf"^{_PHRASE}[ \d.]*$|{_PHRASE}")
-
-
-def isolated(text: str, before: str = "\u2067", after: str = "\u2069") -> str:
-    """Text with each right-to-left phrase enclosed, so that it cannot reorder what is around it.
-
-    The default marks are Unicode's invisible isolates.
-    """
-    return _RIGHT_TO_LEFT.sub(lambda phrase: before + phrase[0] + after, text)
-
+if TYPE_CHECKING:
+    from marchland.analysis.reports.drawing import Drawing
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
 _TEMPLATES.filters["prose"] = lambda text: Markup(isolated(str(escape(text)), "<bdi>", "</bdi>"))
-
-
-def number(value: Any) -> str:
-    """A value as a reader wants it: about three digits, and a dash where it is missing."""
-    if pd.isna(value):
-        return "\N{EN DASH}"
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return str(value)
-    if isinstance(value, Integral) or abs(float(value)) >= 100:
-        return f"{value:,.0f}"
-    if abs(float(value)) < 1e-6:
-        return f"{float(value) + 0.0:.2g}"
-    return np.format_float_positional(float(value), precision=3, fractional=False, trim="-")
-
-
-def spoken(name: str) -> str:
-    """A field's or column's name as words."""
-    return name.replace("_", " ")
+_TEMPLATES.policies["json.dumps_kwargs"] = {
+    "separators": (",", ":"),
+    "ensure_ascii": False,
+    "allow_nan": False,
+}
 
 
 class Page:
-    """A report: a title, the finding in a sentence or two, then blocks in the order added."""
+    """A report: a title, the finding, blocks in the order added, and then the data.
 
-    def __init__(self, title: str, finding: str, *, kind: str = "") -> None:
-        self.title, self.finding, self.kind = title, finding, kind
+    Parameters
+    ----------
+    kind
+        What sort of report it is, which stands above the title.
+    districts
+        What its maps and cards are of. It may be set later, as an attribute.
+    """
+
+    def __init__(
+        self, title: str, finding: str, *, kind: str = "", districts: Districts | None = None
+    ) -> None:
+        self.title, self.finding, self.kind, self.districts = title, finding, kind, districts
         self.blocks: list[dict[str, Any]] = []
+        self.key_figures: list[tuple[str, str, str]] = []
+        self.receipts: dict[str, Mapping[str, str]] = {}
+        self.data_files: dict[str, str] = {}
+        self._pictures: list[dict[str, Any]] = []
+        self._cards: Cards | None = None
+
+    def highlight(self, label: str, value: str, note: str = "") -> None:
+        """Add one of the few large figures under the finding."""
+        self.key_figures.append((label, value, note))
 
     def heading(self, text: str, level: int = 2) -> None:
         """Start a section."""
-        self.blocks.append({"type": "heading", "text": text, "level": level})
+        self._add("heading", text=text, level=level, number=len(self.blocks))
 
     def text(self, text: str) -> None:
         """Add a paragraph."""
-        self.blocks.append({"type": "text", "text": text})
+        self._add("text", text=text)
 
     def caution(self, text: str) -> None:
         """Add a paragraph that the reader must not miss."""
-        self.blocks.append({"type": "caution", "text": text})
+        self._add("caution", text=text)
 
     def bullets(self, items: Iterable[str]) -> None:
         """Add a list."""
-        self.blocks.append({"type": "bullets", "entries": list(items)})
+        self._add("bullets", entries=list(items))
 
     def facts(self, title: str, facts: Mapping[str, str]) -> None:
-        """Add a compact box of labeled facts, such as the receipt for the data."""
-        self.blocks.append({"type": "facts", "title": title, "facts": dict(facts)})
+        """Add a compact box of labeled facts."""
+        self._add("facts", title=title, facts=dict(facts))
+
+    def receipt(self, title: str, facts: Mapping[str, str]) -> None:
+        """Say what data were read. Whenever it is added, it follows the results."""
+        self.receipts[title] = dict(facts)
+
+    def files(self, files: Mapping[str, str]) -> None:
+        """Point to the files beside the page, each with what it holds."""
+        self.data_files |= {
+            name: about or self.data_files.get(name, "") for name, about in files.items()
+        }
 
     def table(
-        self, frame: pd.DataFrame, caption: str = "", formats: Mapping[str, str] | None = None
+        self,
+        frame: pd.DataFrame,
+        caption: str = "",
+        formats: Mapping[str, Format] | None = None,
+        *,
+        districts: Iterable[str] | None = None,
+        bars: Collection[str] = (),
     ) -> None:
-        """Add a table without its index. ``formats`` gives columns a format such as ``.0%``."""
-        specs = [(formats or {}).get(column) for column in frame.columns]
-        rows = [
-            [
-                number(cell) if spec is None or pd.isna(cell) else format(cell, spec)
-                for cell, spec in zip(row, specs, strict=True)
-            ]
-            for row in frame.itertuples(index=False)
-        ]
-        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-        table = {"columns": list(frame.columns), "rows": rows, "numeric": numeric}
-        self.blocks.append({"type": "table", "caption": caption, **table})
+        """Add a table without its index.
+
+        Parameters
+        ----------
+        formats
+            By column, a format such as ``.0%`` or a function such as ``chance``.
+        districts
+            Each row's district id. Its first cell then opens that district's card.
+        bars
+            Columns whose cells also show their size as a bar.
+        """
+        numbers = None
+        if districts is not None:
+            numbers = [self._mapped.world.numbers.get(each) for each in districts]
+        block = table_block(frame, formats or {}, bars)
+        self._add("table", caption=caption, districts=numbers, **block)
+
+    def maps(self, caption: str, *maps: Map, alike: bool = False) -> None:
+        """Add maps. Those that are ``alike`` share a scale, and else an odd first one is larger."""
+        described = [each.described(self._drawing, maps if alike else ()) for each in maps]
+        self._add_pictures(caption, described, alike)
+
+    def charts(self, caption: str, *charts: Chart) -> None:
+        """Add charts, two to a row."""
+        self._add_pictures(caption, [chart.described() for chart in charts])
+
+    def cards(
+        self,
+        figures: Mapping[str, pd.DataFrame],
+        formats: Mapping[str, Format] | None = None,
+        *,
+        sentences: Sequence[Sequence[str]] = (),
+        charts: Sequence[Chart] = (),
+    ) -> None:
+        """Give each district a card, which a search or a click opens. All is in the world's order.
+
+        Parameters
+        ----------
+        figures
+            By heading, a table with a row a district. The first is also listed for readers without
+            scripts, and its first columns show under the pointer. An empty text is left out.
+        formats
+            By column, as for :meth:`table`.
+        sentences
+            For each paragraph, every district's text.
+        charts
+            Charts whose lines have shape (district, x).
+        """
+        lengths = {*map(len, figures.values()), *map(len, sentences)}
+        if lengths - {len(self._mapped.world)}:
+            raise ValueError("Cards need one row and one sentence for each district.")
+        self._cards = Cards(figures, formats or {}, sentences, charts)
 
     def figure(self, svg: str, caption: str) -> None:
         """Add a figure that ``panels`` drew. The caption is also its text for screen readers."""
-        self.blocks.append({"type": "figure", "svg": Markup(svg), "caption": caption})
+        self._add("figure", svg=Markup(svg), caption=caption)
 
     def basis(self, items: Iterable[Basis]) -> None:
         """Add the section that tells what was fitted from what was assumed."""
         self.heading("What is fitted and what is assumed")
         order = ("observed", "fitted", "assumed")
-        entries = sorted(items, key=lambda item: order.index(item.status))
-        self.blocks.append({"type": "basis", "entries": entries})
+        self._add("basis", entries=sorted(items, key=lambda item: order.index(item.status)))
 
     def html(self) -> str:
         """The whole page."""
-        return _TEMPLATES.get_template("page.html").render(page=self, version=__version__)
+        cards = self._cards and self._cards.described()
+        mapped = cards or any(picture["type"] == "map" for picture in self._pictures)
+        script = web.script("report.js") if cards or self._pictures else ""
+        return _TEMPLATES.get_template("page.html").render(
+            page=self,
+            version=__version__,
+            styles=web.styles("page.css"),
+            stills=_stills(self._pictures, self._drawing.sketch if mapped else None),
+            listing=cards and listing(cards, self._mapped),
+            script=script,
+            digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            data={
+                "pictures": self._pictures,
+                "districts": self._drawing.description if mapped else None,
+                "cards": cards,
+            },
+        )
 
     def write(self, path: PathLike) -> None:
         """Save the page."""
-        Path(path).write_text(self.html(), encoding="utf-8")
+        with replacing(Path(path)) as scratch:
+            scratch.write_text(self.html(), encoding="utf-8")
+
+    def _add(self, kind: str, **block: Any) -> None:
+        self.blocks.append({"type": kind, **block})
+
+    def _add_pictures(self, caption: str, pictures: list[Any], alike: bool = False) -> None:
+        numbers = range(len(self._pictures), len(self._pictures) + len(pictures))
+        self._pictures += pictures
+        self._add("pictures", caption=caption, numbers=numbers, alike=alike)
+
+    @property
+    def _mapped(self) -> Districts:
+        if self.districts is None:
+            raise ValueError("Give the page its districts before adding maps, links or cards.")
+        return self.districts
+
+    @property
+    def _drawing(self) -> "Drawing":
+        # Projections are slow to import, and many pages have no map.
+        from marchland.analysis.reports.drawing import drawing_of
+
+        return drawing_of(self._mapped)
+
+
+def _stills(pictures: list[dict[str, Any]], districts: dict[str, Any] | None) -> list[str]:
+    """The markup of each picture."""
+    if not pictures:
+        return []
+    import dukpy
+
+    code = re.sub(r"^export ", "", web.script("still.js"), flags=re.M)
+    call = "stills(dukpy.pictures, dukpy.districts)"
+    return dukpy.evaljs(code + call, pictures=pictures, districts=districts)

@@ -5,7 +5,7 @@ from marchland.scenarios.scenario import Scenario
 
 
 def add_history(page: Page, scenario: Scenario) -> None:
-    """The scenario's own caution, and the events that were read. These open a report."""
+    """The scenario's own caution, and the events that were read."""
     if scenario.settings.note:
         page.caution(scenario.settings.note)
     if scenario.history is not None:
@@ -14,11 +14,11 @@ def add_history(page: Page, scenario: Scenario) -> None:
                 f"{unplaced} A scenario simulates districts, so its totals leave those out. "
                 "For province and national totals that include them, use marchland forecast."
             )
-        page.facts("The events", scenario.history.receipt.facts())
+        page.receipt("The events", scenario.history.receipt.facts())
 
 
 def add_districts(page: Page, scenario: Scenario) -> None:
     """The districts, and each table of values by district."""
-    page.facts("The districts", scenario.districts.facts())
+    page.receipt("The districts", scenario.districts.facts())
     for name, table in scenario.tables.items():
-        page.facts(f"The table {name}", table.facts())
+        page.receipt(f"The table {name}", table.facts())

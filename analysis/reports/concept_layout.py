@@ -1,0 +1,74 @@
+"""Where the boxes of a cognitive map stand."""
+
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+
+Layout = Literal["flow", "circle", "spring"]
+STARTS = 40
+# What a link costs, beside its length in half boxes.
+TOO_SHORT, BACKWARD = 12.0, 6.0
+
+
+def arranged(concept_map: ConceptMap, style: Layout) -> Array:
+    """Positions from 0 to 1 in one of the editor's layouts, shape (concept, 2)."""
+    count = len(concept_map.concepts)
+    if style == "flow":
+        grid = (5, 5) if count <= 12 else (7, 6) if count <= 28 else (9, 8)
+        return _flow(_ends(concept_map), count, grid, (15.0, 17.0), axis=0)
+    import networkx as nx
+
+    graph = nx.from_numpy_array(concept_map.linked | concept_map.linked.T)
+    found = nx.circular_layout(graph) if style == "circle" else nx.spring_layout(graph, seed=1)
+    return _stretched(np.array(list(found.values())).round(6))
+
+
+def column(concept_map: ConceptMap) -> dict[str, Any]:
+    """A map laid out for a narrow panel, with causes above their effects."""
+    count = len(concept_map.concepts)
+    rows = max(2, round(0.62 * count + 1))
+    positions = _flow(_ends(concept_map), count, (rows, 3), (4.0, 2.8 * (rows - 1)), axis=1)
+    links = concept_map.links()
+    return {"concepts": concept_map.concepts, "links": links, "positions": positions, "rows": rows}
+
+
+def _ends(concept_map: ConceptMap) -> tuple[tuple[int, int], ...]:
+    return tuple((a, b) for a, b in np.argwhere(concept_map.linked).tolist() if a != b)
+
+
+@lru_cache(maxsize=64)
+def _flow(
+    links: tuple[tuple[int, int], ...],
+    count: int,
+    grid: tuple[int, int],
+    size: tuple[float, float],
+    axis: int,
+) -> Array:
+    """Assign concepts to the cells of staggered rows, for short links that run along ``axis``."""
+    from scipy.optimize import quadratic_assignment
+
+    rows, columns = grid
+    cells = np.array(
+        [
+            ((cell + row % 2 / 2) / (columns - 1) * size[0], row / (rows - 1) * size[1])
+            for row in range(rows)
+            for cell in range(columns - row % 2)
+        ]
+    )
+    along = cells[None] - cells[:, None]
+    length = np.linalg.norm(along, axis=-1)
+    cost = length + BACKWARD * (along[..., axis] <= 0) + TOO_SHORT * (length < 2.5)
+    linked = np.zeros_like(cost)
+    linked[*np.array(links, dtype=int).reshape(-1, 2).T] = 1
+    options = {"P0": "randomized", "rng": np.random.default_rng(0)}
+    tries = (quadratic_assignment(linked, cost, options=options) for _ in range(STARTS))
+    return _stretched(cells[min(tries, key=lambda found: found.fun).col_ind[:count]])
+
+
+def _stretched(points: Array) -> Array:
+    span = np.ptp(points, axis=0)
+    return np.where(span > 0, (points - points.min(axis=0)) / np.where(span > 0, span, 1), 0.5)

@@ -1,0 +1,114 @@
+// A report's maps and charts, from what pictures.py says of them.
+import { spiral, symbol, symbolEntry } from "./agents.js";
+import { Chart, chartEntries } from "./charts.js";
+import { CategoryScale, ColorScale, keyEntry, missingEntry } from "./colors.js";
+import { clamp, fill, h, s } from "./elements.js";
+import { DistrictMap, borderEntries } from "./map.js";
+
+const ARROW_BOW = 0.2;
+
+/** A district's name, with its province and, among several, its country. */
+export function placeOf({ names, provinces, countries }, index) {
+  const around = [provinces?.[index], countries?.[index]];
+  return [...new Set([names[index], ...around.filter(Boolean)])];
+}
+
+/** A line through points. A route of two points bows, so that the way back does not cover it. */
+function route(points, color, width) {
+  const [from, to] = points;
+  const [across, down] = [to[0] - from[0], to[1] - from[1]];
+  const bend = [from[0] + across / 2 - down * ARROW_BOW, from[1] + down / 2 + across * ARROW_BOW];
+  const d = points.length > 2 ? `M${points.join(" ")}` : `M${from}Q${bend.map(Math.round)} ${to}`;
+  const end = `M${points.at(-1)}h0.01`;
+  return [
+    s("path", { d, stroke: "#fff", "stroke-width": width + 1.5 }),
+    s("path", { d, stroke: color, "stroke-width": width }),
+    s("path", { d: end, stroke: color, "stroke-width": width + 3 }),
+  ];
+}
+
+/** Markers' pins. Those that share a point are spread around it. */
+function pinsOf(markers) {
+  const crowds = {};
+  return markers.flatMap(({ points, names, shape, color }) =>
+    points.map((at, place) => {
+      const offset = spiral([0, 0], (crowds[at] = (crowds[at] ?? -1) + 1), 8);
+      const transform = crowds[at] ? `translate(${offset.map(Math.round)})` : null;
+      return { at, text: names[place], symbol: symbol(shape, color, transform) };
+    }),
+  );
+}
+
+/** `options` are those of a DistrictMap. */
+export function mapFigure(picture, districts, options) {
+  const { title, unit, values, categories, outlined, markers } = picture;
+  const scale = categories ? new CategoryScale(categories) : new ColorScale(picture.scale);
+  const describe = (index) => [
+    h("b", {}, placeOf(districts, index).join(", ")),
+    values && h("div", {}, `${title}: ${scale.text(values[index])}`),
+    options.more?.(index),
+  ];
+  const aspect = clamp(districts.size[0] / districts.size[1], 0.8, 2.2).toFixed(3);
+  const map = new DistrictMap(districts, { label: `Map: ${title}`, describe, aspect, ...options });
+  map.paint(values ?? districts.ids, values ? scale : { color: () => "#f3f4f6" });
+  map.enclose(outlined);
+  map.label(picture.named, pinsOf(markers));
+  fill(
+    map.marks,
+    markers.map(({ routes, widths, color }) =>
+      routes.map((points, place) => route(points, color, widths[place])),
+    ),
+  );
+  const key = [
+    markers.map(({ shape, color, name }) => name && symbolEntry(shape, color, name)),
+    outlined.length > 0 && keyEntry("area", picture.outline),
+    values?.includes(null) && missingEntry(picture.missing),
+    borderEntries(districts),
+  ];
+  const element = h(
+    "div.picture",
+    { style: `--aspect: ${aspect}` },
+    h("b.title", {}, title),
+    map.element,
+    values && scale.legend(unit),
+    h("div.key", {}, key),
+  );
+  return { element, map, resize: (width) => map.resize(width, width / aspect) };
+}
+
+/** Places along an axis, in the order in which they get a label while there is room. */
+function labelOrder({ x, marks }) {
+  const januaries = x.flatMap((text, at) => (/^\d{4}-01$/.test(text) ? [at] : []));
+  const rounded = [1000, 500, 100, 50, 10, 5, 1].flatMap((gap) =>
+    x.flatMap((text, at) => (text !== "" && text % gap === 0 ? [at] : [])),
+  );
+  const even = [2, 4].flatMap((parts) =>
+    [1, 3].map((n) => Math.round((n * (x.length - 1)) / parts)),
+  );
+  const few = x.length <= 12 ? x.keys() : even.filter((at) => at < x.length);
+  const inner = januaries.length > 1 ? januaries : rounded.length ? rounded.slice(0, 40) : few;
+  return [0, x.length - 1, ...marks.filter(Number.isInteger), ...inner];
+}
+
+export function chartFigure(picture) {
+  const { x, lines, marks } = picture;
+  const padding = x.length === 1 || lines.some(({ kind }) => kind === "bars") ? 0.6 : 0;
+  const content = {
+    ...picture,
+    span: [-padding, x.length - 1 + padding],
+    labels: labelOrder(picture).map((at) => [at, x[at]]),
+    bands: lines.filter(({ low }) => low).map((line) => ({ ...line, name: picture.bandName })),
+    when: (at) => `${picture.xName} ${x[at]}`,
+    markName: marks.length > 0 && picture.markName,
+  };
+  const chart = new Chart();
+  chart.draw(content);
+  const element = h(
+    "div.picture",
+    {},
+    chart.element,
+    picture.xName && h("div.axis", {}, picture.xName),
+    h("div.key", {}, chartEntries(content)),
+  );
+  return { element, resize: (width) => chart.resize(width, 150) };
+}
