@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -51,6 +51,15 @@ def file_stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
     """The time and size of the files that these paths stand for, to notice a change by."""
     found = {file: file.stat() for path in paths for file in files_of(path)}
     return {file: (stat.st_mtime_ns, stat.st_size) for file, stat in found.items()}
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Nested data with each text or path changed, as when a scenario's files move."""
+    if isinstance(value, Mapping):
+        return {key: with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_texts(item, change) for item in value]
+    return change(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
 
 
 def note_input(path: PathLike) -> None:

@@ -12,6 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import marchland
+from marchland.analysis.results.verify import verify
 
 TABLES = {
     "run": "districts effects groups history results",
@@ -104,3 +105,8 @@ def test_a_sweep_resumes_to_todays_numbers_and_loses_no_old_one(released, name):
 
     assert_frame_equal(resumed.outcomes, marchland.sweep(scenario, workers=1).outcomes)
     assert any(old.items() <= points(file).items() for file in folder.glob("points*.sqlite"))
+
+
+@pytest.mark.parametrize("name", ["run", "sweep", "forecast"])
+def test_an_old_record_is_enough_for_a_rerun(released, name):
+    assert not {"input", "rerun"} & set(verify(released / name).differences["kind"])

@@ -66,3 +66,27 @@ def sweep_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> N
     options.announce(summary, result.finding, out / "report.html", as_json)
     if len(result.failures):
         raise click.ClickException(f"Some points failed: see {out / 'failures.csv'}.")
+
+
+@click.command("verify")
+@click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False))
+@options.rules
+@click.option(
+    "--inputs",
+    type=options.INPUT,
+    multiple=True,
+    help="An input, or a folder that holds the inputs. May be repeated.",
+)
+@options.workers
+@options.as_json
+@click.pass_context
+def verify_command(context: click.Context, folder: str, as_json: bool, **choices: Any) -> None:
+    """Rerun a folder of results, and say what differs. Exits 0 only if the results agree."""
+    from marchland.analysis.results.verify import verify
+
+    result = verify(folder, progress=True, **choices)
+    answer = {"finding": result.finding, "agrees": result.agrees, "differences": result.differences}
+    options.announce(answer, result.finding, None, as_json)
+    for kind, name, detail in () if as_json else result.differences.to_numpy():
+        options.show({kind.capitalize(): f"{name}: {detail}"})
+    context.exit(0 if result.agrees else 1)

@@ -21,7 +21,6 @@ from platformdirs import user_state_path
 
 import marchland
 from marchland.scenarios.scenario import Scenario
-from marchland.simulation.errors import MarchlandError
 
 #: Arguments on which no result depends. A record neither holds them nor may supply them.
 UNRECORDED = ("out", "rules", "workers", "cluster", "restart", "progress")
@@ -98,7 +97,7 @@ def decoded(value: Any, find: Callable[[str, str], Path]) -> Any:
     if "$type" in value and (kind := _public_class(value["$type"])):
         return kind(**decoded(value["fields"], find))
     if "$type" in value or "$object" in value:
-        raise MarchlandError(f"It was a {value.get('$object') or value['$type']} in memory.")
+        raise TypeError(f"It was given a {value.get('$object') or value['$type']} in memory.")
     return {key: decoded(item, find) for key, item in value.items()}
 
 

@@ -186,13 +186,14 @@ def job(
 
 def use_rules(rules: Rules) -> None:
     """Run the user's Python files, and register their rules, agents and couplings by name."""
-    for path in _several(rules):
+    for path in several(rules):
         note_input(path)
         registry.load_rules(path)
 
 
-def _several(rules: Rules) -> list[PathLike]:
-    return [rules] if isinstance(rules, str | os.PathLike) else list(rules)
+def several(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """One path or several, as a list."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def _call(
@@ -207,7 +208,7 @@ def _call(
         declared = inspect.signature(compute).parameters[name]
         value = encoded(given[name], files, Path.cwd(), paths="PathLike" in str(declared))
         arguments |= value if declared.kind is declared.VAR_KEYWORD else {name: value}
-    rules = [Path(path).name for path in _several(given.get("rules") or ())]
+    rules = [Path(path).name for path in several(given.get("rules") or ())]
     return {"function": compute.__name__, "arguments": arguments, "rules": rules}
 
 
@@ -247,7 +248,8 @@ def reserve_file(name: str) -> Path | None:
 def scenario_record(scenario: Scenario) -> dict[str, Any]:
     """The ``record`` of a job on a scenario: its seed, its settings and its data's receipt."""
     receipt = {} if scenario.history is None else {"receipt": scenario.history.receipt.facts()}
-    return {"seed": scenario.setup.seed, "settings": scenario.resolved(), **receipt}
+    closed = {"closed_borders": scenario.districts.closed} if scenario.districts.closed else {}
+    return {"seed": scenario.setup.seed, "settings": scenario.resolved(), **receipt, **closed}
 
 
 def _listed(value: Any) -> Any:
