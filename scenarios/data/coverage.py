@@ -8,6 +8,7 @@ Silence where a file speaks is zero, and anything else is missing. The principle
 3. A period counts only if every day of it is covered.
 4. A table that lists every place in every period speaks only for the rows that it has.
 5. ``until`` may extend the coverage, but by no longer a silence than the data have shown.
+6. A country whose steady rows stop dead while others' go on was exported earlier, and ends there.
 
 :mod:`marchland.scenarios.data.duplicates` decides between files that speak for the same thing.
 """
@@ -39,6 +40,10 @@ FEW_DATES, EDGE_DATES = 10, 50
 STRAY_DATES, STRAY_DAYS, STRAY_GAPS = 5, 20, 3
 #: A war has faded if its last few dates are spread over so many days.
 FADED_DAYS = 365
+#: A country's last dates are steady if no gap is longer than this, or at a year's end than that.
+STEADY_DAYS, YEAR_END_DAYS = 14, 60
+#: A war that broke out within so many days may well stop dead.
+SHORT_WAR_DAYS = 730
 #: A UCDP file with this share of its rows in its last month covers only that month.
 ONE_MONTH_SHARE = 0.8
 #: The share of its places and periods that a complete table lists, and one that writes zeros.
@@ -87,7 +92,7 @@ class Span:
     def start(self) -> Day:
         """Its first day: the first of the month, unless its rhythm shows that it began later."""
         first = self.days[0]
-        whole = self.whole_months or self._reaches(self.days[:EDGE_DATES], month_start(first))
+        whole = self.whole_months or self.reaches(self.days[:EDGE_DATES], month_start(first))
         return month_start(first) if whole and not self.exact else first
 
     def end(self, resumed: Day | None) -> Day:
@@ -97,7 +102,7 @@ class Span:
             # One file of a series ends where the next begins, or with its year.
             ends_year = resumed is not None and str(last).endswith("12-31")
             return last if ends_year or resumed == last + DAY else month_start(last) - DAY
-        whole = self._reaches(self.days[-EDGE_DATES:], month_end(last))
+        whole = self.reaches(self.days[-EDGE_DATES:], month_end(last))
         whole = whole and self.finished if resumed is None else whole or self.whole_months
         return self.capped(month_end(last)) if whole and not self.exact else last
 
@@ -116,7 +121,7 @@ class Span:
         return int(gaps.max()), self.days[gaps.argmax()]
 
     @staticmethod
-    def _reaches(near: Array, edge: Day) -> bool:
+    def reaches(near: Array, edge: Day) -> bool:
         """Whether the silence from some days to an edge is a usual one among them."""
         if len(near) < FEW_DATES:
             return True
@@ -250,12 +255,15 @@ class Coverage:
     ----------
     begins
         The day before which a country was not watched, where the source adds countries over time.
+    ends
+        The last day of each country whose rows stop before the others'.
     until
         The last day asked for. It also declares that the files cover the time up to it.
     """
 
     spans: Sequence[Span] = ()
     begins: Mapping[str, Day] = field(default_factory=dict)
+    ends: Mapping[str, Day] = field(default_factory=dict)
     since: Day | None = None
     until: Day | None = None
 
@@ -264,6 +272,28 @@ class Coverage:
         first = frame.groupby("country", observed=True)["date"].min()
         days = first.to_numpy().astype("datetime64[D]")
         return replace(self, begins=dict(zip(first.index, map(month_start, days), strict=True)))
+
+    def stopping(self, frame: pd.DataFrame) -> "Coverage":
+        """End each country whose rows stop dead, as when downloads of two dates are joined."""
+        code, names = frame["country"].cat.codes.to_numpy(), frame["country"].cat.categories
+        if len(names) < 2 or not (spans := self._spans()):
+            return self
+        day, last = frame["date"].to_numpy().astype("datetime64[D]"), max(s.days[-1] for s in spans)
+        latest = pd.Series(day).groupby(code).max()
+        last, ends = min(last, self.until or last), {}
+        for number in latest.index[latest < last - STRAY_DAYS * DAY]:
+            own = np.unique(day[code == number])
+            days, since = own[-EDGE_DATES:], max(day.min(), own[-1] - SHORT_WAR_DAYS * DAY)
+            short_war = own[0] > since + YEAR_END_DAYS * DAY
+            if len(days) < 2 * FEW_DATES or short_war or not names[number]:
+                continue
+            gap, year = np.diff(days).max(), days[-1].astype("datetime64[Y]")
+            end = (year + 1).astype("datetime64[D]") - DAY
+            yearly = end - days[-1] <= np.diff(days).mean() * 2 and gap <= YEAR_END_DAYS * DAY
+            if (yearly or gap <= STEADY_DAYS * DAY) and last - days[-1] > STRAY_GAPS * gap:
+                whole = Span.reaches(days, month_end(days[-1]))
+                ends[names[number]] = month_end(days[-1]) if whole else days[-1]
+        return replace(self, ends=ends)
 
     def days(self, countries: Collection[str]) -> Array:
         """The days that are covered for any of these countries, in order."""
@@ -282,8 +312,10 @@ class Coverage:
                 days = np.arange(latest.start(), latest.capped(self.until) + DAY)
                 ranges.append(np.setdiff1d(days, latest.unlisted))
         days = np.unique(np.concatenate(ranges))
-        if self.begins:
-            days = days[days >= min(self.begins[country] for country in countries)]
+        if self.begins and len(days):
+            days = days[days >= min(self.begins.get(country, days[0]) for country in countries)]
+        if all(country in self.ends for country in countries):
+            days = days[days <= max(self.ends[country] for country in countries)]
         days = days if self.since is None else days[days >= self.since]
         return days if self.until is None else days[days <= self.until]
 
@@ -300,6 +332,12 @@ class Coverage:
         if self.until is None or not spans or self.until in self.days(countries):
             return
         quiet, longest = self._silences(spans)
+        if all(country in self.ends for country in countries):
+            raise MarchlandError(
+                f"The events of {', '.join(countries)} stop dead by {self.days(countries)[-1]}, "
+                "while other countries' go on. That looks unobserved, not peaceful. Give an "
+                "earlier --origin or until, or add a later file."
+            )
         limit = max(spans, key=lambda span: span.days[-1]).capped(self.until)
         if limit < self.until:
             raise MarchlandError(

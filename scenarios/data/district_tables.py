@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.joining import KEYS, Join, join, near_misses
-from marchland.scenarios.data.options import PlacementOptions
+from marchland.scenarios.data.options import ChoiceNeededError, PlacementOptions
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.data.table_values import (
     MONEY,
@@ -331,10 +331,10 @@ def read_population(
     table = read_district_table(source, districts)
     alike = [each for each in table.cells if re.search(_PEOPLE, fold(each))]
     if name is None and len(alike) != 1 and "population" not in map(fold, alike):
-        raise MarchlandError(
-            f"Which column of {table.source} holds the population? Name one with "
-            f"--population-column: {listed(alike or list(table.cells), 20)}."
-        )
+        question = f"Which column of {table.source} holds the population?"
+        choices = alike or list(table.cells)
+        remedy = f"Name one with --population-column: {listed(choices, 20)}."
+        raise ChoiceNeededError(f"{question} {remedy}", question, "population_column", choices)
     name = name or (alike[0] if len(alike) == 1 else "population")
     people = table.values(name, before=before, complete=False)
     if (people < 0).any():

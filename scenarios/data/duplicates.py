@@ -8,7 +8,8 @@ The principles:
 3. A table of totals has one row for a place, period and type. A copy is dropped, and two rows
    that disagree are refused.
 4. Events without ids may be alike by chance. They are copies only if they come again together:
-   as most of what two files share, or as a stretch of rows in the same order.
+   as most of what two files share, as a stretch of rows in the same order, or as a stretch of
+   dates on which every row comes twice, or as many times more.
 """
 
 import re
@@ -33,6 +34,8 @@ YEARLY_DAYS = 300
 FEW_WITHDRAWN, MOST_WITHDRAWN = 2, 0.25
 #: So many rows that come again in the same order, half of them different, were pasted twice.
 PASTED_ROWS = 8
+#: So many different rows that all repeat alike were too, in whatever order and part of a file.
+DOUBLED_ROWS = 24
 #: A table in which this share of places and periods has rows that differ is split by something.
 BROKEN_DOWN = 0.25
 _KEY = ["date", *PLACES, "latitude", "longitude", "subtype", "actor1", "actor2"]
@@ -80,7 +83,11 @@ def _copies_within(rows: pd.DataFrame, content: Array, part: Part) -> Array:
     again = pd.Index(content).duplicated()
     # Counts by day, or counts that are all 1, may well be a list of incidents.
     if not part.totals or part.resolution == "day" or rows["events"].max() <= 1:
-        return _pasted(content) if again.sum() >= PASTED_ROWS else np.zeros_like(again)
+        if again.sum() < PASTED_ROWS:
+            return np.zeros_like(again)
+        found = _pasted(content)
+        found[~found] = _doubled(content[~found], rows["date"].to_numpy()[~found])
+        return found
     rows = rows[~again & rows["events"].notna()]
     key = pd.Index(_hashed(rows, _KEY))
     clash = key.duplicated(keep=False)
@@ -110,6 +117,22 @@ def _pasted(content: Array) -> Array:
     starts = starts[np.isin(stretch, stretch[varied])]
     found[starts[:, None] + np.arange(PASTED_ROWS)] = True
     return found
+
+
+def _doubled(content: Array, day: Array) -> Array:
+    """The spare rows of stretches of dates on which every row comes a multiple of k times."""
+    _, first, kind, times = np.unique(content, True, True, True)
+    order = np.argsort(day[first], kind="stable")
+    _, starts, date, sizes = np.unique(day[first][order], True, True, True)
+    factor, copies = np.gcd.reduceat(times[order], starts), np.ones(len(times), dtype=int)
+    for k in np.unique(factor[factor > 1]):
+        fits = factor % k == 0
+        stretch = np.cumsum(~fits)
+        enough = PASTED_ROWS if fits.all() else DOUBLED_ROWS
+        copies[order[(fits & (np.bincount(stretch, sizes * fits)[stretch] >= enough))[date]]] = k
+    if (copies == 1).all():
+        return np.zeros(len(content), dtype=bool)
+    return pd.Series(kind).groupby(kind).cumcount().to_numpy() >= (times // copies)[kind]
 
 
 def _copies_between(rows: pd.DataFrame, content: Array) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from marchland.scenarios.data.coverage import absent_rows
+from marchland.scenarios.data.extent import covering_countries, shown_countries, unplaced_areas
 from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import Receipt, counted
 from marchland.scenarios.geography.districts import (
@@ -17,7 +18,7 @@ from marchland.scenarios.geography.districts import (
     DistrictSources,
     read_districts,
 )
-from marchland.scenarios.geography.names import NOT_FOUND, same_country
+from marchland.scenarios.geography.names import NOT_FOUND
 from marchland.scenarios.geography.placement import PlacementSettings, needs_provinces
 from marchland.scenarios.readers.columns import VIOLENCE
 from marchland.scenarios.readers.dates import month_end
@@ -25,7 +26,6 @@ from marchland.scenarios.readers.events import Events, EventSettings, EventSourc
 from marchland.scenarios.settings import InputFile, OneOrMore, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, Calendar
-from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import EventLog, Panel, Shares
 
@@ -35,12 +35,20 @@ MAX_CELLS = 200_000_000
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """A panel, the account of the files behind it, and the rows and districts that it counts."""
+    """A panel, the account of the files behind it, and the rows and districts that it counts.
+
+    Attributes
+    ----------
+    countries
+        The country of each district, and then of each area of unplaced events: the map's, or else
+        that of the events. It is ``""`` where neither tells.
+    """
 
     panel: Panel
     receipt: Receipt
     events: Events
     districts: Districts
+    countries: tuple[str, ...]
 
 
 class HistorySettings(PlacementSettings, EventSettings):
@@ -60,7 +68,7 @@ class HistorySettings(PlacementSettings, EventSettings):
 
     def count(self, events: Events, districts: Districts, *, by_type: bool = False) -> History:
         """Count events that :meth:`place` has given their districts."""
-        countries = _countries(events, districts)
+        countries = covering_countries(events, districts)
         calendar, covered = _covered_periods(events, countries, self.step)
         first, after = calendar.first_day([0, len(covered)])
         day, last = (events.frame[name].to_numpy() for name in ("date", "last"))
@@ -79,19 +87,21 @@ class HistorySettings(PlacementSettings, EventSettings):
         held = events.frame["position"].to_numpy() != NOT_FOUND
         rows = events.frame if held.all() else events.frame[held]
         panel = _panel(events, _with_absent_rows(events, rows), calendar, covered, by_type)
+        shown = shown_countries(countries, events, districts)
         if not held.all():
             rows = events.frame[~held]
-            areas, position = np.unique(rows["area"].astype(str), return_inverse=True)
-            seen = np.isfinite(panel.series["events"]).any(axis=1, keepdims=True)
-            covered = np.repeat(seen, len(areas), axis=1)
+            position, areas, homes = unplaced_areas(rows, districts, shown)
+            seen = np.isfinite(panel.series["events"])
+            within = (np.isin(shown, [home] if home else shown) for home in homes)
+            covered = np.column_stack([seen[:, each].any(axis=1) for each in within])
             unplaced = _panel(events, rows.assign(position=position), calendar, covered, by_type)
-            panel = replace(panel, unplaced=replace(unplaced, areas=tuple(map(str, areas))))
+            panel, shown = replace(panel, unplaced=replace(unplaced, areas=areas)), shown + homes
         unseen = np.flatnonzero(np.isnan(panel.series["events"]).all(axis=1))
         receipt = events.receipt
         if self.step == "month":
             missing = calendar.first_day(unseen).astype("datetime64[M]")
             receipt = replace(receipt, months=np.setdiff1d(receipt.months, missing))
-        return History(panel, receipt, events, districts)
+        return History(panel, receipt, events, districts, shown)
 
 
 def _panel(
@@ -215,36 +225,6 @@ def event_log(events: Events) -> EventLog:
 def _side_by_side(first: pd.Series, second: pd.Series, order: Array) -> pd.Categorical:
     """The labels of two columns in turn, row after row in this order."""
     return union_categoricals([first, second])[np.column_stack([order, order + len(order)]).ravel()]
-
-
-def _countries(events: Events, districts: Districts) -> Sequence[str]:
-    """The country whose coverage each district has.
-
-    It is the one that the map gives, or that of most of its rows, or of the nearest rows.
-    """
-    frame, names = events.frame, events.frame["country"].cat.categories
-    world = districts.world
-    position, country = frame["position"].to_numpy(), frame["country"].cat.codes.to_numpy()
-    cells = (position * len(names) + country)[position != NOT_FOUND]
-    votes = np.bincount(cells, minlength=len(world) * len(names)).reshape(len(world), -1)
-    heard = votes.any(axis=1)
-    if world.centers is not None and votes.any(axis=0).sum() > 1 and not heard.all():
-        from scipy.spatial import KDTree
-
-        points = unit_vectors(world.centers.T).T
-        votes[~heard] = votes[heard][KDTree(points[heard]).query(points[~heard])[1]]
-    tie_break = votes.sum(axis=0) / (votes.sum() + 1)  # Always less than one vote.
-    voted, stated = (
-        names[(votes + tie_break).argmax(axis=1)],
-        districts.countries or [""] * len(world),
-    )
-    spelled = {
-        own: name
-        for own in set(stated) - {""}
-        for name in events.countries
-        if same_country(own, name)
-    }
-    return [spelled.get(own, name) for own, name in zip(stated, voted, strict=True)]
 
 
 def _covered_periods(

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.data.receipt import SetAside, counted, describe, listed, stated
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.labels import per_label
@@ -21,6 +22,8 @@ from marchland.simulation.world import World
 
 #: Words in the folded names of columns of money.
 MONEY = "amount|usd|commitment|disbursement|spending|budget|price|cost|value"
+#: A price lapses after so many days, or so many of its table's usual intervals if that is longer.
+PRICE_DAYS, PRICE_INTERVALS = 186, 3
 _CONVERTED = "usd|dollar|eur"
 _TOTALS = "totals?|all(ages|sectors)?|both(sexes)?|intersectoral"
 
@@ -46,10 +49,13 @@ def check_one_kind(source: str, labels: pd.Series, what: str) -> None:
     """Refuse figures of several commodities, units or currencies, and ask for one."""
     kinds = labels[labels != ""].value_counts().index.tolist()
     if len(set(map(fold, kinds))) > 1:
-        raise MarchlandError(
+        raise ChoiceNeededError(
             f"{source} gives {what} for more than one {labels.name}: "
             f"{listed(list(map(repr, kinds)), 30)}. Which one? Choose it in the table's section, "
-            f'as in where = {{ "{labels.name}" = "{kinds[0]}" }} (for inspect, --where).'
+            f'as in where = {{ "{labels.name}" = "{kinds[0]}" }} (for inspect, --where).',
+            f"Which {labels.name} of {source} should be used?",
+            f"where.{labels.name}",
+            kinds,
         )
 
 
@@ -70,6 +76,7 @@ class Table:
         Districts whose lack of rows may be a misspelling, so that their flows are not zero.
     averaged
         Whether rows of one district and date are samples of a level, as markets' prices are.
+        Such a level lapses if the table goes on without it, as when a market closes.
     at_start
         Flows that fall on a row's first day, rather than being spread over its days.
     fill
@@ -201,9 +208,11 @@ class Table:
             period = np.searchsorted(edges, self._days(known, "first"), side="right") - 1
             known = known.assign(period=period.clip(0))[period < periods]
             latest = known.drop_duplicates(["period", "position"], keep="last")
-            values = np.full((periods, size), np.nan)
+            values, days = np.full((2, periods, size), np.nan)
             values[latest["period"], latest["position"]] = latest["value"]
-            return pd.DataFrame(values).ffill().to_numpy(copy=True)
+            days[latest["period"], latest["position"]] = self._days(latest, "last").astype(int)
+            values, days = (pd.DataFrame(each).ffill().to_numpy() for each in (values, days))
+            return np.where(self._lapsed(days, known), np.nan, values)
         first, after = self._days(rows, "first"), self._days(rows, "last") + DAY
         start = (np.searchsorted(edges, first, side="right") - 1).clip(0)
         count = (np.searchsorted(edges, after).clip(max=periods) - start).clip(0)
@@ -213,6 +222,14 @@ class Table:
         shares = rows["value"].to_numpy()[row] * (days / (after - first)[row])
         cell = period * size + rows["position"].to_numpy()[row]
         return np.bincount(cell, shares, periods * size).astype(float).reshape(periods, size)
+
+    def _lapsed(self, days: Array, rows: pd.DataFrame) -> Array:
+        """Which prices are long out of date beside the newest, given the day of each in force."""
+        intervals = np.diff(np.unique(self._days(rows, "first"))).astype(int)
+        if not (self.averaged and len(intervals)):
+            return np.zeros(days.shape, dtype=bool)
+        newest = np.fmax.reduce(days, axis=1, keepdims=True)
+        return newest - days > max(PRICE_DAYS, PRICE_INTERVALS * np.median(intervals))
 
     @staticmethod
     def _days(rows: pd.DataFrame, name: str) -> Array:

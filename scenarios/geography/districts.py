@@ -48,6 +48,8 @@ class Districts:
         The file's columns that gave ``id``, ``name`` and ``province``.
     linking
         How the links were made, in words.
+    left_out
+        Which of the map's districts are not among these and why, in words.
     """
 
     world: World
@@ -58,8 +60,14 @@ class Districts:
     source: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     linking: str = "as listed"
+    left_out: str = ""
     credit: str = ""
     notes: tuple[str, ...] = ()
+
+    def of_country(self, name: str) -> Array:
+        """Which districts the map gives to a country, under any of its names."""
+        countries = self.countries or [""] * len(self.world)
+        return np.isin(countries, [n for n in set(countries) - {""} if same_country(n, name)])
 
     def only(self, kept: Array) -> Self:
         """The districts that a mask marks, with the links among them."""
@@ -97,7 +105,7 @@ class Districts:
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
             "Closed borders": listed(["/".join(pair) for pair in self.closed], 10),
             "Islands": listed(islands, 20) or "none",
-            "District notes": " ".join(self.notes),
+            "District notes": " ".join([*self.notes, self.left_out]).strip(),
             "Boundary credit": self.credit,
         }
         return stated(facts)

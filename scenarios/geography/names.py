@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
@@ -104,15 +104,22 @@ class Gazetteer:
     ----------
     match
         The user's corrections: a label, and the id or name of the district that it means.
+    among
+        The positions of the districts whose names count, such as one country's. By default all.
     """
 
-    def __init__(self, world: World, match: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        world: World,
+        match: Mapping[str, str] | None = None,
+        among: Iterable[int] | None = None,
+    ) -> None:
         self.world = world
         self.match = {fold(label): world.number(to) for label, to in (match or {}).items()}
         self.provinces = set(map(province_key, set(world.provinces or ())))
         self.known: dict[tuple[int, str], list[int]] = defaultdict(list)
-        for number, (code, name) in enumerate(zip(world.ids, world.names, strict=True)):
-            for key in _keys(code, name):
+        for number in range(len(world)) if among is None else among:
+            for key in _keys(world.ids[number], world.names[number]):
                 self.known[key].append(number)
 
     def candidates(self, label: str, province: str = "") -> list[int]:

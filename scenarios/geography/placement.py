@@ -12,7 +12,7 @@ from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.geography import spatial
 from marchland.scenarios.geography.adjacency import KM_PER_DEGREE
 from marchland.scenarios.geography.districts import Districts
-from marchland.scenarios.geography.names import NOT_FOUND, Gazetteer, fold
+from marchland.scenarios.geography.names import NOT_FOUND, Gazetteer, find_country, fold
 from marchland.scenarios.geography.unplaced import (
     first_found,
     is_name,
@@ -22,7 +22,7 @@ from marchland.scenarios.geography.unplaced import (
 )
 from marchland.scenarios.readers.event_rows import PRECISE, PROVINCE, swap_remedy
 from marchland.scenarios.readers.events import Events
-from marchland.scenarios.readers.labels import distinct, per_label
+from marchland.scenarios.readers.labels import distinct, per_label, relabeled
 from marchland.scenarios.settings import Settings
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
@@ -30,6 +30,8 @@ from marchland.simulation.errors import MarchlandError
 SNAP_KM, POINT_SNAP_KM = 5.0, 50.0
 #: The shares of a country's events on the map at which it is surely, or hardly, that country's.
 MOSTLY, HARDLY = 0.8, 0.1
+#: So many events, or districts, show that a country which the map does not name is on it.
+SOME_EVENTS, SOME_DISTRICTS = 5, 3
 VAGUE = "located only to a province or country"
 UNMATCHED = "no district has that name or code"
 
@@ -80,7 +82,8 @@ class PlacementSettings(Settings):
                 frame[by_name], [cells[by_name] for cells in labels], districts
             )
             notes += note
-        position, home = np.where(vague, NOT_FOUND, spot), _at_home(frame["country"], spot)
+        home = _on_map(frame["country"], spot, districts)
+        position = np.where(vague | ~home, NOT_FOUND, spot)
         frame = frame.assign(
             position=position, spot=spot, by_point=by_point, judged=~vague & (by_point | named)
         )
@@ -125,7 +128,7 @@ class PlacementSettings(Settings):
         position = locate(latitude, longitude)
         # With one country's districts, another country's events just over the line stay out.
         stray = (position == NOT_FOUND) & (districts.shapes is not None)
-        stray &= _at_home(country, position)
+        stray &= _on_map(country, position, districts)
         inside = _best_share(country, position)
         if inside < 0.95:
             swapped = _best_share(country, locate(longitude, latitude))
@@ -140,20 +143,47 @@ class PlacementSettings(Settings):
         doubtful = inside < HARDLY and _best_share(country, position) < 0.5
         if doubtful and not _inland(districts, latitude[found], longitude[found]):
             raise _elsewhere(events, districts, int(found.sum()))
+        self._repatriate(position, country, latitude, longitude, districts)
         moved = (stray & found).sum()
         note = f"outside every shape went to the nearest district within {reach:g} km."
         return position, [f"{counted(moved, 'event')} {note}"] if moved else []
+
+    def _repatriate(
+        self,
+        position: Array,
+        country: pd.Series,
+        latitude: Array,
+        longitude: Array,
+        districts: Districts,
+    ) -> None:
+        """Move events that lie just over a national border back to the country that they name."""
+        for name in country.unique() if len(set(districts.countries or ())) > 1 else ():
+            if (own := districts.of_country(name)).any():
+                at = np.flatnonzero((country == name) & (position != NOT_FOUND) & ~own[position])
+                near = spatial.nearest(
+                    districts.only(own), latitude[at], longitude[at], self.reach_km(districts)
+                )
+                position[at[near != NOT_FOUND]] = np.flatnonzero(own)[near[near != NOT_FOUND]]
 
     def _by_name(
         self, rows: pd.DataFrame, labels: list[pd.Series], districts: Districts
     ) -> tuple[Array, list[str], list[tuple[str, str]]]:
         """Each row's district, notes, and the names and provinces that were not found."""
         gazetteer = Gazetteer(districts.world, self.match)
-        codes, names = distinct(*labels)
-        found = np.array([first_found(gazetteer, *each) for each in names])
+        national = {
+            name: Gazetteer(districts.world, self.match, np.flatnonzero(own))
+            for name in (
+                rows["country"].unique() if len({*(districts.countries or ())}) > 1 else ()
+            )
+            if (own := districts.of_country(name)).any()
+        }
+        codes, keys = distinct(relabeled(lambda n: n * (n in national), rows["country"]), *labels)
+        found = np.array([first_found(national.get(n, gazetteer), *each) for n, *each in keys])
+        names = [key[1:] for key in keys]
         # Namesakes abroad, such as another country's "Centre", are not these districts.
         pairs = pd.DataFrame({"country": rows["country"].array, "name": codes}).drop_duplicates()
         home = _at_home(pairs["country"], found[pairs["name"]], by_number=False)
+        home |= pairs["country"].isin(national).to_numpy()
         at_home = rows["country"].isin(pairs["country"][home]).to_numpy()
         position = np.where(at_home, found[codes], NOT_FOUND)
         known = found[np.unique(codes[at_home])] != NOT_FOUND
@@ -227,6 +257,28 @@ def _at_home(country: pd.Series, position: Array, by_number: bool = True) -> Arr
     code, found, share = _by_country(country, position)
     merit, enough = (found, 1 / 2) if by_number else (found * share, 2 / 3)
     return ((share > enough) | (merit == merit.max()))[code]
+
+
+def _on_map(country: pd.Series, position: Array, districts: Districts) -> Array:
+    """Whether each row is of a country that the map holds, at least in part.
+
+    A stray coordinate does not put a country on the map, nor do a neighbor's events along its
+    edge. Many events do, whatever the map says: sources differ on whose some territories are.
+    """
+    code, found, share = _by_country(country, position)
+    names, stated = country.cat.categories[: len(found)], all(districts.countries or [""])
+    held = found == found.max()
+    held |= (found >= SOME_EVENTS) & ((share >= HARDLY) | (found >= HARDLY * found.sum()))
+    for number in np.flatnonzero(~held):
+        name = names[number]
+        foreign = stated and find_country(name) is not None
+        held[number] = districts.of_country(name).any() or (share[number] > 1 / 2 and not foreign)
+    if not stated and found[~held].any():
+        cells = (position * len(found) + code)[position != NOT_FOUND]
+        votes = np.bincount(cells, minlength=len(districts.world) * len(found))
+        votes = votes.reshape(-1, len(found))
+        held |= (2 * votes > votes.sum(axis=1, keepdims=True)).sum(axis=0) >= SOME_DISTRICTS
+    return held[code]
 
 
 def _best_share(country: pd.Series, position: Array) -> float:

@@ -55,7 +55,7 @@ def wider_areas(
     at = np.flatnonzero(~ours & home)
     if len(at):
         rows, numbers = frame.iloc[at], {province_key(name): n for n, name in enumerate(provinces)}
-        named = per_label(lambda name: numbers.get(province_key(name), NOT_FOUND), rows["province"])
+        named = _named_provinces(rows, districts, provinces)
         # The coordinates of a row that is located only to its country stand for no province.
         national = (rows["precision"] == COUNTRY) & ~per_label(is_name, rows["province"])
         spot = np.where(national & (rows["district"] == ""), NOT_FOUND, rows["spot"])
@@ -70,9 +70,25 @@ def wider_areas(
         around = np.append(own, NOT_FOUND)[spot]
         # The name decides. Coordinates serve without one, and between provinces of one name.
         namesake = np.array([numbers[province_key(name)] for name in provinces] + [NOT_FOUND])
-        area[at] = np.where((named == NOT_FOUND) | (namesake[around] == named), around, named)
+        area[at] = np.where(
+            (named == NOT_FOUND) | (namesake[around] == namesake[named]), around, named
+        )
         area[position != NOT_FOUND] = NOT_FOUND
     return position, categories([*provinces, ""], area), ours
+
+
+def _named_provinces(rows: pd.DataFrame, districts: Districts, provinces: list[str]) -> Array:
+    """The position of the province that each row names, in its own country if the map has that."""
+    within, numbers = np.array(districts.world.provinces or [""] * len(districts.world)), {}
+    for country in rows["country"].unique():
+        own = districts.of_country(country)
+        names = set(within[own] if own.any() else within)
+        numbers[country] = {province_key(p): n for n, p in enumerate(provinces) if p in names}
+
+    def find(country: str, name: str) -> int:
+        return numbers[country].get(province_key(name), NOT_FOUND)
+
+    return per_label(find, rows["country"], rows["province"])
 
 
 def _by_what_is_named(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.geography.adjacency import redundant
 from marchland.scenarios.geography.names import bare, find_country, fold, tidy, whole
@@ -191,12 +192,15 @@ def _check_ids(frame: pd.DataFrame, table: pd.DataFrame, name: str) -> None:
     if (bad := frame.duplicated(["country", "id"], keep=False) | (ids == "")).any():
         value = ids[bad].iloc[0]
         rows = listed([str(row) for row in ids.index[ids == value]])
-        unique = [repr(name) for name in table if table[name].is_unique]
-        raise MarchlandError(
+        unique = [name for name in table if table[name].is_unique]
+        raise ChoiceNeededError(
             f"{table.attrs['source']}, column {name!r}: the id "
             f"{f'{value!r} repeats' if value else 'is empty'} (features or rows {rows}). Give "
             "each district its own id, or choose another column with --id (in a scenario, id)."
-            + (f" These have no repeats: {listed(unique)}." if unique else "")
+            + (f" These have no repeats: {listed(list(map(repr, unique)))}." if unique else ""),
+            f"Which column of {table.attrs['source']} gives each district an id of its own?",
+            "id",
+            unique,
         )
 
 

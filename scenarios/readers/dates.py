@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.numbers import BLANKS, cell_ref
 from marchland.simulation.arrays import Array
@@ -123,9 +124,12 @@ def _order(cells: pd.Series, texts: list[str]) -> DateOrder:
         problem = f"{either[0]!r} could be day-first or month-first, and no date settles it"
     else:
         return "month-first" if month_first else "day-first"
-    raise MarchlandError(
+    raise ChoiceNeededError(
         f"{cells.attrs.get('source', 'The table')}, column {cells.name!r}: {problem}. Give "
-        '--date-order day-first or month-first (in a scenario, date_order = "day-first").'
+        '--date-order day-first or month-first (in a scenario, date_order = "day-first").',
+        f"In column {cells.name!r}, {problem}. Which comes first, the day or the month?",
+        "date_order",
+        ["day-first", "month-first"],
     )
 
 

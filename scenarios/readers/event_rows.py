@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.data.receipt import counted, runs
 from marchland.scenarios.geography.names import fold, tidy, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, standing, without_regime
@@ -75,9 +76,12 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
     if "revised" in found and not {"date", "month"} & found.keys():
         found["date"] = found.pop("revised") if whose == "other" else None
     if found.get("date", found.get("month")) is None:
-        raise MarchlandError(
+        raise ChoiceNeededError(
             f"{name} has no column of dates. Name it with --column date=NAME (in a scenario, "
-            f"columns = {{ date = ... }}). Its columns are {', '.join(table.attrs['header'][:40])}."
+            f"columns = {{ date = ... }}). Its columns are {', '.join(table.attrs['header'][:40])}.",
+            f"Which column of {name} holds the dates?",
+            "columns.date",
+            table.attrs["header"],
         )
     # An ACLED or UCDP row with a column called "count" is still one event.
     totals = "events" in found and (whose == "other" or "actor1" not in found)

@@ -183,6 +183,7 @@ class EventSettings(Settings):
         spans = [span_of(part, [p for p in parts if p is not part], until) for part in parts]
         events = _once_each(_merged(parts, self.actor_list), parts, spans)
         coverage = Coverage(spans=list(filter(None, spans)), since=since, until=until)
+        coverage = coverage.stopping(events.frame)
         if events.provider == "acled":
             coverage = coverage.watched_from(events.frame)
         events = self._selected(replace(events, coverage=coverage)).noting(*coverage.notes())

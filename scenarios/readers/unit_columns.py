@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
+from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.columns import ALIASES
 from marchland.scenarios.readers.table import column, find_column
-from marchland.simulation.errors import MarchlandError
 
 DISTRICT_LEVEL = 2
 _LANGUAGES = ("", "en", "fr", "es", "pt", "ar", "ru")
@@ -85,10 +85,9 @@ def _name_by_contents(table: pd.DataFrame, by_any_heading: bool) -> str:
     best = _headed(best, "") if by_any_heading else []
     if len(best) > 1:
         shown = listed([f"{name} (as in {table[name].iloc[0][:40]!r})" for name in best])
-        raise MarchlandError(
-            f"Which column of {table.attrs['source']} holds the districts' names? Give --name (in "
-            f"a scenario, name) with one of {shown}."
-        )
+        question = f"Which column of {table.attrs['source']} holds the districts' names?"
+        remedy = f"Give --name (in a scenario, name) with one of {shown}."
+        raise ChoiceNeededError(f"{question} {remedy}", question, "name", best)
     return best[0] if best else ""
 
 
