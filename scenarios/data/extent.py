@@ -20,10 +20,10 @@ from marchland.simulation.distance import unit_vectors
 
 #: Silence is not peace if peace would give it less often than this.
 IMPLAUSIBLE = 1e-5
-#: The least share of a map's districts that a download of some provinces leaves silent.
+#: The least share of a country's districts that a download of some provinces leaves silent.
 SILENT_SHARE = 0.2
 #: A map that names no country is one country's if that has this share of the events on it.
-ONE_COUNTRY = 0.98
+ONE_COUNTRY = 0.97
 
 
 def covering_countries(events: Events, districts: Districts) -> Sequence[str]:
@@ -87,47 +87,44 @@ def unplaced_areas(
 
 def reported(events: Events, districts: Districts) -> tuple[Events, Districts]:
     """Placed events and their districts, without the provinces and countries left unreported."""
-    world = districts.world
-    provinces = np.array(world.provinces or districts.countries or [""] * len(world))
-    frame, absent = events.frame, _absent_countries(events, districts)
+    world, frame = districts.world, events.frame
+    countries = np.array(districts.countries or [""] * len(world))
+    provinces = np.array(world.provinces or countries)
     position, own = frame["position"].to_numpy(), _provinces_of(frame, provinces)
     silent = ~np.isin(provinces, own.unique()) & (provinces != "")
     active = np.isin(np.arange(len(world)), position) & ~silent
-    pairs, _ = world.layer().links()
-    gone = absent | (silent & _stops_dead(pairs, active, silent & ~absent))
+    pairs, gone = world.layer().links()[0], np.zeros(len(world), dtype=bool)
+    for country in np.unique(countries):
+        within = countries == country
+        if not _is_absent(events, country, np.flatnonzero(within)):
+            if silent[within].mean() >= SILENT_SHARE:
+                gone |= silent & within & _stops_dead(pairs, active & within, silent & within)
+        elif not len(events.coverage.days([country])) or _stops_dead(
+            pairs, active & ~within, within
+        ):
+            gone |= within
     if not gone.any() or gone.all():
         return events, districts
-    kept = sorted(set(provinces[~gone]))
-    moved = np.append(np.where(gone, NOT_FOUND, np.cumsum(~gone) - 1), NOT_FOUND)[position]
-    area = own.where((moved == NOT_FOUND) & own.isin(kept), "")
+    kept, moved = set(provinces[~gone]), np.where(gone, NOT_FOUND, np.cumsum(~gone) - 1)
+    position = np.append(moved, NOT_FOUND)[position]
+    area = own.where((position == NOT_FOUND) & own.isin(kept & {*(world.provinces or ())}), "")
+    names = np.where(np.isin(countries, countries[gone]), provinces, countries)[~gone]
     note = (
-        f"The data speak only of {listed(kept)}. The map's other "
+        f"The data speak only of {listed(sorted(set(names)))}. The map's other "
         f"{counted(gone.sum(), districts.level)} look unreported, not peaceful, and are left out."
     )
-    frame = frame.assign(position=moved, area=area)
+    unknown = tuple(int(moved[at]) for at in events.unknown_districts if not gone[at])
+    frame = frame.assign(position=position, area=area)
     smaller = replace(districts.only(~gone), left_out=note)
-    return replace(events, frame=frame, unknown_districts=_renumbered(events, gone)), smaller
+    return replace(events, frame=frame, unknown_districts=unknown), smaller
 
 
-def _renumbered(events: Events, gone: Array) -> tuple[int, ...]:
-    unknown = np.isin(np.arange(len(gone)), events.unknown_districts)
-    return tuple(np.flatnonzero(unknown[~gone]).tolist())
-
-
-def _absent_countries(events: Events, districts: Districts) -> Array:
-    """The districts of each country that no file covers, on a map of several."""
-    countries = np.array(districts.countries or [""] * len(districts.world))
-    position = events.frame["position"].to_numpy()
-    sizes = pd.Series(countries[position[position != NOT_FOUND]]).value_counts(normalize=True)
-    absent = [
-        name
-        for name in set(countries) - {""}
-        # A source may file a country's events under a neighbor's name, as UCDP does Kosovo's.
-        if sizes.get(name, 0) < 1 - ONE_COUNTRY
-        and not any(same_country(name, each) for each in events.countries)
-        and not len(events.coverage.days([name]))
-    ]
-    return np.isin(countries, absent)
+def _is_absent(events: Events, country: str, own: Array) -> bool:
+    """Whether no row names a country of the map, and hardly any lies in its districts."""
+    # A source may file a country's events under a neighbor's name, as UCDP does Kosovo's.
+    if not country or events.frame["position"].isin(own).mean() > 1 - ONE_COUNTRY:
+        return False
+    return not any(same_country(country, each) for each in events.countries)
 
 
 def _provinces_of(frame: pd.DataFrame, provinces: Array) -> pd.Series:
@@ -148,4 +145,4 @@ def _stops_dead(pairs: Array, active: Array, silent: Array) -> bool:
     beside[pairs[active[pairs[:, ::-1]]]] = True
     share = (active & beside).sum() / ((beside & ~silent).sum() + 2)
     chance = (1 - share) ** (beside & silent).sum()
-    return bool(chance < IMPLAUSIBLE and silent.mean() >= SILENT_SHARE)
+    return bool(chance < IMPLAUSIBLE)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.options import ChoiceNeededError
-from marchland.scenarios.data.receipt import counted, runs
+from marchland.scenarios.data.receipt import counted, listed, runs
 from marchland.scenarios.geography.names import fold, tidy, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, standing, without_regime
 from marchland.scenarios.readers.columns import Provider, modern, provider, roles
@@ -78,7 +78,7 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
     if found.get("date", found.get("month")) is None:
         raise ChoiceNeededError(
             f"{name} has no column of dates. Name it with --column date=NAME (in a scenario, "
-            f"columns = {{ date = ... }}). Its columns are {', '.join(table.attrs['header'][:40])}.",
+            f"columns = {{ date = ... }}). Its columns are {listed(table.attrs['header'], 40)}.",
             f"Which column of {name} holds the dates?",
             "columns.date",
             table.attrs["header"],
