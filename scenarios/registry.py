@@ -1,17 +1,26 @@
 """The rules that a scenario file may name. A file names rules and never runs code."""
 
+import inspect
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
+from importlib.util import decode_source, module_from_spec, spec_from_file_location
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 
+import cloudpickle
 from pydantic import ConfigDict, Field, create_model
 
+from marchland.scenarios.files import PathLike
 from marchland.scenarios.settings import Settings
+from marchland.simulation.agents.compiler import Elementwise
+from marchland.simulation.agents.rewrite import remember_source
+from marchland.simulation.agents.views import Member
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
-from marchland.simulation.errors import unknown
+from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Rule
 from marchland.simulation.world import World
@@ -72,9 +81,11 @@ _TYPES = {
 #: What this program has registered. A pickled scenario takes those it names to its workers.
 OWN_RULES: dict[str, Any] = {}
 OWN_COUPLINGS: dict[str, Callable[[Array, Array], Array]] = {}
+#: Rule files become modules with names that begin so, apart from any that the user can import.
+FILE_MODULE = "rules_file_"
 
 
-def register(name: str, rule: type[Rule] | type[RuleSettings] | Rule) -> None:
+def register(name: str, rule: type[Rule | RuleSettings | Member] | Rule) -> None:
     """Let scenarios loaded by this program say ``type = name``.
 
     Parameters
@@ -82,8 +93,13 @@ def register(name: str, rule: type[Rule] | type[RuleSettings] | Rule) -> None:
     name
         The type's name. Registering it again replaces the first.
     rule
-        A ``Rule`` subclass, or a function decorated with ``district_rule``.
+        An ``Agent`` or ``Rule`` subclass, or a function decorated with ``district_rule``.
     """
+    if not _is_rule(rule):
+        raise MarchlandError(
+            f"{rule!r} cannot be registered. Give a subclass of marchland.Agent or marchland.Rule, "
+            "or a function decorated with @district_rule(...)."
+        )
     OWN_RULES[name] = rule
     settings_for.cache_clear()
 
@@ -97,9 +113,98 @@ def register_coupling(name: str, function: Callable[[Array, Array], Array]) -> N
         The type's name.
     function
         ``function(own, nearby)`` returns the increment, from a district's own value of the target
-        and its neighbors' value of the source.
+        and its neighbors' value of the source. It may be written for numbers or for arrays.
     """
-    OWN_COUPLINGS[name] = function
+    OWN_COUPLINGS[name] = Elementwise(function)
+
+
+def load_rules(path: PathLike) -> list[str]:
+    """Run a Python file, and register its rules, agents and couplings under their own names.
+
+    They travel to workers with each scenario that names them, so workers need not have the file.
+
+    Parameters
+    ----------
+    path
+        A file that you trust. Its couplings are the functions of ``(own, nearby)``. It may import
+        the files beside it.
+
+    Returns
+    -------
+    list of str
+        The names that a scenario's ``type`` may now take.
+
+    Examples
+    --------
+    >>> with open("mine.py", "w") as file:
+    ...     _ = file.write("def catch_up(own, nearby): return 0.1 * (nearby - own)")
+    >>> marchland.load_rules("mine.py")
+    ['catch_up']
+    """
+    file = Path(path).resolve()
+    before = [dict(OWN_RULES), dict(OWN_COUPLINGS)]
+    for name, value in vars(_run_file(file)).items():
+        home = getattr(getattr(value, "function", value), "__module__", None) or ""
+        if name.startswith("_") or home.partition(".")[0] == "marchland":
+            continue
+        if _is_rule(value):
+            register(name, value)
+        elif inspect.isfunction(value) and [*inspect.signature(value).parameters] == [
+            "own",
+            "nearby",
+        ]:
+            register_coupling(name, value)
+    pairs = zip(before, (OWN_RULES, OWN_COUPLINGS), strict=True)
+    names = sorted(name for old, new in pairs for name in new if old.get(name) is not new[name])
+    if not names:
+        raise MarchlandError(
+            f"{file.name} has no rules. Define a subclass of marchland.Agent or marchland.Rule, a "
+            "@district_rule function, or a coupling, which is a function of (own, nearby)."
+        )
+    return names
+
+
+def _run_file(file: Path) -> Any:
+    """The file as a module that, like those it imports from beside it, is pickled by value."""
+    spec = spec_from_file_location(FILE_MODULE + file.stem.replace(".", "_"), file)
+    if spec is None or not file.is_file():
+        raise MarchlandError(f"There is no Python file {str(file)!r}.")
+    known = set(sys.modules)
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.insert(0, str(file.parent))
+    try:
+        # Python's cached bytecode would miss an edit that is made within the same second.
+        exec(
+            compile(decode_source(file.read_bytes()), file, "exec", dont_inherit=True), vars(module)
+        )
+    finally:
+        sys.path.remove(str(file.parent))
+    for name in {spec.name, *sys.modules.keys() - known}:
+        beside = getattr(sys.modules[name], "__file__", None) or ""
+        if (
+            name == spec.name
+            or Path(beside).is_relative_to(file.parent / name.split(".")[0])
+            or Path(beside) == file.with_name(f"{name}.py")
+        ):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            for value in vars(sys.modules[name]).values():
+                if getattr(value, "__module__", None) == name:
+                    remember_source(value)
+    return module
+
+
+def _is_rule(value: Any) -> bool:
+    if isinstance(value, type):
+        return issubclass(value, Rule | RuleSettings | Member)
+    return isinstance(value, Rule) and callable(value)
+
+
+def files_of(*registered: Mapping[str, Any]) -> list[Path]:
+    """The files from which :func:`load_rules` took any of these rules or couplings."""
+    entries = (getattr(each, "__wrapped__", each) for own in registered for each in own.values())
+    homes = {getattr(getattr(each, "function", each), "__module__", "") for each in entries}
+    loaded = (sys.modules.get(home) for home in sorted(homes) if home.startswith(FILE_MODULE))
+    return [Path(str(module.__file__)) for module in loaded if module]
 
 
 def registered_in(document: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -137,6 +242,8 @@ def settings_for(name: str) -> type[RuleSettings]:
     entry = OWN_RULES[name] if name in OWN_RULES else resolve_name(_TYPES[name])
     if isinstance(entry, type) and issubclass(entry, RuleSettings):
         return entry
+    if isinstance(entry, type) and issubclass(entry, Member):
+        return resolve_name("marchland.scenarios.rules.agents:agent_section")(name, entry)
     return typed_section(name, entry)
 
 
@@ -146,6 +253,7 @@ def typed_section(name: str, entry: Any, required: Collection[str] = ()) -> type
     if isinstance(entry, Rule):
         keys = {key: (Any, value) for key, value in getattr(entry, "settings", {}).items()}
         keys.update({each.name: (int | float, each.value) for each in entry.parameters()})
+        keys.setdefault("compiled", (bool, getattr(entry, "compiled", True)))
     else:
         keys = _keys_of(entry, required)
     section = create_model(name, __base__=_PlainSettings, __doc__=entry.__doc__, **keys)

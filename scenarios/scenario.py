@@ -1,8 +1,9 @@
 """A scenario file, checked, loaded and fitted: ready to run."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 
 from marchland.scenarios import registry
+from marchland.scenarios.archive import unpacked
 from marchland.scenarios.data.table_values import table_inputs, table_series
 from marchland.scenarios.document import Document, read_document, with_changes
 from marchland.scenarios.files import PathLike, file_stamps, note_input
@@ -102,7 +104,9 @@ class Scenario:
     @property
     def files(self) -> tuple[Path, ...]:
         """The input files that it names."""
-        data = (section for key, section in self.settings if key not in ("rules", "sweep"))
+        data = (
+            section for key, section in self.settings if key not in ("rules", "sweep", "calibrate")
+        )
         return tuple(dict.fromkeys(_paths([*data, self.rule_settings])))
 
     @property
@@ -151,7 +155,9 @@ class Scenario:
                 tables=self.tables,
                 rules=self.rule_settings,
             )
-            self.arms = build_arms(settings.interventions)
+            self.arms = build_arms(
+                settings.interventions, self.tables, calendar, settings.run.steps
+            )
             columns = {name for table in self.tables.values() for name in table.columns}
             rules = joined_rules(self._rules(context), columns)
             inputs = table_inputs(
@@ -237,13 +243,24 @@ class Scenario:
             past = panel.with_series(table_series(self.tables, unfitted.values(), panel))
             return fit_rules(unfitted, past, context.world)
 
-        keys = repr({name: self.settings.rules[name] for name in unfitted})
+        # A rule that holds a copy of another was built from that one's settings, whatever they are.
+        nested = any(isinstance(v, Rule) for each in unfitted.values() for v in vars(each).values())
+        free = {name: {} if nested else _not_fitted(rule) for name, rule in unfitted.items()}
+        keys = {
+            name: {k: v for k, v in self.settings.rules[name].items() if k not in free[name]}
+            for name in unfitted
+        }
         data = ("districts", "layers", "history", "tables")
-        return {**rules, **self._once(data, fit, keys, *map(type, unfitted.values()))}
+        for name, rule in self._once(data, fit, repr(keys), *map(type, unfitted.values())).items():
+            for key, value in free[name].items():
+                rule = rule if getattr(rule, key) == value else rule.with_parameter(key, value)
+            rules[name] = rule
+        return rules
 
     def _mentioned(self) -> set[str]:
         changes = [change for arm in self.arms.values() for change in arm]
         named = {name for change in changes for name in (change.target, change.where.by) if name}
+        named |= {change.when.field for change in changes if change.when}
         return named | set(self.settings.run.outcomes)
 
     def _once(self, sections: tuple[str, ...], make: Callable[[], Value], *more: Hashable) -> Value:
@@ -314,12 +331,27 @@ def load_scenario(
         loaded = scenario if unchanged else scenario.with_settings(changes)
     elif isinstance(scenario, Mapping):
         loaded = Scenario(with_changes(scenario, changes))
+    elif not isinstance(scenario, str | os.PathLike):
+        given = scenario if isinstance(scenario, type) else type(scenario)
+        raise MarchlandError(
+            f"This takes a scenario, not a {given.__name__}. A Mesa model runs by its own step() "
+            "or by mesa.batch_run. For arms, sweeps and reports, register its rules or Agent "
+            "classes with marchland.register, and name them in a scenario's [rules]."
+        )
     else:
-        path = Path(scenario)
+        path = unpacked(Path(scenario))
         loaded = Scenario(with_changes(read_document(path), changes), path.parent, path.name)
-    for file in (*loaded.own_file, *loaded.files):
+    for file in (*loaded.own_file, *loaded.files, *registry.files_of(*loaded.registered)):
         note_input(file)
     return loaded
+
+
+def _not_fitted(rule: Rule) -> dict[str, float]:
+    """The values of the parameters that a rule's fit does not read."""
+    free = (
+        f for f in fields(rule) if f.name in rule.by_replicate or not f.metadata.get("refit", True)
+    )
+    return {each.name: getattr(rule, each.name) for each in free}
 
 
 def _outcomes(chosen: list[str], wiring: Wiring) -> tuple[str, ...]:

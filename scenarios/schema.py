@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+import numpy as np
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from marchland.scenarios.data.district_tables import TableSettings
 from marchland.scenarios.data.history import HistorySettings
+from marchland.scenarios.data.table_values import Table
 from marchland.scenarios.geography.districts import DistrictSettings
 from marchland.scenarios.geography.layers import LayerSettings
-from marchland.scenarios.settings import OneOrMore, Settings, When, located
+from marchland.scenarios.settings import OneOrMore, Settings, When, located, validated
 from marchland.simulation.agenda import bind
+from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar, Unit
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import Intervention, Place
+from marchland.simulation.interventions import ACTIONS, Intervention, Place, Trigger
 from marchland.simulation.recording import BASELINE, Arms
 from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import BORDERS, World
@@ -51,9 +54,11 @@ class PlaceSettings(Settings):
     province: OneOrMore[str] | None = Field(None, min_length=1)
     """Names of provinces."""
     top: int | None = Field(None, ge=1)
-    """How many districts to take, chosen once in each replicate, at the start."""
+    """How many districts to take, chosen in each replicate at the start."""
     by: str | None = None
     """The field, concept or table column whose highest values are taken."""
+    every: int | None = Field(None, ge=1)
+    """Choose the top anew after this many steps."""
 
     def build(self) -> Place:
         """The place."""
@@ -63,19 +68,55 @@ class PlaceSettings(Settings):
             raise MarchlandError(
                 "The place is empty. Give district, province or top, or leave the place out."
             )
-        return Place(**names, top=self.top, by=self.by)
+        return Place(**names, top=self.top, by=self.by, every=self.every)
+
+
+class TriggerSettings(Settings):
+    """A level past which an intervention acts on a district, from the next step."""
+
+    field: str
+    """The field, concept or table column that is watched."""
+    above: float | None = None
+    """It fires where the field is higher than this."""
+    below: float | None = None
+    """It fires where the field is lower than this."""
+
+
+class ColumnSettings(Settings):
+    """Amounts by district, and by date if the table has dates. With no value, nothing is done."""
+
+    table: str
+    """The name of a `[tables.NAME]`."""
+    column: str
+    """Its column."""
+
+    def schedule(self, tables: Mapping[str, Table], calendar: Calendar, steps: int) -> Array:
+        """The values, shape (step, district)."""
+        if self.table not in tables:
+            raise unknown("table", self.table, tables)
+        table = tables[self.table]
+        if table.dated:
+            return table.series(self.column, calendar, steps + 1)
+        return np.tile(table.values(self.column, complete=False), (steps + 1, 1))
+
+
+def _amount(value: Any) -> Any:
+    return validated(ColumnSettings, value) if isinstance(value, Mapping) else value
+
+
+Amount = Annotated[float | ColumnSettings | None, BeforeValidator(_amount)]
 
 
 class InterventionSettings(Settings):
     """One arm beside the baseline: one action, or a combination of other interventions."""
 
     target: str | None = None
-    """A concept, field, table column, `event_rate`, or a parameter written `rule.name`."""
-    push: float | None = None
+    """A concept, field, table column, `event_rate`, or a parameter or attribute as `rule.name`."""
+    push: Amount = None
     """Add this at every step. On a concept it is the weight of an extra input held at 1."""
-    scale: float | None = Field(None, ge=0)
+    scale: Amount = None
     """Multiply by this at every step."""
-    hold: float | None = None
+    hold: Amount = None
     """Fix the target at this value."""
     cut: list[tuple[str, str]] = Field([])
     """Pairs of districts whose link is removed."""
@@ -93,6 +134,12 @@ class InterventionSettings(Settings):
     """The first step or date whose recorded values it changes."""
     end: When | None = None
     """The last step or date on which it acts. By default it never ends."""
+    when: TriggerSettings | None = None
+    """Act on a district only after a field passes a level there."""
+    lasts: int = Field(1, ge=1)
+    """With `when`: for how many steps it then acts."""
+    cost: float = Field(0.0, ge=0)
+    """The cost of each district and step on which it acts."""
     combine: list[str] = Field([])
     """Names of other interventions, to apply together. It stands alone."""
 
@@ -102,10 +149,21 @@ class InterventionSettings(Settings):
             raise ValueError("combine takes no other keys. Put them in the interventions it names.")
         return self
 
-    def build(self) -> Intervention:
+    def build(self, tables: Mapping[str, Table], calendar: Calendar, steps: int) -> Intervention:
         """The intervention, unless this is a combination."""
-        keys = {key: value for key, value in self if key not in ("where", "combine")}
-        return Intervention(**keys, where=self.where.build() if self.where else Place())
+        keys = {key: value for key, value in self if key not in ("where", "when", "combine")}
+        for action in ACTIONS:
+            if isinstance(column := keys[action], ColumnSettings):
+                keys |= {action: 1.0, "schedule": column.schedule(tables, calendar, steps)}
+                if action != "push" and tables[column.table].flow:
+                    raise MarchlandError(
+                        f"The table {column.table!r} holds amounts that are zero without a row, "
+                        f'which would {action} everything else at zero. Give it kind = "level".'
+                    )
+                if np.isnan(keys["schedule"][1:]).all():
+                    raise MarchlandError(f"{column.column!r} has no value for any step of the run.")
+        when = Trigger(**dict(self.when)) if self.when else None
+        return Intervention(**keys, when=when, where=self.where.build() if self.where else Place())
 
 
 class ScenarioSettings(Settings):
@@ -133,6 +191,8 @@ class ScenarioSettings(Settings):
     """The arms beside the baseline, by name."""
     sweep: dict[str, Any] = Field({})
     """The design that `marchland sweep` runs."""
+    calibrate: dict[str, Any] = Field({})
+    """The keys that `marchland calibrate` fits, and what it fits them to."""
 
     @field_validator("format_version")
     @classmethod
@@ -142,7 +202,12 @@ class ScenarioSettings(Settings):
         return version
 
 
-def build_arms(sections: Mapping[str, InterventionSettings]) -> dict[str, tuple[Intervention, ...]]:
+def build_arms(
+    sections: Mapping[str, InterventionSettings],
+    tables: Mapping[str, Table],
+    calendar: Calendar,
+    steps: int,
+) -> dict[str, tuple[Intervention, ...]]:
     """Each arm's interventions. One that a combination reaches twice applies once."""
     if BASELINE in sections:
         raise MarchlandError(f"interventions.{BASELINE}: That name is taken. Choose another.")
@@ -157,7 +222,7 @@ def build_arms(sections: Mapping[str, InterventionSettings]) -> dict[str, tuple[
                         raise unknown("intervention", part, sections)
                     if part in (*within, name):
                         raise MarchlandError(f"Combining {part!r} goes round in a circle.")
-                own = [] if section.combine else [section.build()]
+                own = [] if section.combine else [section.build(tables, calendar, steps)]
             parts = [each for part in section.combine for each in build(part, (*within, name))]
             arms[name] = tuple(dict.fromkeys(own + parts))
         return arms[name]
@@ -175,6 +240,7 @@ def check_arms(
 ) -> None:
     """Raise now what would otherwise fail, or silently do nothing, in the middle of a run."""
     used = {*outcomes, *(name for rule in wiring.rules.values() for name in rule.reads)}
+    used |= {each.when.field for arm in arms.values() for each in arm if each.when}
     checked: set[Intervention] = set()
     for name in sorted(arms, key=lambda name: len(arms[name])):
         with located(f"interventions.{name}"):
@@ -190,7 +256,7 @@ def check_arms(
                         f"It starts at {intervention.start}, after the last step, "
                         f"{calendar.label(steps)}. Start it earlier, or raise run.steps."
                     )
-                if all(each.kind == "input" and each.target not in used for each in entries):
+                if all(each.type == "input" and each.target not in used for each in entries):
                     raise MarchlandError(
                         f"No rule reads the column {intervention.target!r}, so changing it would "
                         "do nothing. Add a link with it as the source."

@@ -1,6 +1,6 @@
 """The base of every scenario section, and validation errors in plain words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date
@@ -20,9 +20,22 @@ from pydantic_core import PydanticCustomError
 from marchland.simulation.errors import MarchlandError, suggestion
 
 _folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+_allowed: ContextVar[Collection[Path] | None] = ContextVar("allowed", default=None)
+
+
+@contextmanager
+def only_files(names: Collection[Path]) -> Iterator[None]:
+    """Within the block a scenario may name these paths, as written, and no other is looked for."""
+    token = _allowed.set(names)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
 
 
 def _input_file(path: Path) -> Path:
+    if (allowed := _allowed.get()) is not None and path not in allowed:
+        raise ValueError(f"The file {str(path)!r} is not among those that came with it.")
     found = (_folder.get() or Path()) / path
     if not found.exists():
         raise ValueError(

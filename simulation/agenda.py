@@ -2,40 +2,72 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import ACTIONS, Intervention, rounded_at_random
+from marchland.simulation.interventions import ACTIONS, Intervention, Place, rounded_at_random
 from marchland.simulation.kernels.streams import Random
-from marchland.simulation.rule import Rule
+from marchland.simulation.rule import Parameter, Rule
 from marchland.simulation.state import State
 from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import World
 
 MAX_COUNT = 1_000_000
-Kind = Literal["links", "input", "field", "signal", "parameter"]
+TargetType = Literal["links", "input", "field", "signal", "parameter", "attribute"]
 
 
 @dataclass(frozen=True, eq=False)
 class Scheduled:
     """An intervention with its target resolved and its dates turned into steps.
 
-    ``origin`` is the intervention as it was given, before any rule expanded it. ``mask`` is None
-    until it starts.
+    Attributes
+    ----------
+    origin
+        The intervention as it was given, before any rule expanded it.
+    place, mask, amount
+        The place as last chosen, the part of it that is acted on at this step, and by how much.
+    remaining
+        For how many steps, this one included, a trigger keeps each district acted on.
     """
 
     origin: Intervention
     intervention: Intervention
-    kind: Kind
+    type: TargetType
     target: str
     first: int
     last: float
-    mask: Array | None = None
+    place: Array | None = None
+    mask: Array = field(default_factory=partial(np.zeros, (1, 1), bool))
+    amount: Array = field(default_factory=partial(np.zeros, ()))
+    remaining: Array | int = 0
+
+    def at(self, number: int, world: World, before: State, state: State) -> "Scheduled":
+        """The entry at a step. ``before`` is the last state, and ``state`` has the new inputs."""
+        change, place = self.intervention, self.place
+        every = change.where.every
+        if not self.first <= number <= self.last:
+            return self
+        if place is None or (every and (number - self.first) % every == 0):
+            place = change.mask(world, state)
+        elif change.when is None and change.schedule is None:
+            return self
+        amount = self.amount if change.relinks else change.amount_at(number)
+        mask, remaining = place & ~np.isnan(amount), self.remaining
+        if change.when is not None:
+            remaining = np.where(change.when.fires(before), change.lasts, remaining - 1)
+            mask = mask & (remaining > 0)
+        return replace(self, place=place, mask=mask, amount=amount, remaining=remaining)
+
+    def applied(self, values: Array) -> Array:
+        """Values by district after the action."""
+        return np.where(self.mask, self.intervention.change(values, self.amount), values)
 
 
 def bind(
@@ -65,32 +97,53 @@ def _bound(
         raise MarchlandError(
             f"An intervention ends ({intervention.end}) before it starts ({intervention.start})."
         )
-    place = intervention.where
-    named = place.named(world)
-    if place.by is not None and place.by not in wiring.visible:
-        raise unknown("field", place.by, wiring.visible)
+    named = intervention.where.named(world)
+    for name in _watched(intervention):
+        if name not in wiring.visible:
+            raise unknown("field", name, wiring.visible)
     if intervention.target is None:
         _check_links(intervention, wiring, world)
         return Scheduled(origin, intervention, "links", intervention.layer, first, last)
-    if intervention.amount.shape[:1] not in ((), (len(world),)):
+    schedule = intervention.schedule
+    shapes = {intervention.amount.shape[:1], () if schedule is None else schedule.shape[1:]}
+    by_replicate = intervention.amount.ndim == 2 and intervention.amount.shape[1] > 1
+    if not shapes <= {(), (len(world),), (1,) * by_replicate}:
         raise MarchlandError(f"Give one {intervention.action}, or one for each district.")
-    kind, target = _resolve(intervention, intervention.target, wiring)
-    if kind == "parameter":
-        _check_parameter(
-            intervention, target, wiring, everywhere=bool(named.all()) and not place.by
+    if named.all() and not intervention.where.by:
+        intervention = replace(intervention, where=Place())
+    target_type, target = _resolve(intervention, str(intervention.target), wiring)
+    if target_type == "parameter":
+        _check_parameter(intervention, target, wiring)
+    return Scheduled(origin, intervention, target_type, target, first, last)
+
+
+def _watched(intervention: Intervention) -> list[str]:
+    """The fields that decide where an intervention acts."""
+    trigger = intervention.when.field if intervention.when else None
+    return [name for name in (intervention.where.by, trigger) if name is not None]
+
+
+def _amounts(intervention: Intervention) -> Array:
+    """Every amount that an intervention may have."""
+    steps = range(1, 2 if intervention.schedule is None else len(intervention.schedule))
+    amounts = np.unique([intervention.amount_at(number) for number in steps])
+    return amounts[~np.isnan(amounts)]
+
+
+def _check_hold(intervention: Intervention, low: float, high: float) -> None:
+    amounts = _amounts(intervention)
+    if intervention.action == "hold" and not np.all((low <= amounts) & (amounts <= high)):
+        raise MarchlandError(
+            f"{intervention.target!r} can be held only between {low:g} and {high:g}."
         )
-    return Scheduled(origin, intervention, kind, target, first, last)
 
 
-def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[Kind, str]:
+def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[TargetType, str]:
     if target in wiring.inputs:
         return "input", target
     if target in wiring.visible:
         wiring.visible[target].check_settable(target)
-        low, high = wiring.visible[target].limits
-        amount = intervention.amount
-        if intervention.action == "hold" and not np.all((low <= amount) & (amount <= high)):
-            raise MarchlandError(f"{target!r} can be held only between {low:g} and {high:g}.")
+        _check_hold(intervention, *wiring.visible[target].limits)
         # A rule may take an action into its own equation, as a map does with a push.
         signal = f"{target}:{intervention.action}"
         return ("signal", signal) if signal in wiring.signals else ("field", target)
@@ -101,16 +154,29 @@ def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[K
     ]
     if target.removeprefix("rules.") in parameters:
         return "parameter", target.removeprefix("rules.")
+    attributes = {
+        f"{name}.{each}": start
+        for name, kind in wiring.kinds.items()
+        for each, start in kind.attributes.items()
+    }
+    if (attribute := target.removeprefix("rules.")) in attributes:
+        if isinstance(attributes[attribute], bool):
+            _check_hold(intervention, 0, 1)
+        return "attribute", attribute
     signals = [name for name in wiring.signals if ":" not in name]
     further = [name for rule in wiring.rules.values() for name in rule.targets]
-    raise unknown("intervention target", target, (*wiring.visible, *signals, *further, *parameters))
+    raise unknown(
+        "intervention target",
+        target,
+        (*wiring.visible, *signals, *further, *parameters, *attributes),
+    )
 
 
 def _check_links(intervention: Intervention, wiring: Wiring, world: World) -> None:
-    if intervention.where.by not in (None, *wiring.inputs):
+    for name in set(_watched(intervention)) - set(wiring.inputs):
         raise MarchlandError(
-            "All replicates share one network, so links can follow only the top districts by an "
-            f"input, not by {intervention.where.by!r}. Name the districts instead."
+            f"All replicates share one network, so links can follow only an input, not {name!r}. "
+            "Name the districts instead."
         )
     borders = world.layer(intervention.layer)
     for source, target in world.pairs(intervention.add):
@@ -121,39 +187,31 @@ def _check_links(intervention: Intervention, wiring: Wiring, world: World) -> No
             raise MarchlandError(f"There is no link between {pair[0]!r} and {pair[1]!r} to cut.")
 
 
-def _check_parameter(
-    intervention: Intervention, target: str, wiring: Wiring, *, everywhere: bool
-) -> None:
-    name = target.partition(".")[0]
-    if intervention.amount.ndim:
-        raise MarchlandError(f"The parameter {target!r} takes one number, not an array.")
-    if not everywhere and wiring.rules[name].groups:
+def _check_parameter(intervention: Intervention, target: str, wiring: Wiring) -> None:
+    owner, _, name = target.partition(".")
+    rule = wiring.rules[owner]
+    has_agents = rule.groups or any(wiring.owner[kind] == owner for kind in wiring.kinds)
+    if has_agents and not intervention.everywhere and name not in rule.local_parameters:
         raise MarchlandError(
-            f"{target!r} belongs to groups, not districts, so it takes no place. Remove where."
+            f"{target!r} belongs to groups, not districts, so it takes no place. "
+            "Remove where and when."
         )
-    _changed(wiring.rules[name], target, intervention)
+    amounts = _amounts(intervention)
+    for amount in (*amounts[:1], *amounts[-1:]):
+        _changed(rule, name, intervention, amount)
 
 
-def _changed(rule: Rule, target: str, intervention: Intervention) -> Rule:
-    name = target.partition(".")[2]
+def _changed(rule: Rule, name: str, intervention: Intervention, amount: Array) -> Rule:
     value = next(each.value for each in rule.parameters() if each.name == name)
-    changed = float(intervention.change(value))
+    if np.ndim(value):
+        return rule.with_parameter(
+            name, np.broadcast_to(intervention.change(value, amount), np.shape(value))
+        )
+    changed = float(intervention.change(value, amount))
     # A setting that was merely written without a decimal point may still take a fraction.
     declared = any(each.name == name and each.type in (int, "int") for each in fields(rule))
-    whole = declared or (isinstance(value, int) and changed.is_integer())
-    return rule.with_parameter(name, round(changed) if whole else changed)
-
-
-def placed(
-    entries: Iterable[Scheduled], number: int, world: World, state: State
-) -> tuple[Scheduled, ...]:
-    """The entries, with a place chosen for each that has started by step ``number``."""
-    return tuple(
-        replace(entry, mask=entry.intervention.mask(world, state))
-        if entry.mask is None and entry.first <= number
-        else entry
-        for entry in entries
-    )
+    whole = isinstance(value, int) and (changed.is_integer() or name in rule.local_parameters)
+    return rule.with_parameter(name, round(changed) if declared or whole else changed)
 
 
 class InForce:
@@ -166,26 +224,34 @@ class InForce:
     variants
         For each rule, its forms under changed parameters and the districts in which each applies.
         The first form applies wherever no later one does.
+    parameters
+        The values of rules' ``local_parameters``, by ``rule.name``.
     """
 
     def __init__(self, entries: Sequence[Scheduled], wiring: Wiring, world: World) -> None:
         self.entries = entries
         self.world = world
-        self._fields = wiring.visible
-        self._on: dict[Kind, dict[str, list[tuple[Intervention, Array]]]] = {
-            kind: {} for kind in ("input", "field", "signal", "parameter")
+        self._wiring, self._fields = wiring, wiring.visible
+        self._on: dict[TargetType, dict[str, list[Scheduled]]] = {
+            each: {} for each in get_args(TargetType)
         }
         for entry in entries:
-            assert entry.mask is not None
-            if entry.kind == "links":
+            if entry.type == "links":
                 self.world = entry.intervention.relinked(self.world, entry.mask)
             else:
-                changes = self._on[entry.kind].setdefault(entry.target, [])
-                changes.append((entry.intervention, entry.mask))
-                changes.sort(key=lambda change: ACTIONS.index(change[0].action))
+                changes = self._on[entry.type].setdefault(entry.target, [])
+                changes.append(entry)
+                changes.sort(key=lambda change: ACTIONS.index(change.intervention.action))
         self.inputs, self.fields = tuple(self._on["input"]), tuple(self._on["field"])
         self.signals = tuple(self._on["signal"])
         self.variants = {name: self._variants(name, rule) for name, rule in wiring.rules.items()}
+        self.parameters = {
+            f"{name}.{each.name}": self._local(f"{name}.{each.name}", each)
+            for name, rule in wiring.rules.items()
+            if rule.local_parameters
+            for each in rule.parameters()
+            if each.name in rule.local_parameters
+        }
 
     def only(self, rules: Iterable[str]) -> "InForce":
         """The same, for a step in which only these rules act."""
@@ -193,10 +259,10 @@ class InForce:
         part.variants = {name: self.variants[name] for name in rules}
         return part
 
-    def apply(self, kind: Kind, target: str, values: Array) -> Array:
+    def apply(self, target_type: TargetType, target: str, values: Array) -> Array:
         """The values of an input, field or signal after every intervention on it."""
-        for intervention, mask in self._on[kind].get(target, ()):
-            values = np.where(mask, intervention.change(values), values)
+        for entry in self._on[target_type].get(target, ()):
+            values = entry.applied(values)
         return values
 
     def adjusted(self, name: str, values: Array, random: Random) -> Array:
@@ -215,23 +281,69 @@ class InForce:
     def held(self, state: State) -> State:
         """The state with holds already in place, so that rules see them in the first step too."""
         for entry in self.entries:
-            change, name = entry.intervention, entry.target
+            name, holds = entry.target, entry.intervention.hold is not None
             # Counts say what happened in the step before, which a hold cannot undo.
-            if entry.kind == "field" and change.hold is not None and not self._fields[name].count:
-                assert entry.mask is not None
-                state = state.replaced(name, np.where(entry.mask, change.amount, state[name]))
+            if entry.type == "field" and holds and not self._fields[name].count:
+                state = state.replaced(name, entry.applied(state[name]))
         return state
 
-    def _variants(self, name: str, rule: Rule) -> list[tuple[Rule, Array]]:
+    def on_agents(self, state: State, random: Random, actions: Sequence[str] = ACTIONS) -> State:
+        """The state with agents' attributes changed, in the districts where the agents now are."""
+        for target, entries in self._on["attribute"].items():
+            kind, _, name = target.rpartition(".")
+            key = self._wiring.kinds[kind].name
+            agents: Any = state[key]
+            if chosen := [each for each in entries if each.intervention.action in actions]:
+                changed = _attribute(agents, name, chosen, replace(random, rule=kind))
+                state = State({**state, key: changed}, state.parts)  # type: ignore[dict-item]
+        return state
+
+    def _local(self, target: str, declared: Parameter) -> Array:
+        value = np.array(declared.value, ndmin=2)
+        changed = self.apply("parameter", target, value)
+        if not np.all((declared.low <= changed) & (changed <= declared.high)):
+            raise MarchlandError(
+                f"Together, interventions take {target!r} out of its range, {declared.low:g} to "
+                f"{declared.high:g}."
+            )
+        return (changed if value.dtype == float else np.round(changed)).astype(value.dtype)
+
+    def _variants(self, owner: str, rule: Rule) -> list[tuple[Rule, Array]]:
         variants = [(rule, np.ones((1, 1), dtype=bool))]
-        for target, changes in self._on["parameter"].items():
-            if target.partition(".")[0] != name:
+        for target, entries in self._on["parameter"].items():
+            whose, _, name = target.partition(".")
+            if whose != owner or name in rule.local_parameters:
                 continue
-            for intervention, mask in changes:
-                outside = [(form, area & ~mask) for form, area in variants if (area & ~mask).any()]
-                variants = outside + [
-                    (_changed(form, target, intervention), area & mask)
-                    for form, area in variants
-                    if (area & mask).any()
-                ]
+            for entry in entries:
+                change = entry.intervention
+                for amount in np.unique(entry.amount[~np.isnan(entry.amount)]):
+                    mask = entry.mask & (entry.amount == amount)
+                    inside = [
+                        (_changed(form, name, change, amount), area & mask)
+                        for form, area in variants
+                        if (area & mask).any()
+                    ]
+                    # The first form stays even with no area, so that it is one in every block.
+                    first, *others = [(form, area & ~mask) for form, area in variants]
+                    outside = [first, *(each for each in others if each[1].any())]
+                    if change.everywhere:
+                        inside = [(_changed(f, name, change, amount), a) for f, a in variants]
+                    variants = inside if change.everywhere else outside + inside
         return variants
+
+
+def _attribute(
+    agents: Population, name: str, entries: Sequence[Scheduled], random: Random
+) -> Population:
+    """Agents after interventions on one attribute. A whole number or a flag keeps its mean."""
+    values = changed = agents[name]
+    for entry in entries:
+        amount = agents.at(entry.amount) if entry.amount.ndim else entry.amount
+        # What acts everywhere also reaches agents that are off the map.
+        inside = entry.intervention.everywhere or agents.at(entry.mask)
+        changed = np.where(inside, entry.intervention.change(changed, amount), changed)
+    if values.dtype != float:
+        changed = rounded_at_random(changed, agents.uniform(random, f"round {name}"))
+        changed = np.clip(changed, 0, 1) if values.dtype == bool else changed
+        changed = np.where(changed == values, values, changed.astype(values.dtype))
+    return agents.changed(**{name: changed})

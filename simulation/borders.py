@@ -1,4 +1,4 @@
-"""One layer of weighted, two-way links between districts, and sums across them."""
+"""One layer of weighted links between districts, and sums across them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,25 +18,36 @@ class Borders:
     """Links in compressed rows.
 
     District ``d`` has the neighbors ``neighbor[start[d]:start[d + 1]]``, in rising order.
+    On a ``directed`` layer those are where its links lead, and each way has its own weight.
     """
 
     start: Array
     neighbor: Array
     weight: Array
+    directed: bool = False
 
     @classmethod
-    def from_pairs(cls, size: int, pairs: ArrayLike, weights: ArrayLike | None = None) -> Self:
+    def from_pairs(
+        cls,
+        size: int,
+        pairs: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        directed: bool = False,
+    ) -> Self:
         """Link pairs of district numbers, shape (links, 2). A repeated pair counts once."""
-        ends = np.sort(np.asarray(pairs, dtype=np.int64).reshape(-1, 2), axis=1)
+        ends = np.asarray(pairs, dtype=np.int64).reshape(-1, 2)
+        ends = ends if directed else np.sort(ends, axis=1)
         strength = np.ones(len(ends)) if weights is None else np.asarray(weights, dtype=float)
         if not np.all((strength > 0) & np.isfinite(strength)):
             raise MarchlandError("Link weights must be positive numbers. Leave out absent links.")
         _, first = np.unique(ends[:, 0] * size + ends[:, 1], return_index=True)
         first = first[ends[first, 0] != ends[first, 1]]
-        source, target = np.concatenate([ends[first], ends[first, ::-1]]).T
+        ways = [ends[first]] if directed else [ends[first], ends[first, ::-1]]
+        source, target = np.concatenate(ways).T
         order = np.lexsort((target, source))
         start = np.searchsorted(source[order], np.arange(size + 1))
-        return cls(start, target[order], np.tile(strength[first], 2)[order])
+        return cls(start, target[order], np.tile(strength[first], len(ways))[order], directed)
 
     @property
     def degree(self) -> Array:
@@ -51,7 +62,7 @@ class Borders:
     def links(self) -> tuple[Array, Array]:
         """Each link once: pairs of district numbers (links, 2), and their weights."""
         source = np.repeat(np.arange(len(self.start) - 1), self.degree)
-        once = source < self.neighbor
+        once = (source < self.neighbor) | self.directed
         return np.column_stack([source[once], self.neighbor[once]]), self.weight[once]
 
     def of(self, district: int) -> Array:
@@ -64,7 +75,7 @@ class Borders:
         return self.weight * np.repeat(self._inverse_totals, self.degree)
 
     @cached_property
-    def _compact(self) -> tuple[Array, Array, Array]:
+    def compact(self) -> tuple[Array, Array, Array]:
         """The links in the fewest bytes, which bound the speed of large maps. Equal weights go."""
         weight = self.weight if np.any(self.weight != 1) else np.empty(0)
         return self.start.astype(np.uint32), self.neighbor.astype(np.uint32), weight
@@ -82,6 +93,17 @@ class Borders:
         """Weighted means over neighbors, shaped like ``values``. An island gets zero."""
         return self._gather(values, self._inverse_totals)
 
+    def received(self, values: Array) -> Array:
+        """Weighted sums over the districts whose links lead here, shaped like ``values``."""
+        return self._reversed.sum(values)
+
+    @cached_property
+    def _reversed(self) -> "Borders":
+        if not self.directed:
+            return self
+        pairs, weights = self.links()
+        return Borders.from_pairs(len(self.start) - 1, pairs[:, ::-1], weights, directed=True)
+
     def _gather(self, values: Array, scale: Array) -> Array:
         values = np.ascontiguousarray(values, dtype=float)
         size = len(self.start) - 1
@@ -91,7 +113,7 @@ class Borders:
                 f"not {values.shape}."
             )
         flat = frozen(values.ravel())
-        sums = _weighted_sums(*self._compact, scale, flat, values.shape[-1])
+        sums = _weighted_sums(*self.compact, scale, flat, values.shape[-1])
         return sums.reshape(values.shape)
 
 

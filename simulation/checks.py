@@ -2,42 +2,48 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from marchland.simulation.agents.population import LANE, Kind, state_key
+from marchland.simulation.agents.views import NUMBER_FACTS, OTHER_FACTS, TAKEN_NAMES
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import PLAIN_STEPS, Engine
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.rule import Rule, Signal, Step
+from marchland.simulation.rule import Rule, Signal, Step, Values
 from marchland.simulation.state import Field, State
-from marchland.simulation.wiring import named_rules
+from marchland.simulation.wiring import default_name, named_rules
 from marchland.simulation.world import World
 
-REPLICATES = 5
+REPLICATES, AGENTS = 5, 30
+FACTS = {*NUMBER_FACTS, *OTHER_FACTS, *TAKEN_NAMES}
 SENT = "sent "
 
 
 def check_rule(
-    rule: Rule,
+    rule: Rule | type,
     *,
     world: World | None = None,
-    others: Iterable[Rule] = (),
+    others: Iterable[Rule | type] | Mapping[str, Rule | type] = (),
     inputs: Mapping[str, ArrayLike] | None = None,
     calendar: Calendar = PLAIN_STEPS,
     steps: int = 4,
+    name: str | None = None,
 ) -> None:
     """Run a rule for a few steps, and raise an error that says how it breaks the contract.
 
     A rule must read only what it declares and leave it alone, return its fields and signals in the
     right shape and free of NaN, keep counts whole, repeat itself for one seed, and give a
-    replicate the same result whichever others run beside it.
+    replicate the same result whichever others run beside it. Compiled code must agree with
+    plain Python.
 
     Parameters
     ----------
     rule
-        The rule to check.
+        The rule to check, or a class of agents, of which a few dozen are made.
     world
         By default five districts in a row and an island. A fitted rule needs its own world and
         calendar.
@@ -47,24 +53,32 @@ def check_rule(
         What the rule reads and nothing supplies is filled with small whole numbers.
     calendar, steps
         The run's calendar and length.
+    name
+        The rule's name, which is also that of its agents' fields.
     """
     world = world or World.from_edges(zip("abcd", "bcde", strict=True), ids="abcdef")
-    rules = named_rules([rule, *others])
-    name, rule = next(iter(rules.items()))
+    made = _made(rule)
+    name = name or default_name(made)
+    named = others.items() if isinstance(others, Mapping) else ((None, each) for each in others)
+    rules = {key or default_name(_made(each)): _made(each) for key, each in named}
+    if name in rules:
+        raise MarchlandError(f"Two rules are named {name!r}. Give name, or a dict of others.")
+    rules = named_rules({name: made, **rules})
+    rule = rules[name]
     listener = rules["check_rule"] = _Listener(heard=tuple(rule.sends))
     fields = [field for each in rules.values() for field in each.writes]
     owned = {name for field in fields for name in (field.name, *field.parts)}
     invented = {
         wanted: np.arange(len(world)) % 4
         for each in rules.values()
-        for wanted in each.reads
+        for wanted in sorted({*each.reads, *getattr(each, "may_read", set()) - FACTS})
         if wanted not in owned
     }
 
-    def run(replicates: Iterable[int]) -> State:
+    def run(replicates: Iterable[int], **changes: Any) -> State:
         engine = Engine(
             world,
-            rules,
+            {**rules, name: replace(rule, **changes) if changes else rule},
             inputs={**invented, **(inputs or {})},
             calendar=calendar,
             seed=7,
@@ -84,27 +98,62 @@ def check_rule(
         return engine.state
 
     block, again, alone = run(range(REPLICATES)), run(range(REPLICATES)), run([3])
+    plain = run(range(REPLICATES), compiled=False) if getattr(rule, "compiled", False) else block
     for field in (*rule.writes, *listener.writes):
-        key, name, values = field.name, field.name.removeprefix(SENT), block[field.name]
-        if not field.hidden and not np.isfinite(values).all():
-            raise MarchlandError(f"{name!r} became NaN or infinite. Mind districts with no border.")
-        if field.count and np.any((values < 0) | (values != np.round(values))):
-            raise MarchlandError(f"{name!r} is declared a count, but is negative or not whole.")
-        if not np.array_equal(values, again[key], equal_nan=True):
-            raise MarchlandError(f"{name!r} differs between runs of one seed. Use step.random.")
-        shared = values.shape[-1:] != (REPLICATES,)
-        if not np.array_equal(values if shared else values[..., 3:4], alone[key], equal_nan=True):
-            raise MarchlandError(
-                f"{name!r} depends on which replicates run together. Never reduce over the last "
-                "axis, and sum in a fixed order, with ordered_sum or the world's neighbor sums."
-            )
+        for label, values in _arrays(field, block).items():
+            _check_values(field, label, values)
+            if not _equal(values, _arrays(field, again)[label]):
+                source = "self.random" if isinstance(field, Kind) else "step.random"
+                raise MarchlandError(f"{label!r} differs between runs of one seed. Use {source}.")
+            if not _equal(_arrays(field, block, lane=3)[label], _arrays(field, alone)[label]):
+                raise MarchlandError(
+                    f"{label!r} depends on which replicates run together. Never reduce over the "
+                    "last axis, and sum in a fixed order, with ordered_sum or the world's neighbor "
+                    "sums."
+                )
+            if not _equal(values, _arrays(field, plain)[label]):
+                raise MarchlandError(
+                    f"{label!r} differs between compiled code and plain Python. Use math's "
+                    "functions and not NumPy's, and keep whole numbers under 2**63."
+                )
+
+
+def _made(rule: Any) -> Rule:
+    made = rule.rule(count=AGENTS) if isinstance(rule, type) and hasattr(rule, "rule") else rule
+    return next(iter(named_rules([made]).values()))
+
+
+def _equal(one: Array, other: Array) -> bool:
+    return np.array_equal(one, other, equal_nan=True)
+
+
+def _arrays(field: Field, state: Values, lane: int | None = None) -> Arrays:
+    """A field's values, or a kind's columns, in one replicate or all, by their names in errors."""
+    values = state[field.name]
+    if isinstance(field, Kind):
+        agents = values if lane is None else values.select(values[LANE] == lane)
+        return {f"{field.label}.{k}": column for k, column in agents.columns.items() if k != LANE}
+    whole = lane is None or values.shape[-1:] != (REPLICATES,)
+    return {field.name.removeprefix(SENT): values if whole else values[..., [lane]]}
+
+
+def _check_values(field: Field, name: str, values: Array) -> None:
+    bookkeeping = isinstance(field, Kind) and name.rpartition(".")[2] not in field.attributes
+    if not (field.hidden or bookkeeping or np.isfinite(values).all()):
+        raise MarchlandError(f"{name!r} became NaN or infinite. Mind districts with no border.")
+    if field.count and np.any((values < 0) | (values != np.round(values))):
+        raise MarchlandError(f"{name!r} is declared a count, but is negative or not whole.")
+    if field.keeps_bounds and np.any(values != np.clip(values, *field.limits)):
+        raise MarchlandError(f"{name!r} is declared to keep its bounds, but leaves them.")
 
 
 def _check_reads(name: str, engine: Engine, shared: Arrays) -> None:
     """Run the rule's next step on a state that holds only what it declares."""
     rule, step = engine.rules[name], engine.next_step(name)
     own = (each for field in rule.writes for each in (field.name, *field.parts))
-    step = replace(step, state=_Declared(step.state, {*own, *rule.reads}))
+    step = replace(
+        step, state=_Declared(step.state, {*own, *rule.reads, *map(state_key, rule.meets)})
+    )
     heard = {each.name: shared[each.name] for each in rule.receives if each.name in shared}
     rule.update(step, {**rule.influence(step), **heard})
 

@@ -3,16 +3,18 @@
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marchland.simulation.agenda import InForce, Scheduled, bind, placed
+from marchland.simulation.agenda import InForce, Scheduled, bind
+from marchland.simulation.agents.population import Kind, Population
 from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
+from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rule import Rule, Step
 from marchland.simulation.scheduler import Influence, Scheduler
 from marchland.simulation.state import Field, State
@@ -77,6 +79,7 @@ class Engine:
         self._scheduler = Scheduler(self.wiring, calendar, self.replicates, seed, {})
         self._entries: tuple[Scheduled, ...] = ()
         self._in_force = InForce((), self.wiring, world)
+        self._acted: dict[Intervention, Array] = {}
         self.number = 0
         self.intervene(interventions)
         self.influence = Influence({}, {})
@@ -107,6 +110,17 @@ class Engine:
         return _groups(self.rules)
 
     @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """The kinds of agent by name."""
+        return self.wiring.kinds
+
+    def agents(self, kind: str) -> Population:
+        """The agents of one kind, in all replicates, with their districts and attributes."""
+        if kind not in self.kinds:
+            raise unknown("kind of agent", kind, self.kinds)
+        return cast(Population, self.state[self.kinds[kind].name])
+
+    @property
     def variants(self) -> Mapping[str, list[tuple[Rule, Array]]]:
         """Each rule's forms at the last step and where each acted, in the order of its signals."""
         return self._in_force.variants
@@ -119,6 +133,8 @@ class Engine:
             self.influence = self._scheduler.influence(number, state, in_force)
             self.state = self._scheduler.update(number, state, self.influence, in_force)
             self.number, self._in_force = number, in_force
+            if in_force.entries:
+                self._count(in_force.entries)
             if self.wiring.settling:
                 self._scheduler = self._scheduler.settled(number, self._settling)
 
@@ -126,6 +142,16 @@ class Engine:
         """What a rule will know when it works out the next step. Nothing is changed."""
         state, in_force = self.fork()._prepare(self.number + 1)
         return self._scheduler.step_for(rule, self.number + 1, state, in_force, set())
+
+    def why(self, district: str) -> dict[str, list[str]]:
+        """What each rule says of its part in a district's next step. Nothing is changed."""
+        number, after, told = self._world.number(district), self.fork(), {}
+        after.step()
+        for name, variants in after.variants.items():
+            shape = (len(self._world), len(self.replicates))
+            forms = (r for r, area in variants[::-1] if np.broadcast_to(area, shape)[number, 0])
+            told[name] = next(forms).why(self.next_step(name), after.state, number)
+        return {name: sentences for name, sentences in told.items() if sentences}
 
     def fork(self, interventions: Iterable[Intervention] = ()) -> Self:
         """An independent engine that goes on from here, on common random numbers.
@@ -146,12 +172,30 @@ class Engine:
 
     def targeted(self, interventions: Iterable[Intervention]) -> Array:
         """The districts that any of these has acted on so far, shape (district, replicate)."""
-        wanted = tuple(interventions)
-        area = np.zeros((len(self._world), len(self.replicates)), dtype=bool)
-        for entry in self._entries:
-            if entry.mask is not None and entry.origin in wanted:
-                area |= entry.mask
-        return area
+        return self._total((each, 1.0) for each in interventions) > 0
+
+    def cost(self, interventions: Iterable[Intervention]) -> Array:
+        """What these have cost so far, shape (district, replicate)."""
+        return self._total((each, each.cost) for each in interventions)
+
+    def _total(self, weighted: Iterable[tuple[Intervention, float]]) -> Array:
+        total = np.zeros((len(self._world), len(self.replicates)))
+        for intervention, weight in weighted:
+            total += weight * self._acted.get(intervention, 0)
+        return total
+
+    def _count(self, entries: Iterable[Scheduled]) -> None:
+        """Add a step to the districts that each intervention has acted on."""
+        masks: dict[Intervention, Array] = {}
+        for entry in entries:
+            masks[entry.origin] = entry.mask | masks.get(entry.origin, False)
+        steps = {origin: mask + self._acted.get(origin, 0) for origin, mask in masks.items()}
+        self._acted = self._acted | steps
+
+    def set_agents(self, agents: Population) -> None:
+        """Replace a kind's agents now. Earlier states are untouched."""
+        key = self.agents(agents.kind.label).kind.name
+        self.state = State({**self.state, key: agents}, self.state.parts)  # type: ignore[dict-item]
 
     def set(self, name: str, value: ArrayLike, district: str | None = None) -> None:
         """Overwrite a field now, in one district or in all. Earlier states are untouched."""
@@ -183,12 +227,15 @@ class Engine:
             state = State({**state, **loaded}, state.parts)
         if not self._entries:
             return state, in_force
-        self._entries = placed(self._entries, number, self._world, state)
+        self._entries = tuple(e.at(number, self._world, self.state, state) for e in self._entries)
         active = tuple(entry for entry in self._entries if entry.first <= number <= entry.last)
         if active != in_force.entries:
             in_force = InForce(active, self.wiring, self._world)
         for name in in_force.inputs:
             state = state.replaced(name, in_force.apply("input", name, state[name]))
+        if self.kinds:
+            random = Random(self.seed, "", number, self.replicates, len(self._world))
+            state = in_force.on_agents(state, random, ["hold"])
         return in_force.held(state), in_force
 
 
@@ -210,6 +257,13 @@ class Setup:
     def groups(self) -> tuple[str, ...]:
         """The armed groups."""
         return _groups(self.rules)
+
+    @property
+    def size(self) -> int:
+        """The districts and first agents of one replicate, by which blocks should be sized."""
+        return len(self.world) + sum(
+            getattr(each, "first_count", 0) for each in self.rules.values()
+        )
 
     def engine(
         self, replicates: int | Iterable[int] = 1, interventions: Iterable[Intervention] = ()

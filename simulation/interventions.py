@@ -1,10 +1,11 @@
 """What an intervention changes, where and when."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
@@ -29,8 +30,8 @@ class _LeftOut(tuple):
 class Place:
     """Named districts and provinces, or the ``top`` districts ``by`` a field, or the top of those.
 
-    The top is chosen once in each replicate, when the intervention starts. Ties go to the district
-    listed first. ``Place()`` is everywhere, and an empty list of names is refused.
+    The top is chosen in each replicate when the intervention starts. Ties go to the district listed
+    first. ``Place()`` is everywhere, and an empty list of names is refused.
 
     Parameters
     ----------
@@ -38,12 +39,15 @@ class Place:
         Ids or names, one or several.
     top, by
         How many districts to take, and the field whose highest values they have.
+    every
+        Choose the top anew after this many steps.
     """
 
     districts: Sequence[str] = _LeftOut()
     provinces: Sequence[str] = _LeftOut()
     top: int | None = None
     by: str | None = None
+    every: int | None = None
 
     def __post_init__(self) -> None:
         keys = ("districts", "provinces")
@@ -59,6 +63,8 @@ class Place:
             )
         if (self.top is None) != (self.by is None) or (self.top is not None and self.top < 1):
             raise MarchlandError("Give top (1 or more) and by together, as in top=10, by='events'.")
+        if self.every is not None and (self.top is None or self.every < 1):
+            raise MarchlandError("every (1 or more) goes with top and by.")
 
     def named(self, world: World) -> Array:
         """Which districts the names cover, shape (district, 1)."""
@@ -79,6 +85,39 @@ class Place:
         return named & (np.argsort(order, axis=0) < self.top)
 
 
+@dataclass(frozen=True)
+class Trigger:
+    """A level of a field past which an intervention acts on a district, from the next step.
+
+    Parameters
+    ----------
+    field
+        A field, concept or input.
+    above, below
+        The level. With both, the field must lie between them.
+    """
+
+    field: str
+    _: KW_ONLY
+    above: float | None = None
+    below: float | None = None
+
+    def __post_init__(self) -> None:
+        low, high = self._levels
+        if (self.above is None and self.below is None) or not low < high:
+            raise MarchlandError("A trigger takes above, below, or both with above the lower.")
+
+    @property
+    def _levels(self) -> tuple[float, float]:
+        low = -np.inf if self.above is None else self.above
+        return low, np.inf if self.below is None else self.below
+
+    def fires(self, state: State) -> Array:
+        """Where the field is past the level, shape (district, replicate or 1)."""
+        low, high = self._levels
+        return (low < state[self.field]) & (state[self.field] < high)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Intervention:
     """One change to a run. Give exactly one action; list several interventions to combine them.
@@ -89,11 +128,14 @@ class Intervention:
     Parameters
     ----------
     target
-        A concept, field, input, signal such as ``event_rate``, or parameter as ``rule.name``.
+        A concept, field, input, signal such as ``event_rate``, or a parameter or an agents'
+        attribute as ``rule.name``.
     push, scale, hold
         Add to the target, multiply it or fix it, at every step. A push on a concept is the weight
-        of an extra input held at 1. Except on a parameter, the amount may be an array of shape
-        (district,).
+        of an extra input held at 1. The amount may be an array of shape (district,).
+    schedule
+        Multiplies the amount, shape (step, district) from step 0. Where it is NaN, after its last
+        row, and where a push is 0, the intervention does not act.
     cut, add
         Pairs of districts whose link in ``layer`` is removed, or made with ``weight``.
     isolate
@@ -102,6 +144,10 @@ class Intervention:
         The place. By default everywhere.
     start, end
         Steps, or dates if the run has a calendar.
+    when, lasts
+        Act on a district only for ``lasts`` steps after each step at which the trigger fires there.
+    cost
+        The cost of each district and step on which it acts.
     """
 
     target: str | None = None
@@ -116,6 +162,10 @@ class Intervention:
     where: Place = Place()
     start: int | str = 1
     end: int | str | None = None
+    schedule: Array | None = None
+    when: Trigger | None = None
+    lasts: int = 1
+    cost: float = 0.0
 
     def __post_init__(self) -> None:
         amounts = [getattr(self, name) for name in ACTIONS if getattr(self, name) is not None]
@@ -134,6 +184,21 @@ class Intervention:
             raise MarchlandError(f"where takes a Place, as in Place(districts={self.where!r}).")
         if self.isolate and self.where == Place():
             raise MarchlandError("To isolate districts, say which in where.")
+        if not isinstance(self.when, Trigger | None):
+            raise MarchlandError("when takes a Trigger, as in Trigger('events', above=5).")
+        if self.lasts < 1 or (self.lasts > 1 and self.when is None):
+            raise MarchlandError("lasts (1 or more) goes with when. Otherwise give an end.")
+        if not 0 <= self.cost < np.inf:
+            raise MarchlandError(f"A cost is 0 or more, not {self.cost}.")
+        if self.schedule is not None:
+            rows = np.array(self.schedule, dtype=float, ndmin=2)
+            if (
+                self.relinks
+                or np.isinf(rows).any()
+                or (self.action == "scale" and np.any(rows < 0))
+            ):
+                raise MarchlandError("A schedule needs a target, and finite values that suit it.")
+            object.__setattr__(self, "schedule", rows)
 
     @property
     def relinks(self) -> bool:
@@ -151,11 +216,33 @@ class Intervention:
         amount = np.asarray(getattr(self, self.action), dtype=float)
         return amount[:, None] if amount.ndim == 1 else amount
 
-    def change(self, values: Array | float) -> Array:
+    @property
+    def everywhere(self) -> bool:
+        """Whether it acts alike on all districts at every step that it lasts."""
+        plain = self.when is None and self.schedule is None and not self.amount.ndim
+        return plain and self.where == Place()
+
+    def with_amounts(self, amounts: ArrayLike) -> "Intervention":
+        """The intervention with one push, scale or hold for each replicate, shape (replicate,)."""
+        if self.relinks or self.amount.ndim:
+            raise MarchlandError("Only an intervention with one amount can take one a replicate.")
+        change: dict[str, Any] = {self.action: np.asarray(amounts, dtype=float).reshape(1, -1)}
+        return replace(self, **change)
+
+    def amount_at(self, number: int) -> Array:
+        """The amount at a step, with NaN where the schedule leaves a district alone."""
+        if self.schedule is None:
+            return self.amount
+        if number >= len(self.schedule):
+            return np.array([[np.nan]])
+        amount = self.amount * self.schedule[number, :, None]
+        return np.where(amount == 0, np.nan, amount) if self.action == "push" else amount
+
+    def change(self, values: Array | float, amount: Array) -> Array:
         """The values after the action, as if it applied everywhere."""
         if self.action == "hold":
-            return self.amount
-        return values + self.amount if self.action == "push" else values * self.amount
+            return amount
+        return values + amount if self.action == "push" else values * amount
 
     def mask(self, world: World, state: State) -> Array:
         """The targeted districts, shape (district, replicate or 1)."""
@@ -165,10 +252,10 @@ class Intervention:
 
     def relinked(self, world: World, mask: Array) -> World:
         """The world with this intervention's links cut and added."""
-        cut = world.pairs(self.cut)
+        cut, add = world.pairs(self.cut), world.pairs(self.add)
+        if self.when is not None:
+            cut, add = (pairs[mask[pairs, 0].any(axis=1)] for pairs in (cut, add))
         if self.isolate:
             pairs, _ = world.layer(self.layer).links()
             cut = np.concatenate([cut, pairs[mask[pairs[:, 0], 0] != mask[pairs[:, 1], 0]]])
-        return world.relinked(
-            cut=cut, add=world.pairs(self.add), weight=self.weight, layer=self.layer
-        )
+        return world.relinked(cut=cut, add=add, weight=self.weight, layer=self.layer)

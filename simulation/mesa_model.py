@@ -1,18 +1,31 @@
-"""The engine as a Mesa model. Agents are views on the engine's arrays, and hold no state."""
+"""The engine as a Mesa model. Agents are views on the engine's arrays, and change them."""
 
 import inspect
 import secrets
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import mesa
 import networkx as nx
 import numpy as np
 from mesa.discrete_space import Cell, CellAgent, FixedAgent, Network
+from numpy.typing import ArrayLike
 
+from marchland.simulation.agents.agent import Agent
+from marchland.simulation.agents.population import BORN, DISTRICT, ID, ROSTER, Draft, Kind
+from marchland.simulation.agents.views import (
+    NUMBER_FACTS,
+    OTHER_FACTS,
+    DistrictView,
+    Turn,
+    record_class,
+)
+from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.interventions import Intervention
+from marchland.simulation.kernels.streams import child_id
 from marchland.simulation.rule import Rule
 from marchland.simulation.world import World
 
@@ -23,34 +36,57 @@ CARRIED |= {"_default_schedule", "_event_generators"}
 MISSPELLED = 0.7  # How like a field's name another must be to count as a slip.
 
 
-class District(FixedAgent):
+class ModelOptions(TypedDict, total=False):
+    """The arguments of an :class:`Engine` that a model passes on."""
+
+    inputs: Mapping[str, ArrayLike]
+    calendar: Calendar
+    interventions: Iterable[Intervention]
+    seed: int | None
+    rng: int | None
+
+
+class District(FixedAgent, DistrictView):
     """A district. Its fields are attributes, or items: ``district["Food aid"]``.
 
-    Assigning to a field changes the running model.
+    Assigning to a field changes the running model. It has all that a district has in a rule.
+
+    Parameters
+    ----------
+    model, number
+        The model, which makes its districts, and the position in its world.
     """
 
     def __init__(self, model: "ConflictModel", number: int) -> None:
         super().__init__(model)
-        world = model.engine.world
-        province = world.provinces and world.provinces[number]
-        own = {"number": number, "id": world.ids[number], "name": world.names[number]}
-        self.__dict__.update(own, province=province)
-        self.cell = model.grid[self.id]
+        self._bind(number, 0, model.engine.world)
+        self.__dict__["number"] = number
+        self.cell = model.grid[number]
+
+    @property
+    def _turn(self) -> Turn:  # type: ignore[override]
+        return self.model._turn
 
     def __getitem__(self, name: str) -> float:
-        return float(self.model.engine.state[name][self.number, 0])
+        engine = self.model.engine
+        if name in NUMBER_FACTS and name not in engine.fields:
+            return super().__getitem__(name)
+        value, field = engine.state[name].item(self.number, 0), engine.fields.get(name)
+        return int(value) if isinstance(field, Kind) and field.is_whole(name) else value
 
     def __setitem__(self, name: str, value: float) -> None:
         self.model.engine.set(name, value, self.id)
 
     def __getattr__(self, name: str) -> Any:
-        fields = self.model.engine.fields if "model" in vars(self) else {}
+        fields = self.model._engine.fields if "model" in vars(self) else {}
         if name not in fields:
+            if name in (*NUMBER_FACTS, *OTHER_FACTS):
+                return super().__getattr__(name)
             raise AttributeError(f"A district has no {name!r}. {suggestion(name, fields)}")
         return self[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        fields = self.model.engine.fields if "id" in vars(self) else {}
+        fields = self.model._engine.fields if "id" in vars(self) else {}
         if name in fields:
             self[name] = value
             return
@@ -58,7 +94,12 @@ class District(FixedAgent):
         new = name not in vars(self) and not hasattr(type(self), name)
         if new and get_close_matches(name.casefold(), folded, cutoff=MISSPELLED):
             raise AttributeError(f"A district has no field {name!r}. {suggestion(name, fields)}")
-        super().__setattr__(name, value)
+        if fields and name in ("id", "name", "province", "number", *OTHER_FACTS):
+            raise AttributeError(f"A district's {name} belongs to the world, and cannot be set.")
+        object.__setattr__(self, name, value)
+
+    def remove(self) -> None:
+        raise MarchlandError("A district cannot be removed. Isolate it by an intervention.")
 
     def __reduce__(self) -> tuple:
         return _view, (self.model, "_districts", self.number), _own_attributes(self)
@@ -67,27 +108,36 @@ class District(FixedAgent):
         self.__dict__.update(attributes)
 
     @property
-    def neighbors(self) -> list["District"]:
-        """The districts across its borders."""
-        world = self.model.engine.world
-        return [self.model.district(world.ids[other]) for other in world.layer().of(self.number)]
-
-    @property
     def groups(self) -> list["ArmedGroup"]:
         """The armed groups that are here now."""
         return [agent for agent in self.cell.agents if isinstance(agent, ArmedGroup)]
 
-    def __repr__(self) -> str:
-        return f"District({self.id!r})"
-
 
 class ArmedGroup(CellAgent):
-    """An armed group, in the cell of the district where it is projected. Dormant, it has none."""
+    """An armed group, in the cell of the district where it is projected. Dormant, it has none.
+
+    Parameters
+    ----------
+    model, number
+        The model, which makes its groups, and the position among them.
+    """
 
     def __init__(self, model: "ConflictModel", number: int) -> None:
         super().__init__(model)
         self.number = number
         self.name = model.engine.groups[number]
+
+    @property
+    def cell(self) -> Any:
+        """Its district's cell."""
+        return self._mesa_cell
+
+    @cell.setter
+    def cell(self, cell: Any) -> None:
+        raise MarchlandError("An armed group follows its projection, and cannot be moved by hand.")
+
+    def remove(self) -> None:
+        raise MarchlandError("An armed group cannot be removed by hand. Intervene on presence.")
 
     @property
     def active(self) -> bool:
@@ -97,7 +147,7 @@ class ArmedGroup(CellAgent):
     @property
     def district(self) -> str | None:
         """The id of its district."""
-        return self.cell.coordinate if self.active else None
+        return self.model.engine.world.ids[self.cell.coordinate] if self.active else None
 
     @property
     def location(self) -> tuple[float, ...]:
@@ -127,7 +177,7 @@ class ConflictModel(mesa.Model):
     Attributes
     ----------
     districts, groups
-        Mesa ``AgentSet`` objects.
+        Mesa ``AgentSet`` objects. Users' agents are in ``agents_by_type``, under their classes.
     datacollector
         Set it to a Mesa ``DataCollector``, and it collects step 0 and the end of each step. A
         subclass with a ``step`` of its own collects for itself, as any Mesa model does.
@@ -139,12 +189,13 @@ class ConflictModel(mesa.Model):
         rules: Iterable[Rule] | Mapping[str, Rule] = (),
         *,
         replicate: int = 0,
-        **options: Any,
+        **options: Unpack[ModelOptions],
     ) -> None:
         if isinstance(world, World):
-            seed = options.pop("seed", options.pop("rng", 0))
+            given: dict[str, Any] = dict(options)
+            seed = given.pop("seed", given.pop("rng", 0))
             seed = secrets.randbits(32) if seed is None else seed
-            world = Engine(world, rules, replicates=[replicate], seed=seed, **options)
+            world = Engine(world, rules, replicates=[replicate], seed=seed, **given)
         elif not isinstance(world, Engine) or rules or replicate or options:
             raise MarchlandError(
                 "Give a World with rules, or an engine alone, such as "
@@ -153,10 +204,12 @@ class ConflictModel(mesa.Model):
         if len(world.replicates) != 1:
             raise MarchlandError("A ConflictModel holds one replicate. Use run() for a batch.")
         super().__init__(rng=np.random.default_rng([abs(world.seed), int(world.replicates[0])]))
-        self.engine = world
+        self._engine = world
+        self._mobile: dict[int, Any] = {}
+        self._turn = _BetweenSteps(self)
         self.datacollector: Any = None
         self._next_id = 1
-        self._linked = self.engine.world
+        self._linked = world.world
         self.grid = _network(self)
         self._districts = [District(self, number) for number in range(len(self._linked))]
         self._groups = [ArmedGroup(self, number) for number in range(len(self.engine.groups))]
@@ -169,8 +222,39 @@ class ConflictModel(mesa.Model):
         super().register_agent(agent)
         # Mesa 3.3 numbers agents in a class-wide table that would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
-        agent.unique_id = self._next_id
-        self._next_id += 1
+        if not isinstance(agent, Agent):
+            agent.unique_id = self._next_id
+            self._next_id += 1
+
+    @property
+    def engine(self) -> Engine:
+        """The engine, with every change that was made through an agent."""
+        turn, engine = self._turn, self._engine
+        if any(engine.agents(kind) is not agents for kind, agents in turn.committed.items()):
+            if turn.changed:
+                raise MarchlandError("The engine moved on without the model. Use model.step().")
+            self._follow_engine()
+        elif turn.changed:
+            turn.commit()
+        return engine
+
+    def agents_of(self, kind: str) -> Any:
+        """The agents of one kind, by its rule's name, as an ``AgentSet``."""
+        ids = self.engine.agents(kind)[ID].tolist()
+        return mesa.agent.AgentSet([self._mobile[number] for number in ids], self.random)
+
+    def admit(self, agent: Agent, place: Any) -> None:
+        """Take in an agent that was made by calling its class."""
+        kinds = [each for each in self.engine.kinds.values() if each.agent_class is type(agent)]
+        if len(kinds) != 1:
+            raise MarchlandError(
+                f"The model needs exactly one rule of the class {type(agent).__name__} to add it "
+                "to. With several, use an agent's spawn."
+            )
+        turn, kind = self._turn, kinds[0]
+        number = turn.number_of(self.random.choice(self._districts) if place is None else place)
+        values = {**kind.attributes, "lane": 0, DISTRICT: number, ROSTER: -1, **turn.birth(0)}
+        turn.enter(agent, kind.label, turn.draft(kind.label).add(values))
 
     @property
     def date(self) -> str:
@@ -182,7 +266,7 @@ class ConflictModel(mesa.Model):
         return self._districts[self._linked.number(district)]
 
     def step(self) -> None:
-        """Neighbor influence, then the local update, then the groups' moves."""
+        """Neighbor influence, then the local update, in which agents take their turns."""
         collector = self.datacollector if type(self).step is ConflictModel.step else None
         if collector and self.engine.number == 0 and not any(collector.model_vars.values()):
             self._collect_start()
@@ -201,25 +285,41 @@ class ConflictModel(mesa.Model):
             setattr(self, name, value)
 
     def _follow_engine(self) -> None:
-        world = self.engine.world
+        world = self._engine.world
         if world is not self._linked:
-            before, after = set(self._linked.edges()), set(world.edges())
+            links = (each.layer().links()[0].tolist() for each in (self._linked, world))
+            before, after = (set(map(tuple, each)) for each in links)
             for source, target in sorted(before - after):
                 self.grid.remove_connection(self.grid[source], self.grid[target])
             for source, target in sorted(after - before):
                 self.grid.add_connection(self.grid[source], self.grid[target])
             self._linked = world
         if self._groups:
-            places = self.engine.state["group_district"][:, 0].astype(int).tolist()
+            places = self._engine.state["group_district"][:, 0].astype(int).tolist()
             for group, place in zip(self._groups, places, strict=True):
-                cell = None if place < 0 else self.grid[world.ids[place]]
-                if cell is not group.cell:
-                    group.cell = cell
+                self._put(group, place)
+        turn = self._turn = _BetweenSteps(self)
+        gone = set(self._mobile)
+        for kind in self._engine.kinds:
+            agents = turn.committed[kind] = turn.draft(kind).population
+            for row in range(len(agents)):
+                gone.discard(turn.agent(kind, row).unique_id)
+        for number in gone:
+            self._dismiss(self._mobile[number])
+
+    def _put(self, agent: Any, district: int) -> None:
+        cell = None if district < 0 else self.grid[district]
+        if cell is not agent.cell:
+            CellAgent.cell.fset(agent, cell)
+
+    def _dismiss(self, agent: Any) -> None:
+        self._put(agent, -1)
+        mesa.Agent.remove(self._mobile.pop(agent.unique_id))
 
     def __reduce__(self) -> tuple:
         # Cells point at one another too deeply to be copied, so the views are built anew.
         kept = {name: value for name, value in vars(self).items() if name not in self._views}
-        own = [each for each in self.agents if not isinstance(each, District | ArmedGroup)]
+        own = [each for each in self.agents if not isinstance(each, District | ArmedGroup | Agent)]
         placed = [(each, getattr(each, "cell", None), each.unique_id) for each in own]
         views = [*self._districts, *self._groups]  # Listed for the attributes that users gave them.
         state = kept, placed, self.random.getstate(), views
@@ -236,6 +336,103 @@ class ConflictModel(mesa.Model):
         self.random.setstate(random)
 
 
+class _BetweenSteps(Turn):
+    """The turn that lasts from one step of a model to the next, in which the user acts."""
+
+    def __init__(self, model: ConflictModel) -> None:
+        self.model, self.random = model, model.random
+        self.world, self.changed = model._engine.world, False
+        self.drafts, self._values = {}, {}
+        self.committed: dict[str, Any] = {}
+
+    @property
+    def step(self) -> Any:  # type: ignore[override]
+        """The coming step, with its date and parameters."""
+        engine = self.model._engine
+        if vars(self).get("_basis") != (basis := (engine.number, engine.wiring, engine._entries)):
+            self._basis, self._step = basis, engine.next_step("")
+        return self._step
+
+    def draft(self, kind: str) -> Draft:
+        if kind not in self.drafts:
+            agents = self.model._engine.agents(kind)
+            self.drafts[kind] = Draft(agents, agents.columns)
+        return self.drafts[kind]
+
+    def commit(self) -> None:
+        """Hand the engine a copy of each draft."""
+        self.changed = False
+        for kind, draft in self.drafts.items():
+            agents = draft.finished()
+            self.committed[kind] = agents.select(np.arange(len(agents)))
+            self.model._engine.set_agents(self.committed[kind])
+
+    def district(self, number: int, lane: int) -> District:
+        return self.model._districts[number]
+
+    def agent(self, kind: str, row: int) -> Any:
+        draft = self.draft(kind)
+        agent = self.model._mobile.get(draft.columns[ID].item(row))
+        if agent is None:
+            agent = object.__new__(draft.kind.agent_class or record_class(draft.kind, Agent))
+        return self.enter(agent, kind, row)
+
+    def enter(self, agent: Any, kind: str, row: int) -> Any:
+        """Make an object the view of a row, and one of the model's agents."""
+        draft, model = self.draft(kind), self.model
+        number = draft.columns[ID].item(row)
+        agent.__dict__.update(_turn=self, _draft=draft, _row=row, model=model, pos=None)
+        if number not in model._mobile:
+            model._mobile[number] = agent
+            agent.__dict__["unique_id"] = number
+            model.register_agent(agent)
+            agent.__dict__["unique_id"] = number  # Mesa 3.5 has put its own number there.
+        model._put(agent, draft.columns[DISTRICT].item(row))
+        return agent
+
+    def members(self, kind: str, district: Any) -> list[Any]:
+        agents = (each for each in district.cell.agents if isinstance(each, Agent))
+        return sorted((a for a in agents if a._draft.kind.label == kind), key=lambda a: a._row)
+
+    def number_of(self, place: Any) -> int:
+        """The number of a district that is given as itself, its cell, its id or its name."""
+        if isinstance(place, str):
+            return self.world.number(place)
+        if not isinstance(place, District | _Cell) or place.model is not self.model:
+            raise MarchlandError(f"An agent goes to a district of its model, not to {place!r}.")
+        return place.number if isinstance(place, District) else place.coordinate
+
+    def _check(self, agent: Any) -> None:
+        if self.model._mobile.get(agent.unique_id) is not agent:
+            raise MarchlandError(f"{agent!r} has been removed.")
+        self.changed = True
+
+    def move(self, agent: Any, district: Any) -> None:
+        self._check(agent)
+        agent._draft.columns[DISTRICT][agent._row] = number = self.number_of(district)
+        self.model._put(agent, number)
+
+    def spawn(self, parent: Any) -> Any:
+        self._check(parent)
+        return super().spawn(parent)
+
+    def birth(self, parent: int) -> dict[str, int]:
+        self.changed = True
+        number = child_id(self.random.getrandbits(62), parent, 0)
+        return {ID: number, BORN: self.model._engine.number}
+
+    def remove(self, agent: Any) -> None:
+        if self.model._mobile.get(agent.unique_id) is agent:
+            self.changed = True
+            super().remove(agent)
+            self.model._dismiss(agent)
+
+    def reduced(self, agent: Any) -> tuple:
+        if agent.unique_id not in self.model._mobile:
+            return type(None), ()  # A removed agent is not part of a copy.
+        return _view, (self.model, "_mobile", agent.unique_id)
+
+
 class _Cell(Cell):
     """A cell that is copied as its place in the model's copy."""
 
@@ -244,7 +441,10 @@ class _Cell(Cell):
 
 
 class _Network(Network):
-    """A network that is copied as that of the model's copy."""
+    """Cells by number, as Mesa's drawing needs, or by id. It is copied as the model's copy's."""
+
+    def __getitem__(self, key: int | str) -> Any:
+        return super().__getitem__(self.model._linked.number(key) if isinstance(key, str) else key)
 
     def __reduce__(self) -> tuple:
         return getattr, (self.model, "grid")
@@ -266,14 +466,14 @@ def _rebuilt(kind: type[ConflictModel], engine: Engine) -> ConflictModel:
 
 def _network(model: ConflictModel) -> Any:
     world = model.engine.world
-    graph = nx.empty_graph(world.ids)
-    graph.add_edges_from(world.edges())
+    graph = nx.empty_graph(len(world))
+    graph.add_edges_from(world.layer().links()[0].tolist())
     options: dict[str, Any] = {}
     if "layout" in inspect.signature(Network).parameters:
         # From Mesa 3.5 a network is laid out, slowly, unless it is given places.
         line = np.arange(2.0 * len(world)).reshape(-1, 2)
         places = line if world.centers is None else world.centers
-        options["layout"] = dict(zip(world.ids, places[:, ::-1], strict=True))
+        options["layout"] = dict(enumerate(places[:, ::-1]))
     network = _Network(graph, random=model.random, cell_klass=_Cell, **options)
     for part in (network, *network):
         part.model = model

@@ -1,11 +1,12 @@
 """What is kept of a run, and the block of work that a worker is handed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.engine import Engine, Setup
 from marchland.simulation.errors import unknown
@@ -29,12 +30,16 @@ class Recording:
     totals
         Each outcome over all steps taken, recorded or not, shape (district, replicate). Counts
         are summed and other fields averaged.
-    counts
-        The outcomes that are counts.
+    counts, stocks
+        The outcomes that are counts, and those that are summed over districts only.
     groups
         Each group's district, or -1 while it is dormant, shape (recorded, group, replicate).
     targeted
         Where the arm's interventions acted, shape (district, replicate).
+    cost
+        What they cost over all steps, shape (district, replicate).
+    agents
+        For each kind that was asked for, its agents at the recorded steps.
     """
 
     steps: Array
@@ -43,14 +48,21 @@ class Recording:
     counts: frozenset[str]
     groups: Array
     targeted: Array
+    cost: Array
+    stocks: frozenset[str] = frozenset()
+    agents: Mapping[str, list[Population]] = field(default_factory=dict)
 
     def over(self, outcome: str, area: Array | None = None) -> Array:
-        """An outcome over an area's districts (by default all), shape (replicate,)."""
+        """An outcome over an area's districts (by default all), shape (replicate,).
+
+        A mean is NaN in a replicate whose area is empty, as it is if a trigger never fires.
+        """
         totals = self.totals[outcome]
         total = ordered_sum(totals if area is None else np.where(area, totals, 0.0))
-        if outcome in self.counts:
+        if outcome in self.counts | self.stocks:
             return total
-        return total / (len(totals) if area is None else area.sum(axis=0))
+        with np.errstate(invalid="ignore"):
+            return total / (len(totals) if area is None else area.sum(axis=0))
 
 
 def recorded_steps(steps: int, record: Record) -> list[int]:
@@ -66,8 +78,12 @@ def record_run(
     outcomes: Sequence[str],
     record: Record = "all",
     interventions: Sequence[Intervention] = (),
+    kinds: Sequence[str] = (),
 ) -> Recording:
-    """Run a fork of ``engine`` for ``steps`` more steps, with further interventions."""
+    """Run a fork of ``engine`` for ``steps`` more steps, with further interventions.
+
+    The agents of ``kinds`` are kept too. Any kind's head count is an outcome, and far smaller.
+    """
     for outcome in outcomes:
         if outcome not in engine.fields:
             raise unknown("outcome", outcome, engine.fields)
@@ -78,6 +94,7 @@ def record_run(
     values = {outcome: np.empty((len(rows), *shape)) for outcome in outcomes}
     totals = {outcome: np.zeros(shape) for outcome in outcomes}
     groups = np.empty((len(rows), len(engine.groups), shape[1]), dtype=np.int32)
+    agents: dict[str, list[Population]] = {kind: [] for kind in kinds}
     for step in range(steps + 1):
         if step:
             engine.step()
@@ -86,6 +103,8 @@ def record_run(
         if step in rows:
             for outcome, kept in values.items():
                 kept[rows[step]] = engine.state[outcome]
+            for kind, populations in agents.items():
+                populations.append(engine.agents(kind))
             if groups.size:
                 groups[rows[step]] = engine.state["group_district"]
     counts = frozenset(outcome for outcome in outcomes if engine.fields[outcome].count)
@@ -98,6 +117,9 @@ def record_run(
         counts=counts,
         groups=groups,
         targeted=engine.targeted(interventions),
+        cost=engine.cost(interventions),
+        stocks=frozenset(outcome for outcome in outcomes if engine.fields[outcome].stock),
+        agents=agents,
     )
 
 
@@ -109,7 +131,10 @@ def simulate(
     steps: int,
     outcomes: Sequence[str],
     record: Record = "all",
+    kinds: Sequence[str] = (),
 ) -> dict[str, Recording]:
     """Run each arm from one shared start, on common random numbers. An arm may be empty."""
     start = setup.engine(replicates)
-    return {name: record_run(start, steps, outcomes, record, arm) for name, arm in arms.items()}
+    return {
+        name: record_run(start, steps, outcomes, record, arm, kinds) for name, arm in arms.items()
+    }

@@ -4,14 +4,20 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
+
+from marchland.simulation.agents.population import Kind, Population, state_key
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Calendar, Unit
-from marchland.simulation.errors import MarchlandError
+from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.state import Field, State
 from marchland.simulation.world import World
+
+#: Arrays by field, and populations by kind.
+Values = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,9 @@ class Parameter:
     about: str
 
 
-def parameter(default: float, low: float, high: float, about: str = "") -> Any:
+def parameter(
+    default: float, low: float, high: float, about: str = "", *, refit: bool = True
+) -> Any:
     """Declare a number that scenarios, sliders and interventions may change.
 
     Parameters
@@ -64,13 +72,15 @@ def parameter(default: float, low: float, high: float, about: str = "") -> Any:
         The allowed range, which is also its slider's.
     about
         One sentence for the app and the reference.
+    refit
+        False if the rule's ``fit`` does not read it, so that a change needs no new fit.
 
     Returns
     -------
     dataclasses.Field
         To assign to an annotated attribute in a class body.
     """
-    return field(default=default, metadata={"range": (low, high), "about": about})
+    return field(default=default, metadata={"range": (low, high), "about": about, "refit": refit})
 
 
 def fitted() -> Any:
@@ -97,6 +107,12 @@ class Step:
         that do not start at rest. It is kept for the fields in the rule's ``compares``.
     random_step
         The step whose random numbers are drawn, if that is not ``number``.
+    fields
+        Every field and input, by the names that users see.
+    parameters
+        Every rule's ``local_parameters``, by ``rule.name``, to broadcast to (district, replicate).
+    latest
+        The state with the turns that kinds of agent have taken so far in this step.
     """
 
     number: int
@@ -109,6 +125,21 @@ class Step:
     adjust: Callable[[str, Array], Array]
     undisturbed: Arrays = field(default_factory=dict)
     random_step: int | None = None
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    parameters: Arrays = field(default_factory=dict)
+    latest: Values | None = None
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The kinds of agent by name."""
+        return {each.label: each for each in self.fields.values() if isinstance(each, Kind)}
+
+    def agents(self, kind: str) -> Population:
+        """A kind's agents, with the changes of the rules whose names come before this one's."""
+        source: Values = self.state if self.latest is None else self.latest
+        if state_key(kind) not in source:
+            raise unknown("kind of agent", kind, self.kinds)
+        return source[state_key(kind)]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -124,14 +155,28 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Tunable:
-    """Settings that are checked at once, and that sliders and interventions can find."""
+    """Settings that are checked at once, and that sliders and interventions can find.
+
+    Attributes
+    ----------
+    by_replicate
+        The parameters that may also be arrays of shape (replicate,), each replicate then giving
+        the same bits as its number alone. ``fit`` must not read them.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def by_replicate(self) -> tuple[str, ...]: ...
+    else:
+        by_replicate = ()
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             if "range" in setting.metadata:
                 low, high = setting.metadata["range"]
                 value = getattr(self, setting.name)
-                if not low <= value <= high:
+                if not np.all((low <= value) & (value <= high)):
                     raise MarchlandError(
                         f"{setting.name} must lie between {low:g} and {high:g}, not {value!r}."
                     )
@@ -150,7 +195,7 @@ class Tunable:
                 found.append(guessed_parameter(setting.name, value))
         return found
 
-    def with_parameter(self, name: str, value: float) -> Self:
+    def with_parameter(self, name: str, value: Any) -> Self:
         """A copy with one of its ``parameters`` changed."""
         changes: dict[str, Any] = {name: value}
         return replace(self, **changes)
@@ -167,10 +212,15 @@ class Rule(Tunable):
     reads
         Names of other rules' fields and of inputs that this rule needs.
     writes
-        The fields that it alone owns.
+        The fields and kinds of agent that it alone owns.
     sends, receives
         Signals shared with other rules. A received signal is absent when nobody sent it. A signal
         from ``influence`` that is not listed in ``sends`` goes only to this rule's own ``update``.
+    meets
+        Other rules' kinds of agent that it looks at, and that it may return changed.
+    local_parameters
+        Parameters that it reads from ``step.parameters``, where they may differ by district. Of a
+        rule with agents, only these can be changed in one place.
     targets
         Further names that interventions may target. :meth:`expand` says what each stands for.
     compares
@@ -197,6 +247,10 @@ class Rule(Tunable):
         @property
         def receives(self) -> tuple[Signal, ...]: ...
         @property
+        def meets(self) -> tuple[str, ...]: ...
+        @property
+        def local_parameters(self) -> tuple[str, ...]: ...
+        @property
         def targets(self) -> tuple[str, ...]: ...
         @property
         def compares(self) -> tuple[str, ...]: ...
@@ -206,11 +260,16 @@ class Rule(Tunable):
         def unit(self) -> Unit | None: ...
     else:
         reads = writes = sends = receives = targets = compares = groups = ()
+        meets = local_parameters = ()
         unit = None
 
     @property
     def starts_at_rest(self) -> bool:
         return type(self).fit is not Rule.fit
+
+    def named(self, name: str) -> Self:
+        """The rule under its name in a model, if its declarations depend on that."""
+        return self
 
     def beside(self, rules: Mapping[str, "Rule"], inputs: Collection[str]) -> Self:
         """The rule as it runs beside these rules and inputs, if it depends on what they declare."""
@@ -220,7 +279,7 @@ class Rule(Tunable):
         """The interventions that one on a name in ``targets`` stands for."""
         return (intervention,)
 
-    def start(self, step: Step) -> Arrays:
+    def start(self, step: Step) -> Values:
         """Values at step 0, for fields whose ``initial`` will not do.
 
         Other rules' starting values may be read from ``step.state``.
@@ -231,8 +290,12 @@ class Rule(Tunable):
         """Phase 1: look outward, across borders or at opponents, and return signals."""
         return {}
 
-    def update(self, step: Step, signals: Arrays) -> Arrays:
+    def update(self, step: Step, signals: Arrays) -> Values:
         """Phase 2: return the next values of own fields. One that is left out keeps its value."""
+        return {}
+
+    def observe(self, step: Step) -> Arrays:
+        """After all updates: own fields that measure the new state, which is ``step.state``."""
         return {}
 
     def fit(self, panel: Panel, world: World) -> Self:
@@ -245,6 +308,13 @@ class Rule(Tunable):
         Row t may use only periods up to t.
         """
         return {}
+
+    def why(self, step: Step, after: Values, district: int) -> list[str]:
+        """Sentences on what the rule did in a district at ``step``, in the first replicate.
+
+        ``after`` is the state that the step led to. The app shows them under Why.
+        """
+        return []
 
     def basis(self) -> list[Basis]:
         """What is fitted and what assumed."""

@@ -3,22 +3,24 @@
 0. Load the date's inputs and apply the interventions that are in force (see ``Engine.step``).
 1. Influence. Every rule reads one frozen state, looks outward and returns signals.
 2. Update. Every rule turns that state and its signals into the next values of its own fields.
-3. Commit all fields together.
+3. Commit all fields together. Rules that only measure then observe the new state.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from marchland.simulation.agenda import InForce
+from marchland.simulation.agents.population import Kind, Population
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.streams import Random
-from marchland.simulation.rule import Step
+from marchland.simulation.rule import Step, Values
 from marchland.simulation.state import Field, State
 from marchland.simulation.variants import Variants, joined, run_variants
 from marchland.simulation.wiring import Wiring
@@ -60,21 +62,26 @@ class Scheduler:
         result = Influence({}, {})
         for name, variants in in_force.variants.items():
             step = self.step_for(name, number, state, in_force, set())
-            own = result.own[name] = run_variants(variants, step, partial(_influence, variants))
+            if len(variants) == 1:
+                own = result.own[name] = [variants[0][0].influence(step)]
+            else:
+                own = result.own[name] = run_variants(variants, step, partial(_influence, variants))
             for signal in wiring.sends[name]:
-                if not any(signal in each for each in own):
+                factor, forms = wiring.signals[signal].factor, [each.get(signal) for each in own]
+                if all(each is None for each in forms):
                     continue
-                factor = wiring.signals[signal].factor
-                sent = joined(variants, [each.get(signal, _unsent(signal, factor)) for each in own])
+                sent = joined(
+                    variants, [_unsent(signal, factor) if f is None else f for f in forms]
+                )
                 if signal in result.shared:
                     sent = (np.multiply if factor else np.add)(result.shared[signal], sent)
                 result.shared[signal] = sent
-        for signal in (*in_force.signals, *result.shared.keys() - set(in_force.signals)):
-            factor = wiring.signals[signal].factor
-            sent = in_force.apply(
-                "signal", signal, result.shared.get(signal, _unsent(signal, factor))
-            )
-            result.shared[signal] = np.maximum(sent, 0) if factor else sent
+        for signal in in_force.signals:
+            sent = result.shared.get(signal, _unsent(signal, wiring.signals[signal].factor))
+            result.shared[signal] = in_force.apply("signal", signal, sent)
+        for signal, sent in result.shared.items():
+            if wiring.signals[signal].factor:
+                result.shared[signal] = np.maximum(sent, 0)
         return result
 
     def update(self, number: int, state: State, influence: Influence, in_force: InForce) -> State:
@@ -84,22 +91,51 @@ class Scheduler:
         adjusted: set[str] = set()
         for name, variants in in_force.variants.items():
             step = self.step_for(name, number, state, in_force, adjusted)
+            step.latest = following
             heard = {s: v for s, v in influence.shared.items() if s in wiring.receives[name]}
+            if len(variants) == 1:
+                values = variants[0][0].update(step, {**influence.own[name][0], **heard})
+                following.update(self.checked(name, values, step.shape))
+                continue
             signals = [{**own, **heard} for own in influence.own[name]]
-            results = [
-                {key: self.checked(name, key, values[key], step.shape) for key in values}
-                for values in run_variants(variants, step, partial(_update, variants, signals))
-            ]
-            for key in {key for values in results for key in values}:
-                forms = [values.get(key, state[key]) for values in results]
-                # A field with no district axis follows the rule's first form.
-                by_district = wiring.owned[name][key].per_district
-                following[key] = frozen(joined(variants, forms)) if by_district else forms[0]
+            results = run_variants(variants, step, partial(_update, variants, signals))
+            results = [self.checked(name, values, step.shape) for values in results]
+            following.update(self._joined(name, variants, results, following))
+        if wiring.kinds:
+            random = Random(self.seed, "", number, self.replicates, len(in_force.world))
+            following = in_force.on_agents(following, random)
         for key in in_force.fields:
             if key not in adjusted:
                 adjust = self.step_for(wiring.owner[key], number, state, in_force, adjusted).adjust
                 following = following.replaced(key, adjust(key, following[key]))
+        measured: dict[str, Any] = {}
+        for name in filter(in_force.variants.__contains__, wiring.observers):
+            variants = in_force.variants[name]
+            step = self.step_for(name, number, following, in_force, adjusted)
+            results = run_variants(variants, step, partial(_observe, variants))
+            results = [self.checked(name, values, step.shape) for values in results]
+            measured |= self._joined(name, variants, results, following)
+        following.update(measured)
         return following
+
+    def _joined(
+        self, rule: str, variants: Variants, results: Sequence[Values], state: State
+    ) -> dict[str, Any]:
+        """One set of new values from those of a rule's variants."""
+        values = {}
+        for key in {key for result in results for key in result}:
+            forms = [result.get(key, state[key]) for result in results]
+            if isinstance(forms[0], Population):
+                values[key] = _agreed(rule, forms)
+            elif self.wiring.owned[rule][key].per_district:
+                values[key] = frozen(joined(variants, forms))
+            elif forms[0].shape[-1:] == self.replicates.shape:
+                # With no district axis, a field follows a form only where that acts everywhere.
+                whole = [(form, area.all(axis=0)) for form, area in variants]
+                values[key] = frozen(joined(whole, forms))
+            else:
+                values[key] = forms[0]
+        return values
 
     def settled(self, number: int, in_force: InForce) -> "Scheduler":
         """The scheduler with its undisturbed state one step on. There, the date stands still."""
@@ -122,9 +158,23 @@ class Scheduler:
             return in_force.adjusted(name, values, random)
 
         run = (in_force.world, self.calendar, self.replicates, self.seed)
-        return Step(number, state, *run, rule, adjust, self.undisturbed, self.random_step)
+        more = (self.undisturbed, self.random_step, self.wiring.visible, in_force.parameters)
+        return Step(number, state, *run, rule, adjust, *more)
 
-    def checked(self, rule: str, name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    def checked(self, rule: str, values: Values, shape: tuple[int, ...]) -> dict[str, Any]:
+        """What a rule returned, as the state holds it."""
+        wiring, checked = self.wiring, dict[str, Any]()
+        for name, value in values.items():
+            kind = wiring.kinds.get(name)
+            if kind and (wiring.owner[name] == rule or name in wiring.rules[rule].meets):
+                if not isinstance(value, Population) or value.kind.name != kind.name:
+                    raise MarchlandError(f"The rule {rule!r} must return {name!r} as a Population.")
+                checked[kind.name] = value
+            else:
+                checked[name] = self._array(rule, name, value, shape)
+        return checked
+
+    def _array(self, rule: str, name: str, values: Array, shape: tuple[int, ...]) -> Array:
         """A field's new values, at full shape, within its bounds and read-only."""
         field = self.wiring.owned[rule].get(name)
         if field is None:
@@ -155,13 +205,28 @@ def _update(variants: Variants, signals: Sequence[Arrays], number: int, step: St
     return variants[number][0].update(step, signals[number])
 
 
+def _observe(variants: Variants, number: int, step: Step) -> Arrays:
+    return variants[number][0].observe(step)
+
+
+def _agreed(rule: str, forms: list[Any]) -> Any:
+    """The agents that every variant of a rule left, which cannot be joined by district."""
+    for other in forms[1:]:
+        if not all(np.array_equal(values, other[key]) for key, values in forms[0].columns.items()):
+            raise MarchlandError(
+                f"The rule {rule!r} changes agents, so its parameter cannot change in one place. "
+                "Change it everywhere, or write the rule as an Agent."
+            )
+    return forms[0]
+
+
 def _unsent(signal: str, factor: bool) -> Array:
     """The value of a signal that changes nothing."""
     return np.array([[np.nan if signal.endswith(":hold") else float(factor)]])
 
 
 def _within(field: Field, values: Array) -> Array:
-    if field.bounds is None:
+    if field.bounds is None or field.keeps_bounds:
         return values
     low, high = map(float, field.bounds)
     flat = frozen(np.asarray(values, dtype=float).ravel())
@@ -205,11 +270,14 @@ class _StartingState(State):
         step = self.scheduler.step_for(rule, 0, self, self.in_force, set())
         # What a rule has not frozen may be its caller's array, which must stay the caller's.
         given = {
-            name: np.array(values, order="C", copy=np.asarray(values).flags.writeable or None)
+            name: values
+            if isinstance(values, Population)
+            else np.array(values, order="C", copy=np.asarray(values).flags.writeable or None)
             for name, values in wiring.rules[rule].start(step).items()
         }
         for name, field in wiring.owned[rule].items():
-            if name not in given:
+            if isinstance(field, Kind):
+                given.setdefault(field.label, Population.placed(field, step.shape, []))
+            elif name not in given:
                 given[name] = np.full(step.shape if field.hidden else (), field.initial)
-        for name, values in given.items():
-            self[name] = self.scheduler.checked(rule, name, values, step.shape)
+        self.update(self.scheduler.checked(rule, given, step.shape))

@@ -21,8 +21,12 @@ class Field:
         The value at step 0, unless the rule's ``start`` gives one.
     count
         Whole numbers, which outputs sum over districts and steps. Other fields are averaged.
+    stock
+        An amount such as people, which outputs sum over districts and average over steps.
     bounds
         The range that the field is kept within, in every arm, and that maps are drawn on.
+    keeps_bounds
+        The rule itself stays within ``bounds``, which spares the engine a look at every step.
     parts
         Names for the rows of a leading axis. Each then acts as a field of its own.
     hidden
@@ -41,7 +45,9 @@ class Field:
     _: KW_ONLY
     initial: float = 0.0
     count: bool = False
+    stock: bool = False
     bounds: tuple[float, float] | None = None
+    keeps_bounds: bool = False
     parts: tuple[str, ...] = ()
     hidden: bool = False
     alarm: str = ""
@@ -51,7 +57,7 @@ class Field:
     @property
     def limits(self) -> tuple[float, float]:
         """The lowest and highest value that it may be given."""
-        return self.bounds or (0.0 if self.count else -inf, inf)
+        return self.bounds or (0.0 if self.count or self.stock else -inf, inf)
 
     def check_settable(self, name: str) -> None:
         """Refuse a change to a field, or to its part ``name``, from which nothing would follow."""

@@ -86,5 +86,8 @@ class _SharedLayer:
     def mean(self, values: Array) -> Array:
         return self.layer.mean(self.crossings(values))
 
+    def received(self, values: Array) -> Array:
+        return self.layer.received(self.crossings(values))
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.layer, name)

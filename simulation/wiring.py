@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from marchland.simulation.agents.population import Kind
 from marchland.simulation.calendar import Calendar
-from marchland.simulation.errors import MarchlandError, suggestion
+from marchland.simulation.errors import MarchlandError, suggestion, unknown
 from marchland.simulation.rule import Rule, Signal
 from marchland.simulation.state import Field
 
@@ -26,6 +27,10 @@ class Wiring:
         The field behind each name that users see, inputs included.
     signals
         The signals that some rule receives.
+    kinds
+        The kinds of agent by name.
+    observers
+        The rules that measure each new state.
     settling
         The rules that are also run undisturbed, because another rule compares with their fields.
     """
@@ -50,8 +55,10 @@ class Wiring:
             for field in rule.writes:
                 self._claim(name, field)
         self.visible.update({name: Field(name) for name in self.inputs})
+        self.kinds = {f.label: f for f in self.visible.values() if isinstance(f, Kind)}
         for name, rule in self.rules.items():
             self._check(name, rule, calendar)
+        self.observers = [n for n, r in self.rules.items() if type(r).observe is not Rule.observe]
         self.settling = self._settling()
 
     def _settling(self) -> tuple[str, ...]:
@@ -69,6 +76,12 @@ class Wiring:
                     other
                     for other, sent in self.sends.items()
                     if sent & self.receives[name] and not self.rules[other].compares
+                }
+                upstream[name] |= {self.owner[kind] for kind in rule.meets}
+                upstream[name] |= {
+                    other
+                    for other, each in self.rules.items()
+                    if any(self.owner[kind] == name for kind in each.meets)
                 }
                 waiting += upstream[name]
         settling = {name for name in upstream if not self.rules[name].starts_at_rest}
@@ -95,6 +108,8 @@ class Wiring:
                     f"The rule {name!r} reads {wanted!r}, which no rule or input supplies. "
                     + suggestion(wanted, self.visible)
                 )
+        for kind in set(rule.meets) - self.kinds.keys():
+            raise unknown("kind of agent", kind, self.kinds)
         for signal in rule.sends:
             if signal.name not in self.signals:
                 target, action = _split(signal.name)
@@ -126,18 +141,22 @@ def joined_rules(
 
 def named_rules(rules: Iterable[Rule] | Mapping[str, Rule]) -> dict[str, Rule]:
     """Rules by name. In a list, ``EventProcess`` is named ``event_process``."""
-    if isinstance(rules, Mapping):
-        return dict(rules)
+    listed = [rules] if isinstance(rules, Rule | type) else rules
     named = {}
-    for rule in [rules] if isinstance(rules, Rule) else rules:
+    for name, rule in listed.items() if isinstance(listed, Mapping) else (("", r) for r in listed):
         if not isinstance(rule, Rule):
             raise MarchlandError(
-                f"{rule!r} is not a rule. Decorate a function with @district_rule(...), "
-                "or call a Rule class to make one."
+                f"{rule!r} is not a rule. Decorate a function with @district_rule(...), call a "
+                "Rule class to make one, or call an Agent class's .rule(count=...)."
             )
-        spelled = getattr(rule, "__name__", type(rule).__name__)
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", spelled).lower()
+        name = name or default_name(rule)
         if name in named:
             raise MarchlandError(f"Two rules are named {name!r}. Pass a dict of names to rules.")
-        named[name] = rule
+        named[name] = rule.named(name)
     return named
+
+
+def default_name(rule: Rule) -> str:
+    """The name of a rule's class or function, in lower case with underscores."""
+    spelled = getattr(rule, "__name__", type(rule).__name__)
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", spelled).lower()

@@ -14,6 +14,7 @@ from marchland.simulation.borders import Borders
 from marchland.simulation.errors import MarchlandError, unknown
 
 BORDERS = "borders"
+LEAST_PULL = 1e-200  # Dividing a stock by less could overflow.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,10 +104,20 @@ class World:
         return self.layers[name]
 
     def with_layer(
-        self, name: str, edges: Iterable[Sequence[str]], weights: ArrayLike | None = None
+        self,
+        name: str,
+        edges: Iterable[Sequence[str]],
+        weights: ArrayLike | None = None,
+        *,
+        directed: bool = False,
     ) -> Self:
-        """A world with one more network, or with that one replaced."""
-        borders = Borders.from_pairs(len(self), self.pairs(edges), weights)
+        """A world with one more network, or with that one replaced.
+
+        A ``directed`` link leads only from its first district to its second.
+        """
+        if directed and name == BORDERS:
+            raise MarchlandError("Borders run both ways. Give a directed layer another name.")
+        borders = Borders.from_pairs(len(self), self.pairs(edges), weights, directed=directed)
         return replace(self, layers={**self.layers, name: borders})
 
     def relinked(
@@ -121,11 +132,13 @@ class World:
         pairs, weights = self.layer(layer).links()
         gone, new = (np.asarray(ends, dtype=np.int64).reshape(-1, 2) for ends in (cut, add))
         code = np.array([len(self), 1])
-        kept = ~np.isin(pairs @ code, np.sort(gone, axis=1) @ code)
+        directed = self.layer(layer).directed
+        kept = ~np.isin(pairs @ code, (gone if directed else np.sort(gone, axis=1)) @ code)
         borders = Borders.from_pairs(
             len(self),
             np.concatenate([pairs[kept], new]),
             np.concatenate([weights[kept], np.full(len(new), weight)]),
+            directed=directed,
         )
         return replace(self, layers={**self.layers, layer: borders})
 
@@ -146,3 +159,34 @@ class World:
     def neighbor_mean(self, values: Array, layer: str = BORDERS) -> Array:
         """Weighted means over neighbors, shaped like ``values``. An island gets zero."""
         return self.layer(layer).mean(values)
+
+    def flow(
+        self, stock: Array, share: ArrayLike, layer: str = BORDERS, toward: ArrayLike = 1.0
+    ) -> Array:
+        """Move a share of a stock along a layer's links. Nothing is made or lost.
+
+        Parameters
+        ----------
+        stock
+            Shape (district, replicate).
+        share
+            The part that leaves each district, which is kept between 0 and 1.
+        layer
+            The network. What leaves is split among a district's links by their weights.
+        toward
+            Each district's pull, 0 or more, which multiplies the weights of the links into it.
+            Nothing leaves a district that has nowhere to go.
+
+        Returns
+        -------
+        numpy.ndarray
+            The stock afterwards.
+        """
+        links = self.layer(layer)
+        stock, part, pull = np.broadcast_arrays(stock, np.clip(share, 0, 1), toward)
+        if not np.all((pull >= 0) & np.isfinite(pull)):
+            raise MarchlandError("In a flow, toward must be finite and 0 or more.")
+        ways_out = links.sum(pull)
+        is_open = ways_out > LEAST_PULL
+        leaving = np.where(is_open, part * stock, 0.0)
+        return stock - leaving + pull * links.received(leaving / np.where(is_open, ways_out, 1))

@@ -24,6 +24,8 @@ class LayerSettings(Settings):
     """A table of `source` and `target`, and optionally `weight`, `start` and `end`."""
     date_order: DateOrder | None = None
     """How to read `05/03/2024` where no date in the file settles it."""
+    directed: bool = False
+    """Each link leads only from `source` to `target`, so the two ways may differ in weight."""
 
 
 def add_layers(
@@ -36,7 +38,9 @@ def add_layers(
         closing: dict[int, list] = defaultdict(list)
         opening: dict[tuple, list] = defaultdict(list)
         with located(f"layers.{name}"):
-            edges = read_edges(layer.edges, world, date_order=layer.date_order)
+            edges = read_edges(
+                layer.edges, world, date_order=layer.date_order, directed=layer.directed
+            )
             for source, target, weight, start, end in edges.itertuples(index=False):
                 first = 0 if start is None else calendar.step_of(start)
                 last = None if end is None else calendar.step_of(end)
@@ -46,7 +50,9 @@ def add_layers(
                     standing[source, target] = weight
                     if last is not None:
                         closing[last + 1].append((source, target))
-            world = world.with_layer(name, standing, list(standing.values()))
+            world = world.with_layer(
+                name, standing, list(standing.values()), directed=layer.directed
+            )
         changes += [
             Intervention(cut=cut, layer=name, start=start) for start, cut in closing.items()
         ]
@@ -64,10 +70,15 @@ _ENDS = {
 
 
 def read_edges(
-    source: Tabular, world: World | None = None, *, date_order: DateOrder | None = None
+    source: Tabular,
+    world: World | None = None,
+    *,
+    date_order: DateOrder | None = None,
+    directed: bool = False,
 ) -> pd.DataFrame:
-    """Read two-way links as ``source``, ``target``, ``weight``, ``start`` and ``end``.
+    """Read links as ``source``, ``target``, ``weight``, ``start`` and ``end``.
 
+    They run both ways unless ``directed``.
     The weight is 1 where the file has none. A start or end is None, a step number, or a date as
     ``YYYY-MM-DD``. The index holds row numbers.
 
@@ -90,7 +101,7 @@ def read_edges(
         name = find_column(table, edge, f"{edge}_date")
         moments = [None] * len(table) if name is None else _moments(table[name], date_order)
         edges[edge] = pd.Series(moments, index=table.index, dtype=object)
-    _check_repeats(edges, table.attrs["source"])
+    _check_repeats(edges, table.attrs["source"], directed)
     return edges
 
 
@@ -112,12 +123,15 @@ def _moments(cells: pd.Series, order: DateOrder | None) -> list[int | str | None
     ]
 
 
-def _check_repeats(edges: pd.DataFrame, name: str) -> None:
+def _check_repeats(edges: pd.DataFrame, name: str, directed: bool) -> None:
     seen: dict[tuple, tuple[int, float]] = {}
     for row, source, target, weight, start, end in edges.itertuples():
-        first, other = seen.setdefault((*sorted((source, target)), start, end), (row, weight))
+        ends = (source, target) if directed else sorted((source, target))
+        first, other = seen.setdefault((*ends, start, end), (row, weight))
         if other != weight:
             raise MarchlandError(
                 f"{name}, rows {first} and {row} give the link {source!r} to {target!r} the "
-                f"weights {other:g} and {weight:g}. Links run both ways, so give each one weight."
+                f"weights {other:g} and {weight:g}. Give each link one weight."
+                + " For one each way, set directed = true."
+                * (not directed)
             )

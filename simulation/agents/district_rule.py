@@ -1,72 +1,41 @@
 """Rules written as a plain function of one district and its neighbors."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 from math import isfinite
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Arrays
+from marchland.simulation.agents.compiler import Program
+from marchland.simulation.agents.population import Kind
+from marchland.simulation.agents.rewrite import remember_source
+from marchland.simulation.agents.rule import names_used
+from marchland.simulation.agents.views import TAKEN_NAMES, Turn, users_line
+from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.kernels.streams import uniform_at
-from marchland.simulation.rule import Basis, Parameter, Rule, Step, guessed_parameter
+from marchland.simulation.rule import Basis, Parameter, Rule, Step, Values, guessed_parameter
 from marchland.simulation.state import Field
-
-TAKEN_NAMES = {"id", "name", "province", "step", "random"}
-
-
-class DistrictView:
-    """One district as the last step left it. Fields are attributes, or items: ``d["Food aid"]``.
-
-    It also has ``id``, ``name``, ``province``, ``step`` and ``random()``.
-    """
-
-    def __init__(self, step: Step, number: int, lane: int, draws: list[int]) -> None:
-        world = step.world
-        vars(self).update(
-            id=world.ids[number],
-            name=world.names[number],
-            province=world.provinces and world.provinces[number],
-            step=step.number,
-            _place=(step, number, lane, draws),
-        )
-
-    def __getitem__(self, name: str) -> float:
-        step, number, lane, _ = self._place
-        values = step.state[name]
-        return float(values[number, min(lane, values.shape[-1] - 1)])
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        vars(self)[name] = self[name]
-        return vars(self)[name]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise MarchlandError(
-            f"A rule cannot assign to {name!r}: all districts must see the same past. "
-            "Return the new value instead."
-        )
-
-    def random(self) -> float:
-        """A number between 0 and 1 that is the same in every arm."""
-        step, number, lane, draws = self._place
-        draws[number] += 1
-        key = step.random.key("district")
-        return uniform_at(key, step.number, step.replicates[lane], number, draws[number])
+from marchland.simulation.world import BORDERS
 
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionRule(Rule):
-    """The rule that :func:`district_rule` makes. Call it with keywords to change its settings."""
+    """The rule that :func:`district_rule` makes. Call it with keywords to change its settings.
+
+    ``compiled=False`` runs it as plain Python, for a debugger, with equal results.
+    """
 
     function: Callable[..., Any]
     owned: tuple[Field, ...]
     needed: tuple[str, ...]
     settings: Mapping[str, Any]
+    compiled: bool = True
+    others: tuple[str, ...] = ()
+    varied: Arrays = field(default_factory=dict)
 
     @property
     def __name__(self) -> str:
@@ -80,34 +49,75 @@ class FunctionRule(Rule):
     def writes(self) -> tuple[Field, ...]:
         return self.owned
 
+    @property
+    def meets(self) -> tuple[str, ...]:
+        return self.others
+
+    @property
+    def by_replicate(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.parameters())
+
     def __call__(self, **settings: Any) -> Self:
+        own = "compiled" in self.settings
+        compiled = self.compiled if own else settings.pop("compiled", self.compiled)
         if strange := settings.keys() - self.settings.keys():
             raise unknown("setting", min(strange), self.settings)
-        return replace(self, settings={**self.settings, **settings})
+        varied = {name: each for name, each in self.varied.items() if name not in settings}
+        return replace(
+            self, settings={**self.settings, **settings}, compiled=compiled, varied=varied
+        )
+
+    def beside(self, rules: Mapping[str, Rule], inputs: Collection[str]) -> Self:
+        kinds = [f.label for rule in rules.values() for f in rule.writes if isinstance(f, Kind)]
+        meets = kinds and "agents" in names_used([self.function])
+        return replace(self, others=tuple(kinds) if meets else ())
 
     def start(self, step: Step) -> Arrays:
         by_district = (field for field in self.owned if np.ndim(field.initial))
         return {field.name: np.reshape(field.initial, (-1, 1)) for field in by_district}
 
-    def update(self, step: Step, signals: Arrays) -> Arrays:
-        following = {field.name: step.state[field.name].copy() for field in self.owned}
-        size, borders = len(step.world), step.world.layer()
-        for lane in range(len(step.replicates)):
-            draws = [0] * size
-            views = [DistrictView(step, number, lane, draws) for number in range(size)]
-            for number, view in enumerate(views):
-                neighbors = [views[other] for other in borders.of(number).tolist()]
-                result = self.function(view, neighbors, **self.settings)
-                for name, value in self._named(result).items():
-                    if name not in following:
-                        raise unknown(f"field of the rule {self.__name__!r}:", name, following)
-                    if not (isinstance(value, Real | np.bool_ | np.ndarray) and isfinite(value)):
-                        raise MarchlandError(
-                            f"The rule {self.__name__!r} gave {name!r} the value {value!r} in "
-                            f"{view.name}. Return a finite number, even with no neighbors."
-                        )
-                    following[name][number, lane] = value
-        return following
+    def update(self, step: Step, signals: Arrays) -> Values:
+        def following() -> dict[str, Array]:
+            return {field.name: step.state[field.name].copy() for field in self.owned}
+
+        def plain() -> Values:
+            with users_line():
+                return self._in_python(Turn(step), following())
+
+        if not self.compiled:
+            return plain()
+        # Numbers are read as the code runs. Any other setting is compiled into it.
+        fixed = {k: "" if isinstance(v, int | float) else _key(v) for k, v in self.settings.items()}
+        numbers = {
+            name: np.array(self.varied.get(name, value), ndmin=2)
+            for name, value in self.settings.items()
+            if isinstance(value, int | float)
+        }
+        only = self.owned[0].name if len(self.owned) == 1 else None
+        program = Program.of(
+            (self.function, only, *fixed.items()),
+            self.__name__,
+            step.kinds,
+            lambda code: code.add_rule(self.function, self.settings, only),
+        )
+        return program.run(lambda: program.districts(step, numbers, following()), plain)
+
+    def _in_python(self, turn: Turn, following: dict[str, Array]) -> Values:
+        districts, lanes = turn.step.shape
+        for lane, number in product(range(lanes), range(districts)):
+            view = turn.district(number, lane)
+            own = {name: values.item(lane) for name, values in self.varied.items()}
+            result = self.function(view, view.neighbors_by(BORDERS), **{**self.settings, **own})
+            for name, value in self._named(result).items():
+                if name not in following:
+                    raise unknown(f"field of the rule {self.__name__!r}:", name, following)
+                if not (isinstance(value, Real | np.bool_ | np.ndarray) and isfinite(value)):
+                    raise MarchlandError(
+                        f"The rule {self.__name__!r} gave {name!r} the value {value!r} in "
+                        f"{view.name}. Return a finite number, even with no neighbors."
+                    )
+                following[name][number, lane] = value
+        return {**following, **{name: draft.finished() for name, draft in turn.drafts.items()}}
 
     def _named(self, result: Any) -> Mapping[str, float]:
         if isinstance(result, Mapping):
@@ -121,16 +131,26 @@ class FunctionRule(Rule):
 
     def parameters(self) -> list[Parameter]:
         return [
-            guessed_parameter(name, value)
+            replace(guessed_parameter(name, value), value=self.varied.get(name, value))  # type: ignore[arg-type]
             for name, value in self.settings.items()
             if isinstance(value, int | float) and not isinstance(value, bool)
         ]
 
-    def with_parameter(self, name: str, value: float) -> Self:
-        return replace(self, settings=self(**{name: value}).settings)
+    def with_parameter(self, name: str, value: Any) -> Self:
+        if np.ndim(value) and name in self.by_replicate:
+            return replace(self, varied={**self.varied, name: np.array(value)})
+        return self(**{name: value.item() if isinstance(value, np.generic) else value})
 
     def basis(self) -> list[Basis]:
         return [replace(each, subject=self.__name__) for each in super().basis()]
+
+
+def _key(setting: Any) -> Hashable:
+    if isinstance(setting, np.ndarray):
+        return setting.shape, setting.dtype, setting.tobytes()
+    if isinstance(setting, Mapping):
+        return tuple((name, _key(each)) for name, each in setting.items())
+    return tuple(map(_key, setting)) if isinstance(setting, list | tuple) else repr(setting)
 
 
 def district_rule(
@@ -139,7 +159,7 @@ def district_rule(
     """Turn ``function(district, neighbors, ...)`` into a rule.
 
     The function returns the district's next value, or a dict of them. Its keyword defaults become
-    the rule's parameters.
+    the rule's parameters. It is compiled when it first runs.
 
     Parameters
     ----------
@@ -176,6 +196,7 @@ def district_rule(
             raise MarchlandError(
                 "A rule's function takes (district, neighbors), then only keywords with defaults."
             ) from None
+        remember_source(function)
         keywords = list(signature.parameters.values())[2:]
         settings = {each.name: each.default for each in keywords if each.default is not each.empty}
         return FunctionRule(function=function, owned=owned, needed=needed, settings=settings)

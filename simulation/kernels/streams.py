@@ -2,7 +2,8 @@
 
 A number is a pure function of the seed, the rule, a label, the step, the replicate and the
 district. So a replicate does not depend on its batch or worker, and all arms share their numbers.
-The function is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
+The function is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Agents draw millions of numbers
+a step, so each has a cheaper stream, SplitMix64 (Steele, Lea and Flood, 2014), that Philox seeds.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from marchland.simulation.kernels.compile import inlined, kernel
 
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
@@ -44,6 +46,35 @@ def uniform_at(key: int, step: int, replicate: int, unit: int, index: int) -> fl
     """
     high, low, _, _ = philox(key, replicate, unit, step, index)
     return (np.int64(((high << _HALF) | low) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@inlined
+def stream_of(base: int, number: int) -> int:
+    """Output ``number`` of SplitMix64 from the seed ``base``. An agent's id gives its stream so."""
+    z = np.uint64(np.int64(base)) + np.uint64(np.int64(number)) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+
+
+@inlined
+def uniform_of(stream: int, draw: int) -> float:
+    """One of a stream's numbers, strictly between 0 and 1."""
+    return ((stream_of(stream, draw) >> 11) + 0.5) * 2.0**-52
+
+
+@inlined
+def child_id(stream: int, parent: int, birth: int) -> int:
+    """The id of a parent's child. It lies above every first agent's."""
+    return stream_of(stream_of(stream, -parent), birth) | 1 << 62
+
+
+@kernel
+def _by_id(bases: Array, ids: Array, lanes: Array) -> Array:
+    numbers = np.empty(len(ids))
+    for row in range(len(ids)):
+        numbers[row] = uniform_of(bases[lanes[row]], ids[row])
+    return numbers
 
 
 @kernel
@@ -91,6 +122,14 @@ class Random:
         out = np.empty((1 if draws is None else draws, rows, len(self.replicates)))
         _fill(self.key(label), self.step, self.replicates, out)
         return out[0] if draws is None else out
+
+    def bases(self, label: str) -> Array:
+        """The seeds of agents' streams, shape (replicate,)."""
+        return (self.uniform(label, units=1)[0] * 2.0**52).astype(np.int64)
+
+    def by_id(self, label: str, ids: Array, lanes: Array) -> Array:
+        """A number for each agent, given its id and its position on the replicate axis."""
+        return _by_id(self.bases(label), ids, lanes)
 
     def normal(self, label: str, *, units: int | None = None, draws: int | None = None) -> Array:
         """Standard normal numbers by the inverse CDF, shaped as for :meth:`uniform`."""

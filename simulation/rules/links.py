@@ -15,6 +15,7 @@ from marchland.simulation.rule import (
     Rule,
     Signal,
     Step,
+    Values,
     fitted,
     parameter,
 )
@@ -113,6 +114,10 @@ class Link(Rule):
     def sends(self) -> tuple[Signal, ...]:
         return (EVENT_RATE if self.scales_rate else Signal(f"{self.target}:push"),)
 
+    @property
+    def by_replicate(self) -> tuple[str, ...]:
+        return ("elasticity" if self.scales_rate else "push",)
+
     def beside(self, rules: Mapping[str, Rule], inputs: Collection[str]) -> Self:
         fields = (field for rule in rules.values() for field in rule.writes)
         return replace(self, source_field=next((f for f in fields if self.source in f.names), None))
@@ -134,9 +139,15 @@ class Link(Rule):
             change = log_level(now, knee) - log_level(reference, knee)
         return {EVENT_RATE.name: np.exp(np.minimum(self.elasticity * change, MAX_LOG_FACTOR))}
 
+    def why(self, step: Step, after: Values, district: int) -> list[str]:
+        (sent,) = self.influence(step).values()
+        size = sent[district, 0]
+        if self.scales_rate:
+            return [f"{self.source} multiplies the event rate by {size:.3g}."] * bool(size != 1)
+        return [f"{self.source} pushes {self.target} by {size:.3g}."] * bool(size)
+
     def parameters(self) -> list[Parameter]:
-        wanted = "elasticity" if self.scales_rate else "push"
-        return [each for each in super().parameters() if each.name == wanted]
+        return [each for each in super().parameters() if each.name in self.by_replicate]
 
     def basis(self) -> list[Basis]:
         if self.scales_rate:

@@ -189,3 +189,10 @@ def test_a_part_of_a_field_can_be_got():
     state = Engine(ROW, [rule(writes=(Field("map", parts=("jobs", "trust"), initial=2),))]).state
     assert state.get("trust").tolist() == [[2], [2], [2]]
     assert state.get("rain", "none") == "none"
+
+
+def test_a_rule_may_observe_the_new_state():
+    meter = rule("seen", reads=("x",), observe=lambda self, step: {"seen": 2 * step.state["x"]})
+    engine = Engine(ROW, [meter, rule(update=lambda step: step.state["x"] + 1)])
+    engine.step(3)
+    assert engine.state["seen"][0, 0] == 6

@@ -2,6 +2,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from marchland import (
@@ -13,6 +15,7 @@ from marchland import (
     Place,
     Rule,
     Signal,
+    Trigger,
     World,
     district_rule,
     parameter,
@@ -240,3 +243,83 @@ def test_a_rule_may_offer_a_target_that_stands_for_several():
     engine.step()
     assert [engine.state[name][0, 0] for name in ("aid", "Economy")] == [5, 6]
     assert engine.targeted([push]).ravel().tolist() == [True, False, False]
+
+
+def watched(*changes, steps=6):
+    """The Economy's growth by step and district, and the engine, under rain that passes 5."""
+    rain = [[0, 9, 0], [9, 0, 0], [0, 0, 0], [0, 0, 0], [0, 9, 9], [0, 9, 0], [0, 0, 0]]
+    engine = Engine(WORLD, [Growth(speed=0)], inputs={"aid": rain})
+    recording = record_run(engine, steps, ["Economy"], interventions=changes)
+    return np.diff(recording.values["Economy"][..., 0], axis=0).T.tolist(), recording
+
+
+@pytest.mark.parametrize("target", ["Economy", "growth.speed"])
+def test_a_triggers_path_and_cost_match_a_hand_calculation(target):
+    relief = Intervention(
+        target=target,
+        push=1,
+        when=Trigger("aid", above=5),
+        lasts=2,
+        cost=2.5,
+        where=Place(provinces="North"),
+    )
+    growth, recording = watched(relief)
+    assert growth == [[0, 1, 1, 0, 0, 0], [1, 1, 0, 0, 1, 1], [0] * 6]
+    assert recording.cost.ravel().tolist() == [5, 10, 0]
+
+
+def test_targeted_is_where_it_really_acted():
+    relief = Intervention(target="Economy", push=1, when=Trigger("aid", above=5), start=2, end=4)
+    assert watched(relief)[1].targeted.ravel().tolist() == [True, False, False]
+
+
+def test_the_top_can_be_chosen_anew():
+    relief = Intervention(target="Economy", push=1, where=Place(top=1, by="aid", every=3))
+    assert watched(relief)[0] == [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1], [0] * 6]
+
+
+@pytest.mark.parametrize("target", ["Economy", "growth.speed"])
+def test_a_schedule_gives_the_amount_by_step_and_district(target):
+    plan = [[9, 9, 9], [1, 0, np.nan], [2, 3, np.nan]]
+    growth, recording = watched(Intervention(target=target, push=2, schedule=plan, cost=1), steps=3)
+    assert growth == [[2, 4, 0], [0, 6, 0], [0, 0, 0]]
+    assert recording.cost.ravel().tolist() == [2, 1, 0]
+
+
+def test_a_trigger_closes_links_only_where_it_fires():
+    cut = Intervention(cut=["ab", "bc"], when=Trigger("aid", below=5))
+    assert course("nearby", cut)[1].tolist() == [0, 100, 10]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flee(Rule):
+    share: float = parameter(0.1, 0, 1)
+
+    reads, writes = ("safety",), (Field("people", initial=1000.0, stock=True),)
+
+    def update(self, step, signals):
+        people, safety = step.state["people"], step.state["safety"]
+        return {"people": step.world.flow(people, self.share, "roads", toward=safety)}
+
+
+ROADS = WORLD.with_layer("roads", ["ab", "ac", "ba"], [1, 3, 5], directed=True)
+
+
+def test_a_flow_follows_directed_weights_and_the_pull_of_destinations():
+    engine = Engine(ROADS, [Flee()], inputs={"safety": [1, 2, 1]})
+    engine.step()
+    assert engine.state["people"].ravel().tolist() == pytest.approx([1000, 940, 1060])
+
+
+@given(st.floats(0, 1), st.sampled_from("abc"), st.floats(0, 5), st.sampled_from(["ab", "ba"]))
+def test_a_flow_conserves_under_any_intervention(share, district, scale, link):
+    changes = [
+        Intervention(target="flee.share", hold=share, where=Place(districts=district)),
+        Intervention(target="flee.share", scale=0.5, when=Trigger("people", below=990)),
+        Intervention(target="safety", scale=scale, where=Place(top=1, by="people", every=1)),
+        Intervention(cut=[link], layer="roads", start=3),
+    ]
+    engine = Engine(ROADS, [Flee()], inputs={"safety": [1, 2, 1]}, interventions=changes)
+    recording = record_run(engine, 5, ["people"])
+    assert recording.over("people") == pytest.approx(3000)
+    assert recording.values["people"].min() >= 0

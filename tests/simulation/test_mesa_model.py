@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from marchland import (
+    Agent,
     ArmedGroup,
     ConflictModel,
     Field,
@@ -19,6 +20,7 @@ from marchland import (
     World,
     check_rule,
     district_rule,
+    parameter,
 )
 
 WORLD = World.from_edges([("AF0101", "007"), ("007", "7")])
@@ -122,7 +124,7 @@ def test_the_network_follows_cut_and_added_borders():
     model = ConflictModel(WORLD, [fear], inputs=EVENTS, interventions=[change])
     model.step()
     east = model.district("7")
-    assert [cell.coordinate for cell in east.cell.connections.values()] == ["AF0101"]
+    assert list(east.cell.connections.values()) == [model.grid["AF0101"]]
     assert east.neighbors == [model.district("AF0101")]
 
 
@@ -201,3 +203,103 @@ def test_a_copy_keeps_the_clock_the_random_state_and_the_users_own_agents(copied
     assert (twin.steps, getattr(twin, "time", 3), twin.engine.number) == (3, 3, 3)
     assert (model.steps, model.engine.number) == (2, 2)
     assert (twin.random.random(), twin.rng.random()) == (model.random.random(), model.rng.random())
+
+
+class Trader(Agent):
+    goods: float = 1.0
+    gain: float = parameter(1.0, 0, 5)
+
+    def step(self):
+        self.goods += self.gain * self.district.traders
+        if self.goods > 50:
+            self.spawn(goods=0)
+            self.remove()
+
+
+def traders(**keys):
+    table = {"district": ["007", "007", "7"]}
+    return ConflictModel(WORLD, {"traders": Trader.rule(table=table, **keys)})
+
+
+def test_mesas_idioms_change_the_running_model():
+    model = traders()
+    first, second, third = everyone = model.agents_by_type[Trader]
+    assert isinstance(first, mesa.discrete_space.CellAgent)
+    assert (type(first), first.model, first.district) == (Trader, model, model.district("007"))
+
+    everyone.select(lambda each: each.district.id == "007").set("goods", 10)
+    first.move_to(model.district("7"))
+    second.cell = model.grid["AF0101"]
+    third.remove()
+    newcomer, twin = Trader(model, "7", goods=60), second.spawn(goods=20)
+    assert model.districts.get("traders") == [2, 0, 2]
+    assert model.district("7").agents(Trader) == [first, newcomer]
+
+    model.step()
+
+    assert model.districts.get("traders_goods") == [34, 0, 12]
+    assert [each.goods for each in (first, second, twin)] == [12, 12, 22]
+    assert {third, newcomer}.isdisjoint([*model.agents, *model.grid.agents])
+    assert model.agents_of("traders").get("goods") == [12, 12, 22, 0]
+    assert len(set(model.agents.get("unique_id"))) == len(model.agents) == 7
+
+
+def test_a_step_called_by_hand_acts_too():
+    model = traders()
+    model.engine.set_parameter("traders", "gain", 2)
+    model.agents_by_type[Trader].do("step")
+    assert model.engine.agents("traders")["goods"].tolist() == [5, 5, 3]
+
+
+def test_what_cannot_work_raises():
+    model, marching = traders(), ConflictModel(WORLD, [March()])
+    trader, group = model.agents_by_type[Trader][0], marching.groups[0]
+    gone = model.agents_by_type[Trader][1]
+    gone.remove()
+    for attempt in (
+        group.remove,
+        lambda: group.move_to(marching.grid["7"]),
+        model.district("7").remove,
+        lambda: setattr(model.district("7"), "traders", 5),
+        lambda: setattr(trader, "gain", 2),
+        lambda: setattr(trader, "good", 2),
+        lambda: trader.move_to(marching.district("7")),
+        lambda: gone.move_to("7"),
+        lambda: Trader(marching),
+    ):
+        with pytest.raises((MarchlandError, AttributeError)):
+            attempt()
+
+
+def test_a_copy_has_agents_of_its_own():
+    model = traders()
+    model.favorite = model.agents_by_type[Trader][2]
+    model.favorite.goods = 7
+    twin = copy.deepcopy(model)
+    twin.favorite.move_to("007")
+    twin.step()
+    assert twin.agents_of("traders").get("goods") == [4, 4, 10]
+    assert (model.favorite.goods, model.favorite.district.id) == (7, "7")
+
+
+def test_batch_run_collects_users_agents():
+    class Market(ConflictModel):
+        def __init__(self, gain, seed=0):
+            super().__init__(WORLD, {"traders": Trader.rule(1, gain=gain)}, seed=seed)
+            self.datacollector = mesa.DataCollector(agent_reporters={"goods": "goods"})
+
+    options = {"max_steps": 2, "data_collection_period": 1, "display_progress": False}
+    rows = mesa.batch_run(Market, {"gain": [1, 3]}, **options)
+    assert [row["goods"] for row in rows if row["AgentID"] > 3] == [1, 2, 3, 1, 4, 7]
+
+
+def test_mesas_own_space_component_draws_every_agent():
+    pytest.importorskip("altair")
+    solara = pytest.importorskip("solara")
+    from mesa.visualization import make_space_component
+    from mesa.visualization.components import AgentPortrayalStyle
+
+    axes = []
+    draw = make_space_component(lambda _: AgentPortrayalStyle(), post_process=axes.append)
+    solara.render(draw(traders()), handle_error=False)
+    assert len(axes[0].collections[0].get_offsets()) == 6

@@ -1,0 +1,527 @@
+"""Users' functions, rewritten into the Python that Numba compiles. Lines keep their numbers.
+
+Comprehensions, and the ``sum``, ``max`` and their like around them, become loops in functions of
+their own. Methods and assignments to attributes become calls. Globals become constants.
+"""
+
+import ast
+import builtins
+import copy
+import inspect
+import linecache
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from marchland.simulation.agents.population import BORN, DISTRICT, Kind
+from marchland.simulation.agents.views import kinds_of
+from marchland.simulation.errors import MarchlandError
+
+#: For each reduction, the statements before its loop, for each ``_item``, and after it.
+_BEST = """if not _found: _found, _record, _best = True, _key, _item
+elif _key {} _record: _record, _best = _key, _item"""
+_INSERT = """_all.append(_item); _keys.append(_key); _at = len(_all) - 1
+while _at and _key {} _keys[_at - 1]:
+ _all[_at], _keys[_at] = _all[_at - 1], _keys[_at - 1]; _at -= 1
+_all[_at], _keys[_at] = _item, _key"""
+_LOOPS = {
+    "list": ("_all = []", "_all.append(_item)", "return _all"),
+    "sum": ("_sum = 0", "_sum += _item", "return _sum"),
+    "any": ("", "if _item: return True", "return False"),
+    "all": ("", "if not _item: return False", "return True"),
+    "max": ("_found = False", _BEST.format(">"), "if _found: return _best"),
+    "min": ("_found = False", _BEST.format("<"), "if _found: return _best"),
+    "sorted": ("_all = []; _keys = []", _INSERT.format("<"), "return _all"),
+    "reverse sorted": ("_all = []; _keys = []", _INSERT.format(">"), "return _all"),
+}
+if sys.version_info >= (3, 12):  # From then on, Python's sum makes up for rounding (Neumaier).
+    _LOOPS["sum"] = (
+        "_sum = _lost = 0",
+        """_term = _item + 0; _next = _sum + _term
+_lost += (_sum - _next) + _term if abs(_sum) >= abs(_term) else (_term - _next) + _sum
+_sum = _next""",
+        "return _finite(_sum + _lost)",
+    )
+_TEXTS = ("id", "name", "province", "date")
+_DRAWS = {"choice": "u", "randint": "u", "uniform": "u", "gauss": "uv"}
+_SCOPES = (ast.ListComp, ast.GeneratorExp, ast.Lambda)
+_UNCOMPILED = (ast.Try, ast.Global, ast.Nonlocal, ast.With, ast.Import, ast.ImportFrom, ast.Lambda)
+_UNCOMPILED += (ast.FunctionDef, ast.ClassDef, ast.Dict, ast.DictComp, ast.Set, ast.SetComp)  # type: ignore[assignment]
+_UNKNOWN = object()
+
+
+class Refusal(Exception):
+    """Code that cannot be compiled. The arguments are the reason, the file and the line."""
+
+
+def remember_source(function: Any) -> None:
+    """Keep a function's file with it, since the file may change and a worker may not have it."""
+    if isinstance(function, FunctionType) and "__source__" not in vars(function):
+        file = function.__code__.co_filename
+        linecache.checkcache(file)
+        function.__dict__["__source__"] = "".join(linecache.getlines(file, function.__globals__))
+
+
+class Rewrite:
+    """Rewritten functions, with what they touch.
+
+    Attributes
+    ----------
+    functions
+        Each definition and its file, by the name under which the others call it.
+    constants
+        The arrays, tuples and library functions that they use.
+    made
+        The calls that need a compiled helper made, as (helper, argument) by name.
+    read, written, layers, met
+        The attributes that they read and assign, and the layers and kinds that they look up.
+    """
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self.kinds = kinds
+        self.functions: dict[str, tuple[ast.FunctionDef, str]] = {}
+        self.constants: dict[str, Any] = {}
+        self.made: dict[str, tuple[str, str]] = {}
+        self.read: set[str] = set()
+        self.written: set[str] = set()
+        self.layers: set[str] = set()
+        self.met: set[str] = set()
+        self.called: set[str] = set()
+        self.lookups: list[tuple[Callable[[], Any], Any]] = []
+        self._names: dict[tuple, str] = {}
+        self._sources: dict[str, str] = {}
+
+    def outdated(self) -> bool:
+        """Whether a global that was taken as a constant has changed since."""
+        for lookup, then in self.lookups:
+            now = lookup()
+            if not (
+                np.array_equal(now, then) if isinstance(then, list | np.ndarray) else now is then
+            ):
+                return True
+        return False
+
+    def add(self, function: Any, owner: type | None = None) -> str:
+        """Rewrite a function, or a method of ``owner``, and give its new name."""
+        if (function, owner) not in self._names:
+            name = self._names[function, owner] = f"_f{len(self._names)}"
+            node = self._definition(function)
+            body = _Body(self, function, owner, node)
+            defaults = function.__defaults__ or ()
+            node.args.defaults = [body.constant(each, node) for each in defaults]
+            body.finish(name, node)
+        return self._names[function, owner]
+
+    def add_rule(self, function: Any, settings: Mapping[str, Any], only: str | None) -> str:
+        """Rewrite a district's function, so that it stores its results and takes no settings."""
+        node = self._definition(function)
+        district = node.args.args[0].arg
+        node.args = _arguments([each.arg for each in node.args.args[:2]])
+        numbers = [name for name, value in settings.items() if isinstance(value, int | float)]
+        place = ast.Name("_here", ast.Load())
+        taken = [
+            _assign(name, ast.Attribute(place, f"setting {name}", ast.Load())) for name in numbers
+        ]
+        node.body = [
+            _assign("_here", ast.Name(district, ast.Load())),
+            *taken,
+            *node.body,
+            ast.Raise(),
+        ]
+        body = _Body(self, function, None, node)
+        body.fixed = {name: value for name, value in settings.items() if name not in numbers}
+        body.results = only or ""
+        if body.scope & body.fixed.keys():
+            raise body.refusal("it assigns to a setting that is no number", node)
+        return body.finish("_rule", node)
+
+    def _definition(self, function: Any) -> ast.FunctionDef:
+        if not isinstance(function, FunctionType):
+            raise Refusal(f"{function!r} is not a plain function", "", 0)
+        code = function.__code__
+        file, first = code.co_filename, code.co_firstlineno
+        if file not in self._sources:
+            remember_source(function)
+        source = self._sources[file] = vars(function).get("__source__") or self._sources.get(
+            file, ""
+        )
+        found = [node for node in _definitions(source) if _starts(node) == (code.co_name, first)]
+        if len(found) != 1:
+            raise Refusal("its source cannot be found", file, first)
+        node = copy.deepcopy(found[0])
+        body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+        for argument in ast.walk(node.args):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        return _function(node.args, body, node)
+
+
+class _Body(ast.NodeTransformer):
+    """Rewrites the statements of one function."""
+
+    def __init__(
+        self, rewrite: Rewrite, function: Any, owner: type | None, node: ast.FunctionDef
+    ) -> None:
+        self.rewrite, self.function, self.owner = rewrite, function, owner
+        self.itself = function.__code__.co_varnames[0] if owner else None
+        self.scope = set(_assigned(node))
+        self.fixed: dict[str, Any] = {}
+        self.results: str | None = None
+
+    def finish(self, name: str, node: ast.FunctionDef) -> str:
+        node.name = name
+        node.body = self.statements(node.body)
+        file = self.function.__code__.co_filename
+        self.rewrite.functions[name] = ast.fix_missing_locations(node), file
+        return name
+
+    def statements(self, body: list[Any]) -> list[Any]:
+        return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined]
+
+    def refusal(self, reason: str, node: Any) -> Refusal:
+        code = self.function.__code__
+        return Refusal(reason, code.co_filename, getattr(node, "lineno", code.co_firstlineno))
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, _UNCOMPILED):
+            raise self.refusal(f"a {type(node).__name__.lower()} cannot be compiled", node)
+        result = super().visit(node)
+        for each in result if isinstance(result, list) else [result]:
+            ast.copy_location(each, node)
+        return result
+
+    def value(self, node: Any) -> Any:
+        """What a global, or an attribute of one, stands for. ``_UNKNOWN`` for anything else."""
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name) and node.id not in self.scope:
+            if node.id in self.fixed:
+                return self.fixed[node.id]
+            lookup = partial(_global, self.function, node.id)
+        elif isinstance(node, ast.Attribute):
+            base = self.owner if self.is_self(node.value) else self.value(node.value)
+            if base is _UNKNOWN or isinstance(base, np.ndarray | list | str | int | float):
+                return _UNKNOWN
+            if base is self.owner and hasattr(
+                inspect.getattr_static(base, node.attr, None), "__get__"
+            ):
+                return _UNKNOWN
+            lookup = partial(getattr, base, node.attr, _UNKNOWN)
+        else:
+            return _UNKNOWN
+        value = lookup()
+        kept = copy.deepcopy(value) if isinstance(value, list | np.ndarray) else value
+        self.rewrite.lookups.append((lookup, kept))
+        return value
+
+    def is_self(self, node: Any) -> bool:
+        return isinstance(node, ast.Name) and node.id == self.itself
+
+    def constant(self, value: Any, node: Any) -> Any:
+        value = getattr(value, "py_func", value.item() if isinstance(value, np.generic) else value)
+        if value is None or type(value) in (bool, int, float, str):
+            return ast.Constant(value)
+        home = getattr(value, "__module__", None) or ""
+        library = isinstance(value, np.ufunc) or home in ("builtins", "math", "numpy")
+        if isinstance(value, FunctionType) and not library:
+            return ast.Name(self.rewrite.add(value), ast.Load())
+        if isinstance(value, tuple | list):
+            return ast.Tuple([self.constant(each, node) for each in value], ast.Load())
+        if not (library or isinstance(value, np.ndarray)):
+            raise self.refusal(f"it uses {ast.unparse(node)[:40]}, which cannot be compiled", node)
+        name = f"_c{len(self.rewrite.constants)}"
+        self.rewrite.constants[name] = value
+        return ast.Name(name, ast.Load())
+
+    def helper(self, name: str, *arguments: Any, made_for: str | None = None) -> ast.Call:
+        """A call of one of the compiled helpers, whose arguments are rewritten already."""
+        self.rewrite.called.add(name)
+        if made_for is not None:
+            made = self.rewrite.made
+            known = (key for key in made if made[key] == (name, made_for))
+            made[key := next(known, f"{name}{len(made)}")] = name, made_for
+            name = key
+        return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
+
+    def stored(self, name: str, value: Any, holder: Any) -> ast.Call:
+        self.rewrite.written.add(name)
+        return self.helper("_set", value, holder, made_for=name)
+
+    def member(self, node: ast.Attribute) -> tuple[Any, type | None]:
+        """The user's method or property that an attribute names, and the class that has it."""
+        receiver = node.value
+        if self.owner and isinstance(receiver, ast.Call) and self.value(receiver.func) is super:
+            order = self.owner.__mro__
+            bases = order[order.index(_global(self.function, "__class__")) + 1 :]
+            return next(
+                (vars(b)[node.attr] for b in bases if node.attr in vars(b)), None
+            ), self.owner
+        classes = [kind.agent_class for kind in self.rewrite.kinds.values()]
+        found = {}
+        for owner in filter(None, [self.owner] if self.is_self(receiver) else classes):
+            member = inspect.getattr_static(owner, node.attr, None)
+            function = (
+                member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+            )
+            if "__source__" in getattr(function, "__dict__", ()):
+                found[owner] = member
+        if len(found) > 1:
+            raise self.refusal(f"several classes of agent have a {node.attr}", node)
+        return next(((member, owner) for owner, member in found.items()), (None, None))
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        value = self.value(node)
+        return node if value is _UNKNOWN else self.constant(value, node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        if not isinstance(node.ctx, ast.Load):
+            raise self.refusal("this assignment cannot be compiled", node)
+        if (value := self.value(node)) is not _UNKNOWN:
+            return self.constant(value, node)
+        member, owner = self.member(node)
+        if isinstance(member, property) and self.is_self(node.value):
+            return self.helper(self.rewrite.add(member.fget, owner), node.value)
+        if isinstance(member, property) and not self.is_district(node.value):
+            return self.helper(self.rewrite.add(member.fget, owner), self.visit(node.value))
+        self.rewrite.read.add(node.attr)
+        return self.generic_visit(node)
+
+    def is_district(self, node: Any) -> bool:
+        return isinstance(node, ast.Attribute) and node.attr == DISTRICT
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        holder, key = self.value(node.value), self.value(node.slice)
+        if isinstance(holder, Mapping) and isinstance(key, str) and key in holder:
+            self.rewrite.lookups.append((partial(holder.get, key), holder[key]))
+            return self.constant(holder[key], node)
+        if isinstance(key, str) and isinstance(node.ctx, ast.Load):
+            self.rewrite.read.add(key)
+            return ast.Attribute(self.visit(node.value), key, ast.Load())
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        """A test of a district's name or date is worked out beforehand, as a field."""
+        left, right = node.left, node.comparators[0]
+        for place, other in enumerate(node.comparators):
+            # Views are values here, so that the same agent is an equal one.
+            if isinstance(node.ops[place], ast.Is | ast.IsNot) and self.value(other) is not None:
+                node.ops[place] = ast.Eq() if isinstance(node.ops[place], ast.Is) else ast.NotEq()
+        if len(node.ops) == 1 and isinstance(left, ast.Attribute) and left.attr in _TEXTS:
+            several = isinstance(right, ast.Tuple | ast.List | ast.Set)
+            texts = [self.value(each) for each in right.elts] if several else self.value(right)  # type: ignore[attr-defined]
+            listed = texts if isinstance(texts, list | tuple) else [texts]
+            if all(isinstance(each, str) for each in listed):
+                test = f"test {(left.attr, type(node.ops[0]).__name__, texts)!r}"
+                self.rewrite.read.add(test)
+                return ast.Attribute(self.visit(left.value), test, ast.Load())
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        if isinstance(node.op, ast.Pow):
+            return self.helper("_power", self.visit(node.left), self.visit(node.right))
+        return self.generic_visit(node)
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        # Any error has the turn run again in Python, which then raises the user's own.
+        return ast.Raise(ast.Name("ArithmeticError", ast.Load()))
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        return self.visit(ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Raise()], []))
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        if self.results is None:
+            return self.generic_visit(node)
+        value, here = node.value, ast.Name("_here", ast.Load())
+        if isinstance(value, ast.Dict):
+            pairs = [(self.value(k), v) for k, v in zip(value.keys, value.values, strict=True)]
+        else:
+            pairs = [(self.results, value or ast.Constant(None))]
+        stores = [self.stored(f"result {name}", self.visit(each), here) for name, each in pairs]
+        return [*map(ast.Expr, stores), ast.Return()]
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        return self.visit(ast.Assign([node.target], node.value)) if node.value else ast.Pass()
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        if not isinstance(node.target, ast.Attribute):
+            if isinstance(node.op, ast.Pow):
+                raise self.refusal("**= cannot be compiled", node)
+            return self.generic_visit(node)
+        holder = self.temporary()
+        old = ast.Attribute(ast.Name(holder, ast.Load()), node.target.attr, ast.Load())
+        new = self.stored(old.attr, self.visit(ast.BinOp(old, node.op, node.value)), old.value)
+        return [_assign(holder, self.visit(node.target.value)), ast.Expr(new)]
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        later: list[Any] = []
+
+        def simple(target: Any) -> Any:
+            if isinstance(target, ast.Tuple):
+                return ast.Tuple([simple(each) for each in target.elts], ast.Store())
+            if not isinstance(target, ast.Attribute):
+                return self.visit(target)
+            name = self.temporary()
+            value = ast.Name(name, ast.Load())
+            later.append(ast.Expr(self.stored(target.attr, value, self.visit(target.value))))
+            return ast.Name(name, ast.Store())
+
+        return [ast.Assign([simple(each) for each in node.targets], self.visit(node.value)), *later]
+
+    def temporary(self) -> str:
+        self.scope.add(name := f"_t{len(self.scope)}")
+        return name
+
+    def visit_ListComp(self, node: Any) -> Any:
+        return self.loop("list", node, {})
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        called, options = self.value(node.func), {each.arg: each.value for each in node.keywords}
+        name = getattr(called, "__name__", "")
+        if name in _LOOPS and called is getattr(builtins, name) and node.args:
+            if len(node.args) == 1:
+                return self.loop(name, node.args[0], options)
+            if name in ("max", "min") and options:
+                return self.loop(name, ast.Tuple(node.args, ast.Load()), options)
+        if called is _UNKNOWN and isinstance(node.func, ast.Attribute):
+            return self.method(node.func, node)
+        call = self.generic_visit(node)
+        # Python raises where these would give NaN or infinity.
+        return self.helper("_finite", call) if called is getattr(math, name, None) else call
+
+    def method(self, target: ast.Attribute, node: ast.Call) -> Any:
+        name, (member, owner) = target.attr, self.member(target)
+        if name in ("agents", "neighbors_by", "weights_by") and len(node.args) == 1:
+            return self.looked_up(name, self.value(node.args[0]), self.visit(target.value), node)
+        inherited = isinstance(target.value, ast.Call) and self.value(target.value.func) is super
+        receiver = ast.Name(str(self.itself), ast.Load()) if inherited else self.visit(target.value)
+        given = [self.visit(each) for each in node.args]
+        options = [ast.keyword(each.arg, self.visit(each.value)) for each in node.keywords]
+        if isinstance(member, staticmethod):
+            call = self.helper(self.rewrite.add(member.__func__), *given)
+        elif member is not None and "__source__" in getattr(member, "__dict__", ()):
+            call = self.helper(self.rewrite.add(member, owner), receiver, *given)
+        elif name in _DRAWS:
+            call = self.helper(f"_{name}", *given)
+            options += [ast.keyword(u, self.helper("_random", receiver)) for u in _DRAWS[name]]
+        elif name == "spawn" and not given:
+            call = self.helper("_spawn", receiver)
+            for each in reversed(options):
+                call = self.stored(str(each.arg), each.value, call)
+            return call
+        elif name == "move_to" and len(given) == 1:
+            return self.stored(DISTRICT, self.helper("_place", given[0]), receiver)
+        elif name in ("random", "remove") and not given:
+            self.rewrite.written |= {BORN} if name == "remove" else set()
+            call = self.helper(f"_{name}", receiver)
+        else:
+            call = ast.Call(ast.Attribute(receiver, name, ast.Load()), given, [])
+        call.keywords = options
+        return call
+
+    def looked_up(self, method: str, which: Any, district: Any, node: ast.Call) -> Any:
+        if not isinstance(which, (str, type) if method == "agents" else str):
+            raise self.refusal(f"the argument of {method} is not written out", node)
+        if method != "agents":
+            self.rewrite.layers.add(str(which))
+            return ast.Attribute(district, f"{method} {which}", ast.Load())
+        try:
+            names = kinds_of(which, self.rewrite.kinds)
+        except MarchlandError as error:
+            raise self.refusal(str(error), node) from None
+        if len(names) > 1:
+            raise self.refusal(f"several rules have such agents; name one, as {names[0]!r}", node)
+        self.rewrite.met.add(names[0])
+        return self.helper("_living", ast.Attribute(district, f"agents {names[0]}", ast.Load()))
+
+    def loop(self, reduction: str, over: Any, options: dict[Any, Any]) -> Any:
+        """A call of a new function that runs a comprehension, or any sequence, as a loop."""
+        if reduction == "sorted" and isinstance(self.value(options.get("reverse")), bool):
+            reduction = "reverse " * self.value(options.pop("reverse")) + reduction
+        key, default = options.pop("key", None), options.pop("default", None)
+        if options:
+            raise self.refusal(f"{reduction} with {min(options)}= cannot be compiled", over)
+        item = ast.Name("_item", ast.Load())
+        if not isinstance(over, ast.ListComp | ast.GeneratorExp):
+            each = ast.comprehension(ast.Name("_each", ast.Store()), over, [], 0)
+            over = ast.copy_location(ast.ListComp(ast.Name("_each", ast.Load()), [each]), over)
+        before, inner, after = (_template(each, over) for each in _LOOPS[reduction])
+        if isinstance(key, ast.Lambda):
+            inner[:0] = [_assign(key.args.args[0].arg, item), _assign("_key", key.body)]
+        else:
+            inner[:0] = [_assign("_key", ast.Call(key, [item], []) if key else item)]
+        if reduction in ("max", "min"):
+            after.append(ast.Return(default) if default else ast.Raise())
+        inner[:0] = [_assign("_item", over.elt)]
+        first, over.generators[0].iter = over.generators[0].iter, ast.Name("_over", ast.Load())
+        for each in reversed(over.generators):
+            for test in reversed(each.ifs):
+                inner = [ast.If(test, inner, [])]
+            inner = [ast.For(each.target, each.iter, inner, [])]
+        node = _function(_arguments([]), [*before, *inner, *after], over)
+        used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        free = sorted((used & self.scope) - set(_assigned(node)) - {"_over"})
+        node.args = _arguments(["_over", *free])
+        body = _Body(self.rewrite, self.function, self.owner, node)
+        body.fixed = self.fixed
+        name = f"_loop{len(self.rewrite.functions)}"
+        self.rewrite.functions[name] = node, ""
+        outer = [ast.Name(each, ast.Load()) for each in free]
+        return self.helper(body.finish(name, node), self.visit(first), *outer)
+
+
+@lru_cache(maxsize=16)
+def _definitions(source: str) -> list[Any]:
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:
+        return []
+    return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
+
+
+def _starts(node: Any) -> tuple[str, int]:
+    """The name and first line that Python gives a definition's code."""
+    lines = [each.lineno for each in (node, *getattr(node, "decorator_list", ()))]
+    return getattr(node, "name", "<lambda>"), min(lines)
+
+
+def _assigned(node: ast.AST) -> Iterator[str]:
+    """A function's arguments and local names."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.arg):
+            yield child.arg
+        elif isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            yield child.id
+        elif not isinstance(child, _SCOPES):
+            yield from _assigned(child)
+
+
+def _global(function: FunctionType, name: str) -> Any:
+    if name in function.__code__.co_freevars and function.__closure__:
+        return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+    return function.__globals__.get(name, getattr(builtins, name, _UNKNOWN))
+
+
+def _template(text: str, place: Any) -> list[Any]:
+    module = ast.parse(text)
+    for node in ast.walk(module):
+        ast.copy_location(node, place)
+    return module.body
+
+
+def _assign(name: str, value: Any) -> ast.Assign:
+    return ast.Assign([ast.Name(name, ast.Store())], value)
+
+
+def _arguments(names: list[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def _function(arguments: ast.arguments, body: list[Any], place: Any) -> ast.FunctionDef:
+    node = _template("def function(): pass", place)[0]
+    node.args, node.body = arguments, body
+    return node
