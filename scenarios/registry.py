@@ -73,6 +73,7 @@ _TYPES = {
     "armed_groups": "marchland.simulation.rules.armed_groups.rule:ArmedGroups",
     "cognitive_map": "marchland.scenarios.rules.cognitive_map:CognitiveMapSettings",
     "event_process": "marchland.simulation.rules.events.process:EventProcess",
+    "exposure": "marchland.scenarios.rules.exposure:ExposureSettings",
     "link": "marchland.simulation.rules.links:Link",
     "national_events": "marchland.scenarios.rules.national_events:NationalEventsSettings",
     "national_level": "marchland.scenarios.rules.national_level:NationalLevelSettings",

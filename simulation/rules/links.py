@@ -150,14 +150,15 @@ class Link(Rule):
         return [each for each in super().parameters() if each.name in self.by_replicate]
 
     def basis(self) -> list[Basis]:
+        source, target = (name.replace("_", " ") for name in (self.source, self.target))
         if self.scales_rate:
             rise, change = ("0.1", 0.1) if self.bounded else ("10%", np.log(1.1))
             detail = (
-                f"A rise of {rise} in {self.source} multiplies the event rate by "
+                f"A rise of {rise} in {source} multiplies the event rate by "
                 f"{np.exp(change * self.elasticity):.2f} (elasticity {self.elasticity:g})."
             )
         else:
-            detail = f"A change in {self.source} pushes {self.target} with weight {self.push:g}."
+            detail = f"A change in {source} pushes {target} with weight {self.push:g}."
         if self.compares and self.source_field is not None:
             detail += " Its settling from its starting values is not passed on."
-        return [Basis("assumed", f"Link to {self.target}", f"{detail} No data support its size.")]
+        return [Basis("assumed", f"Link to {target}", f"{detail} No data support its size.")]
