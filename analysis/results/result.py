@@ -19,7 +19,7 @@ from marchland.analysis.reports.page import Page
 from marchland.analysis.results.calls import UNRECORDED, encoded, remember_inputs
 from marchland.analysis.results.fingerprint import own_code
 from marchland.analysis.results.parquet import StoredTable, write_parquet
-from marchland.analysis.results.records import REPORT, ResultsFolder, claim, stamp
+from marchland.analysis.results.records import RECORD, REPORT, ResultsFolder, claim, stamp
 from marchland.scenarios import registry
 from marchland.scenarios.files import PathLike, note_input, noting_inputs, write_csv
 from marchland.scenarios.scenario import Scenario
@@ -104,7 +104,9 @@ class Result:
             else:
                 write_csv(table, path)
                 tables[name] = {"file": file, "columns": _column_kinds(table)}
-        (claimed.scratch / REPORT).write_text(self.report().html(), encoding="utf-8")
+        page = self.report()
+        page.files(dict.fromkeys([*(each["file"] for each in tables.values()), RECORD], ""))
+        (claimed.scratch / REPORT).write_text(page.html(), encoding="utf-8")
         record = stamp(self.COMMAND, {}, ()) | self.record
         claimed.commit(record | {"finding": self.finding, "tables": tables})
         remember_inputs(claimed.path, record, self.input_paths)
@@ -114,7 +116,8 @@ class Result:
     def _repr_html_(self) -> str:
         page = html.escape(self.report().html())
         style = "width: 100%; height: 40em; border: 0; background: white"
-        return f'<iframe title="Report" sandbox srcdoc="{page}" style="{style}"></iframe>'
+        frame = f'title="Report" sandbox="allow-scripts" style="{style}"'
+        return f'<iframe {frame} srcdoc="{page}"></iframe>'
 
 
 def _column_kinds(table: pd.DataFrame) -> dict[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.results.effects import EFFECT_COLUMNS, paired_effect
+from marchland.analysis.runs.places import PlaceSummary
 from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE, Recording
 
@@ -19,6 +20,8 @@ class RunSummary:
 
     Attributes
     ----------
+    places
+        The outcomes by district.
     moves
         How often, over all baseline replicates, a group moved between two districts, keyed by
         (group, from, to).
@@ -28,6 +31,7 @@ class RunSummary:
 
     def __init__(self) -> None:
         self.replicates = 0
+        self.places = PlaceSummary()
         self.steps: Array = np.empty(0, dtype=int)
         self.counts: frozenset[str] = frozenset()
         self.moves: Counter[tuple[int, ...]] = Counter()
@@ -35,7 +39,6 @@ class RunSummary:
         self.starts: list[int] = []
         self._pairs: dict[tuple[str, str, str], list[Array]] = defaultdict(list)
         self._trajectories: dict[tuple[str, str], list[Array]] = defaultdict(list)
-        self._districts: dict[tuple[str, str], Array] = {}
         self._targeted: dict[str, Array] = {}
 
     def add(self, block: Mapping[str, Recording]) -> None:
@@ -44,9 +47,8 @@ class RunSummary:
         self.steps, self.counts = baseline.steps, baseline.counts
         for arm, recording in block.items():
             self._targeted[arm] = self._targeted.get(arm, 0) + recording.targeted.sum(axis=-1)
-            for outcome, totals in recording.totals.items():
+            for outcome in recording.totals:
                 key = arm, outcome
-                self._districts[key] = self._districts.get(key, 0) + totals.sum(axis=-1)
                 if self.replicates * len(self.steps) < TRAJECTORY_VALUES:
                     over_districts = np.sum if outcome in self.counts else np.mean
                     self._trajectories[key].append(
@@ -59,6 +61,7 @@ class RunSummary:
                     pair = [each.over(outcome, area) for each in (baseline, recording)]
                     self._pairs[arm, name, outcome].append(np.array(pair))
         self.replicates += baseline.targeted.shape[-1]
+        self.places.add(block)
         self._add_moves(baseline.groups)
 
     def _add_moves(self, districts: Array) -> None:
@@ -75,7 +78,7 @@ class RunSummary:
 
     def by_district(self, arm: str, outcome: str) -> Array:
         """An outcome over all steps, as the mean of the replicates, shape (district,)."""
-        return self._districts[arm, outcome] / self.replicates
+        return self.places.mean(arm, outcome)
 
     def targeted(self, arm: str) -> Array:
         """The share of replicates in which an arm acts on each district."""
@@ -85,7 +88,7 @@ class RunSummary:
         """Whether an arm leaves all these outcomes exactly as in the baseline."""
         return all(
             np.array_equal(*self.paired(arm, "all", outcome))
-            and np.array_equal(self._districts[arm, outcome], self._districts[BASELINE, outcome])
+            and np.array_equal(*(self.places.mean(each, outcome) for each in (arm, BASELINE)))
             for outcome in outcomes
         )
 

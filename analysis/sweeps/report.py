@@ -9,8 +9,9 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, SEQUENTIAL, panels
-from marchland.analysis.reports.page import Page, number, spoken
+from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.reports.wording import number, spoken
 from marchland.analysis.sweeps.designs import CASE, EXPERTS
 from marchland.analysis.sweeps.result import Sweep
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally

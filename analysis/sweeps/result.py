@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import pandas as pd
 
-from marchland.analysis.reports.page import number
+from marchland.analysis.reports.wording import number
 from marchland.analysis.results.result import Result
 from marchland.analysis.runs.result import left_out
 from marchland.analysis.sweeps.sensitivity import ROUNDING

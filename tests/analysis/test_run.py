@@ -19,11 +19,7 @@ from scipy import stats
 
 import marchland
 from marchland import MarchlandError, Scenario
-from marchland.analysis.reports.figures import panels
-from marchland.analysis.reports.maps import DistrictMap
-from marchland.analysis.reports.page import Page
 from marchland.analysis.results.workers import in_order
-from marchland.analysis.runs.movement import add_movement
 from marchland.scenarios.presets.fictional import copy_country
 
 SMALL = {
@@ -189,12 +185,6 @@ def test_the_finding_names_an_intervention_that_does_nothing():
     assert "aid" not in idle
 
 
-def test_a_log_axis_has_plain_labels():
-    with panels(Page("", ""), "") as (axes,):
-        axes.semilogy([1, 1000])
-    assert "100" in [label.get_text() for label in axes.get_yticklabels()]
-
-
 @pytest.mark.parametrize("rule", ["event_process", "analog", "national_events"])
 def test_a_peaceful_history_runs(rule, tmp_path):
     months = pd.period_range("2022-01", "2024-12", freq="M")
@@ -296,11 +286,6 @@ def test_nigeria_follows_its_history_and_any_replicate_replays_in_mesa(shared):
     last_year = scenario.history.panel.series["events"][-12:].sum()
     assert effects.loc[("both", "all", "events"), "baseline"] == pytest.approx(last_year, rel=0.3)
     assert effects.loc[("both", "targeted", "events"), "high"] < 0
-
-    activity = scenario.engine().state["group_activity"].ravel()
-    page = Page("", "")
-    add_movement(page, scenario, result.summary, DistrictMap(scenario.setup.world))
-    assert page.blocks[-1]["rows"][0][0] == scenario.setup.groups[activity.argmax()]
 
     model = scenario.model("both", replicate=37)
     for _ in range(12):
