@@ -1,12 +1,13 @@
 """Settings that differ from replicate to replicate: a posterior's draws, or a sweep's points."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from marchland.simulation.arrays import Array
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.interventions import Intervention
 
 Arms = Mapping[str, Sequence[Intervention]]
@@ -54,6 +55,28 @@ class Draws:
                 value = values[0].item() if np.all(values == values[0]) else values
                 rules[slot[0]] = rules[slot[0]].with_parameter(slot[1], value)
         yield replace(setup, rules=rules), _replaced(arms, amounts), replicates
+
+    def in_turn(
+        self, setup: Any, arms: Arms, replicates: int | Iterable[int]
+    ) -> Iterator[tuple[Any, Arms, Sequence[int]]]:
+        """The :meth:`blocks` of a setup's own draws, whose rows the replicates take in turn."""
+        numbers = list(replicates if isinstance(replicates, Iterable) else range(replicates))
+        if not numbers:
+            raise MarchlandError("Run at least one replicate.")
+        return self.blocks(replace(setup, draws=None), arms, numbers, np.mod(numbers, len(self)))
+
+    def for_engine(
+        self, setup: Any, replicates: int | Iterable[int], interventions: Iterable[Intervention]
+    ) -> tuple[Any, Sequence[int], Sequence[Intervention]]:
+        """The setup, replicates and interventions of one engine."""
+        blocks = self.in_turn(setup, {"": list(interventions)}, replicates)
+        own, arms, numbers = next(blocks)
+        if next(blocks, None):
+            raise MarchlandError(
+                "This scenario draws a key that cannot differ within one engine. Make an engine "
+                "for each replicate, or give that key one value."
+            )
+        return own, numbers, arms[""]
 
 
 def _replaced(arms: Arms, changed: Mapping[Intervention, Intervention]) -> Arms:
