@@ -12,6 +12,7 @@ from marchland.simulation.agenda import InForce, Scheduled, bind
 from marchland.simulation.agents.population import Kind, Population
 from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.calendar import Calendar
+from marchland.simulation.draws import Draws
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import Random
@@ -244,6 +245,7 @@ class Setup:
     """All that an engine is built from, in a form that can be sent to a worker.
 
     ``changes`` are interventions that every arm shares, such as a road that opens in a given year.
+    With ``draws``, each replicate takes its own values of some settings.
     """
 
     world: World
@@ -252,6 +254,7 @@ class Setup:
     calendar: Calendar = PLAIN_STEPS
     seed: int = 0
     changes: tuple[Intervention, ...] = ()
+    draws: Draws | None = None
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -269,6 +272,9 @@ class Setup:
         self, replicates: int | Iterable[int] = 1, interventions: Iterable[Intervention] = ()
     ) -> Engine:
         """An engine at step 0."""
+        if self.draws is not None:
+            setup, numbers, arm = self.draws.for_engine(self, replicates, interventions)
+            return setup.engine(numbers, arm)
         return Engine(
             self.world,
             self.rules,
