@@ -15,21 +15,40 @@ PLACES: dict[str, Any] = {"multiple": True, "metavar": "FILE|DISTRICT"}
 @click.option("--sites", type=click.IntRange(1), required=True, help="How many depots to open.")
 @click.option(
     "--weight",
-    type=click.Choice(["events", "deaths", "people"]),
+    type=click.Choice(["events", "deaths", "exposed", "people"]),
     default="events",
     help="What need follows.",
 )
+@click.option("--arm", default="baseline", help="The intervention of a run to stock for.")
 @click.option("--population", type=options.INPUT, help="A table of people by district.")
 @click.option("--population-column", help="Its column of people, if several could be.")
-@click.option("--per-unit", default=1.0, help="Units of stock per event, death or person-month.")
+@click.option("--per-unit", default=1.0, help="Units of stock per event, death or person.")
+@click.option("--stock-unit", metavar="NAME", help="What the stock is counted in, such as kits.")
 @click.option("--level", default=0.95, help="Chance that each depot's stock lasts.")
 @click.option("--total-stock", type=float, help="Share out this stock, in place of --level.")
 @click.option("--capacity", type=float, help="The most that a site holds, unless its row says.")
+@click.option("--resupply", type=int, metavar="MONTHS", help="Reorder this often; else never.")
+@click.option("--lead-time", type=float, metavar="MONTHS", help="How long an order takes to come.")
 @click.option("--candidates", **PLACES, help="Sites to choose from; else every district.")
 @click.option("--current", **PLACES, help="Sites in use now, to compare with.")
 @click.option("--keep", is_flag=True, help="Keep the current sites open, as part of --sites.")
+@click.option("--min-gain", default=0.05, help="The share of the distance that a move must save.")
+@options.pairs(
+    "--risk",
+    metavar="OUTCOME=COUNT",
+    value=int,
+    help="The harm in a site's district whose chance is its risk.  [default: deaths=25]",
+)
+@click.option("--max-risk", type=float, help="The highest risk that a site may have, as in 0.2.")
 @click.option("--no-go", **PLACES, help="Districts that may host no depot.")
 @click.option("--no-go-province", "no_go_provinces", multiple=True, help="Likewise a province.")
+@click.option(
+    "--close-border",
+    "closed_borders",
+    multiple=True,
+    metavar="A/B",
+    help="Close a border to supplies, a country's or 'all'. 'none' opens those of the forecast.",
+)
 @click.option("--travel", type=options.INPUT, help="Table of from, to and hours.")
 @options.out("plan-results")
 @options.as_json
@@ -38,7 +57,8 @@ def plan_command(forecast_dir: Path, out: Path, as_json: bool, **choices: Any) -
     from marchland.analysis.planning.plan import plan
 
     result = plan(forecast_dir, out=out, **choices)
-    summary = {name: getattr(result, name) for name in ("sites", "scores", "gap", "unit")}
+    shown = ("advice", "sites", "scores", "moves", "gap", "unit")
+    summary = {name: getattr(result, name) for name in shown}
     options.announce(summary, result.finding, out / "report.html", as_json)
 
 

@@ -1,7 +1,7 @@
 """The futures that a plan must serve: need by district, from a forecast or a run."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,39 +11,42 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
+from scipy import sparse
 
+from marchland.analysis.planning.stock import Need
 from marchland.analysis.results.records import read_record
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.files import PathLike, note_input
-from marchland.scenarios.geography.districts import Districts, centers_of
+from marchland.scenarios.geography.districts import Districts, centers_of, closed_pairs
 from marchland.scenarios.readers.gdal import open_layer
 from marchland.scenarios.readers.sources import intact
 from marchland.scenarios.readers.table import find_column
 from marchland.simulation.arrays import Array
-from marchland.simulation.errors import MarchlandError
+from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.world import World
 
-Weight = Literal["events", "deaths", "people"]
+Weight = Literal["events", "deaths", "people", "exposed"]
 #: Gives the people of each district, in place of the districts' own column.
 Population = Callable[[Districts], Array] | None
 #: A folder's file of draws, and the file of districts that goes with it.
 LAYOUTS = {"draws.parquet": "forecast.geojson", "results.parquet": "districts.geojson"}
-MEASURES = {"events": "events", "deaths": "deaths", "people": "events"}
+MEASURES = {"events": "events", "deaths": "deaths", "people": "events", "exposed": "exposed"}
+HARMS = ("events", "deaths")
 PAST_PERIODS = 24
 BATCH_ROWS = 500_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Futures:
-    """Need, summed over the horizon.
+    """Simulated need, and the past.
 
     Attributes
     ----------
-    draws
-        Shape (district, draw).
     past
-        Recent observed stretches as long as the horizon, shape (district, stretch).
+        Recent observed stretches as long as the horizon.
+    harms
+        Events and deaths, where the draws have them.
     unit
         What one unit of need is, such as an event or a person-month.
     unplaced
@@ -55,8 +58,9 @@ class Futures:
     """
 
     districts: Districts
-    draws: Array
-    past: Array
+    draws: Need
+    past: Need
+    harms: dict[str, Need]
     unit: str
     unplaced: float
     periods: list[str]
@@ -68,9 +72,27 @@ class Futures:
         """The districts' ids, names and centers."""
         return self.districts.world
 
+    @property
+    def period(self) -> str:
+        """How long a period is, in a word."""
+        return _period(self.periods[0])
 
-def read_futures(folder: PathLike, weight: Weight, population: Population = None) -> Futures:
-    """Read the folder of ``marchland forecast``, or the baseline of ``marchland run``."""
+    def closed_to_supplies(self, borders: Sequence[str]) -> "Futures":
+        """The same, with these borders closed as well as the source's, unless one is ``none``."""
+        countries = self.districts.countries or ()
+        asked = [border for border in borders if border.casefold() != "none"]
+        closed = set(closed_pairs(asked, countries))
+        if len(asked) == len(borders):
+            of_run = self.record.get("settings", {}).get("districts", {}).get("closed_borders", [])
+            closed.update(closed_pairs(of_run, countries))
+            closed.update(map(tuple, self.record.get("closed_borders", [])))
+        return replace(self, districts=replace(self.districts, closed=tuple(sorted(closed))))
+
+
+def read_futures(
+    folder: PathLike, weight: Weight, population: Population = None, arm: str = BASELINE
+) -> Futures:
+    """Read the folder of ``marchland forecast``, or one arm of ``marchland run``."""
     folder = Path(folder)
     stamp = folder / "run.json"
     stamped = stamp.is_file() and b"format_version" in stamp.read_bytes()
@@ -90,7 +112,7 @@ def read_futures(folder: PathLike, weight: Weight, population: Population = None
     with intact(str(folder), pa.ArrowException):
         history = pd.read_parquet(paths[2]) if paths[2].exists() else None
         districts, _ = open_layer(paths[1], None)
-        draws = _batches(paths[0], MEASURES[weight])
+        draws = _batches(paths[0], MEASURES[weight], arm)
         futures = futures_from(draws, districts, history, weight, population)
     return replace(futures, record=record)
 
@@ -115,34 +137,63 @@ def futures_from(
                 f"The population of {np.isnan(people).sum()} districts, such as {name!r}, is "
                 "unknown. Give a table with --population, or weigh by events or deaths."
             )
-    totals: dict[Any, Array] = {}
-    periods: set[Any] = set()
-    unseen = set(world.ids)
+    found, periods = _gathered(draws, measure, world)
+    need = found[measure]
+    past, past_periods = _past(history, measure, world, need.periods)
+    if people is not None:
+        need, past = (
+            Need(sparse.csc_array(each.amounts.minimum(1) * people[:, None]), each.periods)
+            for each in (need, past)
+        )
+    units = {"people": f"person-{_period(periods[0])}", "exposed": "exposed resident"}
+    return Futures(
+        districts=districts,
+        draws=need,
+        past=past,
+        harms={name: found[name] for name in HARMS if name in found},
+        unit=units.get(weight, weight[:-1]),
+        unplaced=_unplaced_share(history, measure if measure in HARMS else "events"),
+        periods=periods,
+        past_periods=past_periods,
+    )
+
+
+def _gathered(
+    draws: Iterable[pd.DataFrame], measure: str, world: World
+) -> tuple[dict[str, Need], list[str]]:
+    """The measure and each harm that has no gap, and the periods' labels."""
+    parts, seen = [], {key: set[Any]() for key in ("district", "month", "draw")}
+    known = {measure, *HARMS}
     for rows in draws:
-        _require(rows, "The draws", "district", "month", "draw", measure)
-        if rows[measure].isna().any() or (rows[measure] < 0).any():
+        _require(rows, "The draws", *seen, measure)
+        known = {name for name in known if name in rows and (rows[name] >= 0).fillna(False).all()}
+        if measure not in known:
             raise MarchlandError(f"Some draws of {measure} are missing. Choose another --weight.")
-        unseen.difference_update(map(str, rows["district"].unique()))
-        periods.update(rows["month"].unique())
-        for draw, need in zip(*_summed(rows, "draw", measure, world, people), strict=True):
-            totals[draw] = totals.get(draw, 0) + need
-    if not totals:
+        for key, labels in seen.items():
+            labels.update(rows[key].unique().tolist())
+        some = np.any([rows[name].to_numpy(dtype=float) > 0 for name in known], axis=0)
+        parts.append(rows[some].assign(district=_positions(rows["district"][some], world)))
+    if not seen["draw"]:
         raise MarchlandError("There are no draws to plan for. Make a forecast first.")
-    if unseen:
+    if unseen := set(world.ids) - {world.ids[world.number(str(d))] for d in seen["district"]}:
         raise MarchlandError(
             f"The draws have no row for {listed(sorted(unseen))}. Add their draws, with zeros "
             "where there is no need, or take them out of the districts."
         )
-    past, past_periods = _past(history, measure, world, people, len(periods))
-    return Futures(
-        districts=districts,
-        draws=np.column_stack([totals[draw] for draw in sorted(totals)]),
-        past=past,
-        unit=f"person-{_period(str(min(periods)))}" if weight == "people" else weight[:-1],
-        unplaced=_unplaced_share(history, measure),
-        periods=list(map(str, sorted(periods))),
-        past_periods=past_periods,
-    )
+    rows, futures, periods = pd.concat(parts), sorted(seen["draw"]), sorted(seen["month"])
+    column = pd.Index(futures).get_indexer(rows["draw"]) * len(periods)
+    column += pd.Index(periods).get_indexer(rows["month"])
+    at, shape = (rows["district"], column), (len(world), len(futures) * len(periods))
+    found = {
+        name: Need(sparse.csc_array((rows[name].to_numpy(dtype=float), at), shape), len(periods))
+        for name in known
+    }
+    return found, list(map(str, periods))
+
+
+def _positions(districts: pd.Series, world: World) -> Array:
+    codes, ids = pd.factorize(districts, use_na_sentinel=False)
+    return np.array([world.number(str(each)) for each in ids.tolist()], dtype=int)[codes]
 
 
 def _period(label: str) -> str:
@@ -170,43 +221,43 @@ def _districts(table: pd.DataFrame) -> Districts:
         provinces=known["province"].astype(str) if "province" in known else None,
         centers=known.get(["latitude", "longitude"], centers),
     )
-    return Districts(world, shapes if shapes is not None and shapely.area(shapes).all() else None)
+    countries = tuple(table["country"].fillna("")) if "country" in table else ()
+    return Districts(
+        world,
+        shapes if shapes is not None and shapely.area(shapes).all() else None,
+        countries=countries if any(countries) else None,
+    )
 
 
-def _batches(path: Path, measure: str) -> Iterator[pd.DataFrame]:
-    with pq.ParquetFile(path, read_dictionary=["district"]) as file:
-        columns = file.schema_arrow.names
-        if measure not in columns:
-            raise MarchlandError(f"{path} has no {measure}. Add it to the run's outcomes.")
+def _batches(path: Path, measure: str, arm: str) -> Iterator[pd.DataFrame]:
+    columns = pq.read_schema(path).names
+    if measure not in columns:
+        remedy = "Add it to the run's outcomes."
         if "arm" not in columns:
-            wanted = ["district", "month", "draw", measure]
-            for batch in file.iter_batches(BATCH_ROWS, columns=wanted):
+            remedy = "Make the forecast with --population, or choose another --weight."
+        raise MarchlandError(f"{path} has no {measure}. {remedy}")
+    values = [name for name in columns if name in (measure, *HARMS)]
+    labels = [name for name in columns if name in ("arm", "district", "month", "date")]
+    with pq.ParquetFile(path, read_dictionary=labels) as file:
+        if "arm" not in columns:
+            if arm != BASELINE:
+                raise MarchlandError(f"A forecast has no arm {arm!r}. Give the folder of a run.")
+            for batch in file.iter_batches(BATCH_ROWS, columns=[*labels, "draw", *values]):
                 yield batch.to_pandas()
             return
         period = "date" if "date" in columns else "step"
         steps: set[int] = set()
-        wanted = list({"arm", "replicate", "step", period, "district", measure})
-        for batch in file.iter_batches(BATCH_ROWS, columns=wanted):
+        arms: set[str] = set()
+        for batch in file.iter_batches(BATCH_ROWS, columns=[*labels, "replicate", "step", *values]):
             rows = batch.to_pandas()
-            rows = rows[(rows["arm"] == BASELINE) & (rows["step"] > 0)]
+            arms.update(rows["arm"].unique())
+            rows = rows[(rows["arm"] == arm) & (rows["step"] > 0)]
             steps.update(rows["step"].unique())
             yield rows.rename(columns={"replicate": "draw", period: "month"})
+    if arm not in arms:
+        raise unknown("arm", arm, arms)
     if len(steps) != max(steps, default=0):
         raise MarchlandError(f'{path} leaves steps out. Run again with --set run.record="all".')
-
-
-def _summed(
-    rows: pd.DataFrame, by: str, measure: str, world: World, people: Array | None
-) -> tuple[Any, Array]:
-    """The values of the column ``by``, and the need under each, shape (value, district)."""
-    codes, ids = pd.factorize(rows["district"], use_na_sentinel=False)
-    district = np.array([world.number(str(each)) for each in ids], dtype=int)[codes]
-    group, labels = pd.factorize(rows[by], sort=True)
-    need = rows[measure].to_numpy(dtype=float)
-    if people is not None:
-        need = np.minimum(need, 1) * people[district]
-    sums = np.bincount(group * len(world) + district, need, len(labels) * len(world))
-    return labels, sums.reshape(len(labels), len(world))
 
 
 def _unplaced_share(history: pd.DataFrame | None, measure: str) -> float:
@@ -217,15 +268,18 @@ def _unplaced_share(history: pd.DataFrame | None, measure: str) -> float:
 
 
 def _past(
-    history: pd.DataFrame | None, measure: str, world: World, people: Array | None, horizon: int
-) -> tuple[Array, list[str]]:
+    history: pd.DataFrame | None, measure: str, world: World, horizon: int
+) -> tuple[Need, list[str]]:
     """The latest stretches of history, leaving out any that has an unobserved value."""
-    if history is None or measure not in history:
-        return np.zeros((len(world), 0)), []
+    if history is None or measure not in HARMS or measure not in history:
+        return Need(sparse.csc_array((len(world), 0)), horizon), []
     _require(history, "The history's rows", "district", "month")
     history = history.dropna(subset="district")
-    months, need = _summed(history, "month", measure, world, people)
+    month, months = pd.factorize(history["month"], sort=True)
+    need = np.zeros((len(months), len(world)))
+    at = (month, _positions(history["district"], world))
+    np.add.at(need, at, history[measure].to_numpy(dtype=float))
     count = min(len(months) // horizon, max(PAST_PERIODS // horizon, 1))
     rows = np.arange(len(months) - count * horizon, len(months)).reshape(count, horizon)
-    rows = rows[~np.isnan(need[rows]).any(axis=(1, 2))]
-    return need[rows].sum(axis=1).T, [str(months[row]) for row in rows.ravel()]
+    rows = rows[~np.isnan(need[rows]).any(axis=(1, 2))].ravel()
+    return Need(sparse.csc_array(need[rows].T), horizon), [str(months[row]) for row in rows]

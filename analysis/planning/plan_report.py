@@ -1,220 +1,272 @@
 """The supply plan as a brief."""
 
+import numpy as np
 import pandas as pd
 
-from marchland.analysis.planning.depots import (
-    CURRENT,
-    HELD_OUT,
-    PAST,
-    PLAN,
-    TOP,
-    Depots,
-    Plan,
-    Planner,
-)
-from marchland.analysis.reports.page import Page, number
-from marchland.scenarios.data.receipt import counted, listed
+from marchland.analysis.planning.advice import CURRENT, PLAN, SHORTEST
+from marchland.analysis.planning.plan_result import HELD_OUT, NAMED, PAST, RISKY, Plan, stretch
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS, GRAY, Map, Markers
+from marchland.analysis.reports.wording import chance, number, percent, titled
+from marchland.scenarios.data.receipt import counted, listed, stated
+from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
-NAMED = 6
-RESIDENTS = ". A resident counts once for each period in which their district has an event."
-
-
-def plan_finding(planner: Planner, depots: Depots, scores: pd.DataFrame, unit: str) -> str:
-    """The plan and its test in a few sentences."""
-    tested = scores[scores["tested_on"] == HELD_OUT].set_index("option")
-    distance, rival = tested["mean_distance"], CURRENT if CURRENT in tested.index else TOP
-    names = list(depots.sites["site"])
-    where = f"Open {len(names)} depots, the largest at {names[0]}"
-    if len(names) <= NAMED:
-        where = f"Put stock at {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
-    need, per_unit = planner.futures.unit, planner.settings.per_unit
-    stock = f"enough for {counted(depots.stock.sum(), need)} in all"
-    if per_unit != 1:
-        stock = f"{counted(depots.stock.sum(), 'unit')} in all, at {per_unit:g} for each {need}"
-    left_out = ""
-    if share := planner.futures.unplaced:
-        left_out = (
-            f" It has no stock for {'deaths' if need == 'death' else 'events'} that no district "
-            f"holds, which were {number(float(f'{100 * share:.2g}'))}% of recent ones."
-        )
-    return (
-        f"{where}: {stock}. On futures that did not choose the "
-        f"plan, need lies {number(distance[PLAN])} {unit} from its depot on average, against "
-        f"{number(distance[rival])} for the {rival}, and the stock meets "
-        f"{tested['need_met'][PLAN]:.1%} of it.{left_out}"
-    )
+WHO_COUNTS = {
+    "people": ". A resident counts once for each period in which their district has an event.",
+    "exposed": ". Each person who lives near an event counts once.",
+}
+FILES = {
+    "sites.csv": "each depot's place, stock and risk",
+    "assignments.csv": "the depot that serves each district",
+    "scores.csv": "the plan beside its rivals",
+}
 
 
 def plan_page(plan: Plan) -> Page:
     """The whole report."""
-    futures, asked = plan.planner.futures, plan.planner.settings
-    by_road = bool(plan.record["settings"]["travel"])
-    page = Page(f"Supplies for {_span(futures.periods)}", plan.finding, kind="Supply plan")
-    barred = [futures.world.names[int(district)] for district in plan.no_go]
+    futures, tested = plan.planner.futures, plan.tested(plan.advice)
+    title = f"Supplies for {stretch(futures.periods)}"
+    if countries := sorted(set(futures.districts.countries or ()) - {""}):
+        title = f"{listed(countries, 4)}: s{title[1:]}"
+    page = Page(title, plan.finding, kind="Supply plan", districts=futures.districts)
+    page.highlight("Stock", number(plan.sites["stock"].sum()), plan.stock_unit)
+    page.highlight("Average trip", number(tested["mean_distance"]), plan.unit)
+    page.highlight("Need met on time", percent(tested["need_met"]), "in simulated futures")
     if note := futures.record.get("settings", {}).get("note"):
         page.caution(note)
-    if receipt := futures.record.get("receipt"):
-        page.facts("The events", receipt)
-    files = listed([each["file"] for each in futures.record.get("inputs", [])], NAMED)
-    page.facts(
-        "What the plan rests on",
-        {
-            "Source": f"A {futures.record['command']} from {files}" if files else "Given draws",
-            "Futures": f"{futures.draws.shape[1]:,} simulated for {len(futures.world):,} "
-            "districts: half to choose, half to test",
-            "Units needed": f"{asked.per_unit:g} for each {futures.unit}"
-            + (RESIDENTS if asked.weight == "people" else ""),
-            "Candidates": f"{len(plan.candidates):,} sites"
-            + (", current sites kept" if asked.keep else ""),
-            "No-go districts": listed(barred, NAMED) or "none",
-        },
+    _depots(page, plan)
+    if plan.moves is not None:
+        _moves(page, plan, plan.moves)
+    _rivals(page, plan)
+    _cards(page, plan)
+    _basis(page, plan)
+    _receipts(page, plan)
+    page.files(FILES)
+    return page
+
+
+def _depots(page: Page, plan: Plan) -> None:
+    page.heading("Depots and stock")
+    planner, sites = plan.planner, plan.sites
+    if planner.futures.world.centers is not None:
+        _maps(page, plan)
+    columns = {
+        "site": "Depot",
+        "stock": f"Stock ({plan.stock_unit})",
+        "baseline_stock": "For the baseline",
+        "usual_order": "Usual order",
+        "capacity": "Capacity",
+        "chance_enough": "Chance that it lasts",
+        "risk": "Own risk",
+        "expected_need": "Expected need",
+        "districts_served": "Districts served",
+        "mean_distance": f"Average trip ({plan.unit})",
+        "country" if sites["country"].nunique() > 1 else "province": "In",
+    }
+    risk = f" A depot's own risk is the chance of {planner.risk_of} in its district."
+    page.table(
+        sites.filter(list(columns)).dropna(axis="columns", how="all").rename(columns=columns),
+        "Each depot's stock comes from the summed need of its districts in each future."
+        + (risk if planner.risk_of else ""),
+        {"Chance that it lasts": chance, "Own risk": chance},
+        districts=sites["district"],
     )
-    if not by_road:
+    if (sites["risk"] >= RISKY).any() and planner.settings.max_risk is None:
+        page.caution(
+            "A depot in a dangerous district may be cut off or looted. "
+            f"--max-risk {RISKY} plans with safer sites only."
+        )
+    if len(full := sites[sites["stock"] >= sites["capacity"]]):
+        page.caution(
+            f"Depots filled to capacity: {len(full)} of {len(sites)}. The tightest lasts in "
+            f"{full['chance_enough'].min():.0%} of futures."
+        )
+    if (spare := int(planner.settings.total_stock or 0) - sites["stock"].sum()) > 0:
+        page.caution(f"{spare:,} of the stock is not placed: it does not fit, or is never needed.")
+    if not plan.record["settings"]["travel"]:
         page.caution(
             "Distances are straight lines to district centers. Roads, rivers and checkpoints may "
             "change the answer: give travel times with --travel."
         )
-    _cautions(page, plan)
-    page.heading("Depots and stock")
-    if futures.world.centers is not None:
-        _maps(page, plan)
-    away = f"Mean distance ({plan.unit})"
-    columns = {
-        "site": "Site",
-        "province": "Province",
-        "districts_served": "Districts served",
-        "expected_need": "Expected need",
-        "stock": "Stock",
-        "capacity": "Capacity",
-        "chance_enough": "Chance that it lasts",
-        "mean_distance": away,
+
+
+def _maps(page: Page, plan: Plan) -> None:
+    planner, depots, point = plan.planner, plan.depots, ["longitude", "latitude"]
+    names = list(depots.sites["site"])
+    markers = [Markers("Depot", depots.sites[point], names=names, shape="star")]
+    if CURRENT in plan.options:
+        given_up = plan.options[CURRENT].sites.drop(depots.sites.index, errors="ignore")
+        if len(given_up):
+            old = list(given_up["site"])
+            markers.append(
+                Markers("To close", given_up[point], names=old, shape="square", color=COLORS[1])
+            )
+    barred = [Markers("No-go", plan.no_go, shape="cross", color=GRAY)] if len(plan.no_go) else []
+    maps = [
+        Map(
+            "Which depot serves where",
+            np.where(depots.reached, depots.shares.argmax(axis=0), np.nan),
+            categories=names,
+            missing="Out of reach",
+            markers=[*markers, *barred],
+        ),
+        Map(
+            "Expected need",
+            planner.choosing.mean,
+            unit=titled(plan.stock_unit),
+            markers=markers[:1],
+        ),
+    ]
+    if planner.risk_of:
+        unit = f"Chance of {planner.risk_of}"
+        maps.append(
+            Map("Risk", planner.risk, unit=unit, scale="chance", named=(), markers=markers[:1])
+        )
+    closed = ["/".join(pair) for pair in planner.futures.districts.closed]
+    caption = "A district that two depots share has the color of the one that gives most."
+    caption = caption if ((depots.shares > 0).sum(axis=0) > 1).any() else ""
+    caption += f" Closed to supplies: {listed(closed, 10)}." if closed else ""
+    page.maps(f"Over {stretch(planner.futures.periods)}. {caption}".strip(), *maps)
+
+
+def _moves(page: Page, plan: Plan, moves: pd.DataFrame) -> None:
+    moves = moves[(moves["open"] != "") | (moves["close"] != "")].drop_duplicates(["open", "close"])
+    if moves.empty:
+        return
+    page.heading("Is moving worth it?")
+    least = plan.planner.settings.min_gain
+    table = {
+        "Option": moves["option"].map(titled),
+        "Close": moves["close"],
+        "Open": moves["open"],
+        f"Average trip ({plan.unit})": moves["mean_distance"],
+        "Distance saved": moves["gain"],
+        "95% interval": [
+            f"{percent(r.gain_low)} to {percent(r.gain_high)}" for r in moves.itertuples()
+        ],
+        "Futures in which it is closer": moves["closer_in"],
     }
     page.table(
-        plan.sites[list(columns)].dropna(axis="columns", how="all").rename(columns=columns),
-        "Each depot's stock comes from the summed need of its districts in each future. The chance "
-        "that it lasts is measured on the other half of the futures.",
-        {"Chance that it lasts": ".0%"},
+        pd.DataFrame(table),
+        f"Against your current sites. One move is advised if it saves over {percent(least)}, and "
+        f"several over {percent(2 * least)}, with an interval above zero.",
+        {"Distance saved": percent, "Futures in which it is closer": percent},
     )
-    page.text(
-        f"The mean distance is proved to be within {plan.gap:.2%} of the least possible."
-        if plan.gap
-        else "No other choice of sites gives a shorter mean distance on the futures that chose it."
-    )
-    _tests(page, plan, away)
-    rule = f"Each depot holds enough for {asked.level * 100:g}% of futures, or all that fits."
-    if asked.total_stock:
-        rule = f"Up to {asked.total_stock:,.0f} units are shared out to leave the least need unmet."
-    routes = "Your travel table; an unlisted pair takes the quickest chain of listed links."
-    page.basis(
-        [
-            Basis(
-                "fitted",
-                "Futures",
-                "Taken as they are. Their own report says how far to trust them.",
-            ),
-            Basis(
-                "assumed",
-                "Need",
-                f"In proportion to {asked.weight}. No-go districts are served too.",
-            ),
-            Basis("assumed", "Stock", f"{rule} Depots neither share stock nor get more."),
-            Basis("assumed", "Travel", routes if by_road else "Straight lines."),
-        ]
-    )
-    return page
+    page.files({"moves.csv": "what each change of sites would gain"})
 
 
-def _span(periods: list[str]) -> str:
-    return periods[0] if len(periods) == 1 else f"{periods[0]} to {periods[-1]}"
-
-
-def _cautions(page: Page, plan: Plan) -> None:
-    full = plan.sites[plan.sites["stock"] >= plan.sites["capacity"]]
-    if len(full):
-        page.caution(
-            f"Depots filled to capacity: {len(full)} of {len(plan.sites)}. The tightest lasts in "
-            f"{full['chance_enough'].min():.0%} of futures."
-        )
-    spare = int(plan.planner.settings.total_stock or 0) - plan.sites["stock"].sum()
-    if spare > 0:
-        page.caution(f"{spare:,} units are not placed: they do not fit, or no future needs them.")
-    past = plan.scores[plan.scores["tested_on"] == PAST].set_index("option")["mean_distance"]
-    if past.notna().any() and past.min() < past[PLAN]:
-        page.caution(f"On the real past, the {past.idxmin()} lay closer to the need than the plan.")
-
-
-def _tests(page: Page, plan: Plan, away: str) -> None:
+def _rivals(page: Page, plan: Plan) -> None:
     page.heading("How the plan compares")
+    planner, futures = plan.planner, plan.planner.futures
     page.text(
         "The top districts are those with the greatest expected need. Every option is given "
         "districts and stock by the same rule as the plan."
     )
-    planner = plan.planner
-    past = planner.futures.past_periods
-    captions = {HELD_OUT: f"On {planner.held_out.shape[1]:,} futures that did not choose the plan."}
-    if past:
+    captions = {HELD_OUT: f"On {len(planner.held_out):,} futures that did not place or stock them."}
+    if futures.past_periods:
         captions[PAST] = (
-            f"On the real past, {_span(past)}, restocked every {len(planner.futures.periods)} "
-            "periods. The futures were fitted to this past, so it is a check and no fresh test."
+            f"On the real past, {stretch(futures.past_periods)}, starting afresh every "
+            f"{counted(len(futures.periods), futures.period)}. The futures were fitted to this "
+            "past, so it is a check and no fresh test."
         )
     columns = {
         "option": "Option",
-        "sites": "Sites",
-        "stock": "Stock",
-        "mean_distance": away,
-        "distance_90": "90% of need within",
+        "places": "Sites",
+        "mean_distance": f"Average trip ({plan.unit})",
+        "distance_90": f"90% of need within ({plan.unit})",
+        "stock": f"Stock ({plan.stock_unit})",
         "need_met": "Need met",
         "no_shortage": "No depot runs out",
+        "highest_risk": "Highest own risk",
     }
+    if (plan.scores["out_of_reach"] > 0).any():
+        columns["out_of_reach"] = "Need out of reach"
+    formats = dict.fromkeys(("Need met", "No depot runs out", "Need out of reach"), percent)
     for test, caption in captions.items():
         page.heading(test.capitalize(), 3)
         rows = plan.scores.loc[plan.scores["tested_on"] == test, list(columns)]
-        page.table(
-            rows.rename(columns=columns), caption, {"Need met": ".1%", "No depot runs out": ".0%"}
-        )
-    if not past:
-        page.text("There is no fully observed past as long as the horizon to score the plan on.")
+        rows = rows.drop(columns=["places", "stock", "highest_risk"] if test == PAST else [])
+        rows = rows.assign(option=rows["option"].map(titled)).dropna(axis="columns", how="all")
+        page.table(rows.rename(columns=columns), caption, {**formats, "Highest own risk": chance})
+    past = plan.scores[plan.scores["tested_on"] == PAST].set_index("option")
+    if past.empty:
+        page.text("There is no fully observed past of this need to score the plan on.")
+    else:
+        trips = past["mean_distance"][past["out_of_reach"] <= past["out_of_reach"][PLAN]]
+        if trips.min() < (1 - planner.settings.min_gain) * past["mean_distance"][PLAN]:
+            page.caution(f"On the real past, the {trips.idxmin()} did better than the plan.")
+    whose = "The plan's average trip" if plan.advice == SHORTEST else "The shortest distance"
+    bound = f"proved to be within {percent(plan.gap)} of" if plan.gap else "proved to be"
+    page.text(f"{whose} is {bound} the least possible, on the futures that chose it.")
 
 
-def _maps(page: Page, plan: Plan) -> None:
-    from matplotlib.colors import to_rgba
-
-    from marchland.analysis.reports.figures import COLORS, GRAY, panels
-    from marchland.analysis.reports.maps import DistrictMap
-
-    planner, options, banned = plan.planner, plan.options, plan.no_go
-    depots = options[PLAN]
-    drawing = DistrictMap(planner.futures.world, planner.futures.districts.shapes)
-    caption = (
-        "Expected need, and the districts that each depot mainly serves. Stars are the depots."
+def _cards(page: Page, plan: Plan) -> None:
+    planner, depots, served = plan.planner, plan.depots, plan.assignments
+    names = served["site"].where(
+        served["share"] == 1, served["site"] + " (" + served["share"].map(percent) + ")"
     )
-    caption += " Squares are the current sites." if CURRENT in options else ""
-    caption += " Crosses are no-go districts." if len(banned) else ""
-    with panels(page, caption, 2, height=4.2) as (left, right):
-        drawing.draw(left, planner.choosing.mean(axis=1), "Expected need, in units", skewed=True)
-        tints = [
-            to_rgba(COLORS[depot % len(COLORS)], 0.35) for depot in depots.shares.argmax(axis=0)
+    depot = names.groupby(served["district"]).agg(", ".join).reindex(planner.futures.world.ids)
+    figures = {
+        "Depot": depot.fillna("None can reach it").to_numpy(),
+        f"Trip ({plan.unit})": np.where(depots.reached, depots.trips, np.nan),
+        f"Expected need ({plan.stock_unit})": planner.choosing.mean,
+    }
+    risk = f"Chance of {planner.risk_of}"
+    if planner.risk_of:
+        figures[risk] = planner.risk
+    page.cards({"Supplies": pd.DataFrame(figures)}, {risk: chance})
+
+
+def _basis(page: Page, plan: Plan) -> None:
+    asked, futures = plan.planner.settings, plan.planner.futures
+    rule = f"Each depot holds enough for {asked.level * 100:g}% of futures, or all that fits."
+    if asked.total_stock:
+        rule = f"Up to {asked.total_stock:,.0f} are shared out to leave the least need unmet."
+    every, lead_time = asked.orders
+    orders = "Depots neither share stock nor get more."
+    if every:
+        orders = (
+            f"Depots do not share stock. After every {counted(every, futures.period)} each orders "
+            f"what it was asked for, and all of it comes in {counted(lead_time, futures.period)}."
+        )
+    routes = "Straight lines."
+    if plan.record["settings"]["travel"]:
+        routes = "Your travel table; an unlisted pair takes the quickest chain of listed links."
+    elif futures.districts.closed:
+        routes = "Straight lines, within a country or to one that shares an open border with it."
+    source = Basis(
+        "fitted", "Futures", "Taken as they are. Their own report says how far to trust them."
+    )
+    if futures.record.get("command") in ("run", "demo"):
+        arm = "baseline" if asked.arm == BASELINE else f"what-if {asked.arm!r}"
+        source = Basis(
+            "assumed", "Futures", f"A scenario's {arm}. Its report says what it assumes."
+        )
+    page.basis(
+        [
+            source,
+            Basis("assumed", "Need", f"In proportion to {futures.unit}s, no-go districts' too."),
+            Basis("assumed", "Stock", f"{rule} {orders}"),
+            Basis("assumed", "Travel", routes),
         ]
-        drawing.backdrop(right, "Areas served").set_facecolor(tints)
-        x, y = drawing.points[banned.astype(int)].T
-        right.scatter(x, y, marker="x", s=8, c=GRAY, lw=0.6)
-        for axes in (left, right):
-            for name, marker, size, color in (
-                (CURRENT, "s", 25, "white"),
-                (PLAN, "*", 150, "black"),
-            ):
-                if name in options:
-                    x, y = options[name].sites[["longitude", "latitude"]].to_numpy().T
-                    edge = "black" if color == "white" else "white"
-                    axes.scatter(x, y, size, color, marker=marker, edgecolors=edge, linewidths=0.7)
-        for site in depots.sites.head(2 * NAMED).itertuples():
-            right.annotate(
-                site.site,
-                (site.longitude, site.latitude),
-                (0, 7),
-                textcoords="offset points",
-                ha="center",
-                fontsize=8.5,
-                bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.6},
-            )
+    )
+
+
+def _receipts(page: Page, plan: Plan) -> None:
+    futures, asked = plan.planner.futures, plan.planner.settings
+    files = listed([each["file"] for each in futures.record.get("inputs", [])], NAMED)
+    facts = {
+        "Source": f"A {futures.record['command']} from {files}" if files else "Given draws",
+        "Futures": f"{len(futures.draws):,} simulated for {len(futures.world):,} districts: half "
+        "to choose, half to test",
+        "Stock needed": f"{number(asked.per_unit)} for each {futures.unit}"
+        + WHO_COUNTS.get(asked.weight, ""),
+        "Candidates": counted(len(plan.candidates), "site") + ", current sites kept" * asked.keep,
+        "Highest risk allowed": "" if asked.max_risk is None else percent(asked.max_risk),
+        "No-go districts": listed([futures.world.names[int(at)] for at in plan.no_go], NAMED),
+        "Closed borders": listed(plan.record["settings"]["closed_borders"], 10),
+    }
+    page.receipt("What the plan rests on", stated(facts))
+    if receipt := futures.record.get("receipt"):
+        page.receipt("The events", receipt)

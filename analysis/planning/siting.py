@@ -1,37 +1,21 @@
-"""Choosing K sites so that need travels least: the p-median problem, with capacities.
+"""Choosing K sites among any number, without ever holding the cost of every pair.
 
-One integer program over every pair of site and district is too slow for a country. So a Lagrangian
-relaxation (Cornuejols, Fisher and Nemhauser, 1977) first bounds the best plan that includes each
-site, and ``milp`` then decides among the sites that this leaves in the running. The lesser of the
-two bounds holds for every plan, which makes the stated gap a proof.
+A pool of sites is solved closely. The others are only valued at its prices, a block at a time, and
+join the pool if they look better. Those values bound every plan that includes a site left out.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
+from marchland.analysis.planning.site_pool import TOLERANCE, Assignment, SitePool, relaxed_plan
+from marchland.analysis.planning.transport import site_values
 from marchland.simulation.arrays import Array
-from marchland.simulation.kernels.compile import kernel
 
-ROUNDS = 600
-PATIENCE = 15  # Rounds without a better bound before the step is halved.
-SHORTLIST = 10  # The fewest sites handed to milp beyond those of the best plan so far.
-PAIRS = 4000  # Pairs of site and district that milp gets beyond those it surely needs.
-#: milp may try this many branches over the square of its pairs, and always the first. A limit of
-#: time would make plans depend on the machine.
-BRANCHING = 20_000_000
-TOLERANCE = 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class Assignment:
-    """Open sites, and each one's share of each district's need, shape (open site, district)."""
-
-    sites: Array
-    shares: Array
-    mean_cost: float
+POOL = 200  # Sites in the first pool, and the most that join it in a pass.
+PASSES = 8
+BLOCK = 100_000  # Pairs of site and district that are valued together.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,7 +25,7 @@ class SitingProblem:
     Parameters
     ----------
     cost
-        Finite distances or travel times, shape (site, district).
+        Gives the finite distances or travel times of some sites, shape (site, district).
     need
         Each district's share of all need.
     capacity
@@ -50,179 +34,73 @@ class SitingProblem:
         Which sites stay open whatever they cost.
     """
 
-    cost: Array
+    cost: Callable[[Array], Array]
     need: Array
     capacity: Array
     required: Array
     count: int
 
-    def solve(self) -> tuple[Assignment, float]:
-        """The best assignment found, and the share by which its cost may exceed the optimum."""
-        best, floors, prices = self._relax(self._relocated(self.assign(self._spread_out())))
-        open_floors = np.where(np.isin(np.arange(len(floors)), best.sites), -np.inf, floors)
-        ranked = np.argsort(open_floors, kind="stable")
-        running = int((open_floors < best.mean_cost * (1 - TOLERANCE)).sum())
-        spare = SHORTLIST * (3 if self.capacity.min() >= 1 else 1)  # Capacities slow the solver.
-        listed = min(running, self.count + max(spare, self.count, PAIRS // len(self.need)))
-        reach = np.maximum(prices, (self.cost[best.sites] * (best.shares > 0)).max(axis=0))
-        sites, _, bound = self._program(np.sort(ranked[:listed]), reach)
-        if len(sites):
-            best = min(best, self.assign(sites), key=lambda assignment: assignment.mean_cost)
-        bound = max(floors.min(), min(bound, floors[ranked[listed:]].min(initial=np.inf)))
-        gap = 1 - bound / best.mean_cost if best.mean_cost > 0 else 0.0
-        return best, float(gap) if gap > 10 * TOLERANCE else 0.0
+    def solve(self, promising: Array) -> tuple[Assignment, float]:
+        """The best assignment found, and a cost that no assignment goes under.
 
-    def assign(self, sites: Array) -> Assignment:
-        """Serve each district from the nearest of these sites that has room."""
-        cost = self.cost[sites]
-        shares = (np.arange(len(sites))[:, None] == cost.argmin(axis=0)).astype(float)
-        if np.any(shares @ self.need > self.capacity[sites] + TOLERANCE):
-            split = self._program(sites, None)[1]
-            shares = np.where(self.need > 0, split, shares)
-        return Assignment(sites, shares, float((shares * cost).sum(axis=0) @ self.need))
-
-    def _spread_out(self) -> Array:
-        """A first plan: add the site that helps most, of those that leave enough room in reach."""
-        sites = list(np.flatnonzero(self.required))
-        nearest = self.cost[sites].min(axis=0, initial=self.cost.max())
-        room = np.minimum(self.capacity, 1)
-        while len(sites) < self.count:
-            free = np.delete(np.arange(len(room)), sites)
-            later = np.sort(room[free])[::-1][: self.count - len(sites) - 1].sum()
-            fit = free[room[free] >= 1 - room[sites].sum() - later - TOLERANCE]
-            values = _site_values(self.cost, self.need, nearest, self.capacity, fit)
-            sites.append(fit[values.argmin()])
-            nearest = np.minimum(nearest, self.cost[sites[-1]])
-        return np.sort(sites)
-
-    def _relocated(self, assignment: Assignment) -> Assignment:
-        """Move each site to the middle of the need that it serves, for as long as that helps."""
-        while True:
-            served = assignment.shares * self.need
-            sites = assignment.sites.copy()
-            for index, (costs, load) in enumerate(
-                zip(served @ self.cost.T, served.sum(axis=1), strict=True)
-            ):
-                if not self.required[sites[index]]:
-                    costs[self.capacity < load - TOLERANCE / self.count] = np.inf
-                    costs[np.delete(sites, index)] = np.inf
-                    if costs.min() < costs[sites[index]] < np.inf:
-                        sites[index] = costs.argmin()
-            moved = self.assign(np.sort(sites))
-            if moved.mean_cost >= assignment.mean_cost * (1 - TOLERANCE):
-                return assignment
-            assignment = moved
-
-    def _relax(self, best: Assignment) -> tuple[Assignment, Array, Array]:
-        """Price each district's need, and let sites serve whatever pays them.
-
-        Returns the best assignment seen, a floor under the cost of every plan that includes each
-        site, and the prices that gave the highest bound.
+        The first pool is filled with the ``promising`` sites, in their order.
         """
-        prices = kept = (best.shares * self.cost[best.sites]).sum(axis=0)
-        floors = np.zeros(len(self.cost))
-        alive = np.arange(len(self.cost))
-        bound, step_size, stale = -np.inf, 1.0, 0
-        for _ in range(ROUNDS):
-            values = _site_values(self.cost, self.need, prices, self.capacity, alive)
-            order = np.lexsort((values, ~self.required[alive]))[: self.count]
-            relaxed = prices @ self.need + values[order].sum()
-            swap = np.where(self.required[alive], 0, np.maximum(values - values[order[-1]], 0))
-            floors[alive] = np.maximum(floors[alive], relaxed + swap)
-            sites = np.sort(alive[order])
-            stale += 1
-            if relaxed > bound:
-                bound, kept, stale = relaxed, prices, 0
-            if stale == PATIENCE:
-                step_size, stale = step_size / 2, 0
-                if self.capacity[sites].sum() >= 1:
-                    other = self._relocated(self.assign(sites))
-                    best = min(best, other, key=lambda assignment: assignment.mean_cost)
-            shares = np.empty((len(sites), len(prices)))
-            for site, own in zip(sites, shares, strict=True):
-                _serve(self.cost[site], self.need, prices, self.capacity[site], own)
-            unserved = 1 - shares.sum(axis=0)
-            slope = self.need @ unserved**2
-            if not slope or step_size < 1e-3 or bound >= best.mean_cost * (1 - TOLERANCE):
+        roomiest = np.lexsort((-self.capacity, ~self.required))[: self.count]
+        members = np.union1d(promising[: POOL + self.count], roomiest)
+        pool = self.pool(members)
+        best = pool.relocated(pool.assign(pool.spread_out()))
+        prices = (best.shares * pool.cost[best.sites]).sum(axis=0)
+        floors = np.zeros(len(self.capacity))
+        for passes_left in reversed(range(PASSES)):
+            best, within, prices = pool.relax(best, prices)
+            sites, enough = members[best.sites], best.mean_cost * (1 - TOLERANCE)
+            alive = np.union1d(np.flatnonzero(floors < enough), sites)
+            bounds = self._floors(alive, prices)
+            floors[alive] = np.maximum(floors[alive], bounds)
+            ranked = alive[np.argsort(bounds, kind="stable")]
+            joining = ranked[(floors[ranked] < enough) & ~np.isin(ranked, members)][:POOL]
+            if not (passes_left and np.isin(joining, ranked[: POOL // 4 + self.count]).any()):
                 break
-            prices = prices + step_size * (best.mean_cost - relaxed) / slope * unserved
-            alive = np.union1d(alive[floors[alive] < best.mean_cost], best.sites)
-        return best, floors, kept
+            members = np.unique(np.r_[members[floors[members] < enough], sites, joining])
+            pool = self.pool(members)
+            best = pool.relocated(replace(best, sites=np.searchsorted(members, sites)))
+        best, bound = pool.decide(best, np.maximum(within, floors[members]), prices)
+        bound = min(bound, np.delete(floors, members).min(initial=best.mean_cost))
+        return replace(best, sites=members[best.sites]), bound
 
-    def _program(self, sites: Array, reach: Array | None) -> tuple[Array, Array, float]:
-        """Solve for the best of these sites. Gives those chosen, all shares and a lower bound.
-
-        To keep the program small, sites well beyond a district's ``reach`` are pooled at the cost
-        of the nearest of them. That can only lower the bound.
-        """
-        cost = self.cost[sites]
-        count, districts = cost.shape
-        depth = np.full(districts, count)
-        if reach is not None:
-            depth = (cost <= reach).sum(axis=0) + max(2, PAIRS // districts)
-        order = np.argsort(cost, axis=0, kind="stable")
-        rank, district = np.nonzero((np.arange(count)[:, None] <= depth) & (self.need > 0))
-        site, pooled = order[rank, district], rank == depth[district]
-        pairs, real = np.arange(len(site)), np.flatnonzero(~pooled)
-        capacity = np.minimum(self.capacity[sites], 1)
-
-        # The variables are each pair's share, then whether each site is open.
-        of_site = sparse.csr_array((np.ones(len(real)), (site[real], real)), (count, len(site)))
-        of_district = sparse.csr_array((np.ones(len(site)), (district, pairs)))
-        own = sparse.eye_array(len(site), format="csr")[real]
-        loads = of_site @ sparse.diags_array(self.need[district])
-        room, limited = sparse.diags_array(capacity, format="csr"), np.flatnonzero(capacity < 1)
-        rows = [
-            ([of_district[np.unique(district)], None], 1, 1),  # All need is served,
-            ([own, -of_site.T.tocsr()[real]], -np.inf, 0),  # by open sites only,
-            ([loads[limited], -room[limited]], -np.inf, 0),  # within their capacities.
-            ([None, capacity[None]], 1, np.inf),  # The open sites can hold it all,
-            ([None, np.ones((1, count))], self.count, self.count),  # and there are enough.
-        ]
-        heights = [next(b for b in blocks if b is not None).shape[0] for blocks, _, _ in rows]
-        blocks, low, high = zip(*rows, strict=True)
-        # The solver's tolerances are absolute, so give it costs near one.
-        scale = districts / (cost.min(axis=0) @ self.need or 1.0)
-        result = milp(
-            np.append(cost[site, district] * self.need[district] * scale, np.zeros(count)),
-            integrality=np.append(np.zeros(len(site)), np.ones(count)),
-            bounds=Bounds(np.append(np.zeros(len(site)), self.required[sites]), 1),
-            constraints=LinearConstraint(
-                sparse.block_array(blocks), np.repeat(low, heights), np.repeat(high, heights)
-            ),
-            options={"mip_rel_gap": TOLERANCE, "node_limit": 1 + BRANCHING // len(site) ** 2},
+    def pool(self, sites: Array) -> SitePool:
+        """The same problem among these sites only."""
+        return SitePool(
+            cost=self.cost(sites),
+            need=self.need,
+            capacity=self.capacity[sites],
+            required=self.required[sites],
+            count=self.count,
         )
-        shares = np.zeros(cost.shape)
-        if result.x is None:
-            return sites[:0], shares, 0.0
-        shares[site, district] = result.x[: len(site)].round(9)
-        return sites[result.x[len(site) :] > 0.5], shares, result.mip_dual_bound / scale
 
+    def swap_costs(self, open_cost: Array) -> Array:
+        """The mean cost if each site replaced each of some open ones, shape (site, open site).
 
-@kernel
-def _serve(cost: Array, need: Array, prices: Array, capacity: float, shares: Array) -> None:
-    """Fill in the share of each district that a site serves: the best payers, until it is full."""
-    load = 0.0
-    for district in range(len(cost)):
-        shares[district] = cost[district] < prices[district]
-        load += shares[district] * need[district]
-    if load > capacity:
-        paying = np.nonzero(shares)[0]
-        for index in np.argsort(cost[paying] - prices[paying]):
-            district = paying[index]
-            if need[district] > capacity:
-                shares[district] = capacity / need[district]
-            capacity = max(capacity - need[district], 0.0)
+        ``open_cost`` has the shape (open site, district). Capacities are ignored.
+        """
+        nearest, second = np.sort([*open_cost, np.full(len(self.need), np.inf)], axis=0)[:2]
+        served = self.need[:, None] * (open_cost.argmin(axis=0)[:, None] == range(len(open_cost)))
+        costs = []
+        for pool in self._blocks(np.arange(len(self.capacity))):
+            added = np.minimum(pool.cost, nearest)
+            lost = (np.minimum(pool.cost, second) - added) @ served
+            costs.append((added @ self.need)[:, None] + lost)
+        return np.concatenate(costs)
 
+    def _floors(self, sites: Array, prices: Array) -> Array:
+        """For each of these sites, a floor under the plans among them that include it."""
+        values = [
+            site_values(pool.cost, self.need, prices, pool.capacity, np.arange(len(pool.cost)))
+            for pool in self._blocks(sites)
+        ]
+        floors = relaxed_plan(np.concatenate(values), self.required[sites], self.count)[1]
+        return floors + prices @ self.need
 
-@kernel
-def _site_values(cost: Array, need: Array, prices: Array, capacity: Array, sites: Array) -> Array:
-    """Each site's costs less its takings, if it serves what pays."""
-    values, shares = np.zeros(len(sites)), np.empty(len(need))
-    for index, site in enumerate(sites):
-        _serve(cost[site], need, prices, capacity[site], shares)
-        value = 0.0
-        for district in range(len(need)):
-            value += shares[district] * need[district] * (cost[site, district] - prices[district])
-        values[index] = value
-    return values
+    def _blocks(self, sites: Array) -> Iterator[SitePool]:
+        size = max(BLOCK // len(self.need), 1)
+        return (self.pool(sites[start : start + size]) for start in range(0, len(sites), size))

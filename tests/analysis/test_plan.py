@@ -1,4 +1,5 @@
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -202,6 +203,12 @@ def test_travel_times_replace_straight_lines():
         ({"weight": "deaths"}, "hold no deaths"),
         ({"level": 1}, "less than 1"),
         ({"total_stock": 1e300}, "less than or equal"),
+        ({"arm": "surge"}, "folder of a run"),
+        ({"lead_time": -1}, "greater than or equal to 0"),
+        ({"max_risk": 20}, "less than or equal to 1"),
+        ({"risk": {"events": 1}, "max_risk": 0.5}, "only 0 candidates are not no-go or over"),
+        ({"closed_borders": "all"}, "several countries"),
+        ({"weight": "exposed"}, "lack the column 'exposed'"),
         ({"keep": True}, "needs --current"),
         ({"keep": True, "current": "Ash", "no_go": "Ash"}, "both kept and no-go"),
         ({"candidates": pd.DataFrame({"lat": [40], "lon": [0]})}, "swapped"),
@@ -244,7 +251,7 @@ def test_the_baseline_of_a_run_serves_as_futures(command, tmp_path):
     from marchland.analysis.run import run
     from marchland.scenarios.presets.fictional import demo_scenario
 
-    changes = {"run.replicates": 40, "run.steps": 4, "run.outcomes": ["events"]}
+    changes = {"run.replicates": 40, "run.steps": 6, "run.outcomes": ["events"]}
     rows = run(demo_scenario(), settings=changes, out=tmp_path / "run", workers=1).results
 
     result = plan(tmp_path / "run", 3)
@@ -253,6 +260,17 @@ def test_the_baseline_of_a_run_serves_as_futures(command, tmp_path):
     assert result.sites["expected_need"].sum() == pytest.approx(choosing["events"].sum() / 20)
     assert set(result.scores["tested_on"]) == {"held-out futures", "real past"}
     assert "no deaths" in command("plan", "run", "--sites", 3, "--weight", "deaths").stderr
+
+    calmer = plan(tmp_path / "run", 3, arm="patrols")
+
+    choosing = rows.query("arm == 'patrols' and step > 0 and replicate % 2 == 0")
+    assert calmer.sites["expected_need"].sum() == pytest.approx(choosing["events"].sum() / 20)
+    assert calmer.sites["stock"].sum() < calmer.sites["baseline_stock"].sum()
+    assert "under 'patrols'" in calmer.finding
+    assert "5 or more events" in calmer.finding  # This run has no deaths to measure risk by.
+    assert (
+        "Did you mean 'patrols'" in command("plan", "run", "--sites", 3, "--arm", "patrol").stderr
+    )
 
 
 def test_tables_may_be_keyed_by_the_boundary_file_s_own_id_column():
@@ -280,3 +298,171 @@ def test_a_folder_made_by_hand_needs_only_draws_and_shapes(command, tmp_path):
 
     (site,) = json.loads(result.stdout)["sites"]
     assert (site["district"], site["longitude"], site["stock"]) == ("c", 2, 9)
+
+
+def test_a_small_gain_keeps_the_current_sites():
+    # From Birch need travels 81 degrees, and from Cedar 80.
+    draws = steady(20, 0, 1, 0, 20)
+
+    result = planned(draws, current="Birch")
+
+    assert result.finding.startswith("Keep your sites: Birch.")
+    assert "single move, from Birch to Cedar, would make it 217 km: too small" in result.finding
+    assert result.sites[["site", "stock"]].to_numpy().tolist() == [["Birch", 41]]
+    assert set(result.assignments["site"]) == {"Birch"}
+    assert result.moves["gain"][0] == pytest.approx(1 / 81)
+    assert planned(draws, current="Birch", min_gain=0.01).finding.startswith("Move one depot")
+
+
+def test_a_gain_within_the_noise_keeps_the_current_sites():
+    events = np.zeros((5, 40))
+    events[0, :18], events[4, 18:] = 1, 1  # Elm is closer in 11 of 20 futures.
+
+    result = planned(table(events), current="Ash")
+
+    assert (result.advice, result.moves["closer_in"][0]) == ("current sites", 0.55)
+    assert result.moves["gain"][0] == pytest.approx(2 / 11)
+    assert "within the noise" in result.finding
+
+
+def test_a_current_site_that_is_ruled_out_is_moved_whatever_the_gain():
+    result = planned(steady(9, 1, 0, 0, 5), 2, current=["Ash", "NA"], no_go="Ash", min_gain=0.9)
+
+    assert set(result.sites["site"]) == {"Birch", "NA"}
+    assert "rule out Ash" in result.finding
+
+
+def test_an_extra_site_that_gains_little_is_said_to():
+    result = planned(steady(1, 0, 0, 0, 99), 2, current="Ash", candidates=["Birch"], min_gain=0.3)
+
+    assert result.finding.startswith("Open Birch.")
+    assert "may as well keep your sites" in result.finding
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_single_move_is_the_best_of_all_moves(seed):
+    random = np.random.default_rng(seed)
+    need, place = random.integers(1, 50, 5), random.uniform(0, 9, 5)
+
+    result = plan(steady(*need), 2, current=["c", "d"], districts=DISTRICTS.assign(longitude=place))
+
+    away = np.abs(place[:, None] - place) * DEGREE_KM
+    moves = [away[[*sites]].min(axis=0) @ need / need.sum() for sites in product([2, 3], [0, 1, 4])]
+    assert result.moves["mean_distance"][0] == pytest.approx(min(moves), rel=1e-4)
+
+
+def test_scores_by_hand():
+    events = np.zeros((5, 40))
+    events[0, ::2], events[0, 1::2], events[1, 1::4] = 5, [2, 6] * 10, 2
+
+    scores = planned(table(events)).scores.iloc[0]
+
+    assert scores["mean_distance"] == pytest.approx(0.2 * DEGREE_KM, rel=1e-4)
+    assert scores["distance_90"] == pytest.approx(DEGREE_KM, rel=1e-4)
+    assert scores[["need_met", "no_shortage"]].tolist() == pytest.approx([0.9, 0.5])
+
+
+def test_a_site_s_own_risk_is_shown_and_can_be_capped():
+    deaths = np.zeros((5, 40))
+    deaths[0, :10], deaths[1, :2] = 13, 13  # Twice over, 26 in a quarter of futures at Ash.
+    month = steady(9, 1, 0, 0, 0).assign(deaths=deaths.ravel())
+    draws = pd.concat([month, month.assign(month="2021-02")])
+
+    result, capped = planned(draws), planned(draws, max_risk=0.2)
+
+    assert result.sites[["site", "risk"]].iloc[0].tolist() == ["Ash", 0.25]
+    assert "25 or more deaths in a depot's own district is 25% at Ash" in result.finding
+    assert capped.sites[["site", "risk"]].iloc[0].tolist() == ["Birch", 0.05]
+    assert "danger" not in capped.finding
+    assert planned(draws, risk={"deaths": 27}).sites["risk"][0] == 0
+    with pytest.raises(MarchlandError, match="draws of deaths are missing"):
+        planned(draws.assign(deaths=np.nan), risk={"deaths": 25})
+
+
+@pytest.mark.parametrize(
+    ("orders", "stock"),
+    [
+        ({}, 21),
+        ({"resupply": 1}, 6),
+        ({"resupply": 2}, 11),
+        ({"lead_time": 0.5}, 11),
+        ({"resupply": 2, "lead_time": 1}, 12),
+        ({"resupply": 2, "lead_time": 9}, 21),
+    ],
+)
+def test_stock_covers_the_time_between_orders_and_the_lead_time(orders, stock):
+    months = [steady(n, 0, 0, 0, 0).assign(month=f"2021-0{n}") for n in range(1, 7)]
+
+    result = planned(pd.concat(months[::-1]), **orders)
+
+    assert result.sites[["stock", "chance_enough"]].iloc[0].tolist() == [stock, 1]
+
+
+def test_need_that_waits_for_a_delivery_is_not_met_on_time():
+    months = [steady(10, 0, 0, 0, 0).assign(month=f"2021-0{n}") for n in range(1, 4)]
+
+    result = planned(pd.concat(months), lead_time=1, total_stock=15, stock_unit="kits")
+
+    assert result.scores["need_met"][0] == pytest.approx((10 + 5 + 5) / 30)
+    assert "January to March 2021, hold 15 kits" in result.finding
+    assert "Every month, reorder what was issued, and allow 1 month" in result.finding
+
+
+def test_need_can_follow_people_exposed():
+    draws = steady(9, 0, 0, 0, 1).assign(exposed=steady(100, 0, 0, 0, 700)["events"])
+
+    result = planned(draws, weight="exposed")
+
+    assert result.sites[["district", "stock"]].iloc[0].tolist() == ["e", 800]
+    with pytest.raises(MarchlandError, match="draws of exposed are missing"):
+        planned(draws.assign(exposed=draws["exposed"].replace(0, np.nan)), weight="exposed")
+
+
+def across_borders(draws, sites, **choices):
+    """Ash and Birch lie in Westia, Cedar in Midia and the others in Eastia."""
+    import shapely
+
+    boxes = [shapely.box(x - 0.5, -0.5, x + 0.5, 0.5) for x in DISTRICTS["longitude"]]
+    countries = ["Westia", "Westia", "Midia", "Eastia", "Eastia"]
+    districts = DISTRICTS.assign(country=countries, geometry=boxes)
+    return plan(draws, sites, districts=districts, **choices)
+
+
+def test_supplies_do_not_cross_a_closed_border():
+    draws = steady(50, 40, 1, 1, 0)
+
+    assert set(across_borders(draws, 2).sites["site"]) == {"Ash", "Birch"}
+    result = across_borders(draws, 2, closed_borders="Midia/Westia")
+
+    # Nor do they reach Eastia from Westia, whose only way there is through Midia.
+    served = result.assignments.set_index("name")["site"]
+    assert served["Ash"] == served["Birch"] != served["Cedar"] == served["NA"]
+    assert result.scores["out_of_reach"].tolist() == pytest.approx([0, 2 / 92])
+    assert result.gap == 0
+
+
+def test_need_behind_closed_borders_is_named_and_counted_as_unmet():
+    result = across_borders(steady(5, 0, 1, 0, 4), 2, closed_borders="all", current=["Ash", "c"])
+
+    assert set(result.sites["country"]) == {"Westia", "Eastia"}
+    assert "keep every depot from Midia, so the plan has no stock for 10%" in result.finding
+    assert result.scores["need_met"].tolist() == pytest.approx([0.9, 0.9, 0.6])
+    assert "None can reach it" in result.report().html()
+
+
+def test_spare_room_behind_a_closed_border_serves_nobody():
+    result = across_borders(steady(20, 10, 0, 0, 1), 3, closed_borders="all", capacity=10)
+
+    assert result.sites.groupby("country")["stock"].sum().to_dict() == {"Eastia": 1, "Westia": 20}
+    assert result.scores[["need_met", "out_of_reach"]].iloc[0].tolist() == [21 / 31, 0]
+
+
+def test_a_road_goes_round_a_closed_border():
+    links = [("Birch", "Cedar", 1), ("Birch", "e", 5), ("e", "Cedar", 2)]
+    roads = pd.DataFrame(links, columns=["from", "to", "hours"])
+
+    result = across_borders(
+        steady(0, 0, 1, 0, 0), 1, travel=roads, candidates="Birch", closed_borders="Westia/Midia"
+    )
+
+    assert result.sites["mean_distance"][0] == 7
