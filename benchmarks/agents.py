@@ -1,0 +1,132 @@
+"""Users' agents and district functions through the public engine, beside Mesa and AMBER.
+
+    python benchmarks/agents.py [--amber PYTHON]
+
+``PYTHON`` is the interpreter of another environment, in which ``ambr`` is installed. Times are the
+processor's, on one thread, for the median step after a warm-up.
+"""
+
+import timing  # isort: skip
+
+import argparse
+import json
+import resource
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from marchland import Engine, district_rule, load_rules, read_district_table, read_districts
+from marchland.scenarios.registry import OWN_RULES
+
+HERE = Path(__file__).parent
+CITIZENS, OFFICERS, BANDS = 100_000, 4_000, 20_000
+DATA = timing.SHARED / "data/afghanistan"
+
+
+@district_rule(fear=0.0, reads=["events"])
+def fear(district, neighbors, memory=0.5):
+    nearby = sum(other.events for other in neighbors) / max(len(neighbors), 1)
+    return memory * district.fear + (1 - memory) * (district.events + nearby)
+
+
+def step_seconds(model, warm_up=10, steps=10):
+    times = []
+    for _ in range(warm_up + steps):
+        start = time.process_time()
+        model.step()
+        times.append(time.process_time() - start)
+    return np.median(times[warm_up:])
+
+
+def rebellion(citizens, legitimacy, officers=OFFICERS, **inputs):
+    rules = {"citizens": OWN_RULES["Citizen"].rule(citizens, by="people", legitimacy=legitimacy)}
+    if officers:
+        rules["police"] = OWN_RULES["Officer"].rule(officers, by="people")
+    return Engine(world, rules, inputs={"people": people, **inputs})
+
+
+def row(name, units, ours, peer, theirs, target):
+    each = [f"{1e9 * seconds / units:,.1f}" for seconds in (ours, theirs)]
+    return name, each[0], peer, each[1], f"{theirs / ours:.1f}", target
+
+
+def beside_mesa():
+    peers = runpy.run_path(str(HERE / "peers/mesa_rebellion.py"))
+    links, events = world.layer().links()[0].tolist(), np.arange(len(world)) % 7 // 5 * 2.0
+    for name, legitimacy in (("calm", 0.85), ("smoldering", 0.8), ("in revolt", 0.5)):
+        ours = rebellion(CITIZENS, legitimacy)
+        theirs = peers["Rebellion"](people.tolist(), links, CITIZENS, OFFICERS, legitimacy)
+        times = step_seconds(ours), step_seconds(theirs)
+        rebels = f"{ours.state['citizens_active'].sum():,.0f} and {theirs.active.total():,} rebels"
+        yield row(
+            f"Rebellion, {name} ({rebels})", CITIZENS + OFFICERS, times[0], "Mesa", times[1], 50
+        )
+    ours = Engine(world, {"bands": OWN_RULES["Band"].rule(BANDS)}, inputs={"events": events})
+    theirs = peers["Bands"](events.tolist(), links, BANDS)
+    times = step_seconds(ours), step_seconds(theirs)
+    alive = len(ours.agents("bands"))
+    yield row(
+        f"Bands ({alive:,} and {len(theirs.agents):,})", alive, times[0], "Mesa", times[1], 50
+    )
+    theirs = peers["Fear"](events.tolist(), links)
+    seconds = step_seconds(theirs, 20, 200)
+    for replicates in (64, 1):
+        ours = Engine(world, [fear], inputs={"events": events}, replicates=replicates)
+        each = step_seconds(ours, 20, 200) / replicates
+        assert np.allclose(ours.state["fear"][:, 0], theirs.agents.get("fear"))
+        yield row(f"Fear, {replicates} at once", len(world), each, "Mesa", seconds, 100)
+
+
+def beside_amber(python):
+    police, borders = np.round(OFFICERS * people / people.sum()), world.layer()
+    arrays = {
+        "people": people,
+        "police": police,
+        "start": borders.start,
+        "neighbor": borders.neighbor,
+    }
+    given = {key: values.tolist() for key, values in arrays.items()}
+    given |= {"count": CITIZENS, "legitimacy": 0.8, "steps": 100}
+    command = [python, str(HERE / "peers/amber_citizens.py")]
+    printed = subprocess.check_output(command, input=json.dumps(given), text=True)
+    seconds, rebels = json.loads(printed.splitlines()[-1])
+    ours = rebellion(CITIZENS, 0.8, officers=0, police=police)
+    each = step_seconds(ours, 10, 90)
+    name = f"Citizens alone ({ours.state['citizens_active'].sum():,.0f} and {rebels:,} rebels)"
+    return row(name, CITIZENS, each, "AMBER", seconds, 2)
+
+
+def new_class_seconds():
+    """The first step of a class that no cache has seen."""
+    novelty = time.time() % 1
+
+    class Novel(OWN_RULES["Band"]):
+        def step(self):
+            super().step()
+            self.strength += novelty
+
+    engine = Engine(world, {"bands": Novel.rule(100)}, inputs={"events": people})
+    return step_seconds(engine, 0, 1)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--amber", metavar="PYTHON")
+amber = parser.parse_args().amber
+districts = read_districts(DATA / "districts.geojson", id="DISTID")
+world = districts.world
+people = read_district_table(DATA / "population.csv", districts).values("population")
+for example in ("rebellion", "bands"):
+    load_rules(HERE.parent / f"examples/{example}.py")
+
+rebellion(1_000_000, 0.8, officers=40_000).step(3)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+    1e6 if sys.platform == "darwin" else 1e3
+)
+print(f"A million agents: the process peaks at {peak:,.0f} MB (target 1,000).")
+print(f"A new class compiles in {new_class_seconds():.1f} s (target 5).\n")
+rows = [*beside_mesa(), *([beside_amber(amber)] if amber else [])]
+timing.print_table(["Workload", "ns each", "Peer", "Its ns", "Lead", "Target"], rows)
