@@ -19,11 +19,19 @@ from pathlib import Path
 
 import numpy as np
 
-from marchland import Engine, district_rule, load_rules, read_district_table, read_districts
+from marchland import (
+    Engine,
+    district_rule,
+    generate_space,
+    load_rules,
+    read_district_table,
+    read_districts,
+)
 from marchland.scenarios.registry import OWN_RULES
 
 HERE = Path(__file__).parent
 CITIZENS, OFFICERS, BANDS = 100_000, 4_000, 20_000
+MOODS = {"smoldering": 0.8, "in revolt": 0.5}  # Legitimacy, before and after the scandal.
 DATA = timing.SHARED / "data/afghanistan"
 
 
@@ -42,11 +50,12 @@ def step_seconds(model, warm_up=10, steps=10):
     return np.median(times[warm_up:])
 
 
-def rebellion(citizens, legitimacy, officers=OFFICERS, **inputs):
-    rules = {"citizens": OWN_RULES["Citizen"].rule(citizens, by="people", legitimacy=legitimacy)}
-    if officers:
-        rules["police"] = OWN_RULES["Officer"].rule(officers, by="people")
-    return Engine(world, rules, inputs={"people": people, **inputs})
+def rebellion(citizens, officers, legitimacy):
+    rules = {
+        "citizens": OWN_RULES["Citizen"].rule(citizens, by="people", legitimacy=legitimacy),
+        "police": OWN_RULES["Officer"].rule(officers, by="people"),
+    }
+    return Engine(world, rules, inputs={"people": people})
 
 
 def row(name, units, ours, peer, theirs, target):
@@ -57,8 +66,8 @@ def row(name, units, ours, peer, theirs, target):
 def beside_mesa():
     peers = runpy.run_path(str(HERE / "peers/mesa_rebellion.py"))
     links, events = world.layer().links()[0].tolist(), np.arange(len(world)) % 7 // 5 * 2.0
-    for name, legitimacy in (("calm", 0.85), ("smoldering", 0.8), ("in revolt", 0.5)):
-        ours = rebellion(CITIZENS, legitimacy)
+    for name, legitimacy in MOODS.items():
+        ours = rebellion(CITIZENS, OFFICERS, legitimacy)
         theirs = peers["Rebellion"](people.tolist(), links, CITIZENS, OFFICERS, legitimacy)
         times = step_seconds(ours), step_seconds(theirs)
         rebels = f"{ours.state['citizens_active'].sum():,.0f} and {theirs.active.total():,} rebels"
@@ -72,32 +81,33 @@ def beside_mesa():
     yield row(
         f"Bands ({alive:,} and {len(theirs.agents):,})", alive, times[0], "Mesa", times[1], 50
     )
-    theirs = peers["Fear"](events.tolist(), links)
-    seconds = step_seconds(theirs, 20, 200)
-    for replicates in (64, 1):
-        ours = Engine(world, [fear], inputs={"events": events}, replicates=replicates)
-        each = step_seconds(ours, 20, 200) / replicates
+    grid = generate_space("grid", rows=200, columns=200)
+    for space, replicates, steps in (
+        (world, 64, 200),
+        (world, 1, 200),
+        (getattr(grid, "world", grid), 1, 10),
+    ):
+        events = np.arange(len(space)) % 7 // 5 * 2.0
+        theirs = peers["Fear"](events.tolist(), space.layer().links()[0].tolist())
+        ours = Engine(space, [fear], inputs={"events": events}, replicates=replicates)
+        each, seconds = step_seconds(ours, 3, steps) / replicates, step_seconds(theirs, 3, steps)
         assert np.allclose(ours.state["fear"][:, 0], theirs.agents.get("fear"))
-        yield row(f"Fear, {replicates} at once", len(world), each, "Mesa", seconds, 100)
+        name = f"Fear, {len(space):,} districts by {replicates}"
+        yield row(name, len(space), each, "Mesa", seconds, 100)
 
 
 def beside_amber(python):
-    police, borders = np.round(OFFICERS * people / people.sum()), world.layer()
-    arrays = {
-        "people": people,
-        "police": police,
-        "start": borders.start,
-        "neighbor": borders.neighbor,
-    }
-    given = {key: values.tolist() for key, values in arrays.items()}
-    given |= {"count": CITIZENS, "legitimacy": 0.8, "steps": 100}
-    command = [python, str(HERE / "peers/amber_citizens.py")]
-    printed = subprocess.check_output(command, input=json.dumps(given), text=True)
-    seconds, rebels = json.loads(printed.splitlines()[-1])
-    ours = rebellion(CITIZENS, 0.8, officers=0, police=police)
-    each = step_seconds(ours, 10, 90)
-    name = f"Citizens alone ({ours.state['citizens_active'].sum():,.0f} and {rebels:,} rebels)"
-    return row(name, CITIZENS, each, "AMBER", seconds, 2)
+    arrays = {"people": people, "start": world.layer().start, "neighbor": world.layer().neighbor}
+    for name, legitimacy in MOODS.items():
+        given = {key: values.tolist() for key, values in arrays.items()}
+        given |= {"citizens": CITIZENS, "officers": OFFICERS, "legitimacy": legitimacy}
+        command = [python, str(HERE / "peers/amber_rebellion.py")]
+        printed = subprocess.check_output(command, input=json.dumps(given), text=True)
+        seconds, rebels = json.loads(printed.splitlines()[-1])
+        ours = rebellion(CITIZENS, OFFICERS, legitimacy)
+        each = step_seconds(ours)
+        name += f" ({ours.state['citizens_active'].sum():,.0f} and {rebels:,} rebels)"
+        yield row(f"Rebellion, {name}", CITIZENS + OFFICERS, each, "AMBER", seconds, 2)
 
 
 def new_class_seconds():
@@ -122,11 +132,11 @@ people = read_district_table(DATA / "population.csv", districts).values("populat
 for example in ("rebellion", "bands"):
     load_rules(HERE.parent / f"examples/{example}.py")
 
-rebellion(1_000_000, 0.8, officers=40_000).step(3)
+rebellion(1_000_000, 40_000, 0.8).step(3)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
     1e6 if sys.platform == "darwin" else 1e3
 )
 print(f"A million agents: the process peaks at {peak:,.0f} MB (target 1,000).")
 print(f"A new class compiles in {new_class_seconds():.1f} s (target 5).\n")
-rows = [*beside_mesa(), *([beside_amber(amber)] if amber else [])]
+rows = [*beside_mesa(), *(beside_amber(amber) if amber else [])]
 timing.print_table(["Workload", "ns each", "Peer", "Its ns", "Lead", "Target"], rows)

@@ -62,9 +62,15 @@ act: Any = None
 
 
 def _agent_loop(
-    frame: Array, scratch: Array, order: Array, columns: tuple, bases: Array, before: int
+    frame: Array,
+    scratch: Array,
+    order: Array,
+    lanes: Array,
+    ids: Array,
+    born: Array,
+    bases: Array,
+    before: int,
 ) -> None:
-    lanes, ids, born = columns
     for place in range(len(order) or len(lanes)):
         row = np.uint64(order[place]) if len(order) else np.uint64(place)
         if born[row] < before:
@@ -94,13 +100,17 @@ class Program:
     """One function or method of a user, rewritten, and compiled for each layout that it meets."""
 
     def __init__(self, title: str, kinds: Mapping, add: Callable[[Rewrite], str]) -> None:
-        self.title, self.code = title, Rewrite(kinds)
-        self.refusal: Refusal | None = None
+        self.title, self._add = title, add
         self.announced = False
         self.growth = 1
+        self._rewrite(Rewrite(kinds))
+
+    def _rewrite(self, code: Rewrite) -> None:
+        self.code = code
+        self.refusal: Refusal | None = None
         self._loops: dict[Any, Any] = {}
         try:
-            self.entry = add(self.code)
+            self.entry = self._add(code)
         except Refusal as refusal:
             self.refusal = refusal
 
@@ -123,6 +133,8 @@ class Program:
                 self.growth *= 4
             except Refusal as refusal:
                 self.refusal = refusal
+                if self.code.met and not self.code.lists:
+                    self._rewrite(Rewrite(self.code.kinds, lists=True))
             except _Failure:
                 break
         result = plain()
@@ -145,7 +157,13 @@ class Program:
         random = step.random
         try:
             self._call(
-                _agent_loop, kind, slots, rows, columns, random.bases("agents"), max(random.step, 1)
+                _agent_loop,
+                kind,
+                slots,
+                rows,
+                *columns,
+                random.bases("agents"),
+                max(random.step, 1),
             )
         except OutOfRoom:
             for draft in drafts.values():
@@ -210,11 +228,11 @@ class Program:
                 start, rows = draft.population.by_district
                 slots |= {(kind, " start"): (start, False), (kind, " rows"): (rows, False)}
         room = self.growth * 4096 if code.met else 0
-        key = random.key("district")
-        scratch = np.array([0, 0, 0, 0, room, random.step, key, len(step.world)])
+        key, cells = random.key("district"), len(step.world) * len(step.replicates)
+        scratch = np.array([0, 0, 0, 0, room, random.step, key, len(step.world), cells])
         draws = np.zeros(step.shape if "_random" in code.called else 0, np.int32)
         shared = {"scratch": scratch, "listed": np.empty(room, np.uint32), "draws": draws}
-        shared["replicates"] = step.replicates
+        shared |= {"replicates": step.replicates, "known": np.full(code.remembered * cells, np.nan)}
         return slots | {(SHARED, name): (values, False) for name, values in shared.items()}
 
     def _call(self, loop: Any, role: str, slots: Slots, *arguments: Any) -> None:

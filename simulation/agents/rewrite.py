@@ -31,6 +31,12 @@ while _at and _key {} _keys[_at - 1]:
 _all[_at], _keys[_at] = _item, _key"""
 _LOOPS = {
     "list": ("_all = []", "_all.append(_item)", "return _all"),
+    # Agents that pass a test. Each is written down, and kept by counting it, without a branch.
+    "some": (
+        "_some = _room_for(_over); _size = 0",
+        "_write(_some, _size, _each); _size += bool(_item)",
+        "return _first(_some, _size)",
+    ),
     "sum": ("_sum = 0", "_sum += _item", "return _sum"),
     "any": ("", "if _item: return True", "return False"),
     "all": ("", "if not _item: return False", "return True"),
@@ -48,6 +54,7 @@ _sum = _next""",
         "return _finite(_sum + _lost)",
     )
 _TEXTS = ("id", "name", "province", "date")
+_SLOW_MATH = ("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "tanh", "sin", "cos", "erf")
 _DRAWS = {"choice": "u", "randint": "u", "uniform": "u", "gauss": "uv"}
 _SCOPES = (ast.ListComp, ast.GeneratorExp, ast.Lambda)
 _UNCOMPILED = (ast.Try, ast.Global, ast.Nonlocal, ast.With, ast.Import, ast.ImportFrom, ast.Lambda)
@@ -80,10 +87,15 @@ class Rewrite:
         The calls that need a compiled helper made, as (helper, argument) by name.
     read, written, layers, met
         The attributes that they read and assign, and the layers and kinds that they look up.
+    lists
+        Whether a choice among a district's agents is a true list, which is slower but can change.
+    remembered
+        The number of costly expressions that are worked out once a district, not once an agent.
     """
 
-    def __init__(self, kinds: Mapping[str, Kind]) -> None:
-        self.kinds = kinds
+    def __init__(self, kinds: Mapping[str, Kind], lists: bool = False) -> None:
+        self.kinds, self.lists = kinds, lists
+        self.remembered = 0
         self.functions: dict[str, tuple[ast.FunctionDef, str]] = {}
         self.constants: dict[str, Any] = {}
         self.made: dict[str, tuple[str, str]] = {}
@@ -377,7 +389,16 @@ class _Body(ast.NodeTransformer):
         return name
 
     def visit_ListComp(self, node: Any) -> Any:
-        return self.loop("list", node, {})
+        (first, *more), name = node.generators, getattr(node.elt, "id", None)
+        of_agents = (
+            isinstance(first.iter, ast.Call) and getattr(first.iter.func, "attr", "") == "agents"
+        )
+        plain = name and name == getattr(first.target, "id", None) and len(first.ifs) == 1
+        if self.rewrite.lists or more or not (of_agents and plain):
+            return self.loop("list", node, {})
+        node.elt = first.ifs.pop()
+        first.target = ast.Name("_each", ast.Store())
+        return self.loop("some", node, {}, alias=name)
 
     def visit_Call(self, node: ast.Call) -> Any:
         called, options = self.value(node.func), {each.arg: each.value for each in node.keywords}
@@ -389,9 +410,30 @@ class _Body(ast.NodeTransformer):
                 return self.loop(name, ast.Tuple(node.args, ast.Load()), options)
         if called is _UNKNOWN and isinstance(node.func, ast.Attribute):
             return self.method(node.func, node)
-        call = self.generic_visit(node)
+        if called is not getattr(math, name, None):
+            return self.generic_visit(node)
+        slow = self.owner and name in _SLOW_MATH
+        holders = {holder for each in node.args for holder in self.holders(each)} if slow else ()
         # Python raises where these would give NaN or infinity.
-        return self.helper("_finite", call) if called is getattr(math, name, None) else call
+        call = self.helper("_finite", self.generic_visit(node))
+        if len(holders) != 1 or "" in holders:
+            return call
+        self.rewrite.remembered += 1
+        holder = _template(min(holders), node)[0].value
+        known = self.helper("_recall", holder, ast.Constant(self.rewrite.remembered - 1))
+        anew = self.helper("_keep", call, *known.args)
+        return ast.IfExp(ast.Compare(known, [ast.Eq()], [known]), known, anew)  # NaN is unknown.
+
+    def holders(self, node: Any) -> Iterator[str]:
+        """Whose attributes a formula reads, with an empty text for anything else that may vary."""
+        if isinstance(node, ast.BinOp | ast.UnaryOp):
+            for child in ast.iter_child_nodes(node):
+                yield from self.holders(child) if isinstance(child, ast.expr) else ()
+        elif not isinstance(self.value(node), int | float):
+            holder = node.value if isinstance(node, ast.Attribute) else None
+            own = self.is_district(holder) and self.is_self(holder.value)  # type: ignore[union-attr]
+            local = isinstance(holder, ast.Name) and not self.is_self(holder)
+            yield ast.unparse(holder) if holder and (own or local) else ""
 
     def method(self, target: ast.Attribute, node: ast.Call) -> Any:
         name, (member, owner) = target.attr, self.member(target)
@@ -438,7 +480,9 @@ class _Body(ast.NodeTransformer):
         self.rewrite.met.add(names[0])
         return self.helper("_living", ast.Attribute(district, f"agents {names[0]}", ast.Load()))
 
-    def loop(self, reduction: str, over: Any, options: dict[Any, Any]) -> Any:
+    def loop(
+        self, reduction: str, over: Any, options: dict[Any, Any], alias: str | None = None
+    ) -> Any:
         """A call of a new function that runs a comprehension, or any sequence, as a loop."""
         if reduction == "sorted" and isinstance(self.value(options.get("reverse")), bool):
             reduction = "reverse " * self.value(options.pop("reverse")) + reduction
@@ -457,6 +501,8 @@ class _Body(ast.NodeTransformer):
         if reduction in ("max", "min"):
             after.append(ast.Return(default) if default else ast.Raise())
         inner[:0] = [_assign("_item", over.elt)]
+        if alias:
+            inner[:0] = [_assign(alias, ast.Name("_each", ast.Load()))]
         first, over.generators[0].iter = over.generators[0].iter, ast.Name("_over", ast.Load())
         for each in reversed(over.generators):
             for test in reversed(each.ifs):

@@ -41,7 +41,7 @@ from marchland.simulation.kernels.streams import child_id, uniform_at, uniform_o
 from marchland.simulation.world import BORDERS
 
 #: The cells of the array ``scratch``, which a turn may change.
-STREAM, DRAWS, BIRTHS, LISTED, LIST_ROOM, STEP, KEY, DISTRICTS = range(8)
+STREAM, DRAWS, BIRTHS, LISTED, LIST_ROOM, STEP, KEY, DISTRICTS, CELLS = range(9)
 #: Roles of a view or slot, besides a kind's name.
 PLACE, RANDOM, SHARED = "a district", "a stream", "shared"
 _WORD = ir.IntType(64)
@@ -338,11 +338,20 @@ def _size(code: _Code, _: Any) -> Any:
 
 
 @_operation(lambda several: several)
-def _last_listed(code: _Code, size: Any) -> Any:
-    """The next ``size`` agents in the scratch list."""
-    first = _Code(code.context, code.builder, code.typed.item, code.made(code.typed.item))
-    start = first.load((SHARED, "scratch"), _WORD(LISTED))
-    return code.made(code.typed, at=first.address((SHARED, "listed"), start), size=size)
+def _listed_from(code: _Code, start: Any) -> Any:
+    """As many agents as these, in the scratch list."""
+    agent = _Code(code.context, code.builder, code.typed.item, code.made(code.typed.item))
+    return code.made(code.typed, at=agent.address((SHARED, "listed"), start), size=code.view.size)
+
+
+@_operation(lambda several: several)
+def _first(code: _Code, size: Any) -> Any:
+    return code.made(code.typed, at=code.view.at, size=size)
+
+
+@_operation(lambda several: types.CPointer(types.uint32))
+def _rows(code: _Code, _: Any) -> Any:
+    return code.pointer(code.view.at, types.uint32)
 
 
 @_operation(lambda agent: agent)
@@ -501,29 +510,79 @@ def _remove(agent: Any) -> None:
 
 
 @_inlined
+def _room_for(agents: Any) -> Any:
+    """A list with room for these agents, which lasts until the acting agent is done."""
+    if not len(agents):
+        return agents
+    scratch = _item(agents, 0)._raw_scratch
+    scratch[LISTED] += len(agents)
+    if scratch[LISTED] > scratch[LIST_ROOM]:
+        raise OutOfRoom
+    return _listed_from(agents, scratch[LISTED] - len(agents))
+
+
+@_inlined
+def _write(agents: Any, place: int, agent: Any) -> None:
+    _rows(agents, 0)[place] = np.uint32(agent._at)
+
+
+@_inlined
 def _living(agents: Any) -> Any:
     """Those not removed in this turn, as a list that later removals leave as it is."""
-    if not len(agents) or not agents[0]._raw__counts[DEATHS]:
+    if not len(agents) or not _item(agents, 0)._raw__counts[DEATHS]:
         return agents
-    scratch, size = agents[0]._raw_scratch, 0
-    if scratch[LISTED] + len(agents) > scratch[LIST_ROOM]:
-        raise OutOfRoom
+    living, size = _room_for(agents), 0
     for each in agents:
-        if each._raw_birth_step[each._at] != REMOVED:
-            each._raw_listed[scratch[LISTED] + size] = np.uint32(each._at)
-            size += 1
-    living = _last_listed(agents, size)
-    scratch[LISTED] += size
-    return living
+        _write(living, size, each)
+        size += each._raw_birth_step[each._at] != REMOVED
+    return _first(living, size)
+
+
+@_inlined
+def _cell(district: Any, formula: int) -> int:
+    scratch = district._raw_scratch
+    return formula * scratch[CELLS] + district._lane * scratch[DISTRICTS] + district._at
+
+
+def _recall(view: Any, formula: int) -> Any:
+    """A formula's value in a district, or NaN if it is not known yet or this is no district."""
+
+
+@_overload(_recall)
+def _recall_for(view: Any, formula: Any) -> Any:
+    if getattr(view, "role", "") == PLACE:
+        return lambda view, formula: view._raw_known[_cell(view, formula)]
+    return lambda view, formula: np.nan
+
+
+def _keep(value: float, view: Any, formula: int) -> Any:
+    """The value, kept for :func:`_recall`."""
+
+
+@_overload(_keep)
+def _keep_for(value: Any, view: Any, formula: Any) -> Any:
+    def keep(value: float, view: Any, formula: int) -> float:
+        view._raw_known[_cell(view, formula)] = value
+        return value
+
+    return keep if getattr(view, "role", "") == PLACE else lambda value, view, formula: value
 
 
 #: What rewritten code calls.
-HELPERS = {
-    **{
-        each.__name__: each for each in (_random, _place, _power, _finite, _spawn, _remove, _living)
-    },
-    **{
-        f"_{name}": _inlined(getattr(views, name))
-        for name in ("choice", "randint", "uniform", "gauss")
-    },
-}
+HELPERS: dict[str, Any] = {"_first": _first}
+for _each in (
+    _random,
+    _place,
+    _power,
+    _finite,
+    _spawn,
+    _remove,
+    _living,
+    _room_for,
+    _write,
+    _recall,
+    _keep,
+):
+    HELPERS[_each.__name__] = _each
+for _draw in (views.choice, views.randint, views.uniform, views.gauss):
+    HELPERS[f"_{_draw.__name__}"] = _inlined(_draw)

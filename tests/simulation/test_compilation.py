@@ -70,6 +70,9 @@ class Sheep(Animal):
         here = self.district
         flock = [each for each in here.agents(Sheep) if each is not self and each.age >= 1]
         self.gain(amount=self.appetite * squash(here.rain - len(flock)) * here["Food aid"])
+        self.energy -= (
+            exp(-here.rain / (1 + here.sheep)) / 9 + sum(exp(-o.energy) for o in flock) / 99
+        )
         if not self.hungry and self.random.randint(0, 2) == 0:
             lamb = self.spawn(age=0, energy=self.energy / 3)
             lamb.fed = here.province == "N"
@@ -86,6 +89,9 @@ class Wolf(Animal):
             if self.random.random() < 0.2:
                 self.energy += sheep.energy**0.5 * sheep.appetite
                 sheep.remove()
+        stray = [each for each in here.agents(Sheep) if not each.fed]
+        if len(stray) > 1:
+            stray.pop().age += 1
         weakest = min(here.agents("sheep"), key=lambda each: each.energy, default=None)
         if weakest is not None:
             weakest.gain(-0.1)
