@@ -16,7 +16,7 @@ from pydantic import ConfigDict, Field, create_model
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.settings import Settings
 from marchland.simulation.agents.compiler import Elementwise
-from marchland.simulation.agents.rewrite import remember_source
+from marchland.simulation.agents.syntax import remember_source
 from marchland.simulation.agents.views import Member
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar

@@ -7,8 +7,8 @@ from typing import Any
 
 from mesa.discrete_space import CellAgent
 
-from marchland.simulation.agents.rewrite import remember_source
 from marchland.simulation.agents.rule import AgentRule, Setting, declared_in
+from marchland.simulation.agents.syntax import remember_source
 from marchland.simulation.agents.views import Attribute, Member
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.rule import Parameter

@@ -19,9 +19,10 @@ import numba
 import numpy as np
 from numba.core.errors import NumbaWarning
 
-from marchland.simulation.agents import population, rewrite, typed_views, views
+from marchland.simulation.agents import operations, population, typed_views, views
 from marchland.simulation.agents.population import BORN, ID, LANE, MAX_AGENTS, ROOM, SIZE, Draft
-from marchland.simulation.agents.rewrite import Refusal, Rewrite
+from marchland.simulation.agents.rewrite import Rewrite
+from marchland.simulation.agents.syntax import Refusal, remember_source
 from marchland.simulation.agents.typed_views import (
     BIRTHS,
     DRAWS,
@@ -44,7 +45,8 @@ Result = TypeVar("Result")
 #: Arrays by role and name, each with whether it is indexed by district and replicate.
 Slots = dict[tuple[str, str], tuple[Array, bool]]
 # Compiled code holds these files' code too, which Numba's cache would not notice changing.
-_STAMPS = [os.stat(str(m.__file__)).st_mtime for m in (population, streams, typed_views, views)]  # noqa: PTH116
+_BUILT_IN = (operations, population, streams, typed_views, views)
+_STAMPS = [os.stat(str(module.__file__)).st_mtime for module in _BUILT_IN]  # noqa: PTH116
 _TESTS: dict[str, Any] = {
     "Eq": operator.eq,
     "NotEq": operator.ne,
@@ -302,12 +304,12 @@ class Program:
         return self._loops[role, form]
 
     def _compiled(self, digest: str) -> Any:
-        space = {"__name__": __name__, **typed_views.HELPERS, **self.code.constants}
+        space = {"__name__": __name__, **operations.HELPERS, **self.code.constants}
         space |= {name: typed_views.setter(what) for name, (_, what) in self.code.made.items()}
         for name, (node, file) in self.code.functions.items():
             exec(compile(ast.Module([node], []), file, "exec"), space)
             space[name].__qualname__ += f"_{digest}"
-            jit = numba.njit(boundscheck=True, error_model="python", **typed_views.INLINE)
+            jit = numba.njit(boundscheck=True, error_model="python", **operations.INLINE)
             space[name] = jit(space[name])
         return space[self.entry]
 
@@ -337,7 +339,7 @@ class Elementwise:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        rewrite.remember_source(function)
+        remember_source(function)
         self.__wrapped__ = function
 
     def __call__(self, own: Array, nearby: Array) -> Array:

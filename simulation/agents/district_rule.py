@@ -12,8 +12,8 @@ import numpy as np
 
 from marchland.simulation.agents.compiler import Program
 from marchland.simulation.agents.population import Kind
-from marchland.simulation.agents.rewrite import remember_source
 from marchland.simulation.agents.rule import names_used
+from marchland.simulation.agents.syntax import remember_source
 from marchland.simulation.agents.views import TAKEN_NAMES, Turn, users_line
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.errors import MarchlandError, unknown

@@ -8,70 +8,52 @@ import ast
 import builtins
 import copy
 import inspect
-import linecache
 import math
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from marchland.simulation.agents.population import BORN, DISTRICT, Kind
+from marchland.simulation.agents.syntax import (
+    LOOPS,
+    Refusal,
+    arguments_of,
+    assign,
+    definition,
+    function_of,
+    guard_unassigned,
+    local_names,
+    remember_source,
+    template,
+)
 from marchland.simulation.agents.views import kinds_of
 from marchland.simulation.errors import MarchlandError
 
-#: For each reduction, the statements before its loop, for each ``_item``, and after it.
-_BEST = """if not _found: _found, _record, _best = True, _key, _item
-elif _key {} _record: _record, _best = _key, _item"""
-_INSERT = """_all.append(_item); _keys.append(_key); _at = len(_all) - 1
-while _at and _key {} _keys[_at - 1]:
- _all[_at], _keys[_at] = _all[_at - 1], _keys[_at - 1]; _at -= 1
-_all[_at], _keys[_at] = _item, _key"""
-_LOOPS = {
-    "list": ("_all = []", "_all.append(_item)", "return _all"),
-    # Agents that pass a test. Each is written down, and kept by counting it, without a branch.
-    "some": (
-        "_some = _room_for(_over); _size = 0",
-        "_write(_some, _size, _each); _size += bool(_item)",
-        "return _first(_some, _size)",
-    ),
-    "sum": ("_sum = 0", "_sum += _item", "return _sum"),
-    "any": ("", "if _item: return True", "return False"),
-    "all": ("", "if not _item: return False", "return True"),
-    "max": ("_found = False", _BEST.format(">"), "if _found: return _best"),
-    "min": ("_found = False", _BEST.format("<"), "if _found: return _best"),
-    "sorted": ("_all = []; _keys = []", _INSERT.format("<"), "return _all"),
-    "reverse sorted": ("_all = []; _keys = []", _INSERT.format(">"), "return _all"),
-}
-if sys.version_info >= (3, 12):  # From then on, Python's sum makes up for rounding (Neumaier).
-    _LOOPS["sum"] = (
-        "_sum = _lost = 0",
-        """_term = _item + 0; _next = _sum + _term
-_lost += (_sum - _next) + _term if abs(_sum) >= abs(_term) else (_term - _next) + _sum
-_sum = _next""",
-        "return _finite(_sum + _lost)",
-    )
 _TEXTS = ("id", "name", "province", "date")
 _SLOW_MATH = ("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "tanh", "sin", "cos", "erf")
 _DRAWS = {"choice": "u", "randint": "u", "uniform": "u", "gauss": "uv"}
-_SCOPES = (ast.ListComp, ast.GeneratorExp, ast.Lambda)
-_UNCOMPILED = (ast.Try, ast.Global, ast.Nonlocal, ast.With, ast.Import, ast.ImportFrom, ast.Lambda)
-_UNCOMPILED += (ast.FunctionDef, ast.ClassDef, ast.Dict, ast.DictComp, ast.Set, ast.SetComp)  # type: ignore[assignment]
+_UNCOMPILED = (
+    ast.Try,
+    ast.Global,
+    ast.Nonlocal,
+    ast.With,
+    ast.Import,
+    ast.ImportFrom,
+    ast.Lambda,
+    ast.NamedExpr,
+    ast.Match,
+    ast.Delete,
+    ast.FunctionDef,
+    ast.ClassDef,
+    ast.Dict,
+    ast.DictComp,
+    ast.Set,
+    ast.SetComp,
+)  # type: ignore[assignment]
 _UNKNOWN = object()
-
-
-class Refusal(Exception):
-    """Code that cannot be compiled. The arguments are the reason, the file and the line."""
-
-
-def remember_source(function: Any) -> None:
-    """Keep a function's file with it, since the file may change and a worker may not have it."""
-    if isinstance(function, FunctionType) and "__source__" not in vars(function):
-        file = function.__code__.co_filename
-        linecache.checkcache(file)
-        function.__dict__["__source__"] = "".join(linecache.getlines(file, function.__globals__))
 
 
 class Rewrite:
@@ -133,14 +115,14 @@ class Rewrite:
         """Rewrite a district's function, so that it stores its results and takes no settings."""
         node = self._definition(function)
         district = node.args.args[0].arg
-        node.args = _arguments([each.arg for each in node.args.args[:2]])
+        node.args = arguments_of([each.arg for each in node.args.args[:2]])
         numbers = [name for name, value in settings.items() if isinstance(value, int | float)]
         place = ast.Name("_here", ast.Load())
         taken = [
-            _assign(name, ast.Attribute(place, f"setting {name}", ast.Load())) for name in numbers
+            assign(name, ast.Attribute(place, f"setting {name}", ast.Load())) for name in numbers
         ]
         node.body = [
-            _assign("_here", ast.Name(district, ast.Load())),
+            assign("_here", ast.Name(district, ast.Load())),
             *taken,
             *node.body,
             ast.Raise(),
@@ -155,22 +137,13 @@ class Rewrite:
     def _definition(self, function: Any) -> ast.FunctionDef:
         if not isinstance(function, FunctionType):
             raise Refusal(f"{function!r} is not a plain function", "", 0)
-        code = function.__code__
-        file, first = code.co_filename, code.co_firstlineno
+        file = function.__code__.co_filename
         if file not in self._sources:
             remember_source(function)
         source = self._sources[file] = vars(function).get("__source__") or self._sources.get(
             file, ""
         )
-        found = [node for node in _definitions(source) if _starts(node) == (code.co_name, first)]
-        if len(found) != 1:
-            raise Refusal("its source cannot be found", file, first)
-        node = copy.deepcopy(found[0])
-        body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
-        for argument in ast.walk(node.args):
-            if isinstance(argument, ast.arg):
-                argument.annotation = None
-        return _function(node.args, body, node)
+        return definition(function, source)
 
 
 class _Body(ast.NodeTransformer):
@@ -181,13 +154,14 @@ class _Body(ast.NodeTransformer):
     ) -> None:
         self.rewrite, self.function, self.owner = rewrite, function, owner
         self.itself = function.__code__.co_varnames[0] if owner else None
-        self.scope = set(_assigned(node))
+        self.scope = set(local_names(node))
         self.fixed: dict[str, Any] = {}
         self.results: str | None = None
 
     def finish(self, name: str, node: ast.FunctionDef) -> str:
         node.name = name
         node.body = self.statements(node.body)
+        guard_unassigned(node)
         file = self.function.__code__.co_filename
         self.rewrite.functions[name] = ast.fix_missing_locations(node), file
         return name
@@ -367,7 +341,7 @@ class _Body(ast.NodeTransformer):
         holder = self.temporary()
         old = ast.Attribute(ast.Name(holder, ast.Load()), node.target.attr, ast.Load())
         new = self.stored(old.attr, self.visit(ast.BinOp(old, node.op, node.value)), old.value)
-        return [_assign(holder, self.visit(node.target.value)), ast.Expr(new)]
+        return [assign(holder, self.visit(node.target.value)), ast.Expr(new)]
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         later: list[Any] = []
@@ -403,7 +377,7 @@ class _Body(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> Any:
         called, options = self.value(node.func), {each.arg: each.value for each in node.keywords}
         name = getattr(called, "__name__", "")
-        if name in _LOOPS and called is getattr(builtins, name) and node.args:
+        if name in LOOPS and called is getattr(builtins, name) and node.args:
             if len(node.args) == 1:
                 return self.loop(name, node.args[0], options)
             if name in ("max", "min") and options:
@@ -419,7 +393,7 @@ class _Body(ast.NodeTransformer):
         if len(holders) != 1 or "" in holders:
             return call
         self.rewrite.remembered += 1
-        holder = _template(min(holders), node)[0].value
+        holder = template(min(holders), node)[0].value
         known = self.helper("_recall", holder, ast.Constant(self.rewrite.remembered - 1))
         anew = self.helper("_keep", call, *known.args)
         return ast.IfExp(ast.Compare(known, [ast.Eq()], [known]), known, anew)  # NaN is unknown.
@@ -493,25 +467,25 @@ class _Body(ast.NodeTransformer):
         if not isinstance(over, ast.ListComp | ast.GeneratorExp):
             each = ast.comprehension(ast.Name("_each", ast.Store()), over, [], 0)
             over = ast.copy_location(ast.ListComp(ast.Name("_each", ast.Load()), [each]), over)
-        before, inner, after = (_template(each, over) for each in _LOOPS[reduction])
+        before, inner, after = (template(each, over) for each in LOOPS[reduction])
         if isinstance(key, ast.Lambda):
-            inner[:0] = [_assign(key.args.args[0].arg, item), _assign("_key", key.body)]
+            inner[:0] = [assign(key.args.args[0].arg, item), assign("_key", key.body)]
         else:
-            inner[:0] = [_assign("_key", ast.Call(key, [item], []) if key else item)]
+            inner[:0] = [assign("_key", ast.Call(key, [item], []) if key else item)]
         if reduction in ("max", "min"):
             after.append(ast.Return(default) if default else ast.Raise())
-        inner[:0] = [_assign("_item", over.elt)]
+        inner[:0] = [assign("_item", over.elt)]
         if alias:
-            inner[:0] = [_assign(alias, ast.Name("_each", ast.Load()))]
+            inner[:0] = [assign(alias, ast.Name("_each", ast.Load()))]
         first, over.generators[0].iter = over.generators[0].iter, ast.Name("_over", ast.Load())
         for each in reversed(over.generators):
             for test in reversed(each.ifs):
                 inner = [ast.If(test, inner, [])]
             inner = [ast.For(each.target, each.iter, inner, [])]
-        node = _function(_arguments([]), [*before, *inner, *after], over)
+        node = function_of(arguments_of([]), [*before, *inner, *after], over)
         used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        free = sorted((used & self.scope) - set(_assigned(node)) - {"_over"})
-        node.args = _arguments(["_over", *free])
+        free = sorted((used & self.scope) - set(local_names(node)) - {"_over"})
+        node.args = arguments_of(["_over", *free])
         body = _Body(self.rewrite, self.function, self.owner, node)
         body.fixed = self.fixed
         name = f"_loop{len(self.rewrite.functions)}"
@@ -520,54 +494,7 @@ class _Body(ast.NodeTransformer):
         return self.helper(body.finish(name, node), self.visit(first), *outer)
 
 
-@lru_cache(maxsize=16)
-def _definitions(source: str) -> list[Any]:
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError:
-        return []
-    return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
-
-
-def _starts(node: Any) -> tuple[str, int]:
-    """The name and first line that Python gives a definition's code."""
-    lines = [each.lineno for each in (node, *getattr(node, "decorator_list", ()))]
-    return getattr(node, "name", "<lambda>"), min(lines)
-
-
-def _assigned(node: ast.AST) -> Iterator[str]:
-    """A function's arguments and local names."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.arg):
-            yield child.arg
-        elif isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
-            yield child.id
-        elif not isinstance(child, _SCOPES):
-            yield from _assigned(child)
-
-
 def _global(function: FunctionType, name: str) -> Any:
     if name in function.__code__.co_freevars and function.__closure__:
         return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
     return function.__globals__.get(name, getattr(builtins, name, _UNKNOWN))
-
-
-def _template(text: str, place: Any) -> list[Any]:
-    module = ast.parse(text)
-    for node in ast.walk(module):
-        ast.copy_location(node, place)
-    return module.body
-
-
-def _assign(name: str, value: Any) -> ast.Assign:
-    return ast.Assign([ast.Name(name, ast.Store())], value)
-
-
-def _arguments(names: list[str]) -> ast.arguments:
-    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
-
-
-def _function(arguments: ast.arguments, body: list[Any], place: Any) -> ast.FunctionDef:
-    node = _template("def function(): pass", place)[0]
-    node.args, node.body = arguments, body
-    return node

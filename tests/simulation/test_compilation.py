@@ -77,7 +77,9 @@ class Sheep(Animal):
             lamb = self.spawn(age=0, energy=self.energy / 3)
             lamb.fed = here.province == "N"
             self.energy /= 2
-        options = sorted(here.neighbors, key=lambda other: -other.rain)
+        options = sorted(
+            here.neighbors[1:] + here.neighbors_by("roads"), key=lambda other: -other.rain
+        )
         if options and all(other.wolves < 3 for other in options):
             self.move_to(self.random.choice(options[:2]))
 
@@ -145,7 +147,7 @@ class Careless(Agent):
     count_of: int = 0
     level: float = 0.0
     flag: bool = False
-    slip: int = parameter(0, 0, 9)
+    slip: int = parameter(0, 0, 10)
 
     def step(self):
         here = self.district
@@ -167,10 +169,18 @@ class Careless(Agent):
             raise KeyError(f"mine {self.slip}")
         elif self.slip == 9:
             self.level = max(other.rain for other in here.neighbors)
+        elif self.slip == 10:
+            self.move_to(last_of(here.neighbors))
+
+
+def last_of(items):
+    for item in items:
+        last = item
+    return last
 
 
 ERRORS = [ZeroDivisionError, IndexError, IndexError, ValueError, MarchlandError, IndexError]
-ERRORS += [MarchlandError, KeyError, ValueError]
+ERRORS += [MarchlandError, KeyError, ValueError, UnboundLocalError]
 
 
 @pytest.mark.parametrize(("slip", "error"), list(enumerate(ERRORS, 1)))
