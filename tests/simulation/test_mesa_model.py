@@ -286,7 +286,8 @@ def test_batch_run_collects_users_agents():
     class Market(ConflictModel):
         def __init__(self, gain, seed=0):
             super().__init__(WORLD, {"traders": Trader.rule(1, gain=gain)}, seed=seed)
-            self.datacollector = mesa.DataCollector(agent_reporters={"goods": "goods"})
+            goods = {"goods": lambda agent: getattr(agent, "goods", None)}
+            self.datacollector = mesa.DataCollector(agent_reporters=goods)
 
     options = {"max_steps": 2, "data_collection_period": 1, "display_progress": False}
     rows = mesa.batch_run(Market, {"gain": [1, 3]}, **options)
