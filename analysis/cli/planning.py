@@ -76,15 +76,22 @@ def plan_command(forecast_dir: Path, out: Path, as_json: bool, **choices: Any) -
 @click.option("--most", default=1.0, show_default=True, help="The largest dose in one district.")
 @click.option("--cost", metavar="COLUMN", help="Table column with each district's price of a dose.")
 @click.option("--anywhere", is_flag=True, help="Also districts outside the intervention's place.")
+@click.option(
+    "--phases",
+    default=4,
+    show_default=True,
+    help="Stretches of the intervention's dates that may have their own doses.",
+)
+@options.rules
 @options.out("allocate-results")
 @options.seed
 @options.workers
 @options.settings
 @options.as_json
 def allocate_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
-    """Spread an intervention's budget over the districts where it helps most."""
+    """Spread an intervention's budget over the districts and months where it helps most."""
     from marchland.analysis.planning.allocate import allocate
 
     result = allocate(scenario, out=out, progress=True, **choices)
-    summary = {"allocation": result.allocation, "comparison": result.comparison}
+    summary = {name: getattr(result, name) for name in result.TABLES}
     options.announce(summary, result.finding, out / "report.html", as_json)

@@ -1,24 +1,17 @@
-"""Where an intervention's budget does most good."""
+"""Where and when an intervention's budget does most good."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
-from marchland.analysis.planning.allocation_report import (
-    ALLOCATED,
-    EVEN,
-    WORST_FIRST,
-    allocation_finding,
-    allocation_page,
-)
-from marchland.analysis.planning.spending import SEARCH_STEPS, Allocation, Spending
-from marchland.analysis.results.districts import district_table
+from marchland.analysis.planning.allocation import ALLOCATED, EVEN, STEADY, WORST_FIRST, Allocation
+from marchland.analysis.planning.allocation_report import allocation_page
+from marchland.analysis.planning.spending import Spending
 from marchland.analysis.results.effects import paired_effect
-from marchland.analysis.results.result import job
+from marchland.analysis.results.result import Rules, job, scenario_record
 from marchland.analysis.results.workers import progress_bar
 from marchland.analysis.runs.run import MAX_DISTRICT_STEPS
 from marchland.scenarios.files import PathLike
@@ -26,9 +19,13 @@ from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.scenarios.settings import Settings, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.interventions import Intervention
 
 SMOOTH_REPLICATES = 48
-SIMULATED_ARMS = 100  # About the most that a search takes.
+SIMULATED_ARMS = 250  # About the most that a search takes.
+SHORTLIST = 4  # Budgets' worth of districts that pass the screening; twice as many for timing.
+FRACTIONS = (1 / 2, 1 / 4)
+WORTH_TIMING = 0.02  # The share by which timing must add to the effect.
 
 
 class AllocationSettings(Settings):
@@ -41,6 +38,7 @@ class AllocationSettings(Settings):
     most: float = Field(gt=0, le=100)
     cost: str | None
     anywhere: bool
+    phases: int = Field(ge=1, le=24)
 
 
 @job(Allocation)
@@ -54,23 +52,24 @@ def allocate(
     most: float = 1.0,
     cost: str | None = None,
     anywhere: bool = False,
+    phases: int = 4,
+    rules: Rules = (),
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
     workers: int | None = None,
     out: PathLike | None = None,
     progress: bool = False,
 ) -> Allocation:
-    """Spread an intervention over districts so as to lower an outcome most.
+    """Spread an intervention over districts and time so as to lower an outcome most.
 
-    The scenario's replicates choose the doses, and as many fresh ones test them. If a simple rule
-    does better in that test, it becomes the plan.
+    The plan is chosen in full before it is scored, on as many fresh replicates as the scenario has.
 
     Parameters
     ----------
     scenario
         A file or a loaded scenario.
     budget
-        Doses to spend. One dose is the intervention at its written strength in one district.
+        Doses to spend. One is the intervention at its written strength and dates in one district.
     intervention
         Which of the scenario's interventions. By default the first.
     outcome, maximize
@@ -81,6 +80,11 @@ def allocate(
         A table column with the price of a dose in each district, in the budget's unit.
     anywhere
         Consider every district, and not only those that the intervention names.
+    phases
+        Into how many stretches to cut the intervention's dates. Each may have its own dose, at its
+        share of the price. With 1, only the place is chosen.
+    rules
+        Python files whose rules, agents and couplings the scenario may name.
     settings, seed
         Dotted scenario keys to change, and a seed in place of the scenario's.
     workers
@@ -93,76 +97,110 @@ def allocate(
     Returns
     -------
     Allocation
-        The tables ``allocation``, by district, and ``comparison``, with two simpler rules.
+        The tables ``allocation``, by district, ``schedule``, by district and phase, and
+        ``comparison``, with simpler rules.
 
     Examples
     --------
     >>> short = {"run.replicates": 4, "run.steps": 8}
-    >>> list(marchland.allocate("scenario.toml", budget=2, settings=short).comparison["plan"])
+    >>> result = marchland.allocate("scenario.toml", budget=2, settings=short)
+    >>> list(result.comparison["plan"][:3])
     ['this plan', 'even', 'worst first']
     """
     scenario = load_scenario(scenario, settings, seed)
     name = intervention or next(iter(scenario.settings.interventions), "")
     aim = {"budget": budget, "intervention": name, "outcome": outcome, "maximize": maximize}
-    asked = validated(AllocationSettings, aim | {"most": most, "cost": cost, "anywhere": anywhere})
-    spending = _spending(scenario, name, asked)
-    plans, whole, local = _tested(scenario, spending, workers, progress)
-    doses = np.array(list(plans.values()))
-    lead = paired_effect(whole[1:], np.broadcast_to(whole[1], whole[1:].shape))
-    comparison = pd.DataFrame(
-        {
-            "plan": list(plans),
-            "outcome": spending.outcome,
-            "districts": np.count_nonzero(doses, axis=1),
-            "spent": doses @ spending.costs,
-            **paired_effect(np.broadcast_to(whole[0], whole[1:].shape), whole[1:]),
-            "lead": lead["difference"],
-            "lead_low": lead["low"],
-            "lead_high": lead["high"],
-        }
-    )
-    table = district_table(scenario.setup.world).assign(
-        dose=doses[0],
-        spent=doses[0] * spending.costs,
-        baseline=local[0],
-        difference=local[1] - local[0],
-    )
-    used = scenario.resolved() | {"allocate": asked.model_dump()}
+    limits = {"most": most, "cost": cost, "anywhere": anywhere, "phases": phases}
+    asked = validated(AllocationSettings, aim | limits)
+    spending = _spending(scenario, name, asked, workers)
+    count = scenario.settings.run.replicates
+    with progress_bar("Allocating", 2 * len(FRACTIONS) + 2, progress) as advance:
+        plans = _chosen(scenario, spending, advance)
+        options = np.array([0 * spending.prices, *plans.values()])
+        whole, local = spending.measure(options, range(count, 2 * count))
+        advance(1)
+    record = scenario_record(scenario)
+    record["settings"] |= {"allocate": asked.model_dump()}
     return Allocation(
-        allocation=table.sort_values(["spent", "baseline"], ascending=False, ignore_index=True),
-        comparison=comparison,
-        finding=allocation_finding(name, comparison, spending.sign),
+        intervention=name,
+        plans=plans,
+        whole=whole,
+        local=local,
         scenario=scenario,
         spending=spending,
         reporter=allocation_page,
-        record={"settings": used, "seed": scenario.setup.seed},
+        record=record,
     )
 
 
-def _tested(
-    scenario: Scenario, spending: Spending, workers: int | None, progress: bool
-) -> tuple[dict[str, Array], Array, Array]:
-    """The doses of the plan and its rivals, and their :meth:`Spending.measure` after a baseline."""
-    count, nothing = scenario.settings.run.replicates, np.zeros(len(spending.costs))
-    first, fresh, third = (range(n * count, (n + 1) * count) for n in range(3))
-    with progress_bar("Allocating", SEARCH_STEPS + 1, progress) as advance:
-        guide, choosing = _guide(scenario, spending)
-        proposals = guide.search(choosing, workers, advance)
-        usual = spending.measure(nothing[None], first, workers)[1][0]
-        rivals = {EVEN: spending.even(), WORST_FIRST: spending.in_turn(-spending.sign * usual)}
-        # The search can be misled by chance and by effects that travel far, so whole plans are
-        # compared on replicates that it has not seen.
-        options = np.array([nothing, *proposals, *rivals.values()])
-        favorite = options[spending.best(guide.measure(options, third, workers)[0])]
-        options = np.array([nothing, favorite, *rivals.values()])
-        whole, local = spending.measure(options, fresh, workers)
+def _chosen(
+    scenario: Scenario, spending: Spending, advance: Callable[[int], None]
+) -> dict[str, Array]:
+    """The doses of the plan and of its rivals. The second set of replicates is left for scoring."""
+    count, nothing = scenario.settings.run.replicates, 0 * spending.prices
+    guide, searching = _guide(scenario, spending)
+    steady, timed = _proposals(guide, searching, advance)
+    usual = spending.measure(nothing[None], range(count))[1][0]
+    rivals = {EVEN: spending.even(), WORST_FIRST: spending.in_turn(-spending.sign * usual)}
+    rivals = {name: nothing + doses for name, doses in rivals.items()}
+    # The search can be misled by chance and by effects that travel far, so whole plans are
+    # compared on replicates that it has not seen.
+    options = np.array([nothing, *steady, *rivals.values(), *timed])
+    outcomes = guide.measure(options, range(2 * count, 3 * count))[0]
+    plain, best = guide.best(outcomes[: len(options) - len(timed)]), guide.best(outcomes)
+    if _clearly_better(guide.sign * outcomes[[0, plain, best]]):
+        return {ALLOCATED: options[best], **rivals, STEADY: options[plain]}
+    return {ALLOCATED: options[plain], **rivals}
+
+
+def _proposals(
+    guide: Spending, replicates: int, advance: Callable[[int], None]
+) -> tuple[list[Array], list[Array]]:
+    """Doses that are steady through time, and doses by phase for as long as those do better."""
+    by_place, half = guide.steady(), range(max(replicates // 2, 1))
+    ranked = by_place.ranked(half)
+    advance(1)
+    doses, nothing, steady = 0 * by_place.prices, 0 * guide.prices, []
+    for fraction in FRACTIONS:
+        tried = by_place.shortlist(ranked, SHORTLIST)
+        doses = by_place.improved(doses, tried, fraction, range(replicates))
+        steady.append(nothing + doses)
         advance(1)
-    chosen = spending.best(whole)
-    shown = [0, chosen, 2, 3]
-    return {ALLOCATED: options[chosen], **rivals}, whole[shown], local[shown]
+    doses, timed = steady[-1], []
+    for fraction in FRACTIONS if len(guide.phases) > 1 else ():
+        doses = guide.improved(doses, guide.shortlist(ranked, 2 * SHORTLIST), fraction, half)
+        timed.append(doses)
+        outcomes = guide.measure(np.array([nothing, steady[-1], doses]), range(replicates))[0]
+        if not _clearly_better(guide.sign * outcomes):
+            break
+    advance(len(FRACTIONS))
+    return steady, timed
 
 
-def _spending(scenario: Scenario, name: str, asked: AllocationSettings) -> Spending:
+def _clearly_better(outcomes: Array) -> bool:
+    """Whether timing pays, from the gains by replicate of no doses, steady ones and timed ones."""
+    nothing, steady, timed = outcomes
+    lead = paired_effect(steady, timed)
+    return lead["difference"] > WORTH_TIMING * (steady - nothing).mean() and not lead["low"] <= 0
+
+
+def _phases(scenario: Scenario, arm: Sequence[Intervention], count: int) -> list[Array]:
+    """The steps in which the arm may act, cut into stretches. A trigger or table sets its own."""
+    steps, step_of = np.arange(1, scenario.settings.run.steps + 1), scenario.setup.calendar.step_of
+    active = np.zeros(len(steps), dtype=bool)
+    for each in arm:
+        last = np.inf if each.end is None else step_of(each.end)
+        active |= (step_of(each.start) <= steps) & (steps <= last)
+    if not active.any():
+        raise MarchlandError("The intervention starts after the last step. Raise run.steps.")
+    if any(each.when is not None or each.schedule is not None for each in arm):
+        count = 1
+    return np.array_split(steps[active], min(count, active.sum()))
+
+
+def _spending(
+    scenario: Scenario, name: str, asked: AllocationSettings, workers: int | None
+) -> Spending:
     run, world = scenario.settings.run, scenario.setup.world
     if not scenario.settings.interventions:
         raise MarchlandError("There is nothing to allocate. Add an [interventions.NAME] section.")
@@ -174,13 +212,11 @@ def _spending(scenario: Scenario, name: str, asked: AllocationSettings) -> Spend
     outcome = asked.outcome or scenario.outcomes[0]
     if outcome not in fields:
         raise unknown("outcome", outcome, fields)
-    for each in arm:
-        is_parameter = each.target not in fields and "." in str(each.target)
-        if each.relinks or each.hold is not None or is_parameter:
-            raise MarchlandError(
-                f"interventions.{name} cannot be given in parts. Choose one with --intervention "
-                "that pushes or scales a concept, field, table column or event_rate."
-            )
+    if any(each.relinks or each.hold is not None for each in arm):
+        raise MarchlandError(
+            f"interventions.{name} cannot be given in parts. Choose one with --intervention that "
+            "pushes or scales its target."
+        )
     allowed = np.all([each.where.named(world)[:, 0] for each in arm], axis=0) | asked.anywhere
     if not allowed.any():
         raise MarchlandError(f"The parts of {name!r} share no district. Add --anywhere.")
@@ -188,11 +224,13 @@ def _spending(scenario: Scenario, name: str, asked: AllocationSettings) -> Spend
         setup=scenario.setup,
         arm=arm,
         steps=run.steps,
+        phases=_phases(scenario, arm, asked.phases),
         outcome=outcome,
         sign=1 if asked.maximize else -1,
         costs=_costs(scenario, asked.cost, allowed),
         most=asked.most * allowed,
         budget=asked.budget,
+        workers=workers,
     )
 
 

@@ -5,112 +5,139 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.planning.spending import Allocation
-from marchland.analysis.reports.page import Page, number, spoken
+from marchland.analysis.planning.allocation import ALLOCATED, STEADY, Allocation
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import Map
 from marchland.analysis.reports.receipts import add_history
+from marchland.analysis.reports.wording import (
+    between,
+    number,
+    signed,
+    signed_percent,
+    spoken,
+    titled,
+)
 from marchland.analysis.runs.result import in_words, period
 from marchland.scenarios.data.receipt import counted
 from marchland.simulation.interventions import Place
 from marchland.simulation.rule import Basis
 
-ALLOCATED, EVEN, WORST_FIRST = "this plan", "even", "worst first"
 SHOWN = 25
-
-
-def allocation_finding(name: str, comparison: pd.DataFrame, sign: int) -> str:
-    """The plan's effect beside its rivals', and whether it clearly does better."""
-    rows = comparison.set_index("plan")
-    own, outcome = rows.loc[ALLOCATED], spoken(rows["outcome"].iloc[0])
-    if not own["districts"]:
-        return f"No way was found to {'raise' if sign > 0 else 'lower'} {outcome} with {name!r}."
-    ends = sign * rows[["lead_low", "lead_high"]].drop(ALLOCATED)
-    # A single replicate has no interval, and is then never called clear.
-    ahead, same = ends.index[ends.min(axis=1) > 0], ends.index[(ends == 0).all(axis=1)]
-    verdict = "It is not clearly better than either."
-    if len(same):
-        verdict = f"Nothing better than {same[0]} spending was found, so the plan does the same."
-    elif len(ahead):
-        verdict = (
-            f"It is clearly better than {'both' if len(ahead) > 1 else f'{ahead[0]} spending'}."
-        )
-    return (
-        f"Under the scenario's assumptions, spending {number(own['spent'])} on {name!r} in "
-        f"{counted(own['districts'], 'district')} changes {outcome} by {number(own['difference'])} "
-        f"on fresh replicates, against {number(rows['difference'][EVEN])} if spread evenly and "
-        f"{number(rows['difference'][WORST_FIRST])} if the worst districts come first. {verdict}"
-    )
+FILES = {
+    "allocation.csv": "each district's dose and effect",
+    "schedule.csv": "the doses by date",
+    "comparison.csv": "the plan beside simpler rules",
+}
 
 
 def allocation_page(result: Allocation) -> Page:
     """The whole report."""
-    from marchland.analysis.reports.figures import COLORS, GRAY, panels
-    from marchland.analysis.reports.maps import DistrictMap
-
-    scenario, spending = result.scenario, result.spending
-    districts = result.allocation.set_index("district").loc[list(scenario.setup.world.ids)]
-    page = Page(scenario.settings.title, result.finding, kind="Budget allocation")
-    outcome, count = spoken(spending.outcome), scenario.settings.run.replicates
-    add_history(page, scenario)
-    one = Place(districts=["one district"])
-    dose = (in_words(replace(each, where=one), scenario.setup.calendar) for each in spending.arm)
-    page.facts(
-        "What was asked",
-        {
-            "Aim": f"{'Raise' if spending.sign > 0 else 'Lower'} {outcome} over {period(scenario)}",
-            "A dose": " and ".join(dose),
-            "Budget": f"{number(spending.budget)}, over {np.count_nonzero(spending.most):,} "
-            f"eligible districts, with a dose of at most {spending.most.max():g} in each",
-            "Replicates": f"{2 * count:,} to search, and {count:,} fresh ones for every figure "
-            "here and for the last choice between the search's plan and the simpler rules",
-        },
+    scenario, spending, own = result.scenario, result.spending, result.comparison.iloc[0]
+    page = Page(
+        scenario.settings.title,
+        result.finding,
+        kind="Budget allocation",
+        districts=scenario.districts,
     )
+    page.highlight("Spent", number(own["spent"]), f"of {number(spending.budget)}")
+    page.highlight("Districts", number(own["districts"]), f"of {np.count_nonzero(spending.most):,}")
+    change = f"Change in {spoken(spending.outcome)}"
+    page.highlight(change, signed(own["difference"]), signed_percent(own["relative"]))
+    add_history(page, scenario)
     page.caution("This is a what-if. The intervention's effect is assumed, not measured.")
-    left = spending.budget - districts["spent"].sum()
-    if left > 1e-6 * spending.budget:
+    if (left := spending.budget - own["spent"]) > 1e-6 * spending.budget:
         page.text(f"{number(left)} of the budget is left over: no further dose was seen to help.")
+    _places(page, result)
+    _rivals(page, result)
+    parts = (
+        "Half a dose gives half the push, or the square root of the scale. A dose for part of the "
+        "dates costs that part of its price."
+    )
+    page.basis([Basis("assumed", "Doses", parts), *scenario.basis()])
+    _request(page, result)
+    page.files(FILES)
+    return page
 
-    page.heading("Where to spend")
-    drawing = DistrictMap(scenario.setup.world, scenario.districts.shapes)
-    caption = "The baseline, the plan and its mean effect. Gray districts were not eligible."
-    with panels(page, caption, 3, height=3.3) as (usual, doses, change):
-        drawing.draw(usual, districts["baseline"].to_numpy(), f"Baseline {outcome}")
-        drawing.draw(doses, np.where(spending.most > 0, districts["dose"], np.nan), "Dose")
-        drawing.draw(change, districts["difference"].to_numpy(), "Change", diverging=True)
-    funded = result.allocation[result.allocation["dose"] > 0]
-    shown = funded.drop(columns=["district", "latitude", "longitude"]).head(SHOWN)
-    if len(funded):
-        page.table(
-            shown.dropna(axis="columns", how="all").rename(columns=str.capitalize),
-            f"Funded districts, {len(shown):,} of {len(funded):,}, with their own {outcome} and "
-            "the change there. allocation.csv lists every district.",
+
+def _places(page: Page, result: Allocation) -> None:
+    page.heading("Where and when to spend")
+    spending, outcome = result.spending, spoken(result.spending.outcome)
+    districts = result.allocation.set_index("district").loc[list(result.scenario.setup.world.ids)]
+    doses = np.where(spending.most > 0, districts["dose"], np.nan)
+    page.maps(
+        f"The plan, its mean effect, and the baseline over {period(result.scenario)}.",
+        Map("Where to spend", doses, unit="Mean dose", missing="Not eligible"),
+        Map("The plan's effect", districts["difference"], unit=titled(outcome), scale="change"),
+        Map("Without it", districts["baseline"], unit=titled(outcome)),
+    )
+    by_phase = {}
+    if STEADY in result.plans:
+        by_phase = dict(
+            zip(map(titled, result.phase_names()), result.plans[ALLOCATED], strict=True)
         )
+    figures = pd.DataFrame(
+        {
+            "Mean dose" if by_phase else "Dose": districts["dose"],
+            "Spent": districts["spent"],
+            f"Baseline {outcome}": districts["baseline"],
+            "Change": districts["difference"],
+        }
+    )
+    phases = pd.DataFrame(by_phase, index=districts.index)
+    page.cards({"This plan": figures} | ({"Doses": phases} if by_phase else {}), {"Change": signed})
+    funded = result.allocation["district"][result.allocation["dose"] > 0]
+    if len(funded):
+        shown = figures.iloc[:, 1:] if by_phase else figures
+        table = pd.concat([districts["name"].rename("District"), phases, shown], axis="columns")
+        page.table(
+            table.loc[funded[:SHOWN]],
+            f"The doses of {min(len(funded), SHOWN):,} of {counted(len(funded), 'funded district')}"
+            f", with their own {outcome} and the change there.",
+            {"Change": signed},
+            districts=funded[:SHOWN],
+        )
+    if by_phase:
+        page.text("Effects after the run's last step do not count, which favors spending early.")
 
+
+def _rivals(page: Page, result: Allocation) -> None:
     page.heading("Against simpler rules")
     rows = result.comparison
-    caption = f"The mean change in {outcome} over all districts, with its 95% interval."
-    with panels(page, caption, height=1.7) as (axes,):
-        axes.barh(rows["plan"], rows["difference"], 0.6, color=[COLORS[0], GRAY, GRAY])
-        axes.hlines(range(len(rows)), rows["low"], rows["high"], color="black")
-        axes.invert_yaxis()
-    table = rows[["plan", "districts", "spent", "difference", "relative", "lead"]].assign(
-        interval=[f"{number(r.lead_low)} to {number(r.lead_high)}" for r in rows.itertuples()]
-    )
-    table.loc[0, ["lead", "interval"]] = [np.nan, ""]
-    table.columns = [
-        "Plan",
-        "Districts",
-        "Spent",
-        "Change",
-        "Relative",
-        "This plan less it",
-        "95% interval",
-    ]
+    leads = [between(row.lead_low, row.lead_high) for row in rows.itertuples()]
+    table = {
+        "Plan": rows["plan"].map(titled),
+        "Change": rows["difference"],
+        "95% interval": [between(row.low, row.high) for row in rows.itertuples()],
+        "Relative": rows["relative"],
+        "Districts": rows["districts"],
+        "Spent": rows["spent"],
+        "This plan less it": [number(np.nan), *leads[1:]],
+    }
+    steady = " Steady is the best plan found with no choice of timing." * (STEADY in result.plans)
     page.table(
-        table,
-        "Even spending gives every eligible district the same dose. Worst first gives full doses "
-        "to the districts with the worst baseline. All plans meet the same luck.",
-        {"Relative": "+.2%"},
+        pd.DataFrame(table),
+        f"The mean change in {spoken(result.spending.outcome)} over all districts, on the same "
+        "luck. Even spending gives every eligible district the same dose. Worst first gives full "
+        f"doses to the districts with the worst baseline.{steady}",
+        {"Change": signed, "Relative": signed_percent},
+        bars=["Change"],
     )
-    parts = "Half a dose gives half the push, or the square root of the scale."
-    page.basis([Basis("assumed", "Doses", parts), *scenario.basis()])
-    return page
+
+
+def _request(page: Page, result: Allocation) -> None:
+    scenario, spending = result.scenario, result.spending
+    one, count = Place(districts=["one district"]), scenario.settings.run.replicates
+    dose = (in_words(replace(each, where=one), scenario.setup.calendar) for each in spending.arm)
+    aim = "Raise" if spending.sign > 0 else "Lower"
+    page.receipt(
+        "What was asked",
+        {
+            "Aim": f"{aim} {spoken(spending.outcome)} over {period(scenario)}",
+            "A dose": " and ".join(dose),
+            "Budget": f"{number(spending.budget)}, with a dose of at most "
+            f"{spending.most.max():g} in a district at a time",
+            "Phases": "; ".join(result.phase_names()),
+            "Replicates": f"{2 * count:,} to choose the plan, and {count:,} fresh ones for every "
+            "figure here",
+        },
+    )

@@ -34,7 +34,7 @@ LAYOUTS = {"draws.parquet": "forecast.geojson", "results.parquet": "districts.ge
 MEASURES = {"events": "events", "deaths": "deaths", "people": "events", "exposed": "exposed"}
 HARMS = ("events", "deaths")
 PAST_PERIODS = 24
-BATCH_ROWS = 500_000
+BATCH_ROWS = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,6 +1,7 @@
 """The user's own tables: candidate and current sites, and no-go districts."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -49,15 +50,15 @@ def sites_in(world: World, districts: Array) -> pd.DataFrame:
 
 def read_sites(sites: Sites | None, districts: Districts) -> pd.DataFrame:
     """Sites as :func:`sites_in` lays them out. A row names a district, or gives coordinates."""
-    world, gazetteer = districts.world, Gazetteer(districts.world)
+    world, gazetteer = districts.world, cache(lambda: Gazetteer(districts.world))
     parts = [sites_in(world, np.zeros(0, dtype=int))]
     for item in as_list(sites):
         if not isinstance(item, str):
             parts.append(_from_table(read_table(item, expect=KNOWN), districts))
-        elif gazetteer.find(item) == NOT_FOUND:
-            raise MarchlandError(f"{gazetteer.why_not(item)} is neither a file nor one district.")
+        elif gazetteer().find(item) == NOT_FOUND:
+            raise MarchlandError(f"{gazetteer().why_not(item)} is neither a file nor one district.")
         else:
-            parts.append(sites_in(world, np.array([gazetteer.find(item)])))
+            parts.append(sites_in(world, np.array([gazetteer().find(item)])))
     return pd.concat(parts, ignore_index=True)
 
 

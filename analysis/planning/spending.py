@@ -1,33 +1,31 @@
-"""Spreading a budget of doses over districts, by paired simulation.
+"""Spreading a budget of doses over districts and time, by paired simulation.
 
-A dose of 1 is the intervention at its written strength in one district. One simulation for each
-district would be too slow for a country. So districts that lie far apart are tried in the same
-run, and each is credited with the change in the districts nearest to it.
+A dose of 1 is the intervention at its written strength and dates in one district. Those dates are
+cut into phases, and doses have the shape (phase, district). One simulation for each district would
+be too slow for a country. So districts that lie far apart are tried in the same run, and each is
+credited with the change in the districts nearest to it.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+from scipy.optimize import linprog
 from scipy.sparse import csgraph
 
-from marchland.analysis.results.result import Result
 from marchland.analysis.results.workers import in_order, replicate_blocks
-from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.interventions import Intervention, Place
-from marchland.simulation.recording import record_run
+from marchland.simulation.recording import simulate
 from marchland.simulation.world import World
 
 RUNS = 16  # Up to this many districts are tried one at a time; more share as many runs.
-SHORTLIST = 4  # Budgets' worth of districts that pass the screening.
 FAR = 12  # Borders to cross before two districts count as unrelated.
-SEARCH_STEPS = 3
+ARMS = 32  # Options that are held in memory together.
 WORTH_SHARING = 30_000_000  # District-steps that pay for starting processes.
 
 
@@ -37,10 +35,12 @@ class Spending:
 
     Parameters
     ----------
+    phases
+        The steps of each phase.
     sign
         1 to raise the outcome and -1 to lower it.
     costs
-        The price of a dose in each district.
+        The price of a dose in each district, through all phases.
     most
         The largest dose in each district, and 0 where none is allowed.
     """
@@ -48,34 +48,49 @@ class Spending:
     setup: Setup
     arm: Sequence[Intervention]
     steps: int
+    phases: Sequence[Array]
     outcome: str
     sign: int
     costs: Array
     most: Array
     budget: float
+    workers: int | None
+
+    @property
+    def prices(self) -> Array:
+        """The price of a dose in each phase and district, in proportion to the phase's length."""
+        lengths = np.array([len(phase) for phase in self.phases])
+        return np.outer(lengths / lengths.sum(), self.costs)
+
+    def steady(self) -> "Spending":
+        """The same with a single phase, in which only the place is chosen."""
+        return replace(self, phases=[np.concatenate(self.phases)])
 
     def dosed(self, doses: Array) -> list[Intervention]:
         """The arm at these doses. A dose multiplies a push, and is the power of a scale."""
-        return [
-            replace(each, push=each.push * doses, where=Place())
-            if each.push is not None
-            else replace(each, scale=np.power(each.amount, doses), where=Place())
-            for each in self.arm
-        ]
+        by_step = np.zeros((self.steps + 1, len(self.costs)))
+        for phase, dose in zip(self.phases, doses, strict=True):
+            by_step[phase] = dose
+        arm = []
+        for each in self.arm:
+            written = np.broadcast_arrays(*(each.amount_at(n) for n in range(self.steps + 1)))
+            amounts = np.reshape(written, (self.steps + 1, -1))
+            schedule = amounts * by_step if each.action == "push" else amounts**by_step
+            unit: dict[str, Any] = {each.action: 1.0}
+            arm.append(replace(each, **unit, schedule=schedule, where=Place()))
+        return arm
 
-    def measure(
-        self, options: Array, replicates: range, workers: int | None = 1
-    ) -> tuple[Array, Array]:
-        """Simulate doses shaped (option, district) with common random numbers.
+    def measure(self, options: Array, replicates: range) -> tuple[Array, Array]:
+        """Simulate doses shaped (option, phase, district) with common random numbers.
 
         Returns the outcome by option and replicate, and its mean by option and district.
         """
         blocks = replicate_blocks(len(replicates), len(self.costs))
         numbers = [replicates[block.start : block.stop] for block in blocks]
-        if options.size * len(replicates) * self.steps < WORTH_SHARING:
-            workers = 1
-        wholes, by_district = [], np.zeros(options.shape)
-        for whole, sums in in_order(partial(self._block, options), numbers, workers):
+        wholes, by_district = [], np.zeros((len(options), len(self.costs)))
+        small = by_district.size * len(replicates) * self.steps < WORTH_SHARING
+        work = partial(self._block, options)
+        for whole, sums in in_order(work, numbers, 1 if small else self.workers):
             wholes.append(whole)
             by_district += sums
         return np.concatenate(wholes, axis=1), by_district / len(replicates)
@@ -90,105 +105,90 @@ class Spending:
 
     def in_turn(self, priority: Array) -> Array:
         """Full doses in order of priority, until the budget runs out."""
-        return self._filled(0 * self.most, np.argsort(-priority, kind="stable"), self.most)
+        order, paid = np.argsort(-priority, kind="stable"), np.zeros(len(priority))
+        total = np.minimum(np.cumsum((self.most * self.costs)[order]), self.budget)
+        paid[order] = np.diff(total, prepend=0)
+        return np.minimum((paid / self.costs).round(12), self.most)
 
-    def search(
-        self, replicates: int, workers: int | None, advance: Callable[[int], None]
-    ) -> list[Array]:
-        """Propose doses, using only the first ``replicates`` replicates.
+    def ranked(self, replicates: range) -> Array:
+        """The eligible districts, by what a full dose gains for its price; few are not ranked."""
+        tried, nothing = np.flatnonzero(self.most), 0 * self.prices
+        if len(tried) <= RUNS:
+            return tried
+        gains = self._rises(nothing, tried, np.array([nothing, nothing + self.most]), replicates)
+        worth = gains[0].sum(axis=0) / (self.most * self.costs)[tried]
+        return tried[np.argsort(-worth, kind="stable")]
 
-        Many districts are first screened at a full dose. The best are then tried in half doses, and
-        the budget buys the halves that gain most. Quarters are then tried around that proposal,
-        since neighbors' doses add to or undercut one another.
+    def shortlist(self, ranked: Array, budgets: float) -> Array:
+        """The first districts, as many as so many budgets would pay for in full."""
+        affordable = np.cumsum((self.most * self.costs)[ranked]) <= budgets * self.budget
+        return ranked[: max(affordable.sum() + 1, RUNS)]
+
+    def improved(self, doses: Array, tried: Array, fraction: float, replicates: range) -> Array:
+        """The best doses within a portion of these, which is a ``fraction`` of the largest.
+
+        Each district and phase is tried at three levels, with all other doses in place. A linear
+        program then buys the portions that gain most. A second portion needs the first.
         """
-        doses = np.zeros(len(self.costs))
-        tried, prices = np.flatnonzero(self.most), self.most * self.costs
-        if len(tried) > RUNS:
-            half = range(max(replicates // 2, 1))
-            gains = self._rises(doses, tried, np.array([doses, self.most]), half, workers)[0]
-            ranked = tried[np.argsort(-gains / prices[tried], kind="stable")]
-            affordable = np.cumsum(prices[ranked]) <= SHORTLIST * self.budget
-            tried = ranked[: max(affordable.sum() + 1, RUNS)]
-        advance(1)
-        proposals = []
-        for portion in (self.most / 2, self.most / 4):
-            least = np.clip(doses - portion, 0, self.most - 2 * portion)
-            levels = least + np.arange(3)[:, None] * portion
-            first, second = self._rises(doses, tried, levels, range(replicates), workers)
-            # A second portion that gains more than the first can only be bought with it.
-            mean = (first + second) / 2
-            rises = np.column_stack([np.maximum(first, mean), np.minimum(second, mean)])
-            worth = (rises / prices[tried, None]).ravel()
-            order = np.argsort(-worth, kind="stable")[: np.count_nonzero(worth > 0)]
-            doses = self._filled(least, tried[order // 2], portion)
-            proposals.append(doses)
-            advance(1)
-        return proposals
+        portion = self.most * fraction
+        least = np.clip(doses - portion, 0, self.most - 2 * portion)
+        levels = least + np.arange(3)[:, None, None] * portion
+        rises = self._rises(doses, tried, levels, replicates)
+        prices = np.tile((self.prices * portion)[:, tried].ravel(), 2) / self.budget
+        worth, each = rises.ravel() / (np.abs(rises).max() or 1), sparse.eye_array(rises[0].size)
+        bought = linprog(
+            1e-6 * prices / prices.max() - worth,  # What gains nothing is not bought.
+            A_ub=sparse.vstack([prices[None] / prices.max(), sparse.hstack([-each, each])]),
+            b_ub=np.append(
+                max(1 - (least * self.prices).sum() / self.budget, 0) / prices.max(),
+                np.zeros(rises[0].size),
+            ),
+            bounds=(0, 1),
+        ).x
+        least[:, tried] += bought.reshape(rises.shape).sum(axis=0) * portion[tried]
+        return np.clip(least.round(12), 0, self.most)
 
     def _block(self, options: Array, replicates: range) -> tuple[Array, Array]:
-        start = self.setup.engine(replicates)
         wholes, sums = [], []
-        for doses in options:
-            recording = record_run(start, self.steps, [self.outcome], "none", self.dosed(doses))
-            wholes.append(recording.over(self.outcome))
-            sums.append(recording.totals[self.outcome].sum(axis=1))
+        for start in range(0, len(options), ARMS):
+            arms = {str(n): self.dosed(d) for n, d in enumerate(options[start : start + ARMS])}
+            recordings = simulate(
+                self.setup,
+                arms,
+                replicates,
+                steps=self.steps,
+                outcomes=[self.outcome],
+                record="none",
+            )
+            wholes += [each.over(self.outcome) for each in recordings.values()]
+            sums += [each.totals[self.outcome].sum(axis=1) for each in recordings.values()]
         return np.array(wholes), np.array(sums)
 
-    def _rises(
-        self, around: Array, tried: Array, levels: Array, replicates: range, workers: int | None
-    ) -> Array:
-        """The gain from each level of dose to the next, shape (level - 1, tried).
+    def _rises(self, around: Array, tried: Array, levels: Array, replicates: range) -> Array:
+        """The gain from each level of dose to the next, shape (level - 1, phase, tried).
 
-        ``levels`` has the shape (level, district). Other districts keep the doses ``around``.
+        ``levels`` has the shape (level, phase, district). All else keeps the doses ``around``.
         """
         network = _network(self.setup.world)
-        runs = _far_apart(network, tried)
-        options = np.tile(around, (len(runs), len(levels), 1))
-        for run, members in enumerate(runs):
-            options[run][:, members] = levels[:, members]
-        distinct, same = np.unique(options.reshape(-1, len(around)), axis=0, return_inverse=True)
-        outcomes = self.measure(distinct, replicates, workers)[1][same].reshape(options.shape)
-        gains = np.zeros((len(levels) - 1, len(around)))
-        for members, outcome in zip(runs, outcomes, strict=True):
+        runs, (phases, districts) = _far_apart(network, tried), around.shape
+        numbers: dict[bytes, int] = {}
+        same = np.empty((len(runs), len(levels), phases), dtype=int)
+        for run, level, phase in np.ndindex(same.shape):
+            option = around.copy()
+            option[phase, runs[run]] = levels[level, phase, runs[run]]
+            same[run, level, phase] = numbers.setdefault(option.tobytes(), len(numbers))
+        options = np.frombuffer(b"".join(numbers)).reshape(-1, phases, districts)
+        outcomes = self.measure(options, replicates)[1]
+        gains = np.zeros((districts, len(levels) - 1, phases))
+        for members, own in zip(runs, same, strict=True):
             nearest = csgraph.dijkstra(
                 network, indices=members, min_only=True, return_predecessors=True, unweighted=True
             )[2]
-            # A change beyond every member's reach is shared among them.
-            apart = nearest < 0
-            for level, change in enumerate(self.sign * np.diff(outcome, axis=0)):
-                gains[level] += np.bincount(nearest[~apart], change[~apart], len(around))
-                gains[level, members] += change[apart].sum() / len(members)
-        return gains[:, tried]
-
-    def _filled(self, doses: Array, districts: Array, portion: Array) -> Array:
-        """The doses with a portion more for each of these districts, while the budget lasts."""
-        left = max(self.budget - doses @ self.costs, 0)
-        paid = np.diff(np.minimum(np.cumsum((portion * self.costs)[districts]), left), prepend=0)
-        doses = doses + np.bincount(districts, paid, len(doses)) / self.costs
-        return np.minimum(doses.round(12), self.most)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Allocation(Result):
-    """A budget, spread.
-
-    Attributes
-    ----------
-    allocation
-        One row a district, with its dose and spending, and its outcome without and with the plan.
-    comparison
-        The paired effects of this, even and worst-first spending, on fresh replicates. The
-        ``lead`` columns give this plan's effect less each rival's.
-    """
-
-    COMMAND = "allocate"
-    TABLES: ClassVar = {"allocation": "allocation.csv", "comparison": "comparison.csv"}
-
-    allocation: pd.DataFrame
-    comparison: pd.DataFrame
-    finding: str
-    scenario: Scenario = field(repr=False)
-    spending: Spending = field(repr=False)
+            change = np.moveaxis(self.sign * np.diff(outcomes[own], axis=0), -1, 0)
+            apart = nearest < 0  # A change beyond every member's reach is shared among them.
+            np.add.at(gains, nearest[~apart], change[~apart])
+            gains[members] += change[apart].sum(axis=0) / len(members)
+        return np.moveaxis(gains[tried], 0, -1)
 
 
 def _network(world: World) -> sparse.csr_array:

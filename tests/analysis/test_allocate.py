@@ -88,21 +88,99 @@ def test_prices_and_the_place_limit_the_choice(planted):
     assert doses(allocate(scenario, 1, anywhere=True))["d41"] >= 0.75
 
 
-def test_a_plan_that_loses_the_fresh_test_gives_way_to_the_simple_rule(planted, monkeypatch):
-    # Aid seems to work at d41 in every replicate but the fresh ones, where it works at d3.
-    misled, true = planted(at_home={"d41": 5}), planted(at_home={"d3": 5})
+@pytest.mark.parametrize(
+    ("differing", "chosen", "verdict"),
+    [
+        (range(32, 48), "d3", "even spending did clearly better"),
+        (range(16, 32), "d41", "worst first spending did clearly better"),
+    ],
+)
+def test_the_replicates_that_score_a_plan_never_choose_it(
+    planted, monkeypatch, differing, chosen, verdict
+):
+    # Aid works at d41 in all replicates but one set, where it works at d3.
+    usual, other = planted(at_home={"d41": 5}), planted(at_home={"d3": 5})
     measure = Spending.measure
 
-    def fickle(spending, options, replicates, workers):
-        setup = (true if replicates == range(16, 32) else misled).setup
-        return measure(replace(spending, setup=setup), options, replicates, workers)
+    def fickle(spending, options, replicates):
+        setup = (other if replicates == differing else usual).setup
+        return measure(replace(spending, setup=setup), options, replicates)
 
     monkeypatch.setattr(Spending, "measure", fickle)
-    result = allocate(misled, 1)
+    result = allocate(usual, 1)
+
+    assert doses(result) == {chosen: 1}
+    assert verdict in result.finding
+
+
+SEASONS = """
+from dataclasses import dataclass
+
+import numpy as np
+from marchland import Field, Rule, Signal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seasons(Rule):
+    # Aid saves 6 a step in the first district in steps 5 and 6, and 4 in the last in steps 1 and 2.
+    writes = (Field("harm"),)
+    receives = (Signal("aid"),)
+
+    def update(self, step, signals):
+        saves = np.array([[6 if step.number in (5, 6) else 0], [2], [4 if step.number < 3 else 1]])
+        return {"harm": (10 - saves * signals.get("aid", 0.0)) * np.ones(step.shape)}
+"""
+SEASONAL = """
+districts.links = [["a", "b"], ["b", "c"]]
+run = { steps = 8, replicates = 2, outcomes = ["harm"] }
+rules.seasons.type = "seasons"
+interventions.aid = { target = "aid", push = 1.0 }
+"""
+
+
+def test_a_planted_best_timing_is_found(command, tmp_path):
+    (tmp_path / "seasons.py").write_text(SEASONS, encoding="utf-8")
+    (tmp_path / "scenario.toml").write_text(SEASONAL, encoding="utf-8")
+    words = "allocate", "scenario.toml", "--rules", "seasons.py", "--budget", 0.5
+
+    assert "50% of it in steps 1 to 2" in command(*words).output
+
+    schedule = pd.read_csv("allocate-results/schedule.csv").drop(columns="name")
+    assert schedule.to_numpy().tolist() == [["a", 5, 6, 1, 0.25], ["c", 1, 2, 1, 0.25]]
+    effects = pd.read_csv("allocate-results/comparison.csv", index_col="plan")["difference"] * 24
+    assert effects[["this plan", "steady"]].tolist() == pytest.approx([-(12 + 8), -8])
+
+    command(*words, "--phases", 1)
+
+    assert pd.read_csv("allocate-results/schedule.csv").iloc[0].tolist() == [
+        "b",
+        "b",
+        1,
+        8,
+        0.5,
+        0.5,
+    ]
+
+    command(*words, "--set", "interventions.aid.start=3", "--phases", 3)
+
+    schedule = pd.read_csv("allocate-results/schedule.csv")
+    assert schedule.iloc[0].tolist() == ["a", "a", 5, 6, 1, pytest.approx(1 / 3)]
+    assert schedule["spent"].sum() == pytest.approx(0.5)
+
+
+def test_doses_stay_steady_where_timing_gains_nothing(planted):
+    result = allocate(planted(at_home={"d41": 5, "d7": 4}), 1.5)
+
+    assert result.schedule["district"].is_unique
+    assert "at a steady dose" in result.finding
+
+
+def test_a_triggered_intervention_is_dosed_only_where_it_fires(planted):
+    trigger = {"when": {"field": "usual", "above": 20}}
+
+    result = allocate(planted(trigger, at_home={"d41": 5}), 2)
 
     assert doses(result) == {"d3": 1}
-    assert result.comparison["lead"].max() == 0
-    assert "Nothing better than worst first" in result.finding
 
 
 def test_nothing_is_spent_where_nothing_helps(planted):
@@ -143,6 +221,7 @@ def test_the_test_uses_fresh_replicates():
         ({}, {"budget": -1}, "greater than 0"),
         ({}, {"intervention": "aids"}, "Did you mean 'aid'"),
         ({}, {"outcome": "hram"}, "Did you mean 'harm'"),
+        ({"start": 3}, {}, "after the last step"),
         ({}, {"cost": "next_door"}, "cost above zero"),
         ({"target": "harm", "push": None, "hold": 0}, {}, "cannot be given in parts"),
     ],
