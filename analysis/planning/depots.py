@@ -77,7 +77,7 @@ class Depots:
     @cached_property
     def reached(self) -> Array:
         """Which districts have a depot."""
-        return self.shares.any(axis=0)
+        return self.shares.sum(axis=0) > 0
 
 
 class Planner:

@@ -281,5 +281,5 @@ def _past(
     np.add.at(need, at, history[measure].to_numpy(dtype=float))
     count = min(len(months) // horizon, max(PAST_PERIODS // horizon, 1))
     rows = np.arange(len(months) - count * horizon, len(months)).reshape(count, horizon)
-    rows = rows[~np.isnan(need[rows]).any(axis=(1, 2))].ravel()
-    return Need(sparse.csc_array(need[rows].T), horizon), [str(months[row]) for row in rows]
+    kept = rows[~np.isnan(need[rows]).any(axis=(1, 2))].ravel()
+    return Need(sparse.csc_array(need[kept].T), horizon), [str(months[row]) for row in kept]

@@ -30,12 +30,14 @@ def plan_page(plan: Plan) -> Page:
     if countries := sorted(set(futures.districts.countries or ()) - {""}):
         title = f"{listed(countries, 4)}: s{title[1:]}"
     page = Page(title, plan.finding, kind="Supply plan", districts=futures.districts)
-    page.highlight("Stock", number(plan.sites["stock"].sum()), plan.stock_unit)
-    page.highlight("Average trip", number(tested["mean_distance"]), plan.unit)
+    page.highlight("Stock", number(plan.sites["stock"].sum()), f"{plan.stock_unit} in all")
+    page.highlight("Average trip", f"{number(tested['mean_distance'])} {plan.unit}", "to the need")
     page.highlight("Need met on time", percent(tested["need_met"]), "in simulated futures")
     if note := futures.record.get("settings", {}).get("note"):
         page.caution(note)
     _depots(page, plan)
+    if futures.world.centers is not None:
+        _maps(page, plan)
     if plan.moves is not None:
         _moves(page, plan, plan.moves)
     _rivals(page, plan)
@@ -49,10 +51,10 @@ def plan_page(plan: Plan) -> Page:
 def _depots(page: Page, plan: Plan) -> None:
     page.heading("Depots and stock")
     planner, sites = plan.planner, plan.sites
-    if planner.futures.world.centers is not None:
-        _maps(page, plan)
+    within = "country" if sites["country"].nunique() > 1 else "province"
     columns = {
         "site": "Depot",
+        within: titled(within),
         "stock": f"Stock ({plan.stock_unit})",
         "baseline_stock": "For the baseline",
         "usual_order": "Usual order",
@@ -62,7 +64,6 @@ def _depots(page: Page, plan: Plan) -> None:
         "expected_need": "Expected need",
         "districts_served": "Districts served",
         "mean_distance": f"Average trip ({plan.unit})",
-        "country" if sites["country"].nunique() > 1 else "province": "In",
     }
     risk = f" A depot's own risk is the chance of {planner.risk_of} in its district."
     page.table(
@@ -145,13 +146,13 @@ def _moves(page: Page, plan: Plan, moves: pd.DataFrame) -> None:
         "95% interval": [
             f"{percent(r.gain_low)} to {percent(r.gain_high)}" for r in moves.itertuples()
         ],
-        "Futures in which it is closer": moves["closer_in"],
+        "Chance that it is shorter": moves["closer_in"],
     }
     page.table(
         pd.DataFrame(table),
         f"Against your current sites. One move is advised if it saves over {percent(least)}, and "
         f"several over {percent(2 * least)}, with an interval above zero.",
-        {"Distance saved": percent, "Futures in which it is closer": percent},
+        {"Distance saved": percent, "Chance that it is shorter": chance},
     )
     page.files({"moves.csv": "what each change of sites would gain"})
 
@@ -166,7 +167,7 @@ def _rivals(page: Page, plan: Plan) -> None:
     captions = {HELD_OUT: f"On {len(planner.held_out):,} futures that did not place or stock them."}
     if futures.past_periods:
         captions[PAST] = (
-            f"On the real past, {stretch(futures.past_periods)}, starting afresh every "
+            f"{titled(stretch(futures.past_periods))}, starting afresh every "
             f"{counted(len(futures.periods), futures.period)}. The futures were fitted to this "
             "past, so it is a check and no fresh test."
         )
@@ -184,7 +185,7 @@ def _rivals(page: Page, plan: Plan) -> None:
         columns["out_of_reach"] = "Need out of reach"
     formats = dict.fromkeys(("Need met", "No depot runs out", "Need out of reach"), percent)
     for test, caption in captions.items():
-        page.heading(test.capitalize(), 3)
+        page.heading("On the recorded past" if test == PAST else "In simulated futures", 3)
         rows = plan.scores.loc[plan.scores["tested_on"] == test, list(columns)]
         rows = rows.drop(columns=["places", "stock", "highest_risk"] if test == PAST else [])
         rows = rows.assign(option=rows["option"].map(titled)).dropna(axis="columns", how="all")
@@ -195,10 +196,13 @@ def _rivals(page: Page, plan: Plan) -> None:
     else:
         trips = past["mean_distance"][past["out_of_reach"] <= past["out_of_reach"][PLAN]]
         if trips.min() < (1 - planner.settings.min_gain) * past["mean_distance"][PLAN]:
-            page.caution(f"On the real past, the {trips.idxmin()} did better than the plan.")
-    whose = "The plan's average trip" if plan.advice == SHORTEST else "The shortest distance"
-    bound = f"proved to be within {percent(plan.gap)} of" if plan.gap else "proved to be"
-    page.text(f"{whose} is {bound} the least possible, on the futures that chose it.")
+            page.caution(f"On the recorded past, the {trips.idxmin()} did better than the plan.")
+    bound = f"by over {percent(plan.gap)} " if plan.gap else ""
+    page.text(
+        f"It is proved that no choice among the candidates shortens the average trip {bound}beyond "
+        f"{'the plan' if plan.advice == SHORTEST else 'the shortest here'}, in the futures that "
+        "chose the sites."
+    )
 
 
 def _cards(page: Page, plan: Plan) -> None:
@@ -226,9 +230,10 @@ def _basis(page: Page, plan: Plan) -> None:
     every, lead_time = asked.orders
     orders = "Depots neither share stock nor get more."
     if every:
+        often = counted(every, futures.period).removeprefix("1 ")
         orders = (
-            f"Depots do not share stock. After every {counted(every, futures.period)} each orders "
-            f"what it was asked for, and all of it comes in {counted(lead_time, futures.period)}."
+            f"Depots do not share stock. Every {often} each orders what it was asked for, and all "
+            f"of it comes in {counted(lead_time, futures.period)}."
         )
     routes = "Straight lines."
     if plan.record["settings"]["travel"]:

@@ -33,7 +33,7 @@ def _relieve(cost: Array, need: Array, room: Array, shares: Array) -> None:
         _cheapest_handovers(cost, need, shares, site, extra, via)
     slack = TINY * cost.max()
     while room.min() < -TINY and room.max() > TINY:
-        source = room.argmin()
+        source = int(room.argmin())
         before, target = _path_to_room(extra, room, source, slack)
         amount, site = min(-room[source], room[target]), target
         while site != source:

@@ -133,7 +133,7 @@ class Seasons(Rule):
 SEASONAL = """
 districts.links = [["a", "b"], ["b", "c"]]
 run = { steps = 8, replicates = 2, outcomes = ["harm"] }
-rules.seasons.type = "seasons"
+rules.seasons.type = "Seasons"
 interventions.aid = { target = "aid", push = 1.0 }
 """
 
