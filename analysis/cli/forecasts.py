@@ -1,5 +1,6 @@
 """The commands ``forecast`` and ``warn``."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,60 @@ def _by_outcome(pairs: list[tuple[str, int]]) -> dict[str, list[int]]:
     return {outcome: [count for own, count in pairs if own == outcome] for outcome, _ in pairs}
 
 
+def _covariates(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[dict] | None:
+    """Each ``FILE,KEY=VALUE,...`` as a dict. A comma before no key belongs to a name."""
+    covariates = []
+    for text in texts:
+        file, *pairs = [text] if Path(text).exists() else re.split(r",(?=[^,=]+=)", text)
+        keys = {key.strip(): value for key, _, value in (each.partition("=") for each in pairs)}
+        covariates.append({**keys, "file": options.INPUT.convert(file, _option, _context)})
+    return covariates or None
+
+
 @click.command("forecast")
 @options.events
 @click.option("--origin", metavar="YYYY-MM", help="The last month to use.")
-@click.option("--horizon", default=6, show_default=True, help="Months to forecast.")
-@click.option("--draws", default=1000, show_default=True, help="Futures to simulate.")
+@click.option("--horizon", type=int, show_default="6", help="Months to forecast.")
+@click.option("--draws", type=int, show_default="1000", help="Futures to simulate.")
 @click.option(
     "--backtest/--no-backtest",
-    default=True,
-    show_default=True,
-    help="Score forecasts from six earlier origins beside simple benchmarks.",
+    default=None,
+    help="Score forecasts from six earlier origins beside simple benchmarks. On by default.",
 )
-@click.option("--population", type=options.INPUT, help="A table of people by district.")
-@click.option("--population-column", help="Its column of people, if several could be.")
+@click.option(
+    "--previous",
+    type=options.INPUT,
+    metavar="DIR",
+    help="An earlier forecast, to compare with and score. Its options become the defaults.",
+)
+@click.option(
+    "--population",
+    type=options.INPUT,
+    multiple=True,
+    help="A population raster (GeoTIFF), or a table by district. May be repeated.",
+)
+@click.option("--population-column", help="A table's column of people, if several could be.")
+@click.option(
+    "--population-unit",
+    type=click.Choice(["count", "density"]),
+    help="Whether a raster holds people in each cell, or per square kilometer.",
+)
+@click.option(
+    "--radius-km", type=float, show_default="5", help="How near an event exposes someone."
+)
+@click.option(
+    "--covariate",
+    "covariates",
+    multiple=True,
+    metavar="FILE[,KEY=VALUE]",
+    callback=_covariates,
+    help="A table of a driver, as in prices.csv,commodity=Maize. May be repeated.",
+)
+@click.option(
+    "--whole-map/--no-whole-map",
+    default=None,
+    help="Count provinces that look unreported as peaceful, instead of leaving them out.",
+)
 @options.pairs(
     "--threshold",
     "thresholds",
@@ -41,24 +83,28 @@ def _by_outcome(pairs: list[tuple[str, int]]) -> dict[str, list[int]]:
     default="1",
     help="event_process, recent_months or analog. Repeat it to pool models.",
 )
-@options.reading(districts=True, without=("until",))
+@options.reading(districts=False, without=("until",))
 @options.out("forecast-results")
 @options.seed
 @options.as_json
-def forecast_command(
-    keys: dict, out: Path, seed: int | None, as_json: bool, **choices: Any
-) -> None:
-    """Forecast events and deaths by district and month."""
+def forecast_command(keys: dict, out: Path, as_json: bool, **choices: Any) -> None:
+    """Forecast events, deaths and people exposed by district and month."""
     from marchland.analysis.forecast.forecast import forecast
 
-    result = forecast(**choices, **keys, seed=seed or 0, out=out, progress=True)
+    given = {key: value for key, value in choices.items() if value not in ((), {})}
+    result = forecast(**given, **keys, out=out, progress=True)
     answer = {
         "finding": result.finding,
         "months": result.months,
         "total": result.totals("all").iloc[0].dropna().to_dict(),
+        "countries": result.totals("country"),
         "districts": result.totals("district"),
+        "actors": result.actors,
+        "escalation": result.escalation[result.escalation["listed"]],
         "rising": result.rising,
         "scores": result.scores,
+        "covariates": result.covariates,
+        "changes": result.changes,
     }
     options.announce(answer, result.finding, out / "report.html", as_json)
 

@@ -33,6 +33,7 @@ def read_residents(
     sources: PopulationSources,
     districts: Districts,
     *,
+    kept: Array | None = None,
     radius_km: float = RADIUS_KM,
     unit: Unit | None = None,
     column: str | None = None,
@@ -42,6 +43,8 @@ def read_residents(
 
     Parameters
     ----------
+    kept
+        A mask of the districts wanted. Tables are joined to them all, which tells namesakes apart.
     radius_km
         How near an event must be to expose someone.
     unit
@@ -50,9 +53,11 @@ def read_residents(
         For tables, as for :func:`read_population`.
     """
     files: list[Any] = one_or_more(sources)
+    whole, kept = districts, np.ones(len(districts.world), dtype=bool) if kept is None else kept
+    districts = whole if kept.all() else whole.only(kept)
     if not any(map(is_raster, files)):
-        tables = [read_population(each, districts, column, before) for each in files]
-        return spread_evenly(np.fmax.reduce(tables), districts, radius_km)
+        tables = [read_population(each, whole, column, before) for each in files]
+        return spread_evenly(np.fmax.reduce(tables)[kept], districts, radius_km)
     if not all(map(is_raster, files)) or districts.shapes is None:
         raise MarchlandError(
             "A population raster needs districts with boundaries, and no table beside it. Give "
@@ -75,10 +80,14 @@ def read_residents(
 
 
 def spread_evenly(people: Array, districts: Districts, radius_km: float = RADIUS_KM) -> Residents:
-    """Each district's people spread over its area, or else all at its center."""
+    """Each district's people spread over its area, or else at its center if it has one."""
     size, centers = len(people), districts.world.centers
     if centers is None:
-        raise MarchlandError("People exposed need districts from a map.")
+        none = np.zeros(0, dtype=np.int32)
+        nowhere = np.zeros((0, 2))
+        return Residents(
+            points=nowhere, people=none, district=none, totals=people, approximate=True
+        )
     points, district = centers, np.arange(size)
     how = "all were put at each place's point."
     if districts.shapes is not None:

@@ -128,7 +128,7 @@ class Table:
         complete
             Whether a district with no value is an error, rather than NaN.
         """
-        rows = self._column(column)
+        rows = self.rows_of(column)
         if self.dated:
             end = self._days(self.rows, "last").max() + DAY
             edges = [np.datetime64("1800-01-01"), end if before is None else before]
@@ -151,7 +151,7 @@ class Table:
         if not self.dated:
             return np.tile(self.values(column), (periods, 1))
         edges = calendar.first_day(np.arange(periods + 1))
-        values = self._between(self._column(column), edges)
+        values = self._between(self.rows_of(column), edges)
         if self.flow:
             first, last = self._days(self.rows, "first").min(), self._days(self.rows, "last").max()
             values[(edges[1:] <= first) | (edges[:-1] > last)] = np.nan
@@ -176,7 +176,7 @@ class Table:
         }
         return stated(facts)
 
-    def _column(self, column: str) -> pd.DataFrame:
+    def rows_of(self, column: str) -> pd.DataFrame:
         """The rows of a column, with their ``value``, in an order that ignores the file's."""
         parts = self._parts
         found = parts.get(column) or {fold(name): parts[name] for name in parts}.get(fold(column))

@@ -42,6 +42,8 @@ class Districts:
         ``"province"`` if the units are first-level ones, which can hold a province's events.
     countries
         Each district's country, or ``""``. None if no file or file name tells any.
+    province_codes
+        Each district's province's code, such as a P-code, if the file has any.
     closed
         The pairs of countries between which no link runs.
     columns
@@ -56,6 +58,7 @@ class Districts:
     shapes: Array | None = field(default=None, repr=False)
     level: Level = "district"
     countries: tuple[str, ...] | None = field(default=None, repr=False)
+    province_codes: tuple[str, ...] | None = field(default=None, repr=False)
     closed: tuple[Link, ...] = ()
     source: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -87,7 +90,10 @@ class Districts:
             centers=None if world.centers is None else world.centers[at],
         )
         shapes = None if self.shapes is None else self.shapes[at]
-        return replace(self, world=smaller, shapes=shapes, countries=chosen(self.countries))
+        countries, codes = chosen(self.countries), chosen(self.province_codes)
+        return replace(
+            self, world=smaller, shapes=shapes, countries=countries, province_codes=codes
+        )
 
     def facts(self) -> dict[str, str]:
         """What was understood, in words."""
@@ -182,8 +188,9 @@ class DistrictSettings(Settings):
     def _from_files(self, sources: list[Tabular]) -> Districts:
         named = {"id": self.id, "name": self.name, "province": self.province}
         units = read_units(sources, named, self.level, self.layer, self.crs)
-        ids, names, provinces, countries = (
-            tuple(units.frame[role].tolist()) for role in ("id", "name", "province", "country")
+        ids, names, provinces, codes, countries = (
+            tuple(units.frame[role].tolist())
+            for role in ("id", "name", "province", "province_code", "country")
         )
         shapes = units.frame["shape"].to_numpy(copy=True)
         world = World.from_edges(
@@ -198,6 +205,7 @@ class DistrictSettings(Settings):
             shapes if shapely.get_dimensions(shapes[0]) else None,
             level=units.level,
             countries=countries if any(countries) else None,
+            province_codes=codes if any(codes) else None,
             source=units.source,
             columns=units.columns,
             credit=units.credit,

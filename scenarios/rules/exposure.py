@@ -27,6 +27,8 @@ class ExposureSettings(RuleSettings):
         districts, radius_km = context.districts, self.radius_km
         before = context.calendar.first_day(1) if context.calendar.dated else None
         tables = [each for each in context.tables.values() if "population" in each.columns]
+        if context.world.centers is None:
+            raise MarchlandError("People exposed need districts from a map.")
         if self.population:
             residents = read_residents(
                 self.population, districts, radius_km=radius_km, unit=self.unit, before=before

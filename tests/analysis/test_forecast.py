@@ -71,7 +71,7 @@ def test_the_command_writes_a_folder_that_plan_reads(command, country, tmp_path)
     assert first["events_mean"] == pytest.approx(own.sum() / 100)
     assert first["province_events_mean"] >= first["events_mean"]
     scored = pd.read_csv(folder / "backtest.csv")
-    assert len(scored) == 2 * 4 * 6
+    assert len(scored) == 2 * 5 * 6
     assert (scored["origins"] == 6).all()
     assert "How well it has done" in (folder / "report.html").read_text("utf-8")
     assert command("plan", folder, "--sites", 2).exit_code == 0
@@ -103,7 +103,7 @@ def test_counts_have_no_groups_and_a_short_history_no_season():
 
 
 def test_a_draw_is_a_replicate_of_the_scenario_engine(result):
-    panel, world = result.history.panel, result.history.districts.world
+    panel, world = result.past.panel, result.world
     rules = fit_rules({"violence": EventProcess(), "groups": ArmedGroups()}, panel, world)
     engine = Engine(world, rules, calendar=panel.future, seed=4, replicates=[9])
     engine.step(3)
@@ -154,7 +154,7 @@ def test_a_winning_benchmark_heads_the_report_and_names_stay_text(tmp_path):
     result = forecast(counts(always), ROW, draws=40, out=tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "benchmark did better" in result.finding
-    assert page.index("A benchmark wins on events") < page.index("The data")
+    assert page.index("A benchmark wins on events") < page.index("Expected events, split")
     assert "<b>Beta" not in page
     table = pd.read_csv(tmp_path / "forecast.csv", dtype=str)
     assert {"007", "7"} <= set(table["district"])
