@@ -5,7 +5,8 @@ its recency, an event is at a new site with the chance
 
     1 / (1 + (W / scale) ^ power),
 
-and otherwise at the site of one of those events. A new site is where a random resident lives.
+and otherwise at the site of one of those events. A new site is where a random resident lives. Each
+district has its own scale, shrunk toward the map's: all of a capital's events may be at one point.
 """
 
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ HALF_LIFE_DAYS, REMEMBERED_DAYS = 730, 3653
 #: The scale and power of a history with few located events.
 USUAL = (2.0, 0.6)
 FITTED_EVENTS = 5000
+#: The map's rate of new sites counts for a district as much as so many new sites of its own.
+PRIOR_SITES = 1.0
 #: A district's possible new sites: at least so many, and more for each recent event.
 FEWEST_SITES, SITES_PER_EVENT, MOST_SITES, RECENT_PERIODS = 8, 2, 1000, 12
 
@@ -53,7 +56,7 @@ class Sites:
     weights: Array
     starts: Array
     cells: Array
-    scale: float
+    scales: Array
     power: float
 
     @classmethod
@@ -64,7 +67,7 @@ class Sites:
         known, first, site = np.unique(
             np.column_stack([district, points]), axis=0, return_index=True, return_inverse=True
         )
-        scale, power = _novelty(district, weight, np.isin(np.arange(len(age)), first))
+        scales, power = _novelty(district, weight, np.isin(np.arange(len(age)), first), size)
         recent = np.nansum(panel.series["events"][-RECENT_PERIODS:], axis=0).astype(int)
         counts = np.minimum(FEWEST_SITES + SITES_PER_EVENT * recent, MOST_SITES)
         counts *= np.bincount(residents.district, minlength=size) > 0
@@ -78,7 +81,7 @@ class Sites:
             weights=np.append(0.0, np.bincount(site.ravel(), weight).cumsum()),
             starts=starts,
             cells=cells,
-            scale=scale,
+            scales=scales,
             power=power,
         )
 
@@ -93,7 +96,7 @@ class Sites:
             np.ascontiguousarray(events, dtype=np.int32),
             key,
             np.asarray(replicates, dtype=np.int64),
-            (self.past, self.new, self.weights, self.scale, self.power),
+            (self.past, self.new, self.weights, self.scales, self.power),
             (self.starts, self.cells, self.residents.district, self.residents.people),
             people,
         )
@@ -109,14 +112,16 @@ def _located(panel: Panel) -> tuple[Array, Array, Array]:
     return log.district[kept], np.column_stack([log.latitude, log.longitude])[kept], age[kept]
 
 
-def _novelty(district: Array, weight: Array, is_new: Array) -> tuple[float, float]:
-    """The likeliest scale and power on a grid, drawn toward the usual ones."""
+def _novelty(district: Array, weight: Array, is_new: Array, size: int) -> tuple[Array, float]:
+    """Each district's scale, and the power. The map's are the likeliest on a grid."""
     order = np.argsort(district, kind="stable")
     before = np.cumsum(weight[order]) - weight[order]
     earlier = np.empty(len(order))
     earlier[order] = before - before[np.searchsorted(district[order], district[order])]
-    telling = np.flatnonzero(earlier > 0)[-FITTED_EVENTS:]
-    log_earlier, sign = np.log(earlier[telling] / weight[telling]), 2.0 * is_new[telling] - 1
+    district, weight, is_new, earlier = (
+        each[earlier > 0] for each in (district, weight, is_new, earlier / weight)
+    )
+    log_earlier, sign = np.log(earlier[-FITTED_EVENTS:]), 2.0 * is_new[-FITTED_EVENTS:] - 1
 
     def loss(pair: tuple[float, float]) -> float:
         log_odds_of_old = pair[1] * (log_earlier - np.log(pair[0]))
@@ -124,16 +129,21 @@ def _novelty(district: Array, weight: Array, is_new: Array) -> tuple[float, floa
         return float(np.logaddexp(0, sign * log_odds_of_old).sum() + prior)
 
     grid = ((2.0 ** (n / 2), tenths / 10) for n in range(-8, 25) for tenths in range(2, 11, 2))
-    return min(grid, key=loss)
+    scale, power = min(grid, key=loss)
+    seen, expected = (
+        np.bincount(district, weight * new, size) + PRIOR_SITES
+        for new in (is_new, chance_of_new_site(earlier, scale, power))
+    )
+    return scale * (seen / expected) ** (1 / power), power
 
 
 @inlined
 def _site(uniform: float, district: int, number: int, sites: tuple) -> int:
     """The site of a district's event that follows ``number`` others; -1 if it is one of theirs."""
-    past, new, weights, scale, power = sites
+    past, new, weights, scales, power = sites
     low, high = weights[past[district]], weights[past[district + 1]]
     earlier, choices = high - low + number, new[district + 1] - new[district]
-    chance = chance_of_new_site(earlier, scale, power)
+    chance = chance_of_new_site(earlier, scales[district], power)
     if uniform < chance:
         return new[district] + int(uniform / chance * choices) if choices else -1
     point = low + (uniform - chance) / (1 - chance) * earlier
