@@ -19,14 +19,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core.cgutils import get_or_insert_function
+from numba import config, types
+from numba.core.cgutils import alloca_once, get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, overload_method, register_model, type_callable
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.kernels.compile import Function, inlined, kernel
 
-WIDTH = 32
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_AVX512 = "+avx512f" in _FEATURES
+#: Four of the processor's vectors hide one another's latency, and still leave registers free.
+WIDTH = 32 if _AVX512 else 16
 Lanes: TypeAlias = Array
 _UNIT = float(np.log(2) / 2)
 # Adding this rounds to a whole k and leaves the exponent bits of 2^(k - 1) in the lowest places.
@@ -225,9 +229,22 @@ def _pointer(builder: Any, start: Any, count: Any) -> tuple[Any, Any, Any]:
     return builder.inttoptr(start, _FLOATS.as_pointer()), _INDEX(8), mask
 
 
+def _whole_or_part(builder: Any, count: Any) -> Any:
+    """Branches for a whole vector and for a part, since masks are slow without AVX-512."""
+    whole = builder.icmp_signed(">=", count, _WORD(WIDTH))
+    return builder.if_else(whole.type(0) if _AVX512 else whole, likely=True)
+
+
 def _emit_load(builder: Any, start: Any, count: Any) -> Any:
-    name = f"masked.load.v{WIDTH}f64.p0"
-    return _call(builder, name, _FLOATS, *_pointer(builder, start, count), _FLOATS(None))
+    loaded = alloca_once(builder, _FLOATS)
+    with _whole_or_part(builder, count) as (whole, part):
+        with whole:
+            pointer = builder.inttoptr(start, _FLOATS.as_pointer())
+            builder.store(builder.load(pointer, align=8), loaded)
+        with part:
+            name, masked = f"masked.load.v{WIDTH}f64.p0", _pointer(builder, start, count)
+            builder.store(_call(builder, name, _FLOATS, *masked, _FLOATS(None)), loaded)
+    return builder.load(loaded)
 
 
 @_compiles_to(_emit_load, _LANES, types.int64, types.int64)
@@ -239,8 +256,12 @@ def load_from(start: int, count: int) -> Lanes:
 
 
 def _emit_store(builder: Any, start: Any, count: Any, value: Any) -> None:
-    name = f"masked.store.v{WIDTH}f64.p0"
-    _call(builder, name, ir.VoidType(), value, *_pointer(builder, start, count))
+    with _whole_or_part(builder, count) as (whole, part):
+        with whole:
+            builder.store(value, builder.inttoptr(start, _FLOATS.as_pointer()), align=8)
+        with part:
+            name = f"masked.store.v{WIDTH}f64.p0"
+            _call(builder, name, ir.VoidType(), value, *_pointer(builder, start, count))
 
 
 @_compiles_to(_emit_store, types.none, types.int64, types.int64, _LANES)

@@ -108,9 +108,9 @@ def transferred(x: Lanes, transfer: int, steepness: float) -> Lanes:
 
 
 @inlined
-def held(value: Lanes, hold: Lanes) -> Lanes:
+def held(value: Lanes, hold: Lanes, low: float) -> Lanes:
     """A concept under a hold, which is NaN where there is none."""
-    return where(hold < np.inf, hold, value)
+    return where(hold < np.inf, clip(hold, low, 1.0), value)
 
 
 @kernel
@@ -180,7 +180,7 @@ def _locate(
                 increment = load(outside, rows[COUPLED, i] * cells + at, count)
                 value = clip(value + increment, dynamics.low, 1.0)
             if rows[HELD, i] >= 0:
-                value = held(value, load(outside, rows[HELD, i] * cells + at, count))
+                value = held(value, load(outside, rows[HELD, i] * cells + at, count), dynamics.low)
             store(copies, i * WIDTH, WIDTH, value)
             concepts[i] = address(copies, i * WIDTH)
     for i in range(len(driven), len(concepts)):
@@ -220,7 +220,7 @@ def _update(
             total += dynamics.gain * load(outside, rows[PUSHED, i] * cells + at, count)
         value = transferred(total, dynamics.transfer, dynamics.steepness)
         if rows[HELD, i] >= 0:
-            value = held(value, load(outside, rows[HELD, i] * cells + at, count))
+            value = held(value, load(outside, rows[HELD, i] * cells + at, count), dynamics.low)
         store(result, i * cells + at, count, value)
 
 

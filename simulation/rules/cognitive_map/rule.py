@@ -128,7 +128,7 @@ class CognitiveMap(Rule):
     def writes(self) -> tuple[Field, ...]:
         keys = self.keys
         concepts = [
-            Field(keys[kind], parts=parts, bounds=self.bounds, hidden=not parts)
+            Field(keys[kind], parts=parts, bounds=self.bounds, keeps_bounds=True, hidden=not parts)
             for kind, parts in (("driven", self.driven), ("drivers", self.drivers))
         ]
         alarm = (
@@ -226,7 +226,7 @@ class CognitiveMap(Rule):
             if push is not None:
                 shown[row] = np.clip(shown[row] + self.gain * push, *self.bounds)
             if hold is not None:
-                shown[row] = np.where(np.isnan(hold), shown[row], hold)
+                shown[row] = np.where(np.isnan(hold), shown[row], np.clip(hold, *self.bounds))
         acted_on = any(not name.endswith(":neighbors") for name in signals.keys() - self._cells)
         return shown, np.where(shown == resting, np.nan, resting) if acted_on else NOT_DISPLACED
 
