@@ -17,12 +17,13 @@ import sys
 import time
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 
 from marchland import (
     Engine,
+    World,
     district_rule,
-    generate_space,
     load_rules,
     read_district_table,
     read_districts,
@@ -81,11 +82,11 @@ def beside_mesa():
     yield row(
         f"Bands ({alive:,} and {len(theirs.agents):,})", alive, times[0], "Mesa", times[1], 50
     )
-    grid = generate_space("grid", rows=200, columns=200)
+    grid = World.from_edges(nx.grid_2d_graph(200, 200).edges)
     for space, replicates, steps in (
         (world, 64, 200),
         (world, 1, 200),
-        (getattr(grid, "world", grid), 1, 10),
+        (grid, 1, 10),
     ):
         events = np.arange(len(space)) % 7 // 5 * 2.0
         theirs = peers["Fear"](events.tolist(), space.layer().links()[0].tolist())

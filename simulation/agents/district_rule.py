@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from math import isfinite
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from marchland.simulation.agents.compiler import Program
 from marchland.simulation.agents.population import Kind
@@ -139,7 +140,7 @@ class FunctionRule(Rule):
     def with_parameter(self, name: str, value: Any) -> Self:
         if np.ndim(value) and name in self.by_replicate:
             return replace(self, varied={**self.varied, name: np.array(value)})
-        return self(**{name: value.item() if isinstance(value, np.generic) else value})
+        return self.__call__(**{name: value.item() if isinstance(value, np.generic) else value})
 
     def basis(self) -> list[Basis]:
         return [replace(each, subject=self.__name__) for each in super().basis()]
@@ -154,7 +155,7 @@ def _key(setting: Any) -> Hashable:
 
 
 def district_rule(
-    *fields: Field, reads: str | Sequence[str] = (), **initial: Any
+    *fields: Field, reads: str | Sequence[str] = (), **initial: ArrayLike
 ) -> Callable[[Callable[..., Any]], FunctionRule]:
     """Turn ``function(district, neighbors, ...)`` into a rule.
 
@@ -181,7 +182,7 @@ def district_rule(
     ...     nearby = sum(other.events for other in neighbors)
     ...     return memory * district.fear + (1 - memory) * (district.events + nearby)
     """
-    owned = (*fields, *(Field(name, initial=value) for name, value in initial.items()))
+    owned = (*fields, *(Field(name, initial=cast(float, value)) for name, value in initial.items()))
     if not owned or not all(isinstance(field, Field) for field in owned):
         raise MarchlandError("Name the rule's field and its start, as in @district_rule(fear=0.0).")
     if taken := TAKEN_NAMES & {field.name for field in owned}:

@@ -211,7 +211,7 @@ class AgentRule(Rule):
 
     def _turn(self, step: Step, method: str) -> dict[str, Population]:
         function, members = getattr(self.agent_class, method), step.agents(self.name)
-        if function.__module__.startswith(("marchland.simulation.agents", "mesa.")):
+        if function.__module__ == f"{__package__}.agent":
             return {}
         order = None
         if self.shuffle:
@@ -219,7 +219,8 @@ class AgentRule(Rule):
 
         def plain() -> dict[str, Population]:
             rows = np.arange(len(members)) if order is None else order
-            with users_line():
+            # The streams' arithmetic wraps round, which NumPy warns of when nothing is compiled.
+            with users_line(), np.errstate(over="ignore"):
                 return Turn(step).act(self.name, method, rows)
 
         if not self.compiled:
