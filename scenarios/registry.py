@@ -203,7 +203,8 @@ def _is_rule(value: Any) -> bool:
 def files_of(*registered: Mapping[str, Any]) -> list[Path]:
     """The files from which :func:`load_rules` took any of these rules or couplings."""
     entries = (getattr(each, "__wrapped__", each) for own in registered for each in own.values())
-    homes = {str(getattr(each, "function", each).__module__) for each in entries}
+    made = (getattr(each, "function", each) for each in entries)
+    homes = {getattr(each, "__module__", None) or "" for each in made}
     loaded = (sys.modules.get(home) for home in sorted(homes) if home.startswith(FILE_MODULE))
     return [Path(str(module.__file__)) for module in loaded if module]
 
