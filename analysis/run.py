@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from marchland.analysis.reports.page import Page
+from marchland.analysis.results.effects import COST, has_cost
 from marchland.analysis.results.result import Rules, job, reserve_file, scenario_record
 from marchland.analysis.runs.result import RunResult
 from marchland.analysis.runs.run import run_arms
@@ -64,10 +65,11 @@ def run(
     if replay:
         reserve_file("replay.html")
     summary, streamed = run_arms(scenario, workers, progress)
+    costs = [COST] if has_cost(scenario.arms) else []
     return RunResult(
         scenario=scenario,
         summary=summary,
-        effects=summary.effects(list(scenario.arms), scenario.outcomes),
+        effects=summary.effects(list(scenario.arms), [*scenario.outcomes, *costs]),
         streamed=streamed,
         show_groups=show_groups,
         record=scenario_record(scenario) | {"show_groups": show_groups},

@@ -53,6 +53,14 @@ def file_stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
     return {file: (stat.st_mtime_ns, stat.st_size) for file, stat in found.items()}
 
 
+def check_unchanged(stamps: Mapping[Path, tuple[int, int]], during: str) -> None:
+    """Raise an error if any of these files has changed since it was stamped."""
+    if changed := file_stamps(stamps).items() ^ stamps.items():
+        raise MarchlandError(
+            f"{min(changed)[0]} changed during {during}. Restore it and run again."
+        )
+
+
 def with_texts(value: Any, change: Callable[[str], str]) -> Any:
     """Nested data with each text or path changed, as when a scenario's files move."""
     if isinstance(value, Mapping):

@@ -14,6 +14,7 @@ from marchland.scenarios import registry
 from marchland.scenarios.archive import unpacked
 from marchland.scenarios.data.table_values import table_inputs, table_series
 from marchland.scenarios.document import Document, read_document, with_changes
+from marchland.scenarios.draws import STUDIES, drawn_keys, draws_of, labeled
 from marchland.scenarios.files import PathLike, file_stamps, note_input
 from marchland.scenarios.geography.layers import add_layers
 from marchland.scenarios.registry import Context, RuleSettings, settings_for
@@ -71,6 +72,8 @@ class Scenario:
         What a run records.
     alarms
         Fields that count trouble, with the sentence that a report gives for each.
+    drawn
+        The keys that take a draw for each replicate. ``settings`` has their medians.
     registered
         The registered rules, and the registered couplings, that it names.
     """
@@ -104,10 +107,9 @@ class Scenario:
     @property
     def files(self) -> tuple[Path, ...]:
         """The input files that it names."""
-        data = (
-            section for key, section in self.settings if key not in ("rules", "sweep", "calibrate")
-        )
-        return tuple(dict.fromkeys(_paths([*data, self.rule_settings])))
+        data = (section for key, section in self.settings if key not in ("rules", *STUDIES))
+        draws = (each.settings for each in self.drawn.values())
+        return tuple(dict.fromkeys(_paths([*data, self.rule_settings, *draws])))
 
     @property
     def own_file(self) -> tuple[Path, ...]:
@@ -127,15 +129,19 @@ class Scenario:
             for name, section in self.settings.interventions.items()
         }
         sections = {**dict(self.settings), "rules": self.rule_settings, "interventions": combined}
-        return _plain(sections, self.folder)
+        draws = {key: each.settings for key, each in self.drawn.items()}
+        return _plain(sections | ({"draws": draws} if draws else {}), self.folder)
 
     def basis(self) -> list[Basis]:
         """What is fitted and what assumed, rule by rule."""
-        return [each for rule in self.setup.rules.values() for each in rule.basis()]
+        rules = {name: rule.basis() for name, rule in self.setup.rules.items()}
+        return labeled(rules, {key: each.basis(key) for key, each in self.drawn.items()})
 
     def _load(self, document: Document, folder: Path, name: str, memory: _Memory) -> None:
         self.document, self.folder, self.name, self._memory = document, folder, name, memory
         with located(name, separator=": "):
+            self.drawn = drawn_keys(document, folder)
+            document = with_changes(document, {k: each.middle for k, each in self.drawn.items()})
             self.settings = settings = validated(ScenarioSettings, document, folder=self.folder)
             self.registered = registry.registered_in(document)
             self.rule_settings = {name: self._rule_section(name) for name in settings.rules}
@@ -175,6 +181,12 @@ class Scenario:
                 seed=settings.run.seed,
                 changes=changes,
             )
+            if self.drawn:
+                memory.stamps = file_stamps(self.files) | memory.stamps
+                table = {key: each.values for key, each in self.drawn.items()}
+                self.setup = replace(
+                    self.setup, draws=draws_of(self, table, settings.run.replicates)
+                )
 
     def _rule_section(self, name: str) -> RuleSettings:
         keys = self.settings.rules[name]
@@ -358,7 +370,7 @@ def _outcomes(chosen: list[str], wiring: Wiring) -> tuple[str, ...]:
     for outcome in chosen:
         if outcome not in wiring.visible:
             raise MarchlandError(f"run.outcomes: {unknown('outcome', outcome, wiring.visible)}")
-    counts = [name for name in ("events", "deaths") if name in wiring.owner]
+    counts = [name for name in ("events", "deaths", "exposed") if name in wiring.owner]
     return tuple(dict.fromkeys(chosen or counts or list(wiring.visible)[:4]))
 
 

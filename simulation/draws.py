@@ -49,11 +49,13 @@ class Draws:
         rules, amounts = dict(setup.rules), {}
         for slot, column in self.values.items():
             values = column[np.asarray(rows)]
-            if isinstance(slot, Intervention):
-                amounts[slot] = slot.with_amounts(values)
-            else:
-                value = values[0].item() if np.all(values == values[0]) else values
+            value = values[0].item() if np.all(values == values[0]) else values
+            if not isinstance(slot, Intervention):
                 rules[slot[0]] = rules[slot[0]].with_parameter(slot[1], value)
+            elif np.ndim(value):
+                amounts[slot] = slot.with_amounts(value)
+            else:
+                amounts[slot] = replace(slot, **{slot.action: value})
         yield replace(setup, rules=rules), _replaced(arms, amounts), replicates
 
     def in_turn(

@@ -1,20 +1,20 @@
 """What is kept of a run, and the block of work that a worker is handed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
+from marchland.simulation.draws import Arms as Arms
 from marchland.simulation.engine import Engine, Setup
-from marchland.simulation.errors import unknown
+from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
 
 BASELINE = "baseline"
 Record = int | Literal["all", "final", "none"]
-Arms = Mapping[str, Sequence[Intervention]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -134,7 +134,32 @@ def simulate(
     kinds: Sequence[str] = (),
 ) -> dict[str, Recording]:
     """Run each arm from one shared start, on common random numbers. An arm may be empty."""
+    if setup.draws is not None:
+        asked: dict[str, Any] = {
+            "steps": steps,
+            "outcomes": outcomes,
+            "record": record,
+            "kinds": kinds,
+        }
+        parts = [simulate(*each, **asked) for each in setup.draws.in_turn(setup, arms, replicates)]
+        return {name: _side_by_side([part[name] for part in parts]) for name in arms}
     start = setup.engine(replicates)
     return {
         name: record_run(start, steps, outcomes, record, arm, kinds) for name, arm in arms.items()
     }
+
+
+def _side_by_side(parts: Sequence[Recording]) -> Recording:
+    """The recordings of several blocks as one."""
+    if not parts[1:]:
+        return parts[0]
+    if parts[0].agents:
+        raise MarchlandError("Under these draws, agents can be kept of one replicate at a time.")
+    joined: dict[str, Any] = {}
+    for name in {each.name for each in fields(Recording)} - {"steps"}:
+        values = [getattr(part, name) for part in parts]
+        if isinstance(values[0], np.ndarray):
+            joined[name] = np.concatenate(values, axis=-1)
+        elif isinstance(values[0], dict):
+            joined[name] = {k: np.concatenate([v[k] for v in values], axis=-1) for k in values[0]}
+    return replace(parts[0], **joined)

@@ -57,15 +57,57 @@ def run_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> Non
 @options.settings
 @options.as_json
 def sweep_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
-    """Run every point of a scenario's [sweep]. Run it again to resume."""
+    """Run every point of a scenario's [sweep], or search them. Run it again to resume."""
+    from marchland.analysis.sweeps.search import Search
     from marchland.analysis.sweeps.sweep import sweep
 
     result = sweep(scenario, out=out, progress=True, **choices)
+    if isinstance(result, Search):
+        answer = {"finding": result.finding, "best": result.best, "comparison": result.comparison}
+        options.announce(answer, result.finding, out / "report.html", as_json)
+        return
     tables = ("effects", "sensitivity", "rankings", "failures")
     summary = {"points": len(result.points), **{name: getattr(result, name) for name in tables}}
     options.announce(summary, result.finding, out / "report.html", as_json)
     if len(result.failures):
         raise click.ClickException(f"Some points failed: see {out / 'failures.csv'}.")
+
+
+@click.command("calibrate")
+@click.argument("scenario", type=options.INPUT, default="scenario.toml")
+@options.rules
+@options.out("calibrate-results")
+@options.seed
+@options.workers
+@options.cluster
+@options.restart
+@options.settings
+@options.as_json
+def calibrate_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
+    """Fit the keys under a scenario's [calibrate] to data. Run it again to resume."""
+    from marchland.analysis.calibration.calibrate import calibrate
+
+    result = calibrate(scenario, out=out, progress=True, **choices)
+    answer = {"finding": result.finding, "keys": result.keys}
+    options.announce(answer, result.finding, out / "report.html", as_json)
+
+
+@click.command("backtest")
+@click.argument("scenario", type=options.INPUT, default="scenario.toml")
+@click.option("--horizon", type=click.IntRange(1), help="Periods ahead: 6, or run.steps if fewer.")
+@options.rules
+@options.out("backtest-results")
+@options.seed
+@options.workers
+@options.settings
+@options.as_json
+def backtest_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
+    """Score a scenario's baseline on its history, beside the default forecast and benchmarks."""
+    from marchland.analysis.forecast.scenario_backtest import backtest
+
+    result = backtest(scenario, out=out, progress=True, **choices)
+    answer = {"finding": result.finding, "scores": result.scores}
+    options.announce(answer, result.finding, out / "report.html", as_json)
 
 
 @click.command("verify")

@@ -27,7 +27,8 @@ PLAIN = (str, bytes, int, float, complex, type(None), type(...))
 @cache
 def build_hash() -> str:
     """A hash of marchland's own models, the libraries under them and the kind of machine."""
-    folders = [*simulation.__path__, *scenarios.__path__, str(Path(__file__).parents[1] / "sweeps")]
+    studies = (str(Path(__file__).parents[1] / name) for name in ("sweeps", "calibration"))
+    folders = [*simulation.__path__, *scenarios.__path__, *studies]
     sources = [file_hash(file) for each in folders for file in sorted(Path(each).rglob("*.py"))]
     return code_hash((sources, versions(), platform.system(), platform.machine()))
 

@@ -16,7 +16,8 @@ from marchland.scenarios.files import RESULTS_FORMAT, Draft, PathLike, drafting,
 from marchland.simulation.errors import MarchlandError
 
 LIBRARIES = ("marchland", "numpy", "numba", "scipy", "pandas", "pyarrow", "shapely")
-RECORD, REPORT, POINTS = "run.json", "report.html", "points.sqlite"
+RECORD, REPORT = "run.json", "report.html"
+POINTS, SIMULATIONS = "points.sqlite", "simulations.sqlite"
 
 
 @cache
@@ -46,7 +47,9 @@ class ResultsFolder:
     def __init__(self, draft: Draft, command: str) -> None:
         self.path, self.scratch, self._draft = draft.folder, draft.new, draft
         earlier = read_record(self.path) if (self.path / RECORD).exists() else {}
-        holder = earlier.get("command", "sweep" if (self.path / POINTS).exists() else command)
+        stores = {POINTS: "sweep", SIMULATIONS: "calibrate"}
+        begun = (stores[name] for name in stores if (self.path / name).exists())
+        holder = earlier.get("command") or next(begun, command)
         if holder != command:
             raise MarchlandError(
                 f"{self.path} holds the results of {holder!r}, and those of {command!r} would "

@@ -216,14 +216,6 @@ def _call(
 
 
 def _check_scenario(scenario: Any) -> None:
-    kinds = (scenario if isinstance(scenario, type) else type(scenario)).__mro__
-    if any(kind.__module__.partition(".")[0] == "mesa" for kind in kinds):
-        raise MarchlandError(
-            "This takes a scenario, and was given a Mesa model, which is one replicate of one "
-            "arm. Pass the scenario that it came from. Or write its agents as subclasses of "
-            'marchland.Agent, name them in a scenario as type = "YourAgent", and pass their file '
-            "as rules. To run the model as it is, use model.step() or mesa.batch_run."
-        )
     if isinstance(scenario, str | os.PathLike) and Path(scenario).suffix == ".py":
         raise MarchlandError(
             f"{scenario} is Python, not a scenario. Write its agents as subclasses of "

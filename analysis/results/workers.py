@@ -7,15 +7,15 @@ import os
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import MISSING, is_dataclass
 from itertools import islice
 from operator import length_hint
 from pkgutil import resolve_name
 from threading import Thread
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, Generic, TypeVar, get_type_hints
 
 import cloudpickle
 import psutil
@@ -39,48 +39,67 @@ copyreg.pickle(type(MISSING), lambda _: (resolve_name, ("dataclasses:MISSING",))
 
 def in_order(
     work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int | None
-) -> Iterator[Answer]:
-    """Yield ``work(job)`` for each job, in order, with only a few results in memory at a time.
+) -> Generator[Answer, None, None]:
+    """Yield ``work(job)`` for each job, in order. See :class:`Workers`."""
+    with closing(Workers(work, workers)) as pool:
+        yield from pool.map(jobs)
+
+
+class Workers(Generic[Job, Answer]):
+    """Processes that last, until closed, through several rounds of jobs.
 
     ``work`` is sent to each worker once, so let it carry what the jobs share. Loky's workers take
     lambdas and do not rerun the user's script, which therefore needs no main guard.
 
-    With ``workers`` None, jobs run here, and move to every core if enough work remains to pay for
+    With ``count`` None, jobs run here, and move to every core if enough work remains to pay for
     starting processes.
     """
-    if workers is None:
-        jobs, times = iter(jobs), list[float]()
-        for job in jobs:
+
+    def __init__(self, work: Callable[[Job], Answer], count: int | None) -> None:
+        self.work, self.count = work, count
+        self._done = 0
+        self._pool: ProcessPoolExecutor | None = None
+
+    def map(self, jobs: Iterable[Job], later: int = 0) -> Iterator[Answer]:
+        """Yield the answers in order, with few in memory at a time. ``later`` jobs will follow."""
+        jobs = iter(jobs)
+        for job in jobs if self.count in (None, 1) else ():
             begun = time.perf_counter()
-            result = work(job)
-            times.append(time.perf_counter() - begun)
-            yield result
+            answer = self.work(job)
+            seconds, self._done = time.perf_counter() - begun, self._done + 1
+            yield answer
             # The first job also loads or compiles kernels, so it is no guide.
-            if len(times) > 1 and times[-1] * length_hint(jobs, len(times)) > WORTH_SHARING_SECONDS:
-                break
-        else:
-            return
-        workers = cpu_count()
-    if workers <= 1:
-        yield from map(work, jobs)
-        return
-    sent = _packed(work), os.getpid()
-    pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=sent, env=ONE_THREAD)
-    waiting: deque[Future[Answer]] = deque()
-    try:
-        for job in jobs:
-            waiting.append(pool.submit(_do, job))
-            if len(waiting) > 2 * workers:
+            remaining = seconds * (later + length_hint(jobs, self._done)) * (self._done > 1)
+            if self.count is None and remaining > WORTH_SHARING_SECONDS:
+                self.count = cpu_count()
+                if self.count > 1:
+                    break
+        waiting: deque[Future[Answer]] = deque()
+        try:
+            for job in jobs:
+                waiting.append(self._started().submit(_do, job))
+                if len(waiting) > 2 * (self.count or 1):
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    except BrokenExecutor as error:
-        raise MarchlandError(
-            "A worker process was killed, perhaps for lack of memory. Earlier results are "
-            "untouched. Run again, with fewer workers if it recurs."
-        ) from error
-    finally:
-        pool.shutdown(kill_workers=True)
+        except BrokenExecutor as error:
+            raise MarchlandError(
+                "A worker process was killed, perhaps for lack of memory. Earlier results are "
+                "untouched. Run again, with fewer workers if it recurs."
+            ) from error
+
+    def close(self) -> None:
+        """End the processes."""
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+
+    def _started(self) -> ProcessPoolExecutor:
+        if self._pool is None:
+            sent = _packed(self.work), os.getpid()
+            self._pool = ProcessPoolExecutor(
+                self.count, initializer=_receive, initargs=sent, env=ONE_THREAD
+            )
+        return self._pool
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -131,7 +150,7 @@ def _do(job: Any) -> Any:
 
 
 CONNECT_SECONDS = 10
-RESUME = "Finished points are kept: run the command again to resume."
+RESUME = "Finished runs are kept: run the command again to resume."
 
 
 def on_cluster(
@@ -196,16 +215,21 @@ def _do_on_cluster(packed: bytes, version: str) -> Any:
 
 CACHED_CELLS = 28_000
 LARGEST_BLOCK_CELLS = 100_000
+LARGEST_BLOCK_AGENTS = 250_000
 RECORDED_VALUES = 20_000_000
 
 
-def replicate_blocks(replicates: int, districts: int, recorded: int = 1) -> list[range]:
+def replicate_blocks(
+    replicates: int, districts: int, recorded: int = 1, units: int = 0
+) -> list[range]:
     """Blocks that fill the vector lanes yet stay in cache through all steps.
 
-    ``recorded`` is how many values are kept for each district and replicate.
+    ``recorded`` is how many values are kept for each district and replicate, and ``units`` how
+    many districts and agents a replicate starts with.
     """
     size = WIDTH * max(1, min(CACHED_CELLS // (districts * WIDTH), 8))
     size = min(size, LARGEST_BLOCK_CELLS // districts, RECORDED_VALUES // (districts * recorded))
+    size = min(size, LARGEST_BLOCK_AGENTS // max(units, 1))
     size = size if size >= 8 else 1  # A lone replicate fills the lanes with districts instead.
     return [range(first, min(first + size, replicates)) for first in range(0, replicates, size)]
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from marchland.analysis.results.effects import COST, has_cost
 from marchland.analysis.results.parquet import (
     KEY_COLUMNS,
     StoredTable,
@@ -32,13 +33,13 @@ def run_arms(
 ) -> tuple[RunSummary, dict[str, StoredTable]]:
     """Simulate block by block, into a summary and the long tables ``results`` and ``groups``."""
     plan, setup, arms = scenario.settings.run, scenario.setup, scenario.arms
-    check_outcome_names(scenario.outcomes, KEY_COLUMNS)
+    check_outcome_names(scenario.outcomes, [*KEY_COLUMNS, *[COST] * has_cost(arms)])
     results = TableStream(path := reserve_file("results.parquet"))
     groups = TableStream(reserve_file("groups.parquet"))
     _check_size(scenario, MAX_ROWS if path else MAX_ROWS_IN_MEMORY)
     outcomes = (*scenario.outcomes, *scenario.alarms)
     kept = len(arms) * len(outcomes) * len(recorded_steps(plan.steps, plan.record))
-    blocks = replicate_blocks(plan.replicates, len(setup.world), kept)
+    blocks = replicate_blocks(plan.replicates, len(setup.world), kept, setup.size)
     work = partial(simulate, setup, arms, steps=plan.steps, outcomes=outcomes, record=plan.record)
     summary = RunSummary()
     bar = progress_bar("Replicates", plan.replicates, progress)

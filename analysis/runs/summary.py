@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.results.effects import EFFECT_COLUMNS, paired_effect
+from marchland.analysis.results.effects import COST, EFFECT_COLUMNS, paired_effect, with_cost
 from marchland.analysis.runs.places import PlaceSummary
 from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE, Recording
@@ -34,6 +35,7 @@ class RunSummary:
         self.places = PlaceSummary()
         self.steps: Array = np.empty(0, dtype=int)
         self.counts: frozenset[str] = frozenset()
+        self.stocks: frozenset[str] = frozenset()
         self.moves: Counter[tuple[int, ...]] = Counter()
         self.ends: Counter[tuple[int, int]] = Counter()
         self.starts: list[int] = []
@@ -44,22 +46,26 @@ class RunSummary:
     def add(self, block: Mapping[str, Recording]) -> None:
         """Take in one block of every arm."""
         baseline = block[BASELINE]
-        self.steps, self.counts = baseline.steps, baseline.counts
+        self.steps, self.counts, self.stocks = baseline.steps, baseline.counts, baseline.stocks
         for arm, recording in block.items():
             self._targeted[arm] = self._targeted.get(arm, 0) + recording.targeted.sum(axis=-1)
             for outcome in recording.totals:
                 key = arm, outcome
                 if self.replicates * len(self.steps) < TRAJECTORY_VALUES:
-                    over_districts = np.sum if outcome in self.counts else np.mean
+                    over_districts = np.sum if outcome in self.counts | self.stocks else np.mean
                     self._trajectories[key].append(
                         over_districts(recording.values[outcome], axis=1)
                     )
-                areas: dict[str, Array | None] = {"all": None}
-                if arm != BASELINE:
-                    areas["targeted"] = recording.targeted
-                for name, area in areas.items():
-                    pair = [each.over(outcome, area) for each in (baseline, recording)]
-                    self._pairs[arm, name, outcome].append(np.array(pair))
+            areas: dict[str, Array | None] = {"all": None}
+            if arm != BASELINE:
+                areas["targeted"] = recording.targeted
+            # A field of the user's that is called cost keeps its place.
+            pair = [
+                each if COST in each.totals else with_cost(each) for each in (baseline, recording)
+            ]
+            for (name, area), outcome in product(areas.items(), pair[0].totals):
+                both = [each.over(outcome, area) for each in pair]
+                self._pairs[arm, name, outcome].append(np.array(both))
         self.replicates += baseline.targeted.shape[-1]
         self.places.add(block)
         self._add_moves(baseline.groups)

@@ -76,8 +76,12 @@ def unit_problem(factors: int) -> dict[str, Any]:
 
 
 def _sample(settings: SweepSettings, factors: int, seed: int) -> Array:
-    samples, problem = settings.samples or SAMPLES[settings.design], unit_problem(factors)
-    if settings.design == "latin_hypercube":
+    if settings.design == "search":  # Its first round.
+        samples = min(settings.search_points, max(2 * factors + 2, settings.search_points // 3))
+    else:
+        samples = settings.samples or SAMPLES[settings.design]
+    problem = unit_problem(factors)
+    if settings.design in ("latin_hypercube", "search"):
         from scipy.stats import qmc
 
         return qmc.LatinHypercube(factors, seed=seed).random(samples)

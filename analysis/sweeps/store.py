@@ -22,7 +22,9 @@ from marchland.analysis.results.records import POINTS, to_json
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.trials import Batches
 from marchland.scenarios.data.receipt import counted
+from marchland.scenarios.draws import STUDIES
 from marchland.scenarios.files import RESULTS_FORMAT, PathLike, file_hash, files_of
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError
 
@@ -36,13 +38,14 @@ NAMED_CHANGES = 4
 class Store:
     """Each finished point's numbers, and the identity of the sweep that they belong to."""
 
-    def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
-        self.database, self.folder = database, folder
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self.database, self.path = database, path
+        self.folder = folder = path.parent
         version = database.execute("PRAGMA user_version").fetchone()[0]
         if version > RESULTS_FORMAT:
             raise MarchlandError(f"{folder} has a newer format. Upgrade marchland to resume it.")
         if not version and database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise MarchlandError(f"marchland did not write {folder / POINTS}. Give another --out.")
+            raise MarchlandError(f"marchland did not write {path}. Give another --out.")
         if not version:
             database.execute("CREATE TABLE identity (key TEXT, value TEXT)")
             database.execute("CREATE TABLE points (point INTEGER PRIMARY KEY, numbers BLOB)")
@@ -63,7 +66,7 @@ class Store:
 
     def back_up(self) -> Path:
         """Copy the store to a new file beside it."""
-        names = (self.folder / f"points-earlier-{number}.sqlite" for number in count(1))
+        names = (self.folder / f"{self.path.stem}-earlier-{number}.sqlite" for number in count(1))
         path = next(name for name in names if not name.exists())
         with closing(sqlite3.connect(path)) as copy:
             self.database.backup(copy)
@@ -77,7 +80,7 @@ class Store:
         """Store points, all or none."""
         with self.database:
             rows = ((point, values.astype("<f8").tobytes()) for point, values in points)
-            self.database.executemany("INSERT INTO points VALUES (?, ?)", rows)
+            self.database.executemany("INSERT OR REPLACE INTO points VALUES (?, ?)", rows)
 
     def __getitem__(self, point: int) -> Array:
         found = self.database.execute("SELECT numbers FROM points WHERE point = ?", [point])
@@ -89,15 +92,15 @@ class Store:
 
 
 @contextmanager
-def open_store(folder: PathLike | None) -> Iterator[Store]:
+def open_store(folder: PathLike | None, name: str = POINTS) -> Iterator[Store]:
     """The store in ``folder``, or one in memory."""
-    path = ":memory:" if folder is None else Path(folder, POINTS)
+    path = ":memory:" if folder is None else Path(folder, name)
     try:
         with closing(sqlite3.connect(path, timeout=1)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
             with database:
                 database.execute("BEGIN EXCLUSIVE")
-                store = Store(database, Path(folder or ""))
+                store = Store(database, Path(folder or "", name))
             yield store
     except sqlite3.DatabaseError as error:
         remedies = {
@@ -139,7 +142,7 @@ def resume(
         asked = [key for key in asked if key in before and key in own]
         changed = [key for key in changed if key in before or key in own or key in written]
     if asked:
-        raise _refusal(store, asked)
+        raise refusal(store, asked)
 
     coded = [key for key in now if key.startswith(CODE)]
     checked = finished
@@ -147,7 +150,7 @@ def resume(
         checked = _spread(experiment, finished) if upgraded or coded else []
     keep = _agree(store, run(checked))
     if not keep and not upgraded:
-        raise _refusal(store, changed or [f"the results of {key}" for key in coded])
+        raise refusal(store, changed or [f"the results of {key}" for key in coded])
     if not keep:
         note = ""
         logging.getLogger(__name__).warning(
@@ -168,15 +171,21 @@ def resume(
 
 
 def _identity(experiment: Experiment) -> dict[str, str]:
-    """All that the points' results depend on. It stays the same if the folder moves."""
-    scenario = experiment.scenario
-    found = {k: v for k, v in scenario.resolved().items() if k not in ("title", "note", "sweep")}
-    for path in experiment.files:
+    points = repr((list(experiment.design.values.items()), experiment.settings.cases))
+    question = {ARMS: experiment.arms, DESIGN: hashlib.sha256(points.encode()).hexdigest()}
+    return identity_of(experiment.scenario, experiment.files, question)
+
+
+def identity_of(
+    scenario: Scenario, files: Iterable[Path], question: Mapping[str, Any]
+) -> dict[str, str]:
+    """All that stored results depend on. It stays the same if the folder moves."""
+    found = {k: v for k, v in scenario.resolved().items() if k not in ("title", "note", *STUDIES)}
+    for path in files:
         for part in [path] if path.is_dir() else files_of(path):
             found.setdefault(FILE + part.name, []).append(file_hash(part))
     found |= {CODE + name: digest for name, digest in own_code(scenario).items()}
-    points = repr((list(experiment.design.values.items()), experiment.settings.cases))
-    found |= {ARMS: experiment.arms, DESIGN: hashlib.sha256(points.encode()).hexdigest()}
+    found |= question
     return dict(_leaves(found | {VERSION: __version__, BUILD: build_hash()}))
 
 
@@ -211,9 +220,10 @@ def _agree(store: Store, batches: Batches) -> bool:
         )
 
 
-def _refusal(store: Store, changed: list[str]) -> MarchlandError:
+def refusal(store: Store, changed: list[str]) -> MarchlandError:
+    """The error for stored results that answer another question."""
     return MarchlandError(
-        f"{store.folder} holds points of a different sweep. Changed since: "
+        f"{store.folder} holds the runs of a different study. Changed since: "
         f"{', '.join(changed[:NAMED_CHANGES])}. Undo the change to resume, give another --out, "
-        "or add --restart to discard those points."
+        "or add --restart to discard those runs."
     )

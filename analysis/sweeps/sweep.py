@@ -10,20 +10,21 @@ import pyarrow as pa
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.parquet import TableStream
 from marchland.analysis.results.result import Rules, job, reserve_file, scenario_record
-from marchland.analysis.results.workers import in_order, on_cluster, progress_bar
+from marchland.analysis.results.workers import in_order, on_cluster, progress_bar, replicate_blocks
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.result import Sweep
+from marchland.analysis.sweeps.search import Search, search
 from marchland.analysis.sweeps.store import Store, open_store, resume
 from marchland.analysis.sweeps.tally import Tally, chunks
 from marchland.analysis.sweeps.trials import Batches, Trial, run_batch
 from marchland.scenarios.document import Document
-from marchland.scenarios.files import PathLike, note_input
+from marchland.scenarios.files import PathLike, check_unchanged, note_input
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.errors import MarchlandError
 
 MAX_DISTRICT_STEPS = 10**14
-LARGEST_BATCH = 64
+LARGEST_BATCH = MOST_LANES = 256
 FEWEST_BATCHES = 64
 BATCH_DISTRICT_STEPS = 20_000_000
 
@@ -40,7 +41,7 @@ def sweep(
     out: PathLike | None = None,
     restart: bool = False,
     progress: bool = False,
-) -> Sweep:
+) -> Sweep | Search:
     """Run the scenario at every point of its ``[sweep]``, all on common random numbers.
 
     Parameters
@@ -65,8 +66,9 @@ def sweep(
 
     Returns
     -------
-    Sweep
-        The ``finding``, and the tables ``points``, ``effects``, ``sensitivity`` and others.
+    Sweep or Search
+        The ``finding``, and the tables ``points``, ``effects``, ``sensitivity`` and others. The
+        design ``search`` gives the ``best`` settings, ``points`` and ``comparison`` instead.
 
     Examples
     --------
@@ -85,6 +87,10 @@ def sweep(
         note_input(path)
     run = partial(_run_points, experiment, workers, cluster)
     with open_store(out) as store:
+        if experiment.settings.design == "search":
+            return search(
+                experiment, store, progress, workers=workers, cluster=cluster, restart=restart
+            )
         caution = resume(experiment, store, run, restart)
         missing = sorted(set(range(len(experiment.design))).difference(store.finished()))
         errors = _keep(experiment, store, run(missing), progress)
@@ -118,7 +124,7 @@ def _report(result: Sweep) -> Page:
 
 def _check_size(trial: Trial, points: int, max_rows: int) -> None:
     sizes = {
-        "rows of outcomes": (points * len(trial.arms) * trial.replicates, max_rows),
+        "rows of outcomes": (points * len(trial.arms) * len(trial.replicates), max_rows),
         "district-steps": (points * trial.size, MAX_DISTRICT_STEPS),
     }
     for what, (size, limit) in sizes.items():
@@ -134,8 +140,11 @@ def _run_points(
 ) -> Batches:
     if not points:
         return
-    affordable = BATCH_DISTRICT_STEPS // Trial.of(experiment.scenario).size
-    size = max(1, min(LARGEST_BATCH, affordable, len(points) // FEWEST_BATCHES))
+    trial = Trial.of(experiment.scenario)
+    size = min(LARGEST_BATCH, BATCH_DISTRICT_STEPS // trial.size, len(points) // FEWEST_BATCHES)
+    lanes = len(replicate_blocks(MOST_LANES, len(trial.setup.world), 1, trial.setup.size)[0])
+    filling = max(1, lanes // len(trial.replicates)) if experiment.shared else 1
+    size = filling * max(1, size // filling)
     batches = [points[first : first + size] for first in range(0, len(points), size)]
     if cluster is None:
         yield from in_order(experiment.run, batches, workers and min(workers, len(batches)))
@@ -150,7 +159,7 @@ def _keep(experiment: Experiment, store: Store, results: Batches, progress: bool
     with progress_bar("Sweeping", total, progress) as advance, closing(results):
         advance(len(store.finished()))
         for batch in results:
-            experiment.check_files()
+            check_unchanged(experiment.stamps, "the sweep")
             store.add((point, values) for point, values in batch if not isinstance(values, str))
             errors |= {point: error for point, error in batch if isinstance(error, str)}
             advance(len(batch))

@@ -1,0 +1,1 @@
+"""Fitting any keys of a scenario to data, without a likelihood."""

@@ -1,0 +1,138 @@
+"""A calibration as a report."""
+
+import numpy as np
+import pandas as pd
+
+from marchland.analysis.calibration.result import SCENARIO, Calibration
+from marchland.analysis.reports.figures import panels
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS, GRAY, Chart, Line, Map
+from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.reports.wording import between, number, spoken, titled
+from marchland.scenarios.data.receipt import listed
+from marchland.scenarios.draws import labeled
+from marchland.simulation.rule import Basis
+
+DRAWN_KEYS, DRAWN_OUTCOMES, BINS = 9, 4, 40
+TIED = 0.8
+
+
+def calibration_page(result: Calibration) -> Page:
+    """The whole report."""
+    scenario, observations = result.scenario, result.simulator.observations
+    title, districts = scenario.settings.title, scenario.districts
+    page = Page(title, result.finding, kind="Calibration", districts=districts)
+    add_history(page, scenario)
+    if result.inferred.missed:
+        page.caution(
+            f"None of the last round's runs reproduces {listed(result.inferred.missed)}. The model "
+            "lacks something there, or a key's range is too narrow."
+        )
+    _add_keys(page, result)
+    page.heading("Simulated beside observed")
+    page.text(
+        f"The keys were fitted to these very values, from {observations.source}, so a close match "
+        "does not show that the model predicts. To test that, use marchland backtest."
+    )
+    if result.ignored:
+        page.text(f"These columns were not used: {listed(result.ignored, 12)}.")
+    _add_errors(page, result)
+    for at in range(len(observations.fields[:DRAWN_OUTCOMES])):
+        _add_outcome(page, result, at)
+    page.files({SCENARIO: "the scenario, whose replicates use the posterior's draws"})
+    rules = {name: rule.basis() for name, rule in scenario.setup.rules.items()}
+    keys = {key: each.basis(key) for key, each in scenario.drawn.items()}
+    for key, informed in zip(result.keys["key"], result.keys["informed"], strict=True):
+        fitted = "Calibrated to these data, if the rest of the model is right. That shows no cause."
+        idle = "The data do not inform it, so its draws follow the range that was given."
+        keys[key] = Basis("fitted", key, fitted) if informed else Basis("assumed", key, idle)
+    page.basis(labeled(rules, keys))
+    add_districts(page, scenario)
+    return page
+
+
+def _add_keys(page: Page, result: Calibration) -> None:
+    keys, posterior = result.keys, result.posterior
+    page.heading("What the data say of each key")
+    table = {
+        "Key": keys["key"],
+        "Median": keys["median"],
+        "90% interval": list(map(between, keys["low"], keys["high"])),
+        "Range given": list(map(between, keys["prior_low"], keys["prior_high"])),
+        "Informed by the data": keys["informed"].map({True: "yes", False: "no"}),
+    }
+    page.table(
+        pd.DataFrame(table), f"From {len(posterior):,} draws, and {result.inferred.runs:,} runs."
+    )
+    shown = keys.sort_values("learned", ascending=False, kind="stable")["key"][:DRAWN_KEYS]
+    caption = "The posterior's draws (bars), and what was believed before the data (line)."
+    with panels(page, caption, len(shown), height=2.2) as every:
+        for axes, key in zip(every, shown, strict=True):
+            prior = result.simulator.priors[key]
+            values = prior.at((np.arange(4000) + 0.5) / 4000)
+            edges = np.linspace(min(values), max(values) + prior.integer, BINS + 1)
+            edges = np.unique(edges.round()) if prior.integer else edges
+            axes.hist(posterior[key], edges, density=True, color=COLORS[0])
+            axes.hist(values, edges, density=True, histtype="step", color=GRAY)
+            axes.set(xlabel=key.removeprefix("rules."), yticks=[])
+            axes.spines["left"].set_visible(False)
+    ties = posterior.corr("spearman").stack()
+    pairs = [f"{a} and {b}" for (a, b), tie in ties.items() if a < b and abs(tie) > TIED]  # type: ignore[misc]
+    if pairs:
+        page.text(
+            f"The data tell more of these together than of either alone: {listed(pairs, 5, '; ')}. "
+            "Use whole rows of the posterior, and not each key's median."
+        )
+
+
+def _add_errors(page: Page, result: Calibration) -> None:
+    rows = []
+    observations = result.simulator.observations
+    for at, (outcome, own) in enumerate(result.fit.groupby("outcome", sort=False)):
+        errors = own[["before", "simulated"]].sub(own["observed"], axis=0).pow(2).mean() ** 0.5
+        inside = own["observed"].between(own["low"], own["high"]).mean()
+        rows.append((titled(str(outcome)), len(own), *errors, inside))
+        if noise := np.sqrt(result.inferred.noise[at]):
+            roots = "the square roots of " * bool(observations.counts[at])
+            page.text(
+                f"Chance in the model cannot explain how far {spoken(str(outcome))} lies from the "
+                f"runs. The fit therefore allows for noise of {number(noise)} in {roots}its values."
+            )
+    columns = ["Outcome", "Values", "Error before", "Error after", "Within 9 runs in 10"]
+    page.table(
+        pd.DataFrame(rows, columns=columns),
+        "Root mean square errors of the runs' mean, with the scenario's own values and the fitted.",
+        {columns[-1]: ".0%"},
+    )
+
+
+def _add_outcome(page: Page, result: Calibration, at: int) -> None:
+    observations, calendar = result.simulator.observations, result.simulator.scenario.setup.calendar
+    name, count = titled(observations.fields[at]), observations.counts[at]
+    seen = np.isfinite(observations.values[at])[..., None]
+    values = (
+        observations.values[at, ..., None],
+        result.inferred.predicted[at],
+        result.inferred.before[at],
+    )
+
+    def over(axis: int, total: bool) -> list[np.ndarray]:
+        sizes = np.where(seen.any(axis), 1 if total else seen.sum(axis), np.nan)
+        return [np.where(seen, each, 0).sum(axis) / sizes for each in values]
+
+    if len(observations.steps) > 1:
+        observed, after, before = over(1, count)
+        lines = [
+            Line.of_draws("Fitted", after),
+            Line("Before fitting", before.mean(axis=1), kind="dashed"),
+            Line("Observed", observed[:, 0], kind="observed"),
+        ]
+        labels = [calendar.label(step) for step in observations.steps.tolist()]
+        chart = Chart(name, labels, lines, x_name="" if calendar.dated else "Step")
+        page.charts(f"The {'sum' if count else 'mean'} over the observed districts.", chart)
+    observed, after, _ = (each.mean(axis=1) for each in over(0, False))
+    maps = (
+        Map(f"{name}, {title}", each, scale="count" if count else "level")
+        for title, each in (("observed", observed), ("simulated", after))
+    )
+    page.maps("Each district's mean over the observed steps.", *maps, alike=True)
