@@ -111,7 +111,7 @@ class InterventionSettings(Settings):
     """One arm beside the baseline: one action, or a combination of other interventions."""
 
     target: str | None = None
-    """A concept, field, table column, `event_rate`, or a parameter or attribute as `rule.name`."""
+    """A concept, field, column, `event_rate`, `activity`, or a parameter as `rule.name`."""
     push: Amount = None
     """Add this at every step. On a concept it is the weight of an extra input held at 1."""
     scale: Amount = None
@@ -128,6 +128,18 @@ class InterventionSettings(Settings):
     """The network that `cut`, `add` and `isolate` change."""
     weight: float = Field(1.0, gt=0)
     """The weight of added links."""
+    group: OneOrMore[str] | None = Field(None, min_length=1)
+    """The actors whose `activity` changes, or that `move_to`, `split` or `merge`."""
+    opponent: OneOrMore[str] | None = Field(None, min_length=1)
+    """Change `activity` only against these actors, such as a government or `Civilians`."""
+    relocate: float = Field(0.0, ge=0, le=1)
+    """The share of the `activity` prevented in `where` that happens elsewhere within reach."""
+    move_to: str | None = None
+    """Center the group's events on this district, spread by its reach."""
+    split: float | None = Field(None, ge=0, le=1)
+    """Hand this share of the group's activity to a new group, `NAME (splinter)`."""
+    merge: str | None = None
+    """Join the group of this name, and stop fighting it."""
     where: PlaceSettings | None = None
     """The place. By default everywhere."""
     start: When = 1
@@ -152,8 +164,9 @@ class InterventionSettings(Settings):
     def build(self, tables: Mapping[str, Table], calendar: Calendar, steps: int) -> Intervention:
         """The intervention, unless this is a combination."""
         keys = {key: value for key, value in self if key not in ("where", "when", "combine")}
+        keys = {key: value for key, value in keys.items() if value is not None}
         for action in ACTIONS:
-            if isinstance(column := keys[action], ColumnSettings):
+            if isinstance(column := keys.get(action), ColumnSettings):
                 keys |= {action: 1.0, "schedule": column.schedule(tables, calendar, steps)}
                 if action != "push" and tables[column.table].flow:
                     raise MarchlandError(

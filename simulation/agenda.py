@@ -12,7 +12,13 @@ from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import ACTIONS, Intervention, Place, rounded_at_random
+from marchland.simulation.interventions import (
+    ACTIONS,
+    Intervention,
+    Order,
+    Place,
+    rounded_at_random,
+)
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rule import Parameter, Rule
 from marchland.simulation.state import State
@@ -20,7 +26,7 @@ from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import World
 
 MAX_COUNT = 1_000_000
-TargetType = Literal["links", "input", "field", "signal", "parameter", "attribute"]
+TargetType = Literal["links", "input", "field", "signal", "parameter", "attribute", "order"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +81,8 @@ def bind(
 ) -> tuple[Scheduled, ...]:
     """Check an intervention against a run, before any step is taken."""
     rule = next((each for each in wiring.rules.values() if origin.target in each.targets), None)
-    parts = (origin,) if rule is None or origin.target in wiring.visible else rule.expand(origin)
+    field = wiring.visible.get(str(origin.target))
+    parts = (origin,) if rule is None or (field and not field.follows) else rule.expand(origin)
     return tuple(_bound(origin, part, wiring, world, calendar) for part in parts)
 
 
@@ -101,7 +108,7 @@ def _bound(
     for name in _watched(intervention):
         if name not in wiring.visible:
             raise unknown("field", name, wiring.visible)
-    if intervention.target is None:
+    if intervention.relinks:
         _check_links(intervention, wiring, world)
         return Scheduled(origin, intervention, "links", intervention.layer, first, last)
     schedule = intervention.schedule
@@ -111,10 +118,27 @@ def _bound(
         raise MarchlandError(f"Give one {intervention.action}, or one for each district.")
     if named.all() and not intervention.where.by:
         intervention = replace(intervention, where=Place())
+    if carrier := _carrier(intervention, wiring):
+        wiring.rules[carrier].check(intervention, world)
+        return Scheduled(origin, intervention, "order", carrier, first, last)
     target_type, target = _resolve(intervention, str(intervention.target), wiring)
     if target_type == "parameter":
         _check_parameter(intervention, target, wiring)
     return Scheduled(origin, intervention, target_type, target, first, last)
+
+
+def _carrier(intervention: Intervention, wiring: Wiring) -> str | None:
+    """The rule that carries an intervention out itself, if there is one."""
+    wanted = intervention.target or intervention.action
+    if wanted in wiring.visible and not intervention.on_groups:
+        return None
+    found = next((name for name, rule in wiring.rules.items() if wanted in rule.carries_out), None)
+    if found is None and intervention.on_groups:
+        raise MarchlandError(
+            "No rule has groups to act on. Add one of the type armed_groups. It needs a history of "
+            "single events with their actors, since totals do not say who fought."
+        )
+    return found
 
 
 def _watched(intervention: Intervention) -> list[str]:
@@ -164,7 +188,9 @@ def _resolve(intervention: Intervention, target: str, wiring: Wiring) -> tuple[T
             _check_hold(intervention, 0, 1)
         return "attribute", attribute
     signals = [name for name in wiring.signals if ":" not in name]
-    further = [name for rule in wiring.rules.values() for name in rule.targets]
+    further = [
+        name for rule in wiring.rules.values() for name in (*rule.targets, *rule.carries_out)
+    ]
     raise unknown(
         "intervention target",
         target,
@@ -190,10 +216,10 @@ def _check_links(intervention: Intervention, wiring: Wiring, world: World) -> No
 def _check_parameter(intervention: Intervention, target: str, wiring: Wiring) -> None:
     owner, _, name = target.partition(".")
     rule = wiring.rules[owner]
-    has_agents = rule.groups or any(wiring.owner[kind] == owner for kind in wiring.kinds)
+    has_agents = any(wiring.owner[kind] == owner for kind in wiring.kinds)
     if has_agents and not intervention.everywhere and name not in rule.local_parameters:
         raise MarchlandError(
-            f"{target!r} belongs to groups, not districts, so it takes no place. "
+            f"{target!r} belongs to agents, not districts, so it takes no place. "
             "Remove where and when."
         )
     amounts = _amounts(intervention)
@@ -226,6 +252,8 @@ class InForce:
         The first form applies wherever no later one does.
     parameters
         The values of rules' ``local_parameters``, by ``rule.name``.
+    orders
+        For each rule, the interventions that it carries out itself, in the order given.
     """
 
     def __init__(self, entries: Sequence[Scheduled], wiring: Wiring, world: World) -> None:
@@ -235,9 +263,13 @@ class InForce:
         self._on: dict[TargetType, dict[str, list[Scheduled]]] = {
             each: {} for each in get_args(TargetType)
         }
+        self.orders: dict[str, list[Order]] = {}
         for entry in entries:
             if entry.type == "links":
                 self.world = entry.intervention.relinked(self.world, entry.mask)
+            elif entry.type == "order":
+                order = Order(entry.intervention, entry.mask, entry.amount)
+                self.orders.setdefault(entry.target, []).append(order)
             else:
                 changes = self._on[entry.type].setdefault(entry.target, [])
                 changes.append(entry)

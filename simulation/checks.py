@@ -1,7 +1,7 @@
 """A checker that anyone's rule can be run through."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -133,6 +133,8 @@ def _arrays(field: Field, state: Values, lane: int | None = None) -> Arrays:
     if isinstance(field, Kind):
         agents = values if lane is None else values.select(values[LANE] == lane)
         return {f"{field.label}.{k}": column for k, column in agents.columns.items() if k != LANE}
+    if is_dataclass(values):
+        return {}  # A fault in a rule's own record shows in the fields that follow from it.
     whole = lane is None or values.shape[-1:] != (REPLICATES,)
     return {field.name.removeprefix(SENT): values if whole else values[..., [lane]]}
 

@@ -107,7 +107,7 @@ class Engine:
 
     @property
     def groups(self) -> tuple[str, ...]:
-        """The armed groups, in the order of the ``group_district`` field."""
+        """The names of the armed groups at the start."""
         return _groups(self.rules)
 
     @property
@@ -258,7 +258,7 @@ class Setup:
 
     @property
     def groups(self) -> tuple[str, ...]:
-        """The armed groups."""
+        """The names of the armed groups at the start."""
         return _groups(self.rules)
 
     @property
@@ -287,7 +287,7 @@ class Setup:
 
 
 def _groups(rules: Mapping[str, Rule]) -> tuple[str, ...]:
-    return next((rule.groups for rule in rules.values() if rule.groups), ())
+    return tuple(name for rule in rules.values() for name in getattr(rule, "groups", ()))
 
 
 def _input(name: str, values: ArrayLike, world: World) -> Array:

@@ -14,6 +14,9 @@ from marchland.simulation.world import BORDERS, World
 
 Action = Literal["scale", "push", "hold"]
 ACTIONS: tuple[Action, ...] = ("scale", "push", "hold")
+#: Actions on groups that take no target. The engine hands them to a rule that carries them out.
+ORDERS = ("move_to", "split", "merge")
+ACTIVITY = "activity"
 
 
 def rounded_at_random(values: Array, uniform: Array) -> Array:
@@ -24,6 +27,11 @@ def rounded_at_random(values: Array, uniform: Array) -> Array:
 
 class _LeftOut(tuple):
     """No names because none were given, as opposed to a list that turned out empty."""
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(map(str, given if several else [given]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +61,7 @@ class Place:
         keys = ("districts", "provinces")
         given = [key for key in keys if not isinstance(getattr(self, key), _LeftOut)]
         for key in given:
-            names = getattr(self, key)
-            several = isinstance(names, Iterable) and not isinstance(names, str)
-            object.__setattr__(self, key, tuple(map(str, names if several else [names])))
+            object.__setattr__(self, key, _names(getattr(self, key)))
         if given and not (self.districts or self.provinces):
             raise MarchlandError(
                 f"The place's list of {given[0]} is empty. Name at least one, or leave the place "
@@ -148,6 +154,13 @@ class Intervention:
         Act on a district only for ``lasts`` steps after each step at which the trigger fires there.
     cost
         The cost of each district and step on which it acts.
+    group, opponent
+        With the target ``activity``: only the events of these actors, and only against those.
+    relocate
+        The share of the events prevented in ``where`` that happen elsewhere instead.
+    move_to, split, merge
+        Actions on a ``group``: center its events on a district, hand this share of its activity
+        to a new group, or join the group of this name.
     """
 
     target: str | None = None
@@ -166,14 +179,22 @@ class Intervention:
     when: Trigger | None = None
     lasts: int = 1
     cost: float = 0.0
+    group: Sequence[str] = _LeftOut()
+    opponent: Sequence[str] = _LeftOut()
+    relocate: float = 0.0
+    move_to: str | None = None
+    split: float | None = None
+    merge: str | None = None
 
     def __post_init__(self) -> None:
         amounts = [getattr(self, name) for name in ACTIONS if getattr(self, name) is not None]
-        if len(amounts) + self.relinks != 1 or (self.target is None) != self.relinks:
+        untargeted = self.relinks + sum(getattr(self, name) is not None for name in ORDERS)
+        if len(amounts) + untargeted != 1 or (self.target is None) != untargeted:
             raise MarchlandError(
-                "An intervention takes a target with exactly one of push, scale and hold, "
-                "or else cut, add or isolate with no target."
+                "An intervention takes a target with exactly one of push, scale and hold, or else "
+                "no target and one of move_to, split, merge, or cut, add or isolate."
             )
+        self._check_groups()
         if not all(np.isfinite(amount).all() for amount in amounts):
             raise MarchlandError(f"The {self.action} on {self.target!r} must be a finite number.")
         if self.scale is not None and np.any(np.less(self.scale, 0)):
@@ -193,12 +214,38 @@ class Intervention:
         if self.schedule is not None:
             rows = np.array(self.schedule, dtype=float, ndmin=2)
             if (
-                self.relinks
+                self.target is None
                 or np.isinf(rows).any()
                 or (self.action == "scale" and np.any(rows < 0))
             ):
                 raise MarchlandError("A schedule needs a target, and finite values that suit it.")
             object.__setattr__(self, "schedule", rows)
+
+    def _check_groups(self) -> None:
+        for key in ("group", "opponent"):
+            if not isinstance(given := getattr(self, key), _LeftOut):
+                object.__setattr__(self, key, _names(given))
+                if not getattr(self, key):
+                    raise MarchlandError(f"The list for {key} is empty. Name at least one.")
+        ordered = self.target is None and not self.relinks
+        if (ordered or self.opponent) and not self.group:
+            raise MarchlandError(f"Give the group for {self.action if ordered else 'opponent'}.")
+        if self.target != ACTIVITY and (
+            self.opponent or self.relocate or (self.group and not ordered)
+        ):
+            raise MarchlandError(
+                'opponent and relocate go with target = "activity". So does group, unless it takes '
+                "move_to, split or merge."
+            )
+        if not 0 <= self.relocate <= 1 or not 0 <= (self.split or 0) <= 1:
+            raise MarchlandError("relocate and split are shares, from 0 to 1.")
+        if self.relocate and self.everywhere:
+            raise MarchlandError("relocate needs a place that events leave. Give where or when.")
+
+    @property
+    def on_groups(self) -> bool:
+        """Whether it has any of the keys for groups."""
+        return bool(self.group or self.relocate)
 
     @property
     def relinks(self) -> bool:
@@ -206,13 +253,15 @@ class Intervention:
         return bool(self.cut or self.add or self.isolate)
 
     @property
-    def action(self) -> Action:
-        """What is done to the target."""
-        return next(name for name in ACTIONS if getattr(self, name) is not None)
+    def action(self) -> str:
+        """What is done to the target or the group."""
+        return next(name for name in (*ACTIONS, *ORDERS) if getattr(self, name) is not None)
 
     @property
     def amount(self) -> Array:
         """The size of the action, shaped to broadcast against (district, replicate)."""
+        if self.action in ORDERS:
+            return np.array(1.0 if self.split is None else self.split)
         amount = np.asarray(getattr(self, self.action), dtype=float)
         return amount[:, None] if amount.ndim == 1 else amount
 
@@ -224,7 +273,7 @@ class Intervention:
 
     def with_amounts(self, amounts: ArrayLike) -> "Intervention":
         """The intervention with one push, scale or hold for each replicate, shape (replicate,)."""
-        if self.relinks or self.amount.ndim:
+        if self.target is None or self.amount.ndim:
             raise MarchlandError("Only an intervention with one amount can take one a replicate.")
         change: dict[str, Any] = {self.action: np.asarray(amounts, dtype=float).reshape(1, -1)}
         return replace(self, **change)
@@ -259,3 +308,15 @@ class Intervention:
             pairs, _ = world.layer(self.layer).links()
             cut = np.concatenate([cut, pairs[mask[pairs[:, 0], 0] != mask[pairs[:, 1], 0]]])
         return world.relinked(cut=cut, add=add, weight=self.weight, layer=self.layer)
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """An intervention in force at a step, as the rule that carries it out is handed it.
+
+    ``mask`` says where it acts and ``amount`` by how much. Both broadcast to (district, replicate).
+    """
+
+    intervention: Intervention
+    mask: Array
+    amount: Array

@@ -4,6 +4,7 @@ import inspect
 import secrets
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from pkgutil import resolve_name
 from typing import Any, TypedDict, Unpack
 
 import mesa
@@ -27,6 +28,7 @@ from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import child_id
 from marchland.simulation.rule import Rule
+from marchland.simulation.rules.armed_groups.agent import ArmedGroup  # noqa: F401
 from marchland.simulation.world import World
 
 CLOCKS = ("steps", "time")  # Which of these a model has depends on the version of Mesa.
@@ -108,57 +110,9 @@ class District(FixedAgent, DistrictView):
         self.__dict__.update(attributes)
 
     @property
-    def groups(self) -> list["ArmedGroup"]:
-        """The armed groups that are here now."""
-        return [agent for agent in self.cell.agents if isinstance(agent, ArmedGroup)]
-
-
-class ArmedGroup(CellAgent):
-    """An armed group, in the cell of the district where it is projected. Dormant, it has none.
-
-    Parameters
-    ----------
-    model, number
-        The model, which makes its groups, and the position among them.
-    """
-
-    def __init__(self, model: "ConflictModel", number: int) -> None:
-        super().__init__(model)
-        self.number = number
-        self.name = model.engine.groups[number]
-
-    @property
-    def cell(self) -> Any:
-        """Its district's cell."""
-        return self._mesa_cell
-
-    @cell.setter
-    def cell(self, cell: Any) -> None:
-        raise MarchlandError("An armed group follows its projection, and cannot be moved by hand.")
-
-    def remove(self) -> None:
-        raise MarchlandError("An armed group cannot be removed by hand. Intervene on presence.")
-
-    @property
-    def active(self) -> bool:
-        """Whether the group is on the map."""
-        return self.cell is not None
-
-    @property
-    def district(self) -> str | None:
-        """The id of its district."""
-        return self.model.engine.world.ids[self.cell.coordinate] if self.active else None
-
-    @property
-    def location(self) -> tuple[float, ...]:
-        """Its projected latitude and longitude."""
-        return tuple(self.model.engine.state["group_position"][:, self.number, 0].tolist())
-
-    def __reduce__(self) -> tuple:
-        return _view, (self.model, "_groups", self.number), _own_attributes(self)
-
-    def __repr__(self) -> str:
-        return f"ArmedGroup({self.name!r})"
+    def groups(self) -> list[Any]:
+        """The agents of the kind ``groups`` that are here now."""
+        return self._turn.members("groups", self)
 
 
 class ConflictModel(mesa.Model):
@@ -212,9 +166,7 @@ class ConflictModel(mesa.Model):
         self._linked = world.world
         self.grid = _network(self)
         self._districts = [District(self, number) for number in range(len(self._linked))]
-        self._groups = [ArmedGroup(self, number) for number in range(len(self.engine.groups))]
         self.districts = mesa.agent.AgentSet(self._districts, self.random)
-        self.groups = mesa.agent.AgentSet(self._groups, self.random)
         self._follow_engine()
         self._views = {*vars(self), "_views"} - CARRIED
 
@@ -237,6 +189,12 @@ class ConflictModel(mesa.Model):
         elif turn.changed:
             turn.commit()
         return engine
+
+    @property
+    def groups(self) -> Any:
+        """The agents of the kind ``groups``, which the armed groups are, as an ``AgentSet``."""
+        known = "groups" in self._engine.kinds
+        return self.agents_of("groups") if known else mesa.agent.AgentSet([], self.random)
 
     def agents_of(self, kind: str) -> Any:
         """The agents of one kind, by its rule's name, as an ``AgentSet``."""
@@ -294,10 +252,6 @@ class ConflictModel(mesa.Model):
             for source, target in sorted(after - before):
                 self.grid.add_connection(self.grid[source], self.grid[target])
             self._linked = world
-        if self._groups:
-            places = self._engine.state["group_district"][:, 0].astype(int).tolist()
-            for group, place in zip(self._groups, places, strict=True):
-                self._put(group, place)
         turn = self._turn = _BetweenSteps(self)
         gone = set(self._mobile)
         for kind in self._engine.kinds:
@@ -319,9 +273,9 @@ class ConflictModel(mesa.Model):
     def __reduce__(self) -> tuple:
         # Cells point at one another too deeply to be copied, so the views are built anew.
         kept = {name: value for name, value in vars(self).items() if name not in self._views}
-        own = [each for each in self.agents if not isinstance(each, District | ArmedGroup | Agent)]
+        own = [each for each in self.agents if not isinstance(each, District | Agent)]
         placed = [(each, getattr(each, "cell", None), each.unique_id) for each in own]
-        views = [*self._districts, *self._groups]  # Listed for the attributes that users gave them.
+        views = self._districts  # Listed for the attributes that users gave them.
         state = kept, placed, self.random.getstate(), views
         return _rebuilt, (type(self), self.engine.fork()), state
 
@@ -374,7 +328,9 @@ class _BetweenSteps(Turn):
         draft = self.draft(kind)
         agent = self.model._mobile.get(draft.columns[ID].item(row))
         if agent is None:
-            agent = object.__new__(draft.kind.agent_class or record_class(draft.kind, Agent))
+            of = draft.kind
+            named = resolve_name(of.mesa_class) if of.mesa_class else of.agent_class
+            agent = object.__new__(named or record_class(of, Agent))
         return self.enter(agent, kind, row)
 
     def enter(self, agent: Any, kind: str, row: int) -> Any:

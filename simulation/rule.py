@@ -1,6 +1,6 @@
 """The contract between a rule and the engine."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,7 +10,7 @@ from marchland.simulation.agents.population import Kind, Population, state_key
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Calendar, Unit
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import Intervention
+from marchland.simulation.interventions import Intervention, Order
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.state import Field, State
@@ -46,6 +46,15 @@ class Basis:
     status: Literal["fitted", "assumed", "observed"]
     subject: str
     detail: str
+
+
+@dataclass(frozen=True)
+class AgentFacts:
+    """What the app shows of one agent: numbers by label, whom it meets how often, and how far."""
+
+    facts: dict[str, float]
+    partners: list[tuple[str, float]]
+    reach_km: float | None = None
 
 
 @dataclass(frozen=True)
@@ -99,9 +108,9 @@ class Step:
     replicates
         The numbers of the replicates on the last axis.
     adjust
-        ``adjust(name, values)`` applies the interventions in force on one of the rule's fields. The
-        engine does so anyway after ``update``. Call it first when other fields follow from this
-        one, as deaths follow from events.
+        ``adjust(name, values)`` applies other rules' revisions, and then the interventions in
+        force, to one of the rule's fields. The engine does so anyway after ``update``. Call it
+        first when other fields follow from this one, as deaths follow from events.
     undisturbed
         The state as it would be if nothing had changed since step 0 but the settling of rules
         that do not start at rest. It is kept for the fields in the rule's ``compares``.
@@ -112,7 +121,9 @@ class Step:
     parameters
         Every rule's ``local_parameters``, by ``rule.name``, to broadcast to (district, replicate).
     latest
-        The state with the turns that kinds of agent have taken so far in this step.
+        The state with the updates that rules have made so far in this step.
+    orders
+        The interventions in force that the rule ``carries_out``.
     """
 
     number: int
@@ -127,6 +138,7 @@ class Step:
     random_step: int | None = None
     fields: Mapping[str, Field] = field(default_factory=dict)
     parameters: Arrays = field(default_factory=dict)
+    orders: Sequence[Order] = ()
     latest: Values | None = None
 
     @property
@@ -176,7 +188,7 @@ class Tunable:
             if "range" in setting.metadata:
                 low, high = setting.metadata["range"]
                 value = getattr(self, setting.name)
-                if not np.all((low <= value) & (value <= high)):
+                if value is not None and not np.all((low <= value) & (value <= high)):
                     raise MarchlandError(
                         f"{setting.name} must lie between {low:g} and {high:g}, not {value!r}."
                     )
@@ -223,6 +235,11 @@ class Rule(Tunable):
         rule with agents, only these can be changed in one place.
     targets
         Further names that interventions may target. :meth:`expand` says what each stands for.
+    carries_out
+        Targets and actions whose interventions it applies itself, from ``step.orders``.
+    revises
+        Other rules' fields that it may :meth:`revise` as they are made. Its update follows their
+        owners', and finds the new values in ``step.latest``.
     compares
         Those of its ``reads`` that it also looks up in ``step.undisturbed``.
     starts_at_rest
@@ -230,10 +247,6 @@ class Rule(Tunable):
         up. By default, whether the rule is fitted to a history.
     unit
         The step length that the rule was fitted to, if any. The engine refuses another.
-    groups
-        Names of the armed groups that it moves. The hidden fields ``group_district``
-        (group, replicate; -1 while dormant) and ``group_position`` (2, group, replicate;
-        latitude and longitude) then say where they are.
     """
 
     if TYPE_CHECKING:
@@ -255,12 +268,14 @@ class Rule(Tunable):
         @property
         def compares(self) -> tuple[str, ...]: ...
         @property
-        def groups(self) -> tuple[str, ...]: ...
+        def carries_out(self) -> tuple[str, ...]: ...
+        @property
+        def revises(self) -> tuple[str, ...]: ...
         @property
         def unit(self) -> Unit | None: ...
     else:
-        reads = writes = sends = receives = targets = compares = groups = ()
-        meets = local_parameters = ()
+        reads = writes = sends = receives = targets = compares = ()
+        meets = local_parameters = carries_out = revises = ()
         unit = None
 
     @property
@@ -271,6 +286,10 @@ class Rule(Tunable):
         """The rule under its name in a model, if its declarations depend on that."""
         return self
 
+    def offering(self, names: Collection[str]) -> Self:
+        """The rule with those fields that it makes only on demand. Nothing else has these names."""
+        return self
+
     def beside(self, rules: Mapping[str, "Rule"], inputs: Collection[str]) -> Self:
         """The rule as it runs beside these rules and inputs, if it depends on what they declare."""
         return self
@@ -278,6 +297,9 @@ class Rule(Tunable):
     def expand(self, intervention: Intervention) -> tuple[Intervention, ...]:
         """The interventions that one on a name in ``targets`` stands for."""
         return (intervention,)
+
+    def check(self, intervention: Intervention, world: World) -> None:
+        """Refuse, before any step, an intervention that it could not carry out."""
 
     def start(self, step: Step) -> Values:
         """Values at step 0, for fields whose ``initial`` will not do.
@@ -288,6 +310,14 @@ class Rule(Tunable):
 
     def influence(self, step: Step) -> Arrays:
         """Phase 1: look outward, across borders or at opponents, and return signals."""
+        return {}
+
+    def revise(self, step: Step, signals: Arrays, name: str, values: Array) -> Values:
+        """A field of ``revises`` as its owner has just made it, changed, under its name.
+
+        Anything else that it returns joins the signals of its own update. The owner may ask again
+        about other values, and only the first answer's signals are kept.
+        """
         return {}
 
     def update(self, step: Step, signals: Arrays) -> Values:
@@ -315,6 +345,14 @@ class Rule(Tunable):
         ``after`` is the state that the step led to. The app shows them under Why.
         """
         return []
+
+    def about(self, step: Step, kind: str, row: int) -> AgentFacts | None:
+        """What there is to say of one of its agents as ``step`` begins, beyond the attributes."""
+        return None
+
+    def past_places(self, kind: str) -> Array | None:
+        """Its first agents' longitudes and latitudes before step 0, shape (period, agent, 2)."""
+        return None
 
     def basis(self) -> list[Basis]:
         """What is fitted and what assumed."""

@@ -6,8 +6,8 @@
 3. Commit all fields together. Rules that only measure then observe the new state.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,8 @@ from marchland.simulation.rule import Step, Values
 from marchland.simulation.state import Field, State
 from marchland.simulation.variants import Variants, joined, run_variants
 from marchland.simulation.wiring import Wiring
+
+Adjust = Callable[[str, Array], Array]
 
 
 @dataclass(slots=True)
@@ -89,25 +91,37 @@ class Scheduler:
         wiring = self.wiring
         following = State(state, state.parts)
         adjusted: set[str] = set()
-        for name, variants in in_force.variants.items():
-            step = self.step_for(name, number, state, in_force, adjusted)
+        notes: dict[str, Values] = {}
+
+        def prepared(name: str, revise: Adjust | None = None) -> tuple[Step, list[Arrays]]:
+            step = self.step_for(name, number, state, in_force, adjusted, revise)
             step.latest = following
             heard = {s: v for s, v in influence.shared.items() if s in wiring.receives[name]}
+            return step, [{**own, **heard, **notes.get(name, {})} for own in influence.own[name]]
+
+        def revise(key: str, values: Array) -> Array:
+            for name in filter(in_force.variants.__contains__, wiring.revisers[key]):
+                step, signals = prepared(name)
+                answer = dict(in_force.variants[name][0][0].revise(step, signals[0], key, values))
+                values = answer.pop(key, values)
+                notes[name] = {**answer, **notes.get(name, {})}
+            return values
+
+        for name, variants in in_force.variants.items():
+            step, signals = prepared(name, revise)
             if len(variants) == 1:
-                values = variants[0][0].update(step, {**influence.own[name][0], **heard})
+                values = variants[0][0].update(step, signals[0])
                 following.update(self.checked(name, values, step.shape))
-                continue
-            signals = [{**own, **heard} for own in influence.own[name]]
-            results = run_variants(variants, step, partial(_update, variants, signals))
-            results = [self.checked(name, values, step.shape) for values in results]
-            following.update(self._joined(name, variants, results, following))
+            else:
+                results = run_variants(variants, step, partial(_update, variants, signals))
+                results = [self.checked(name, values, step.shape) for values in results]
+                following.update(self._joined(name, variants, results, following))
+            for key in (*in_force.fields, *wiring.revisers):
+                if wiring.owner[key] == name and key not in adjusted:
+                    following = following.replaced(key, step.adjust(key, following[key]))
         if wiring.kinds:
             random = Random(self.seed, "", number, self.replicates, len(in_force.world))
             following = in_force.on_agents(following, random)
-        for key in in_force.fields:
-            if key not in adjusted:
-                adjust = self.step_for(wiring.owner[key], number, state, in_force, adjusted).adjust
-                following = following.replaced(key, adjust(key, following[key]))
         measured: dict[str, Any] = {}
         for name in filter(in_force.variants.__contains__, wiring.observers):
             variants = in_force.variants[name]
@@ -129,7 +143,7 @@ class Scheduler:
                 values[key] = _agreed(rule, forms)
             elif self.wiring.owned[rule][key].per_district:
                 values[key] = frozen(joined(variants, forms))
-            elif forms[0].shape[-1:] == self.replicates.shape:
+            elif np.shape(forms[0])[-1:] == self.replicates.shape:
                 # With no district axis, a field follows a form only where that acts everywhere.
                 whole = [(form, area.all(axis=0)) for form, area in variants]
                 values[key] = frozen(joined(whole, forms))
@@ -144,11 +158,20 @@ class Scheduler:
         return replace(self, undisturbed=following)
 
     def step_for(
-        self, rule: str, number: int, state: State, in_force: InForce, adjusted: set[str]
+        self,
+        rule: str,
+        number: int,
+        state: State,
+        in_force: InForce,
+        adjusted: set[str],
+        revise: Adjust | None = None,
     ) -> Step:
         """One rule's view of a step. Fields that the rule adjusts are noted in ``adjusted``."""
 
         def adjust(name: str, values: Array) -> Array:
+            if revise and name in self.wiring.revisers:
+                adjusted.add(name)
+                values = revise(name, values)
             if name in self.wiring.visible:
                 values = _within(self.wiring.visible[name], values)
             if name not in in_force.fields:
@@ -159,7 +182,7 @@ class Scheduler:
 
         run = (in_force.world, self.calendar, self.replicates, self.seed)
         more = (self.undisturbed, self.random_step, self.wiring.visible, in_force.parameters)
-        return Step(number, state, *run, rule, adjust, *more)
+        return Step(number, state, *run, rule, adjust, *more, in_force.orders.get(rule, ()))
 
     def checked(self, rule: str, values: Values, shape: tuple[int, ...]) -> dict[str, Any]:
         """What a rule returned, as the state holds it."""
@@ -183,7 +206,7 @@ class Scheduler:
                 + suggestion(name, self.wiring.owned[rule])
             )
         if field.hidden:
-            return frozen(np.asarray(values))
+            return values if is_dataclass(values) else frozen(np.asarray(values))
         values = np.asarray(values, dtype=float, order="C")
         if field.parts:
             shape = (len(field.parts), *shape)
@@ -271,7 +294,7 @@ class _StartingState(State):
         # What a rule has not frozen may be its caller's array, which must stay the caller's.
         given = {
             name: values
-            if isinstance(values, Population)
+            if is_dataclass(values)
             else np.array(values, order="C", copy=np.asarray(values).flags.writeable or None)
             for name, values in wiring.rules[rule].start(step).items()
         }

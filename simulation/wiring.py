@@ -16,7 +16,8 @@ class Wiring:
     Attributes
     ----------
     rules
-        Sorted by name, so that nothing depends on how they were listed.
+        Sorted by name, so that nothing depends on how they were listed. One that revises a field
+        comes straight after its owner.
     owned
         Each rule's fields by name.
     owner
@@ -31,6 +32,8 @@ class Wiring:
         The kinds of agent by name.
     observers
         The rules that measure each new state.
+    revisers
+        The rules that revise each field.
     settling
         The rules that are also run undisturbed, because another rule compares with their fields.
     """
@@ -58,8 +61,22 @@ class Wiring:
         self.kinds = {f.label: f for f in self.visible.values() if isinstance(f, Kind)}
         for name, rule in self.rules.items():
             self._check(name, rule, calendar)
+        self.revisers: dict[str, list[str]] = {}
+        for name, rule in self.rules.items():
+            for revised in filter(self.owner.__contains__, rule.revises):
+                self.revisers.setdefault(revised, []).append(name)
+        self.rules = {name: self.rules[name] for name in sorted(self.rules, key=self._turn)}
         self.observers = [n for n, r in self.rules.items() if type(r).observe is not Rule.observe]
         self.settling = self._settling()
+
+    def _turn(self, name: str, within: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """What a rule is sorted by."""
+        if name in within:
+            raise MarchlandError(
+                f"The rule {name!r} revises a field that its own update waits for."
+            )
+        owners = [self.owner[each] for each in self.rules[name].revises if each in self.owner]
+        return (*max((self._turn(each, (*within, name)) for each in owners), default=()), name)
 
     def _settling(self) -> tuple[str, ...]:
         compared = (name for rule in self.rules.values() for name in rule.compares)
@@ -132,10 +149,16 @@ def _split(signal: str) -> tuple[str, str]:
 
 
 def joined_rules(
-    rules: Iterable[Rule] | Mapping[str, Rule], inputs: Collection[str]
+    rules: Iterable[Rule] | Mapping[str, Rule], inputs: Collection[str], wanted: Iterable[str] = ()
 ) -> dict[str, Rule]:
-    """Rules by name, each as it runs beside the others and these inputs."""
+    """Rules by name, each as it runs beside the others and these inputs.
+
+    Fields that are ``wanted`` or read, and that nothing supplies, are asked of the rules.
+    """
     named = named_rules(rules)
+    missing = {*wanted, *(name for rule in named.values() for name in rule.reads)} - {*inputs}
+    missing -= {name for rule in named.values() for field in rule.writes for name in field.names}
+    named = {name: rule.offering(missing) for name, rule in named.items()}
     return {name: rule.beside(named, inputs) for name, rule in named.items()}
 
 

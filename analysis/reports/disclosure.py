@@ -4,6 +4,7 @@ Many sides in event data are ethnic or religious communities, and a page that pl
 people hurt. Every page asks here, and leaves out what is withheld: hiding it is not enough.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -11,9 +12,16 @@ from typing import Self
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.readers.events import Events
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.interventions import Intervention
 from marchland.simulation.rule import Rule
+from marchland.simulation.rules.armed_groups.roster import SPLINTER
+from marchland.simulation.rules.armed_groups.rule import GROUPS, ArmedGroups
+from marchland.simulation.rules.armed_groups.tallies import Tally
 
 UNNAMED = "communal or other violence"
+UNNAMED_ACTOR = "an unnamed actor"
+#: Labels for many unrelated people, which name nobody.
+_PLAIN = re.compile(r"(Civilians|Rioters|Protesters|Unidentified Armed Group)( \([^)]*\))?")
 
 
 def name_test(events: Events | None) -> Callable[[str], bool]:
@@ -41,30 +49,96 @@ class Disclosure:
     Attributes
     ----------
     named
-        The groups that may be named, by their place on the engine's group axis.
+        The first groups that may be named, by their place among those.
     unnamed
         How many others there are.
     positions
         Whether simulated positions may be shown.
     withheld
         The fields that would give those positions away if shown by district, such as ``presence``.
+    secret
+        The names that no page may show. On real data new groups are among them, since nothing
+        shows that they would be organized.
     """
 
     named: dict[int, str]
     unnamed: int
     positions: bool
     withheld: frozenset[str]
+    secret: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, scenario: Scenario, show_groups: bool = False) -> Self:
         """Decide for a scenario. Its events count as real unless they say they are invented."""
         events = None if scenario.history is None else scenario.history.events
-        groups = scenario.setup.groups
-        may_name = name_test(events)
-        named = {number: name for number, name in enumerate(groups) if may_name(name)}
-        positions = show_groups or events is None or events.invented
-        withheld = frozenset() if positions else _revealing(scenario.setup.rules.values())
-        return cls(named, len(groups) - len(named), positions, withheld)
+        rules, groups = scenario.setup.rules.values(), scenario.setup.groups
+        rule = next((each for each in rules if isinstance(each, ArmedGroups)), None)
+        if events is None or events.invented or rule is None or rule.past is None:
+            return cls(dict(enumerate(groups)), 0, True, frozenset())
+        roster = rule.past.roster
+        shown = roster.nameable | set(filter(_PLAIN.fullmatch, roster.actors))
+        secret = frozenset(n for n in roster.names if n.removesuffix(SPLINTER) not in shown)
+        named = {number: name for number, name in enumerate(groups) if name not in secret}
+        fields = {name for field in rule.writes for name in field.names}
+        fields -= {"presence"} if show_groups else set()
+        for name in rule.tallies:
+            actors = {roster.names[actor] for actor in Tally.named(name, roster).actors}
+            if not actors or (show_groups and not actors & secret):
+                fields.discard(name)
+        return cls(named, len(groups) - len(named), show_groups, _following(fields, rules), secret)
+
+    def shows(self, name: str) -> bool:
+        """Whether an agent or an actor may be named."""
+        return name not in self.secret
+
+    def places(self, kind: str) -> bool:
+        """Whether the positions of those agents of a kind that it :meth:`shows` may be drawn."""
+        return self.positions or kind != GROUPS
+
+    def maps(self, arm: Iterable[Intervention]) -> bool:
+        """Whether an arm may be shown by district.
+
+        What changes when one community stops fighting is a map of that community.
+        """
+        return not any(
+            self.secret.intersection([*each.group, *each.opponent, each.merge or ""])
+            or self.withheld.intersection([each.where.by, each.when and each.when.field])
+            for each in arm
+        )
+
+    def redacted(self, text: str) -> str:
+        """Text of ours, such as an outcome's name, without the names that may not be shown."""
+        for name in sorted(filter(text.__contains__, self.secret), key=len, reverse=True):
+            text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", UNNAMED_ACTOR, text)
+        return text
+
+    def in_words(self, change: Intervention) -> str:
+        """What an intervention on groups does, without its place and dates."""
+        who = self._listed(change.group) or "every group"
+        if change.move_to is not None:
+            where = change.move_to if self.maps([change]) else "another district"
+            return f"centers the events of {who} on {where}"
+        if change.split is not None:
+            return f"hands {change.split:.0%} of the activity of {who} to a splinter group"
+        if change.merge is not None:
+            return f"merges {who} into {self._listed([change.merge])}"
+        plain = change.schedule is None and change.amount.size == 1
+        amount = f"{change.amount.item():g}" if plain else "amounts that vary"
+        against = f" against {self._listed(change.opponent)}" if change.opponent else ""
+        what = f"the activity of {who}{against}"
+        words = {
+            "scale": f"multiplies {what} by {amount}",
+            "push": f"adds {amount} to {what}",
+            "hold": f"holds {what} at {amount}",
+        }[change.action]
+        moved = f" ({change.relocate:.0%} of what is prevented happens elsewhere)"
+        return words + moved * bool(change.relocate)
+
+    def _listed(self, names: Iterable[str]) -> str:
+        shown = [name for name in names if self.shows(name)]
+        if others := sum(not self.shows(name) for name in names):
+            shown.append(UNNAMED_ACTOR if others == 1 else counted(others, "unnamed actor"))
+        return " and ".join(shown)
 
     @property
     def placed(self) -> dict[int, str]:
@@ -82,18 +156,17 @@ class Disclosure:
             "Real groups' simulated positions are not shown, nor is their presence by district. "
             "The option --show-groups adds them for organized groups."
         )
-        return f"{unnamed_note(self.unnamed)} {hidden if self.withheld else ''}".strip()
+        return f"{unnamed_note(self.unnamed)} {'' if self.positions else hidden}".strip()
 
 
-def _revealing(rules: Collection[Rule]) -> frozenset[str]:
-    """The groups' fields, and those that a rule or link makes directly from them.
+def _following(own: set[str], rules: Collection[Rule]) -> frozenset[str]:
+    """Some fields, and those that a rule or link makes directly from them.
 
     A model of events is exempt: it rests mostly on past events, and its maps are a run's purpose.
     """
-    own = {field.name for rule in rules if rule.groups for field in rule.writes}
     made = set()
     for rule in rules:
-        written = {field.name for field in rule.writes}
+        written = {name for field in rule.writes for name in field.names}
         if own.intersection(rule.reads) and "events" not in written:
             made |= written | {signal.name.removesuffix(":push") for signal in rule.sends}
     return frozenset(own | made)

@@ -46,11 +46,14 @@ class Kind(Field):
         The names that its agents may have, which the column ``roster`` points into.
     agent_class
         The :class:`Agent` subclass that other agents and Mesa see its members as.
+    mesa_class
+        Instead, one for Mesa alone, as ``"module:Class"``, so that other runs never import Mesa.
     """
 
     attributes: Mapping[str, float] = field(default_factory=dict, hash=False)
     roster: tuple[str, ...] = ()
     agent_class: type | None = None
+    mesa_class: str = ""
 
     def __init__(
         self,
@@ -59,6 +62,7 @@ class Kind(Field):
         *,
         names: Sequence[str] = (),
         agent_class: type | None = None,
+        mesa_class: str = "",
     ) -> None:
         attributes = dict(attributes or {})
         if taken := attributes.keys() & {ID, LANE, DISTRICT, BORN, ROSTER}:
@@ -67,7 +71,8 @@ class Kind(Field):
         targets = ", ".join(f"{name}.{each}" for each in attributes)
         follows = f"{targets} or a parameter" if targets else "a parameter"
         super().__init__(state_key(name), parts=parts, stock=True, follows=follows)
-        self.__dict__.update(attributes=attributes, roster=tuple(names), agent_class=agent_class)
+        self.__dict__.update(attributes=attributes, roster=tuple(names))
+        self.__dict__.update(agent_class=agent_class, mesa_class=mesa_class)
 
     @property
     def label(self) -> str:
@@ -205,8 +210,14 @@ class Population:
         ids = _child_ids(random.bases(label)[children[LANE]], children[ID], nth)
         fresh: dict[str, ArrayLike] = {ID: ids, BORN: random.step}
         fresh |= {ROSTER: -1} if self.kind.roster else {}
-        children = children.changed(**{**fresh, **columns})
-        both = {name: np.concatenate([v, children[name]]) for name, v in self.columns.items()}
+        return self.joined(children.changed(**{**fresh, **columns}).columns)
+
+    def joined(self, columns: Arrays) -> Self:
+        """The population with further agents, given by all their columns."""
+        both = {
+            name: np.concatenate([values, columns[name]], dtype=values.dtype)
+            for name, values in self.columns.items()
+        }
         return replace(self, columns=both).select(np.argsort(both[LANE], kind="stable"))
 
     @cached_property

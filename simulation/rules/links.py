@@ -8,6 +8,7 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.interventions import ACTIVITY
 from marchland.simulation.rule import (
     EVENT_RATE,
     Basis,
@@ -49,7 +50,7 @@ def saturated(values: Array, half: float) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Link(Rule):
-    """One field scales the event rate, or pushes a concept.
+    """One field scales the event rate or a group's activity, or pushes a concept.
 
     Only the source's departure from a reference counts, so the baseline stays what the data say.
     With x the source and r its reference, the rate is multiplied by (x / r) to the power
@@ -58,14 +59,16 @@ class Link(Rule):
 
     Parameters
     ----------
-    source, target, elasticity, push, half, reference
+    source, target, group, elasticity, push, half, reference
         As the keys of a scenario's rule of the type ``link``.
     """
 
     source: str
     """A concept, a field such as events or presence, or a table's column."""
     target: str
-    """`event_rate`, which needs `elasticity`, or a concept, which needs `push`."""
+    """`event_rate` or `activity`, which need `elasticity`, or a concept, which needs `push`."""
+    group: str | None = None
+    """With the target `activity`: the actor whose events it scales, wherever they fall."""
     elasticity: float = parameter(
         LEFT_OUT, -10, 10, "Log change in the event rate per log unit, or bounded unit, of source."
     )
@@ -77,6 +80,10 @@ class Link(Rule):
 
     def __post_init__(self) -> None:
         wanted, other = ("elasticity", "push") if self.scales_rate else ("push", "elasticity")
+        if self.target == ACTIVITY and not self.group and self.push is LEFT_OUT:
+            raise MarchlandError('Say whose activity the link drives, as in group = "NAME".')
+        if self.group and self.target != ACTIVITY:
+            raise MarchlandError('A link takes a group only with target = "activity".')
         if getattr(self, other):
             raise MarchlandError(f"A link to {self.target!r} takes {wanted}, not {other}.")
         if getattr(self, wanted) is LEFT_OUT:
@@ -90,8 +97,12 @@ class Link(Rule):
 
     @property
     def scales_rate(self) -> bool:
-        """Whether the target is the event rate."""
-        return self.target == EVENT_RATE.name
+        """Whether the target is a factor on events."""
+        return self.target == EVENT_RATE.name or bool(self.group)
+
+    @property
+    def _subject(self) -> str:
+        return f"the activity of {self.group}" if self.group else "the event rate"
 
     @property
     def bounded(self) -> bool:
@@ -108,10 +119,12 @@ class Link(Rule):
 
     @property
     def writes(self) -> tuple[Field, ...]:
-        return (Field(f"start of {self.source}, for {self.target}", hidden=True),)
+        return (Field(f"start of {self.source}, for {self.group or self.target}", hidden=True),)
 
     @property
     def sends(self) -> tuple[Signal, ...]:
+        if self.group:
+            return (Signal(f"{self.group}:{ACTIVITY}", factor=True),)
         return (EVENT_RATE if self.scales_rate else Signal(f"{self.target}:push"),)
 
     @property
@@ -137,13 +150,13 @@ class Link(Rule):
             counted = self.source_field is not None and self.source_field.count
             knee = 1.0 if counted else knee_of(start, reference)
             change = log_level(now, knee) - log_level(reference, knee)
-        return {EVENT_RATE.name: np.exp(np.minimum(self.elasticity * change, MAX_LOG_FACTOR))}
+        return {self.sends[0].name: np.exp(np.minimum(self.elasticity * change, MAX_LOG_FACTOR))}
 
     def why(self, step: Step, after: Values, district: int) -> list[str]:
         (sent,) = self.influence(step).values()
         size = sent[district, 0]
         if self.scales_rate:
-            return [f"{self.source} multiplies the event rate by {size:.3g}."] * bool(size != 1)
+            return [f"{self.source} multiplies {self._subject} by {size:.3g}."] * bool(size != 1)
         return [f"{self.source} pushes {self.target} by {size:.3g}."] * bool(size)
 
     def parameters(self) -> list[Parameter]:
@@ -154,7 +167,7 @@ class Link(Rule):
         if self.scales_rate:
             rise, change = ("0.1", 0.1) if self.bounded else ("10%", np.log(1.1))
             detail = (
-                f"A rise of {rise} in {source} multiplies the event rate by "
+                f"A rise of {rise} in {source} multiplies {self._subject} by "
                 f"{np.exp(change * self.elasticity):.2f} (elasticity {self.elasticity:g})."
             )
         else:

@@ -11,11 +11,12 @@ import pytest
 
 from marchland import (
     Agent,
-    ArmedGroup,
     ConflictModel,
     Field,
     Intervention,
+    Kind,
     MarchlandError,
+    Population,
     Rule,
     World,
     check_rule,
@@ -36,14 +37,13 @@ def fear(district, neighbors, memory=0.5):
 class March(Rule):
     """Three groups that start together. One stays, one walks east and one goes dormant."""
 
-    groups = ("stays", "walks", "fades")
-    writes = (Field("group_district", hidden=True, per_district=False),)
+    writes = (Kind("groups", names=("stays", "walks", "fades")),)
 
     def start(self, step):
-        return {"group_district": np.ones((3, 1), dtype=int)}
+        return {"groups": Population.placed(self.writes[0], step.shape, [1, 1, 1])}
 
     def update(self, step, signals):
-        return {"group_district": np.array([[1], [2], [-1]])}
+        return {"groups": step.agents("groups").changed(district=[1, 2, -1])}
 
 
 def test_agent_sets_and_a_data_collector_see_the_fields():
@@ -115,7 +115,7 @@ def test_groups_share_a_cell_and_change_it():
     model = ConflictModel(WORLD, [March()])
     assert [len(district.groups) for district in model.districts] == [0, 3, 0]
     model.step()
-    assert model.agents_by_type[ArmedGroup].get("district") == ["007", "7", None]
+    assert [each.district and each.district.id for each in model.groups] == ["007", "7", None]
     assert [len(district.groups) for district in model.districts] == [0, 1, 1]
 
 
@@ -199,7 +199,7 @@ def test_a_copy_keeps_the_clock_the_random_state_and_the_users_own_agents(copied
     assert (guest.model, guest.home) == (twin, twin.district("007"))
     assert guest in twin.district("7").cell.agents
     assert twin.district("7").visited
-    assert (guest.unique_id, mesa.Agent(twin).unique_id) == (7, 8)
+    assert (guest.unique_id, mesa.Agent(twin).unique_id) == (4, 5)
     assert (twin.steps, getattr(twin, "time", 3), twin.engine.number) == (3, 3, 3)
     assert (model.steps, model.engine.number) == (2, 2)
     assert (twin.random.random(), twin.rng.random()) == (model.random.random(), model.rng.random())
@@ -253,12 +253,10 @@ def test_a_step_called_by_hand_acts_too():
 
 def test_what_cannot_work_raises():
     model, marching = traders(), ConflictModel(WORLD, [March()])
-    trader, group = model.agents_by_type[Trader][0], marching.groups[0]
+    trader = model.agents_by_type[Trader][0]
     gone = model.agents_by_type[Trader][1]
     gone.remove()
     for attempt in (
-        group.remove,
-        lambda: group.move_to(marching.grid["7"]),
         model.district("7").remove,
         lambda: setattr(model.district("7"), "traders", 5),
         lambda: setattr(trader, "gain", 2),

@@ -16,6 +16,8 @@ from marchland.simulation.rules.armed_groups.projection import (
     blend,
     history_balance,
     mean_point,
+    severity,
+    spread_contrast,
     unwrapped,
     wrapped,
 )
@@ -35,6 +37,8 @@ class Encounters:
         Latitude and unwrapped longitude, shape (2, event).
     days_per_tick
         The length of one unit of ``time``.
+    deaths, delta
+        Each event weighs (1 + deaths) to the power ``delta`` times as much.
     """
 
     time: Array
@@ -42,6 +46,8 @@ class Encounters:
     points: Array
     actors: tuple[str, ...]
     days_per_tick: float = 1.0
+    deaths: Array | None = None
+    delta: float = 0.0
 
     def __post_init__(self) -> None:
         same = np.flatnonzero(self.sides[:, 0] == self.sides[:, 1])
@@ -64,6 +70,7 @@ class Encounters:
             points=np.stack([log.latitude[kept], unwrapped(log.longitude[kept])]),
             actors=log.actors,
             days_per_tick=days_per_tick,
+            deaths=log.deaths[kept],
         )
 
     def __len__(self) -> int:
@@ -72,7 +79,11 @@ class Encounters:
     def take(self, rows: Array) -> Self:
         """Some of the events, by a mask or by positions that may repeat."""
         return replace(
-            self, time=self.time[rows], sides=self.sides[rows], points=self.points[:, rows]
+            self,
+            time=self.time[rows],
+            sides=self.sides[rows],
+            points=self.points[:, rows],
+            deaths=None if self.deaths is None else self.deaths[rows],
         )
 
     @cached_property
@@ -112,7 +123,9 @@ class Encounters:
         return Histories.joined(found)
 
     def _histories(self, actor: Array, event: Array, known: Array) -> Histories:
-        return Histories.merged(actor, known, self.time[event], self.points[:, event])
+        deaths = np.zeros(len(event)) if self.deaths is None else self.deaths[event]
+        size = severity(deaths, self.delta)
+        return Histories.merged(actor, known, self.time[event], self.points[:, event], size)
 
 
 class Projector:
@@ -143,13 +156,22 @@ class Projector:
         """The paper's v for each query."""
         return history_balance(self.own.count, self.opponents.count)
 
+    @cached_property
+    def contrast(self) -> Array:
+        """How much more spread out each actor's events are than its opponents'."""
+        return spread_contrast(self.own.moments, self.opponents.moments)
+
+    def share(self, projection: Projection) -> Array:
+        """The paper's pi for each query."""
+        return projection.opponent_share(self.balance, self.contrast if projection.zeta else 0.0)
+
     def unwrapped(self, projection: Projection) -> Array:
         """The locations (2, query), with longitudes as in the encounters."""
         own = mean_point(self.own.sums(projection.alpha)[0])
         if not projection.uses_opponents:
             return own
         opponents = mean_point(self.opponents.sums(projection.beta)[0])
-        return blend(own, opponents, projection.opponent_share(self.balance))
+        return blend(own, opponents, self.share(projection))
 
     def locations(self, projection: Projection) -> Array:
         """Latitude and longitude, shape (2, query). NaN for an actor with no past."""

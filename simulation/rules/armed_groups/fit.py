@@ -17,11 +17,14 @@ from marchland.simulation.rules.armed_groups.projection import (
     mean_point,
 )
 
-# The search is over log alpha, log beta, gamma and eta.
+# The search is over log alpha, log beta, gamma, eta and zeta.
+MAX_LOGIT = 20.0
 LOG_DECAY_BOUNDS = (np.log(MIN_DECAY), np.log(MAX_DECAY))
-BOUNDS = (LOG_DECAY_BOUNDS, LOG_DECAY_BOUNDS, (-20.0, 20.0), (-20.0, 20.0))
+BOUNDS = (LOG_DECAY_BOUNDS, LOG_DECAY_BOUNDS, *[(-MAX_LOGIT, MAX_LOGIT)] * 3)
 ALPHA_STARTS = (0.3, 1.0, 4.0)
 OPPONENT_STARTS = ((1.0, -2.0, 0.0), (0.3, 0.0, -3.0), (3.0, -4.0, 2.0))  # beta, gamma, eta
+SPREAD_STARTS = ((1.0, -2.0, 0.0, 1.0), (0.3, -1.0, 0.0, 3.0))  # and zeta
+DELTAS = (0.0, 0.25, 0.5, 1.0)
 NO_SHARE_GAMMA = -40.0  # The opponents' share rounds to exactly zero.
 NEGLIGIBLE_SHARE = 0.001
 MIN_EVENTS = 10
@@ -104,14 +107,14 @@ class Objective:
         return located[:, self._queries].mean(axis=1)[:, self._pair]
 
     def loss(self, searched: Array) -> tuple[float, Array]:
-        """The mean error in km and its gradient, at one or all four of the searched values."""
+        """The mean error in km and its gradient, at the first one, four or five searched values."""
         projection, projector = _projection(searched), self.projector
         own, own_slope = _mean_and_slope(projector.own, projection.alpha)
         if not projection.uses_opponents:
             error, gradient = _error(own, self._queries, self._pair, self._observed)
             return error, np.array([(gradient * own_slope).sum()])
         opponents, opponent_slope = _mean_and_slope(projector.opponents, projection.beta)
-        share = projection.opponent_share(projector.balance)
+        share = projector.share(projection)
         located = blend(own, opponents, share)
         error, gradient = _error(located, self._queries, self._pair, self._observed)
         toward = (gradient * (opponents - own)).sum(axis=0) * share * (1 - share)
@@ -120,6 +123,7 @@ class Objective:
             gradient * opponent_slope * share,
             toward,
             toward * projector.balance,
+            *([toward * projector.contrast] if len(searched) > 4 else []),
         )
         return error, np.array([np.nansum(slope) for slope in slopes])
 
@@ -131,11 +135,8 @@ class Objective:
         # The fall in error alone cannot tell a flat valley from a minimum, so it must be slight.
         options = {"ftol": 1e-9, "gtol": 1e-4, "maxfun": 200}
         found = minimize(self.loss, start, jac=True, bounds=bounds, options=options)
-        projection, share = _projection(found.x), 0.0
-        if projection.uses_opponents:
-            shares = projection.opponent_share(self.projector.balance)
-            share = float(shares[self._queries[:, self._pair]].mean())
-        return Fit(projection, float(found.fun), len(self.scored), share)
+        projection = _projection(found.x)
+        return Fit(projection, float(found.fun), len(self.scored), self._mean_share(projection))
 
     def fit_one(self) -> Fit:
         """The one-parameter model, from several starts."""
@@ -153,6 +154,33 @@ class Objective:
         starts = [np.array([log_alpha, np.log(beta), *rest]) for beta, *rest in OPPONENT_STARTS]
         nested = replace(one, projection=replace(one.projection, gamma=NO_SHARE_GAMMA))
         return _best([nested, *map(self.descend, starts)])
+
+    def fit_spread(self, four: Fit) -> Fit:
+        """The model with zeta too, which is no worse than ``four``."""
+        if four.assumed:
+            return four
+        log_alpha = np.log(four.projection.alpha)
+        starts = [np.array([log_alpha, np.log(beta), *rest]) for beta, *rest in SPREAD_STARTS]
+        return _best([four, *map(self.descend, starts)])
+
+    def assess(self, fit: Fit, projection: Projection) -> Fit:
+        """A fit with other parameters in its place, and their error."""
+        if projection == fit.projection or not len(self.scored):
+            return replace(fit, projection=projection)
+        located = self.projector.unwrapped(projection)
+        error, _ = _error(located, self._queries, self._pair, self._observed)
+        return Fit(projection, error, len(self.scored), self._mean_share(projection))
+
+    def _mean_share(self, projection: Projection) -> float:
+        if not projection.uses_opponents:
+            return 0.0
+        return float(self.projector.share(projection)[self._queries[:, self._pair]].mean())
+
+
+def best_delta(encounters: Encounters, sides: Array | None = None) -> float:
+    """The weight of events' deaths under which the one-parameter model errs least."""
+    fits = [Objective(replace(encounters, delta=each), sides=sides).fit_one() for each in DELTAS]
+    return 0.0 if fits[0].assumed else DELTAS[fits.index(_best(fits))]
 
 
 def _best(fits: list[Fit]) -> Fit:

@@ -23,8 +23,8 @@ class Ground:
     centers
         Unit vectors, shape (3, district).
     sites
-        One row a past event, in order of district: latitude, longitude and the unit vector. A
-        district with no past has its center.
+        Past events' latitudes and longitudes in order of district, shape (2, site). A district
+        with no past has its center.
     first_site
         Where each district's rows begin, shape (district + 1,).
     marks, mark_district
@@ -44,15 +44,14 @@ class Ground:
         numbers = np.arange(centers.shape[1])
         owner = np.concatenate([district, numbers])
         points = np.concatenate([points, centers], axis=1)
-        rows = np.concatenate([points, unit_vectors(points)]).T
         usable = np.concatenate([np.ones(len(district), bool), ~np.isin(numbers, district)])
         order = np.flatnonzero(usable)[np.argsort(owner[usable], kind="stable")]
         _, distinct = np.unique(points[0] + 1j * points[1], return_index=True)
         return cls(
             centers=np.ascontiguousarray(unit_vectors(centers)),
-            sites=rows[order],
+            sites=points[:, order],
             first_site=np.searchsorted(owner[order], np.arange(len(numbers) + 1)),
-            marks=np.ascontiguousarray(rows[distinct, 2:].T),
+            marks=np.ascontiguousarray(unit_vectors(points[:, distinct])),
             mark_district=owner[distinct],
         )
 
@@ -60,6 +59,18 @@ class Ground:
         """The district of the site or center nearest to each of (3, ...) vectors; -1 for NaN."""
         found = _nearest(self.marks, self.mark_district, vectors.reshape(3, -1))
         return found.reshape(vectors.shape[1:])
+
+    def around(
+        self, vectors: Array, reach_km: Array, allowed: Array, lanes: Array, uniform: Array
+    ) -> Array:
+        """A district drawn by its closeness to each of (3, draw) vectors, or -1 if none is allowed.
+
+        ``allowed`` has the shape (district, replicate), and ``lanes`` gives each draw's replicate.
+        """
+        draws = np.column_stack([*vectors, tightness(reach_km), lanes])
+        order, found = np.lexsort(draws.T), np.empty(len(lanes), np.int32)
+        found[order] = _around(self.centers, draws[order], np.array(allowed), uniform[order])
+        return found
 
     def presence(self, vectors: Array, activity: Array, reach_km: Array) -> Array:
         """Groups' presence from 0 to 1, shape (district, column).
@@ -103,6 +114,19 @@ def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Arra
             for place in range(min(left, WIDTH)):
                 out[first + place, column] = strip[place]
     return out
+
+
+@kernel
+def _around(centers: Array, draws: Array, allowed: Array, uniform: Array) -> Array:
+    found, sums = np.empty(len(draws), np.int32), np.zeros(centers.shape[1] + 1)
+    for draw in range(len(draws)):
+        if draw == 0 or np.any(draws[draw] != draws[draw - 1]):
+            x, y, z, tight, lane = draws[draw]
+            for at in range(centers.shape[1]):
+                cosine = x * centers[0, at] + y * centers[1, at] + z * centers[2, at]
+                sums[at + 1] = sums[at] + closeness(cosine, tight) * allowed[at, int(lane)]
+        found[draw] = np.searchsorted(sums, uniform[draw] * sums[-1]) - 1
+    return found
 
 
 @kernel

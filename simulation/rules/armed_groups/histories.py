@@ -17,6 +17,7 @@ from marchland.simulation.kernels.compile import kernel, reordered
 from marchland.simulation.rules.armed_groups.projection import (
     MIN_DECAY,
     OFFSET,
+    moments,
     recency_slopes,
     recency_weights,
 )
@@ -40,19 +41,26 @@ class Histories:
     time
         When the events took place.
     sums
-        Their number and the sums of their latitudes and longitudes, shape (entry, 3).
+        The sums of their sizes, and of their latitudes and longitudes times those, (entry, 3).
+    moments
+        The plain sums of their :func:`moments`, shape (entry, 4).
     """
 
     key: Array
     time: Array
     sums: Array
+    moments: Array
 
     @classmethod
-    def merged(cls, actor: Array, known: Array, time: Array, points: Array) -> Self:
+    def merged(cls, actor: Array, known: Array, time: Array, points: Array, size: Array) -> Self:
         """Histories in which events that always weigh the same share one entry."""
         keys, entry = np.unique(packed(packed(actor, known), time), return_inverse=True)
-        sums = [np.bincount(entry, values, len(keys)) for values in (None, *points)]
-        return cls(keys // STRIDE, keys % STRIDE - STRIDE // 2, np.stack(sums, axis=1, dtype=float))
+        plain = moments(points)
+        sums = [
+            np.stack([np.bincount(entry, row, len(keys)) for row in rows], axis=1, dtype=float)
+            for rows in (plain[:3] * size, plain)
+        ]
+        return cls(keys // STRIDE, keys % STRIDE - STRIDE // 2, *sums)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -62,6 +70,7 @@ class Histories:
             np.concatenate([none, *(part.key for part in parts)]),
             np.concatenate([none, *(part.time for part in parts)]),
             np.concatenate([np.empty((0, 3)), *(part.sums for part in parts)]),
+            np.concatenate([np.empty((0, 4)), *(part.moments for part in parts)]),
         )
 
 
@@ -146,7 +155,7 @@ def _weigh_by_modes(
 
 
 class HistorySums:
-    """What given actors know before given cutoffs. ``count`` is each query's number of events."""
+    """What given actors know before given cutoffs. ``moments`` has the shape (4, query)."""
 
     def __init__(
         self, histories: Histories, actor: Array, time: Array, cutoff: Array, days_per_tick: float
@@ -154,8 +163,9 @@ class HistorySums:
         self._histories, self._time, self._days_per_tick = histories, time, days_per_tick
         self._start = np.searchsorted(histories.key, actor.astype(np.int64) * STRIDE)
         self._stop = np.searchsorted(histories.key, packed(actor, cutoff))
-        running = np.concatenate([[0.0], np.cumsum(histories.sums[:, 0])])
-        self.count = running[self._stop] - running[self._start]
+        running = np.vstack([np.zeros(4), np.cumsum(histories.moments, axis=0)])
+        self.moments = (running[self._stop] - running[self._start]).T
+        self.count = self.moments[0]
         empty = not (len(time) and len(histories.time))
         self._oldest = 0 if empty else max(int(time.max() - histories.time.min()), 0)
         long = (self._stop - self._start).sum() > DIRECT_TERMS + 10 * len(histories.time)

@@ -1,21 +1,28 @@
 """All that the rule learns from a history."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from marchland.simulation.arrays import Array
+from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.memories import Memories
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import Basis
-from marchland.simulation.rules.armed_groups.claims import Rivalries
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
-from marchland.simulation.rules.armed_groups.fit import Fit, Objective
+from marchland.simulation.rules.armed_groups.fit import Fit, Objective, best_delta
 from marchland.simulation.rules.armed_groups.ground import Ground
-from marchland.simulation.rules.armed_groups.projection import unwrapped
+from marchland.simulation.rules.armed_groups.onsets import Onsets
+from marchland.simulation.rules.armed_groups.projection import Projection, unwrapped
+from marchland.simulation.rules.armed_groups.roster import GOVERNMENT, GROUP, Roster, sides_of
+from marchland.simulation.rules.armed_groups.sides import Chronicle, Sides, counted_events
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH, Tracks
 from marchland.simulation.world import World
+
+Model = Literal["four_parameter", "one_parameter", "extended"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,95 +31,105 @@ class Past:
 
     Attributes
     ----------
-    active
-        The rows of ``tracks`` that are on the map in the last period or the next.
+    fitted, fit
+        The projection as fitted, and with any given parameters in place.
+    delta
+        The weight of events' deaths in it.
+    moving
+        Which of the roster's actors have a position, and last nobody.
+    actors, active
+        The actor of each row of ``tracks``, and the rows that are on the map in the last period or
+        the next.
     outlook
-        Those groups' histories, as seen from the first period after the data.
+        The tracks' histories, as seen from the first period after the data.
+    latest
+        The columns of the last period's events.
     """
 
+    world: World
+    chronicle: Chronicle
+    fitted: Projection
     fit: Fit
-    days_per_step: float
+    delta: float
     ground: Ground
+    moving: Array
     tracks: Tracks
+    actors: Array
     active: Array
     outlook: Projector
-    rivalries: Rivalries
+    onsets: Onsets
+    latest: Arrays
+    _sides: dict[Memories, Sides] = field(default_factory=dict, repr=False)
 
     @property
-    def reach_km(self) -> Array:
-        """Each active group's reach, which stays as the history left it."""
-        return self.tracks.reach_km[self.active, -1]
+    def roster(self) -> Roster:
+        """Who can be a side."""
+        return self.chronicle.roster
 
-    def presence(self, periods: slice) -> Array:
+    @property
+    def days_per_step(self) -> float:
+        """The length of a step."""
+        return self.chronicle.months_per_step * DAYS_PER_MONTH
+
+    @property
+    def centers(self) -> Array:
+        """The districts' latitudes and longitudes, shape (2, district)."""
+        return np.transpose(self.world.centers)
+
+    @cached_property
+    def track(self) -> Array:
+        """Each actor's row of ``tracks``, or -1."""
+        rows = np.full(len(self.moving), -1)
+        rows[self.actors] = np.arange(len(self.actors))
+        return rows
+
+    @cached_property
+    def pairs(self) -> Array:
+        """The pairs that have fought."""
+        return np.unique(self.chronicle.pair)
+
+    @cached_property
+    def ties(self) -> tuple[Array, Array]:
+        """``start, opponent``: an actor has fought opponent[start[actor]:start[actor + 1]]."""
+        sides = sides_of(self.pairs)
+        sides = sides[:, (self.roster.roles[sides] <= GROUP).all(axis=0) & (sides[0] != sides[1])]
+        actor, opponent = np.hstack([sides, sides[::-1]])
+        order = np.argsort(actor, kind="stable")
+        return np.searchsorted(actor[order], np.arange(len(self.moving))), opponent[order]
+
+    def sides(self, memories: Memories) -> Sides:
+        """The history's events as these memories hold them."""
+        if memories not in self._sides:
+            self._sides[memories] = Sides.fit(self.chronicle, self.world, memories)
+        return self._sides[memories]
+
+    def presence(self, periods: slice, roaming: float = 1.0) -> Array:
         """Presence in periods of the history, shape (district, period)."""
         tracks = self.tracks
         vectors = unit_vectors(tracks.position[..., periods])
         return self.ground.presence(
-            vectors, tracks.activity[:, periods], tracks.reach_km[:, periods]
-        )
-
-    def basis(self, dormant_after: int, roaming: float) -> list[Basis]:
-        """What is fitted and what assumed, in plain words."""
-        if not len(self.active):
-            detail = "No armed group is active at the end of the history, so none is simulated."
-            return [Basis("observed", "Armed groups", detail)]
-        census = (
-            f"{len(self.active)} of the {len(self.tracks.names)} groups in the history are active "
-            "at its end. Catch-all labels such as Civilians are not groups."
-        )
-        claims = (
-            "Each simulated event is placed at a past site of its district. A group claims it by "
-            "distance and recent activity, and meets one of its past opponents there. A group "
-            f"that is silent for {dormant_after} months leaves the map, and no new group appears."
-        )
-        if roaming != 1:
-            claims += f" Groups range {roaming:g} times as far as they did."
-        return [
-            Basis("observed", "Armed groups", census),
-            Basis(
-                "assumed" if self.fit.assumed else "fitted", "Groups' locations", self._locations()
-            ),
-            Basis("assumed", "Groups' part in simulated events", claims),
-        ]
-
-    def _locations(self) -> str:
-        fit, projection = self.fit, self.fit.projection
-        text = (
-            "A group's location is the mean of its past events, with recent ones weighing more "
-            f"(alpha = {projection.alpha:.3g})"
-        )
-        if fit.assumed:
-            return f"{text}. Too few events repeat for a fit, so alpha is the paper's."
-        if fit.identified:
-            text += (
-                f", drawn {fit.opponent_share:.1%} of the way toward its opponents' "
-                f"(beta = {projection.beta:.3g}, gamma = {projection.gamma:.3g}, "
-                f"eta = {projection.eta:.3g})"
-            )
-        elif projection.uses_opponents:
-            text += "; opponents' locations added nothing"
-        return (
-            f"{text}. That misses the next period's events by {fit.mean_km:,.0f} km on average, "
-            f"over {fit.events:,} events."
+            vectors, tracks.activity[:, periods], roaming * tracks.reach_km[:, periods]
         )
 
 
 def study_past(
-    panel: Panel, world: World, four: bool, governments: bool, dormant_after: int
+    panel: Panel,
+    world: World,
+    *,
+    model: Model,
+    given: Mapping[str, float],
+    delta: float | None,
+    governments: bool,
+    dormant_after: int,
 ) -> Past:
     """Fit the projection to a history, period by period, and follow the groups through it."""
-    if panel.log is None:
-        raise MarchlandError(
-            "armed_groups needs single events with their actors, but the history has only counts. "
-            "Give an event export in [history], or remove the rule."
-        )
+    log, period = counted_events(panel)
     if world.centers is None or not np.isfinite(world.centers).all():
         raise MarchlandError(
             "armed_groups needs to know where the districts are. Give a boundary file or each "
             "district's latitude and longitude in [districts], or remove the rule."
         )
-    log = panel.log.before(panel.calendar.first_day(len(panel)))
-    period = panel.calendar.steps_of(log.day)
+    chronicle = Chronicle.of(panel, dormant_after)
     # An event that was placed by its district's name stands at the district's center.
     points = np.stack([log.latitude, log.longitude])
     points = np.where(np.isfinite(points).all(axis=0), points, world.centers[log.district].T)
@@ -122,17 +139,18 @@ def study_past(
     points[:, period >= 0], centers = np.split(everywhere, [-len(world)], axis=1)
     ground = Ground.survey(centers, points[:, period >= 0], log.district[period >= 0])
 
-    days = DAYS_PER_MONTH if panel.calendar.unit == "month" else 7.0
     placed = replace(log, latitude=points[0], longitude=points[1])
-    encounters = Encounters.from_log(placed, period, days)
-    kinds = ("group", "government") if governments else ("group",)
-    moving = np.array([kind in kinds for kind in log.actor_kinds] + [False])
-    objective = Objective(
-        encounters, sides=np.where(moving[encounters.sides], encounters.sides, -1)
-    )
-    fit = objective.fit_one()
-    if four:
-        fit = objective.fit_four(fit)
+    encounters = Encounters.from_log(placed, period, chronicle.months_per_step * DAYS_PER_MONTH)
+    moving = np.isin(chronicle.roster.roles, (GROUP, GOVERNMENT) if governments else GROUP)
+    sides = np.where(moving[encounters.sides], encounters.sides, -1)
+    if delta is None:
+        delta = best_delta(encounters, sides) if model == "extended" else 0.0
+    encounters = replace(encounters, delta=delta)
+    objective = Objective(encounters, sides=sides)
+    best = objective.fit_one()
+    best = best if model == "one_parameter" else objective.fit_four(best)
+    best = objective.fit_spread(best) if model == "extended" else best
+    fit = objective.assess(best, replace(best.projection, **given))
 
     actors = np.intersect1d(np.flatnonzero(moving), encounters.sides)
     tracks = Tracks.follow(
@@ -141,16 +159,30 @@ def study_past(
         fit.projection,
         ground=ground,
         calendar=panel.calendar,
-        observed=np.isfinite(panel.series["events"]).sum(axis=1) > 0,
+        observed=chronicle.observed,
+        silent=chronicle.silent[actors],
         dormant_after=dormant_after,
     )
-    active = np.flatnonzero((tracks.district[:, -2:] >= 0).any(axis=1))
+    last = period == len(panel) - 1
     return Past(
+        world=world,
+        chronicle=chronicle,
+        fitted=best.projection,
         fit=fit,
-        days_per_step=days,
+        delta=delta,
         ground=ground,
+        moving=moving,
         tracks=tracks,
-        active=active,
-        outlook=Projector(encounters, actors[active], np.full(len(active), len(panel))),
-        rivalries=Rivalries.recall(encounters, actors[active], moving, len(panel)),
+        actors=actors,
+        active=np.flatnonzero((tracks.district[:, -2:] >= 0).any(axis=1)),
+        outlook=Projector(encounters, actors, np.full(len(actors), len(panel))),
+        onsets=Onsets.fit(chronicle, tracks, actors),
+        latest={
+            "district": log.district[last].astype(np.int32),
+            "pair": chronicle.roster.pairs(log.sides[last].T),
+            "events": np.ones(last.sum()),
+            "deaths": log.deaths[last].astype(float),
+            "latitude": points[0, last],
+            "longitude": points[1, last],
+        },
     )

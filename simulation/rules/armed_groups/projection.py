@@ -14,6 +14,7 @@ from marchland.simulation.errors import MarchlandError
 # The article prints this offset in the exponent. Its authors' code adds it to the denominator.
 OFFSET = 0.01
 MIN_DECAY, MAX_DECAY = 0.01, 20.0  # A fit's range: from all days alike to only the latest.
+LEAST_SPREAD = 0.1  # In degrees. Events are seldom located more finely.
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,16 @@ class Projection:
         The log odds of the opponents' share.
     eta
         How that share changes as the actor's own history lengthens.
+    zeta
+        How it changes as the actor's events grow more spread out than its opponents'. The paper
+        proposes such a term, and gives it no form.
     """
 
     alpha: float
     beta: float = 1.0
     gamma: float = -np.inf
     eta: float = 0.0
+    zeta: float = 0.0
 
     def __post_init__(self) -> None:
         for name, decay in (("alpha", self.alpha), ("beta", self.beta)):
@@ -45,9 +50,9 @@ class Projection:
         """False for the one-parameter model."""
         return self.gamma > -np.inf
 
-    def opponent_share(self, balance: Array) -> Array:
+    def opponent_share(self, balance: Array, contrast: Array | float = 0.0) -> Array:
         """The paper's pi. It is zero where ``balance`` is NaN, for want of an opponent."""
-        share = 0.5 + 0.5 * np.tanh((self.gamma + self.eta * balance) / 2)
+        share = 0.5 + 0.5 * np.tanh((self.gamma + self.eta * balance + self.zeta * contrast) / 2)
         return np.where(np.isnan(balance), 0.0, share)
 
 
@@ -66,6 +71,25 @@ def history_balance(own_count: Array, opponent_count: Array) -> Array:
     """The paper's v, from the two histories' numbers of events. NaN with no opponent."""
     count = np.where(opponent_count > 0, opponent_count, np.nan)
     return (own_count / count) ** (1 / np.sqrt(count))
+
+
+def spread_contrast(own: Array, opponents: Array) -> Array:
+    """The log ratio of two histories' spreads, from their ``moments``. NaN if either is empty."""
+    own, opponents = (mean_point(each) for each in (own, opponents))
+    variances = [
+        each[2] - each[0] ** 2 - each[1] ** 2 + LEAST_SPREAD**2 for each in (own, opponents)
+    ]
+    return np.log(variances[0] / variances[1]) / 2
+
+
+def moments(points: Array) -> Array:
+    """What each of (2, event) points adds to a history: 1, itself and its square. (4, event)."""
+    return np.stack([np.ones(points.shape[1]), *points, points[0] ** 2 + points[1] ** 2])
+
+
+def severity(deaths: Array, delta: float) -> Array:
+    """The factor on w(e) for an event's deaths, which the paper proposes. Unknown counts as one."""
+    return (1 + np.where(np.isnan(deaths), 1.0, deaths)) ** delta
 
 
 def mean_point(sums: Array) -> Array:

@@ -17,7 +17,7 @@ TYPES = ("state-based", "non-state", "against civilians", "other")
 SIDE_BITS = 16
 PAIR_BITS = 2 * SIDE_BITS
 SIDE_MASK, PAIR_MASK = 2**SIDE_BITS - 1, 2**PAIR_BITS - 1
-NEW_GROUPS = 1000
+NEW_GROUPS, SPLINTER = 1000, " (splinter)"
 MAX_ACTORS = (SIDE_MASK - NEW_GROUPS) // 2
 
 
@@ -59,7 +59,7 @@ class Roster:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Every actor's name."""
-        splinters = (f"{name} (splinter)" for name in self.actors)
+        splinters = (name + SPLINTER for name in self.actors)
         return (*self.actors, *splinters, *(f"New group {n + 1}" for n in range(NEW_GROUPS)))
 
     @property
@@ -69,15 +69,15 @@ class Roster:
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        """Every actor's number, by its name in lower case."""
-        return {name.casefold(): number for number, name in reversed(list(enumerate(self.names)))}
+        """Every actor's number, by its name."""
+        return {name: number for number, name in reversed(list(enumerate(self.names)))}
 
     def number(self, name: str) -> int:
         """An actor's number. An error offers only names that may be shown."""
-        if name.casefold() not in self.numbers:
+        if name not in self.numbers:
             error = unknown("actor", name, [each for each in self.actors if each in self.nameable])
             raise MarchlandError(f"{error} The command groups lists all in locations.csv.")
-        return self.numbers[name.casefold()]
+        return self.numbers[name]
 
     def pairs(self, sides: Array) -> Array:
         """The pairs of sides (2, event), whichever comes first. Infighting keeps both sides."""

@@ -40,7 +40,7 @@ from marchland.simulation.world import World
 BACKGROUND_SHARE, LEAST_BACKGROUND = 0.1, 1e-9
 SOURCES = 16
 FITTED_MONTHS = 120
-# What is assumed of novelty and comeback, with the weight of one debut and one return.
+# What is assumed of novelty and comeback, with the weight of one event that could go either way.
 USUAL_NOVELTY, USUAL_COMEBACK = 0.1, 1.0
 FIT_ROUNDS = 30
 
@@ -170,7 +170,7 @@ class Sides:
     def weights(self, memory: Array) -> Array:
         """The weights of memories (half-life, row) at home and next door, shape (2, row)."""
         terms = np.array([self.memories.own, self.memories.nearby]).T
-        return ordered_sum(terms[..., None] * memory[:, None])
+        return np.array(ordered_sum(terms[..., None] * memory[:, None]), order="C")
 
     def _with_turnover(self, past: Chronicle, row: Array, world: World) -> Self:
         """The ``novelty`` and ``comeback`` that expect as many debuts and returns as were seen."""
@@ -209,9 +209,9 @@ class Sides:
         for _ in range(FIT_ROUNDS):
             total = near + comeback * near_asleep + background * (1 + novelty)
             share = far_asleep / np.maximum(far + comeback * far_asleep, np.finfo(float).tiny)
-            novelty = (debuts + 1) / ((background / total).sum() + 1 / USUAL_NOVELTY)
+            novelty = (debuts + USUAL_NOVELTY) / ((background / total).sum() + 1)
             exposure = ((near_asleep + background * share) / total).sum()
-            comeback = (returns + 1) / (exposure + 1 / USUAL_COMEBACK)
+            comeback = (returns + USUAL_COMEBACK) / (exposure + 1)
         return replace(
             self,
             novelty=float(novelty),

@@ -44,7 +44,7 @@ class Tracks:
     reach_km
         The usual distance from its location to its events.
     silent_months
-        Observed months since its last encounter.
+        Observed months since its last event, whether or not a district holds that.
     """
 
     names: tuple[str, ...]
@@ -65,6 +65,7 @@ class Tracks:
         ground: Ground,
         calendar: Calendar,
         observed: Array,
+        silent: Array,
         dormant_after: float,
     ) -> Self:
         """Follow ``actors`` through the periods, of which ``observed`` marks those with data."""
@@ -81,9 +82,6 @@ class Tracks:
             return sums
 
         counts = total(1.0)
-        clock = np.concatenate([[0], np.cumsum(months)])
-        last = np.maximum.accumulate(np.where(counts > 0, clock[1:], -np.inf), axis=1)
-        silent = np.round(clock - np.column_stack([np.full(shape[0], -np.inf), last]), 6)
         group, period = np.nonzero(silent < dormant_after)
         position = np.full((2, *shape), np.nan)
         position[:, group, period] = Projector(encounters, actors[group], period).locations(

@@ -1,0 +1,115 @@
+"""First clashes: the nearer two groups are, the likelier they are to start fighting.
+
+In a month in which a group has any event, it first clashes with an active group at the distance d
+that it has never fought with the chance
+
+    rate * (max(d, 25 km) / 100 km) ** slope.
+
+Distance governs only this onset. Whether two groups go on fighting is a matter of memory.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marchland.simulation.arrays import Array
+from marchland.simulation.distance import EARTH_RADIUS_KM, haversine_km
+from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.likelihood import maximize
+from marchland.simulation.rules.armed_groups.roster import sides_of
+from marchland.simulation.rules.armed_groups.sides import Chronicle
+from marchland.simulation.rules.armed_groups.tracks import Tracks
+
+NEAREST_KM, USUAL_KM = 25.0, 100.0
+# Kim, Liu and Desmarais find a pair's chance of conflict ten times lower at 500 km than at 50.
+PRIOR_SLOPE, USUAL_RATE = -1.0, 1e-3
+PRIOR_MEAN, PRIOR_SD = np.array([np.log(USUAL_RATE), PRIOR_SLOPE]), np.array([1.5, 0.3])
+FITTED_MONTHS = 240
+_EDGES = np.linspace(np.log(NEAREST_KM / USUAL_KM) - 0.01, np.log(21_000 / USUAL_KM), 339)
+
+
+@inlined
+def hazard(distance_km: float, rate: float, slope: float) -> float:
+    """The chance of a first clash."""
+    return rate * (max(distance_km, NEAREST_KM) / USUAL_KM) ** slope
+
+
+@dataclass(frozen=True)
+class Onsets:
+    """The fitted ``rate`` a step and ``slope``, and the first clashes that they rest on."""
+
+    rate: float
+    slope: float
+    clashes: int
+
+    @classmethod
+    def fit(cls, past: Chronicle, tracks: Tracks, actors: Array) -> Self:
+        """A Poisson regression on log distance. ``actors`` numbers the tracks' groups."""
+        row = np.full(len(past.roster.roles), -1)
+        row[actors] = np.arange(len(actors))
+        sides, periods = row[sides_of(past.pair)], len(past.observed)
+        met, between = np.full((len(actors), len(actors)), periods), (sides >= 0).all(axis=0)
+        np.minimum.at(met, tuple(sides[:, between]), past.period[between])
+        met = np.minimum(met, met.T)
+        np.fill_diagonal(met, -1)
+        seen, exposed = np.zeros((2, len(_EDGES) - 1))
+        for period in range(max(periods - int(FITTED_MONTHS / past.months_per_step), 0), periods):
+            known = np.isfinite(tracks.silent_months[:, period])
+            active = np.flatnonzero(known & (tracks.district[:, period] >= 0))
+            now = slice(*np.searchsorted(past.period, [period, period + 1]))
+            busy, position = np.intersect1d(active, sides[:, now]), tracks.position[..., period]
+            km = haversine_km(*position[:, busy, None], *position[:, active])
+            logs, first = np.log(np.maximum(km, NEAREST_KM) / USUAL_KM), met[np.ix_(busy, active)]
+            exposed += np.histogram(logs[first >= period], _EDGES)[0] * past.months_per_step
+            seen += np.histogram(logs[first == period], _EDGES)[0] / 2  # Both sides were busy.
+        terms = np.stack([np.ones(len(seen)), (_EDGES[1:] + _EDGES[:-1]) / 2])
+
+        def log_posterior(values: Array) -> tuple[float, Array]:
+            mean, z = exposed * np.exp(values @ terms), (values - PRIOR_MEAN) / PRIOR_SD
+            value = seen @ (values @ terms) - mean.sum() - z @ z / 2
+            return value, terms @ (seen - mean) - z / PRIOR_SD
+
+        def information(values: Array) -> Array:
+            return terms * (exposed * np.exp(values @ terms)) @ terms.T + np.diag(PRIOR_SD**-2)
+
+        log_rate, slope = maximize(log_posterior, information, PRIOR_MEAN, "first clashes")
+        return cls(float(np.exp(log_rate)) * past.months_per_step, float(slope), round(seen.sum()))
+
+    def opponents(
+        self, busy: Array, first: Array, last: Array, vectors: Array, uniform: Array
+    ) -> Array:
+        """The group that each busy one would clash with, or -1.
+
+        Groups are rows of ``vectors`` (3, group), which are NaN off the map. Each busy group looks
+        at the rows from ``first`` up to ``last``.
+        """
+        return _opponents(busy, first, last, vectors, uniform, self.rate, self.slope)
+
+
+@kernel
+def _opponents(
+    busy: Array,
+    first: Array,
+    last: Array,
+    vectors: Array,
+    uniform: Array,
+    rate: float,
+    slope: float,
+) -> Array:
+    chosen = np.full(len(busy), -1)
+    most = max(hazard(0.0, rate, slope), hazard(np.pi * EARTH_RADIUS_KM, rate, slope))
+    for at, group in enumerate(busy):
+        left = -np.log1p(-uniform[at])
+        if left > most * (last[at] - first[at]):
+            continue
+        for other in range(first[at], last[at]):
+            chord = 0.0
+            for axis in range(3):
+                chord += (vectors[axis, group] - vectors[axis, other]) ** 2
+            if other != group and not np.isnan(chord):
+                left -= hazard(np.sqrt(chord) * EARTH_RADIUS_KM, rate, slope)
+                if left < 0:
+                    chosen[at] = other
+                    break
+    return chosen

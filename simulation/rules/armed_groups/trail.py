@@ -1,0 +1,140 @@
+"""Where simulated events took place, and groups' locations projected from them and the history."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marchland.simulation.agents.population import LANE, ROSTER, Population
+from marchland.simulation.arrays import Array
+from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.rules.armed_groups.fit import NO_SHARE_GAMMA
+from marchland.simulation.rules.armed_groups.histories import HistorySums
+from marchland.simulation.rules.armed_groups.past import Past
+from marchland.simulation.rules.armed_groups.projection import (
+    Projection,
+    blend,
+    history_balance,
+    mean_point,
+    moments,
+    recency_weights,
+    severity,
+    spread_contrast,
+)
+from marchland.simulation.rules.armed_groups.roster import GROUP, PAIR_BITS, PAIR_MASK, sides_of
+
+KEPT_APART = 60  # Older simulated steps are pooled, so that a long run does not slow down.
+#: A row's sums: three by the events' severity, as in ``Histories.sums``, and then four moments.
+WEIGHTED, SUMS = 3, 7
+
+
+@dataclass(frozen=True, eq=False)
+class Trail:
+    """Simulated events, with a row for each replicate, step and pair, in that order.
+
+    Attributes
+    ----------
+    keys
+        Each row's lane and pair, as one number.
+    """
+
+    keys: Array
+    step: Array
+    sums: Array
+
+    @classmethod
+    def empty(cls) -> Self:
+        """The trail before the first step."""
+        return cls(np.empty(0, np.int64), np.empty(0), np.empty((0, SUMS)))
+
+    def after(self, events: Population, number: int, delta: float) -> Self:
+        """The trail with one more step's events."""
+        plain = moments(np.stack([events["latitude"], events["longitude"]])) * events["events"]
+        sums = np.vstack([plain[:WEIGHTED] * severity(events["deaths"] / plain[0], delta), plain])
+        keys = events[LANE].astype(np.int64) << PAIR_BITS | events["pair"]
+        parts = [(self.keys, self.step, self.sums), _pooled(keys, np.full(len(keys), number), sums)]
+        if number % KEPT_APART == 0:
+            old = self.step <= number - KEPT_APART
+            pooled = _pooled(self.keys[old], self.step[old], self.sums[old].T)
+            parts[:1] = [pooled, (self.keys[~old], self.step[~old], self.sums[~old])]
+        keys, step, sums = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(keys >> PAIR_BITS, kind="stable")
+        return type(self)(keys[order], step[order], sums.take(order, axis=0))
+
+    def project(
+        self, groups: Population, rows: Array, number: int, past: Past, projection: Projection
+    ) -> Array:
+        """Groups' locations (2, group) at a step, from earlier events. NaN for one with none.
+
+        ``rows`` gives each actor's row among the groups, or -1, shape (replicate, actor).
+        """
+        lanes, sides = self.keys >> PAIR_BITS, sides_of(self.keys & PAIR_MASK)
+        ages, age = np.unique((number - self.step) * past.days_per_step, return_inverse=True)
+        actor, outlook = groups[ROSTER], past.outlook
+        # Those that the history lacks take the added last column, which is empty.
+        track = past.track[actor]
+
+        def recorded(history: HistorySums, decay: float) -> Array:
+            sums = np.vstack([history.sums(decay, number - 1)[0], history.moments])
+            return np.pad(sums, ((0, 0), (0, 1)))[:, track]
+
+        weights = recency_weights(ages, projection.alpha)[age]
+        own = _own(rows[lanes, sides], weights, self.sums, len(groups)).T
+        own += recorded(outlook.own, projection.alpha)
+        if projection.gamma <= NO_SHARE_GAMMA:
+            return mean_point(own[:WEIGHTED])
+        spans = np.searchsorted(lanes, groups[LANE] + np.arange(2)[:, None])
+        weights, armed = recency_weights(ages, projection.beta)[age], past.roster.roles <= GROUP
+        others = _opponents(actor, spans, past.ties, armed, sides, weights, self.sums).T
+        others += recorded(outlook.opponents, projection.beta)
+        balance = history_balance(own[WEIGHTED], others[WEIGHTED])
+        contrast = spread_contrast(own[WEIGHTED:], others[WEIGHTED:]) if projection.zeta else 0.0
+        share = projection.opponent_share(balance, contrast)
+        return blend(mean_point(own[:WEIGHTED]), mean_point(others[:WEIGHTED]), share)
+
+
+def _pooled(keys: Array, step: Array, sums: Array) -> tuple[Array, Array, Array]:
+    """One row a key, at its events' mean step, from sums of shape (sum, row)."""
+    keys, row = np.unique(keys, return_inverse=True)
+    totals = [np.bincount(row, each, len(keys)) for each in (step * sums[WEIGHTED], *sums)]
+    return keys, totals[0] / totals[1 + WEIGHTED], np.stack(totals[1:], axis=1, dtype=float)
+
+
+@kernel
+def _own(groups: Array, weights: Array, sums: Array, count: int) -> Array:
+    """Each group's sums over the rows of which it is a side."""
+    totals = np.zeros((count, SUMS))
+    for row in range(len(sums)):
+        for side in range(1 if groups[0, row] == groups[1, row] else 2):
+            for part in range(SUMS if groups[side, row] >= 0 else 0):
+                weight = weights[row] if part < WEIGHTED else 1.0
+                totals[groups[side, row], part] += weight * sums[row, part]
+    return totals
+
+
+@kernel
+def _opponents(
+    actors: Array,
+    spans: Array,
+    ties: tuple,
+    armed: Array,
+    sides: Array,
+    weights: Array,
+    sums: Array,
+) -> Array:
+    """Each group's sums over its replicate's rows of which a past opponent is a side."""
+    totals, fought = np.zeros((len(actors), SUMS)), np.full(len(armed), -1)
+    start, opponent = ties
+    for group, actor in enumerate(actors):
+        fought[opponent[start[actor] : start[actor + 1]]] = group
+        for row in range(spans[0, group], spans[1, group]):
+            for side in range(2):
+                other = sides[1 - side, row]
+                if sides[side, row] == actor and other != actor and armed[other]:
+                    fought[other] = group
+        for row in range(spans[0, group], spans[1, group]):
+            if fought[sides[0, row]] == group or fought[sides[1, row]] == group:
+                for part in range(SUMS):
+                    weight = weights[row] if part < WEIGHTED else 1.0
+                    totals[group, part] += weight * sums[row, part]
+    return totals
