@@ -18,6 +18,7 @@ from marchland.simulation.arrays import Array
 SIDE = 1000
 # How far outlines are simplified, in the frame's units: for a map that zooms, and for a still one.
 FINE, COARSE = 0.5, 2.0
+CLOSEST = 3.0  # The zoom beyond which a still map would look ragged.
 SLIVER = 1.0  # Gaps between districts up to twice as wide are no borders.
 
 
@@ -64,6 +65,15 @@ class Drawing:
         if self._projection is not None:
             x, y = self._projection(x, y)
         return np.stack([x, -y], axis=-1) * self._zoom + self._origin
+
+    def view(self, mask: ArrayLike) -> tuple[float, list[float]] | None:
+        """The zoom and center that show some districts, if that is much closer than the whole."""
+        chosen = np.flatnonzero(mask)
+        if self._shapes is None or not len(chosen):
+            return None
+        low, high = shapely.total_bounds(self._shapes[chosen]).reshape(2, 2)
+        zoom = min(float((self._size / (1.12 * (high - low))).min()), CLOSEST)
+        return (round(zoom, 2), ((low + high) / 2).round().tolist()) if zoom > 1.3 else None
 
     @cached_property
     def description(self) -> dict[str, Any]:

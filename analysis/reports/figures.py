@@ -1,7 +1,8 @@
-"""Figures as inline SVG, in the sizes and color-blind-safe colors that all reports share."""
+"""Scientific figures, drawn by Matplotlib as inline SVG for wide screens and for phones."""
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,18 +15,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import AxLine
+from matplotlib.text import Text
 from matplotlib.ticker import LogFormatterSciNotation
 
-from marchland.analysis.reports.page import Page, isolated
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS as COLORS
+from marchland.analysis.reports.pictures import GRAY as GRAY
+from marchland.analysis.reports.wording import isolated
 from marchland.simulation.arrays import Array
 
-# Okabe and Ito's palette.
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
-GRAY = "#56616c"
 MISSING = "#c9ced4"
 SEQUENTIAL = "YlOrBr"
 DIVERGING = "RdBu_r"
-WIDTH_INCHES = 9.0
+WIDTH_INCHES, NARROW_INCHES = 9.0, 3.9
+SMALLEST_POINTS = 9.0
+TITLE_LETTERS, LABEL_LETTERS = 38, 18  # In a line of a narrow figure.
 MOST_VERTICES = 1500  # A panel with more is smaller as pixels than as curves.
 STYLE: Any = {
     "font.size": 9.5,
@@ -75,7 +79,10 @@ class _Figure(Figure):
 def panels(
     page: Page, caption: str, count: int = 1, *, columns: int = 3, height: float = 3.0
 ) -> Iterator[list[Axes]]:
-    """Yield axes to draw on, in rows ``height`` inches high, then add the figure to the page."""
+    """Yield axes to draw on, in rows ``height`` inches high, then add the figure to the page.
+
+    The page also gets the figure as one narrow column, for phones.
+    """
     columns = min(columns, count)
     rows = -(-count // columns)
     # The salt makes a figure's ids repeatable, and different from those of the page's others.
@@ -83,10 +90,16 @@ def panels(
         # Matplotlib only measures the text, so it needs no glyphs.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure = _Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
-        yield [figure.add_subplot(rows, columns, n + 1, axes_class=_Panel) for n in range(count)]
+        panels = [figure.add_subplot(rows, columns, n + 1, axes_class=_Panel) for n in range(count)]
+        yield list(panels)
+        for text in figure.findobj(Text):
+            text.set_fontsize(max(float(text.get_fontsize()), SMALLEST_POINTS))
         for axes in figure.axes:
             _finish(axes)
-        page.figure(_svg(figure), caption)
+        wide = _svg(figure, "wide")
+        _stack(figure, panels, height)
+        mpl.rcParams["svg.hashsalt"] += "narrow"
+        page.figure(wide + _svg(figure, "narrow"), caption)
 
 
 def _finish(axes: Axes) -> None:
@@ -103,14 +116,45 @@ def _finish(axes: Axes) -> None:
             artist.set_rasterized(not isinstance(artist, AxLine))  # Which refuses, with a warning.
 
 
-def _svg(figure: Figure) -> str:
-    """The figure as an element of a page."""
+def _stack(figure: Figure, panels: Sequence[Axes], height: float) -> None:
+    """Lay a figure out anew for a phone: one panel to a row, wrapped words, and legends below."""
+    shown = [axes for axes in panels if axes in figure.axes]
+    grid = figure.add_gridspec(len(shown), 1)
+    entries: dict[str, Any] = {}
+    for place, axes in enumerate(shown):
+        axes.set_subplotspec(grid[place])
+        axes.set_title(_wrapped(axes.get_title("left"), TITLE_LETTERS), loc="left")
+        axes.set_xlabel(_wrapped(axes.get_xlabel(), TITLE_LETTERS))
+        if any(len(name.get_text()) > LABEL_LETTERS for name in axes.get_yticklabels()):
+            names = [_wrapped(name.get_text(), LABEL_LETTERS) for name in axes.get_yticklabels()]
+            axes.set_yticks(axes.get_yticks(), names)
+            height = max(height, 0.17 * sum(name.count("\n") + 1.3 for name in names) + 0.7)
+    for legend in figure.findobj(Legend):
+        names = [_wrapped(text.get_text(), TITLE_LETTERS) for text in legend.get_texts()]
+        entries |= dict(zip(names, legend.legend_handles, strict=True))
+        legend.remove()
+    columns = 2 if all(len(name) <= LABEL_LETTERS for name in entries) else 1
+    if entries:
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    figure.set_size_inches(NARROW_INCHES, height * len(shown) + 0.2 * len(entries) / columns)
+
+
+def _wrapped(text: str, letters: int) -> str:
+    return "\n".join(textwrap.fill(line, letters) for line in text.splitlines())
+
+
+def _svg(figure: Figure, layout: str) -> str:
+    """The figure as an element of a page, which scrolls sooner than shrink its text too far."""
     file = io.StringIO()
     unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    figure.savefig(file, format="svg", dpi=150, metadata=unsigned)
+    figure.savefig(
+        file, format="svg", dpi=150, metadata=unsigned, bbox_inches="tight", pad_inches=0.03
+    )
     svg = file.getvalue()
     svg = re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\n *', "", svg[svg.index("<svg") :])
-    return re.sub(r"(?<=>)[^<>]+(?=</text>)", lambda text: isolated(text[0]), svg)
+    svg = re.sub(r"(?<=>)[^<>]+(?=</text>)", lambda text: isolated(text[0]), svg)
+    points = float(re.findall(r'width="([\d.]+)pt"', svg)[0])
+    return f'<div class="plate {layout}" style="--points: {points:.0f}px">{svg}</div>'
 
 
 def band(axes: Axes, x: Array | Sequence, draws: Array, color: str, label: str = "") -> None:

@@ -17,9 +17,9 @@ from markupsafe import Markup, escape
 
 from marchland import __version__
 from marchland.analysis.reports import web
-from marchland.analysis.reports.pictures import Chart, Map
+from marchland.analysis.reports.pictures import Chart, Map, rounded
 from marchland.analysis.reports.tables import Cards, listing, table_block
-from marchland.analysis.reports.wording import Format
+from marchland.analysis.reports.wording import Format, plain_words, titled
 from marchland.analysis.reports.wording import isolated as isolated
 from marchland.analysis.reports.wording import number as number
 from marchland.analysis.reports.wording import spoken as spoken
@@ -30,10 +30,12 @@ from marchland.simulation.rule import Basis
 if TYPE_CHECKING:
     from marchland.analysis.reports.drawing import Drawing
 
+LONG_FINDING = 240  # A finding of more letters has only its first sentence set large.
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
 _TEMPLATES.filters["prose"] = lambda text: Markup(isolated(str(escape(text)), "<bdi>", "</bdi>"))
+_TEMPLATES.filters |= {"plain": plain_words, "titled": titled}
 _TEMPLATES.policies["json.dumps_kwargs"] = {
     "separators": (",", ":"),
     "ensure_ascii": False,
@@ -129,8 +131,13 @@ class Page:
         self._add_pictures(caption, described, alike)
 
     def charts(self, caption: str, *charts: Chart) -> None:
-        """Add charts, two to a row."""
-        self._add_pictures(caption, [chart.described() for chart in charts])
+        """Add charts, in pairs unless their number is odd."""
+        self._add_pictures(caption, [chart.described() for chart in charts], len(charts) % 2 == 1)
+
+    def concepts(self, caption: str, layout: Mapping[str, Any], sentences: Iterable[str]) -> None:
+        """Add a cognitive map, as ``column`` laid it out, beside what it says in words."""
+        picture = {**layout, "positions": rounded(layout["positions"]), "type": "concepts"}
+        self._add_pictures(caption, [picture | {"sentences": [*map(isolated, sentences)]}])
 
     def cards(
         self,
@@ -174,8 +181,11 @@ class Page:
         cards = self._cards and self._cards.described()
         mapped = cards or any(picture["type"] == "map" for picture in self._pictures)
         script = web.script("report.js") if cards or self._pictures else ""
+        lead, *rest = re.split(r"(?<=[^A-Z]{3}\.) (?![a-z])", self.finding, maxsplit=1)
         return _TEMPLATES.get_template("page.html").render(
             page=self,
+            lead=lead,
+            rest="".join(rest) if len(self.finding) > LONG_FINDING else "",
             version=__version__,
             styles=web.styles("page.css"),
             stills=_stills(self._pictures, self._drawing.sketch if mapped else None),

@@ -48,8 +48,8 @@ class Markers:
         Districts' numbers, or longitudes and latitudes with shape (marker, 2).
     names
         The first markers' own names, which are written where there is room.
-    routes, widths
-        Lines in the same color, each a list of places like ``at``, and their widths in pixels.
+    routes, route_name
+        Lines in the same color, each a list of places like ``at``, and what the key calls them.
     """
 
     name: str
@@ -59,7 +59,7 @@ class Markers:
     shape: Shape = "dot"
     color: str = "#17293a"
     routes: Sequence[ArrayLike] = ()
-    widths: Sequence[float] = ()
+    route_name: str = ""
 
     def described(self, drawing: "Drawing") -> dict[str, Any]:
         """For the drawing code."""
@@ -76,7 +76,7 @@ class Markers:
             "shape": self.shape,
             "color": self.color,
             "routes": [points(route) for route in self.routes],
-            "widths": rounded(self.widths if len(self.widths) else [1.5] * len(self.routes), 2),
+            "routeName": self.route_name,
         }
 
 
@@ -94,13 +94,15 @@ class Map:
         ``count`` runs from 0 by square roots, ``chance`` from 0 to 1 in percent, ``change`` from
         blue through white to red, and ``level`` evenly over the values.
     limit
-        The top of the scale, if not the largest value.
+        The top of the scale, which by default suits the values.
     categories
         Names, if the values are places in this list.
     named
         The numbers of the districts to name. By default, those with the largest values.
     outlined, outline
         A mask of districts to draw a line around, and what the key calls them.
+    focus
+        A mask of the districts to close in on. The reader can still zoom out.
     """
 
     title: str
@@ -113,6 +115,7 @@ class Map:
     named: Sequence[int] | None = None
     outlined: ArrayLike = ()
     outline: str = "Where it acts"
+    focus: ArrayLike = ()
     missing: str = "No data"
     markers: Sequence[Markers] = ()
 
@@ -140,6 +143,7 @@ class Map:
             "categories": self.categories and [isolated(str(name)) for name in self.categories],
             "named": [int(number) for number in named],
             "outlined": np.flatnonzero(self.outlined).tolist(),
+            "focus": drawing.view(self.focus),
             "markers": [each.described(drawing) for each in self.markers],
         }
 
@@ -148,7 +152,11 @@ class Map:
         if self.scale == "chance":
             return {"low": 0, "high": self.limit or 1, "chances": True}
         largest = float(np.abs(values).max(initial=0))
-        high = self.limit or _round_up(largest or 1.0, largest or 1.0)
+        top = largest or 1.0
+        if self.scale != "level" and len(values) >= 20:
+            # One or two far above the rest, such as a capital, would leave all others pale.
+            top = min(top, 2 * np.sort(np.abs(values))[-3] or top)
+        high = self.limit or _round_up(top, top)
         ends = {"low": 0.0, "high": high, "root": self.scale != "level", "open": largest > high}
         if self.scale == "change" or (values < 0).any():
             return ends | {"low": -high}

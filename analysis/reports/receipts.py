@@ -9,7 +9,8 @@ def add_history(page: Page, scenario: Scenario) -> None:
     if scenario.settings.note:
         page.caution(scenario.settings.note)
     if scenario.history is not None:
-        if unplaced := scenario.history.receipt.unplaced_sentence:
+        unplaced = scenario.history.receipt.unplaced_sentence
+        if unplaced and unplaced not in page.finding:
             page.caution(
                 f"{unplaced} A scenario simulates districts, so its totals leave those out. "
                 "For province and national totals that include them, use marchland forecast."

@@ -12,7 +12,7 @@ from marchland.analysis.reports.pictures import Chart, rounded
 from marchland.analysis.reports.wording import Format, formatted, isolated, number
 from marchland.scenarios.geography.districts import Districts
 
-PHONE_LETTERS = 44  # How many fit across a phone, with two for each gap between columns.
+PHONE_LETTERS = 48  # How many fit across a phone, with two for each gap between columns.
 LONG_CELL = 24
 LISTED_FIGURES = 6
 

@@ -46,9 +46,16 @@ def spoken(name: str) -> str:
     return name.replace("_", " ")
 
 
+def plain_words(text: str) -> str:
+    """A sentence with its fields' names as words. File names and dotted keys stay as they are."""
+    return re.sub(
+        r"(?<![\w./-])[^\W_]+(_[^\W_]+)+(?![\w/]|\.\w)", lambda name: spoken(name[0]), text
+    )
+
+
 def titled(name: str) -> str:
     """A name as words that begin a line. Other capitals stay."""
-    return spoken(name[:1].upper() + name[1:])
+    return name[:1].upper() + spoken(name[1:])
 
 
 def signed(value: float) -> str:

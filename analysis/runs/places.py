@@ -24,11 +24,14 @@ class PlaceSummary:
     ----------
     steps
         The steps of :meth:`course`: all that were recorded, or an even choice of them.
+    summed
+        The outcomes that add up over districts: counts, and stocks such as heads.
     """
 
     def __init__(self) -> None:
         self.replicates = 0
         self.steps: Array = np.empty(0, dtype=int)
+        self.summed: frozenset[str] = frozenset()
         self._sums: dict[Key, Array] = {}
         self._courses: dict[Key, Array] = {}
         self._totals: dict[Key, list[Array]] = defaultdict(list)
@@ -40,7 +43,7 @@ class PlaceSummary:
         districts, runs = baseline.targeted.shape
         stride = max(1, -(-len(baseline.steps) // KEPT_STEPS))
         rows = slice((len(baseline.steps) - 1) % stride, None, stride)
-        self.steps = baseline.steps[rows]
+        self.steps, self.summed = baseline.steps[rows], baseline.counts | baseline.stocks
         room = max(FEWEST_KEPT_RUNS, KEPT_VALUES // districts) - self.replicates
         for arm, recording in block.items():
             for outcome, totals in recording.totals.items():
@@ -60,7 +63,8 @@ class PlaceSummary:
 
     def spread(self, arm: str, outcome: str) -> Array:
         """The range that holds 9 runs in 10, shape (2, district)."""
-        return np.quantile(np.hstack(self._totals[arm, outcome]), [0.05, 0.95], axis=1)
+        totals = np.hstack(self._totals[arm, outcome])
+        return np.quantile(totals, [0.05, 0.95], axis=1, method="inverted_cdf")
 
     def change(self, arm: str, outcome: str) -> Array:
         """The mean paired change and the ends of its 95% interval, shape (3, district)."""

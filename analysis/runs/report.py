@@ -1,43 +1,82 @@
 """The report of a run, for a reader who is not a modeler."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.disclosure import Disclosure
-from marchland.analysis.reports.figures import COLORS, GRAY, band, panels
-from marchland.analysis.reports.maps import DistrictMap
-from marchland.analysis.reports.page import Page, number, spoken
+from marchland.analysis.reports.concept_layout import column
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import GRAY, Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.reports.wording import (
+    between,
+    number,
+    signed,
+    signed_percent,
+    spoken,
+    titled,
+)
 from marchland.analysis.results.washout import find_washout
+from marchland.analysis.runs.agents_report import add_agents
 from marchland.analysis.runs.movement import add_movement
-from marchland.analysis.runs.result import RunResult, in_words, period
+from marchland.analysis.runs.places_report import DRAWN_OUTCOMES, add_places, arm_colors, timeline
+from marchland.analysis.runs.result import COST, RunResult, period
+from marchland.analysis.runs.wording import in_words
 from marchland.scenarios.data.receipt import counted, listed
+from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
+from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
-DRAWN_OUTCOMES = 6
-DRAWN_ARMS = 12
-PAST_STEPS = 36
+HIGHLIGHTS = 4
+BINS = 25
+DRAWN_CONCEPTS, WORDED_LINKS = 24, 150
+FILES = {
+    "effects.csv": "each intervention's effect, overall and where it acts",
+    "places.csv": "each district's outcomes, and their change under each intervention",
+    "results.parquet": "every run, step and district",
+}
 
 
 def run_report(result: RunResult) -> Page:
-    """The finding, the effects, maps, trajectories, groups' movement, and what is assumed."""
+    """The finding, the effects, places, trajectories, agents, and what is assumed."""
     scenario = result.scenario
     arms = [arm for arm in scenario.arms if arm != BASELINE]
-    page = Page(scenario.settings.title, result.finding, kind="Scenario report")
+    title = scenario.settings.title
+    page = Page(title, result.finding, kind="Scenario report", districts=scenario.districts)
+    _add_highlights(page, result)
     add_history(page, scenario)
     _add_cautions(page, result)
     if arms:
         _add_effects(page, result, arms)
-    atlas = DistrictMap(scenario.setup.world, scenario.districts.shapes)
-    _add_maps(page, result, atlas, arms[:DRAWN_ARMS])
+    add_places(page, result)
     if len(result.summary.steps) > 1:
-        _add_trajectories(page, result, arms[: len(COLORS)])
-        add_movement(page, scenario, result.summary, atlas, show_groups=result.show_groups)
+        _add_trajectories(page, result)
+    _add_final_values(page, result)
+    add_agents(page, result)
+    if len(result.summary.steps) > 1:
+        add_movement(page, result)
+    for rule in scenario.setup.rules.values():
+        if isinstance(rule, CognitiveMap):
+            _add_concepts(page, rule.map)
     acts = [Basis("assumed", "Interventions", "Their sizes, places and dates.")] if arms else []
     page.basis([*scenario.basis(), *acts])
     add_districts(page, scenario)
+    page.files(FILES)
     return page
+
+
+def _add_highlights(page: Page, result: RunResult) -> None:
+    for outcome in result.scenario.outcomes[:HIGHLIGHTS]:
+        runs = result.summary.paired(BASELINE, "all", outcome)[0]
+        note = f"{_spread(runs)} in 9 runs of 10" if len(runs) >= 20 else ""
+        page.highlight(f"{result.measure(outcome)}, baseline", number(runs.mean()), note)
+
+
+def _spread(runs: Array) -> str:
+    return between(*pd.Series(runs).quantile([0.05, 0.95], interpolation="nearest"))
 
 
 def _add_cautions(page: Page, result: RunResult) -> None:
@@ -55,36 +94,30 @@ def _add_cautions(page: Page, result: RunResult) -> None:
             page.caution(f"In {cases:,.0f} district-steps, {message}")
 
 
-def _add_effects(page: Page, result: RunResult, arms: list[str]) -> None:
+def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
     scenario, summary = result.scenario, result.summary
     page.heading("What each intervention changes")
-    calendar = scenario.setup.calendar
-    page.bullets(
-        f"{arm}: {'; and '.join(in_words(each, calendar) for each in scenario.arms[arm])}."
-        for arm in arms
-    )
+    page.bullets(_arm_in_words(result, arm) for arm in arms)
     for outcome in scenario.outcomes:
-        rows = []
-        for effect in result.effects[result.effects["outcome"] == outcome].itertuples():
-            if effect.area == "targeted" and summary.targeted(effect.arm).min() == 1:
-                continue
-            change = np.diff(summary.paired(effect.arm, effect.area, outcome), axis=0)[0]
-            spread = np.quantile(change, [0.05, 0.95]) if len(change) >= 20 else [np.nan] * 2
-            rows.append(
-                {
-                    "Intervention": effect.arm,
-                    "Districts": effect.area,
-                    "Baseline": effect.baseline,
-                    "Change": effect.difference,
-                    "In percent": effect.relative,
-                    "95% interval of the mean": _span(effect.low, effect.high),
-                    "9 runs in 10": _span(*spread),
-                }
-            )
-        verb = "Summed" if outcome in summary.counts else "Averaged"
-        page.heading(spoken(outcome).capitalize(), level=3)
-        caption = f"{verb} over the districts and {period(scenario)}."
-        page.table(pd.DataFrame(rows), caption, {"In percent": "+z.1%"})
+        rows = [
+            {
+                "Intervention": titled(effect.arm),
+                "Area": "All districts" if effect.area == "all" else "Where it acts",
+                "Baseline": effect.baseline,
+                "Change": effect.difference,
+                "In percent": effect.relative,
+                "95% interval of the mean": between(effect.low, effect.high),
+                "9 runs in 10": _spread(np.diff(summary.paired(*effect[:3]), axis=0)[0]),
+            }
+            for effect in result.effects.query("outcome == @outcome").itertuples(index=False)
+            if effect.area == "all" or summary.targeted(effect.arm).min() < 1
+        ]
+        verb = "Summed" if outcome in summary.places.summed else "Averaged"
+        stock = outcome in summary.places.summed - summary.counts
+        page.heading(titled(outcome), level=3)
+        caption = f"{verb} over the districts and {'averaged over ' * stock}{period(scenario)}."
+        formats = {"Change": signed, "In percent": signed_percent}
+        page.table(pd.DataFrame(rows), caption, formats, bars=["Change"])
     page.text(
         f"Each intervention had {counted(summary.replicates, 'run')}, on the same random draws as "
         "the baseline. The interval says how well those runs pin down the model's mean change; "
@@ -93,80 +126,120 @@ def _add_effects(page: Page, result: RunResult, arms: list[str]) -> None:
     )
 
 
-def _span(low: float, high: float) -> str:
-    return number(low) if np.isnan(low) else f"{number(low)} to {number(high)}"
+def _arm_in_words(result: RunResult, arm: str) -> str:
+    """What an arm does, and what it costs."""
+    calendar = result.scenario.setup.calendar
+    acts = "; and ".join(in_words(each, calendar) for each in result.scenario.arms[arm])
+    text = f"{titled(arm)}: {acts}."
+    if not len(result.effects.query("arm == @arm and outcome == @COST and difference != 0")):
+        return text
+    costs = result.summary.paired(arm, "all", COST)[1]
+    varies = f" on average ({_spread(costs)} in 9 runs of 10)" if np.ptp(costs) else ""
+    return f"{text} In all it costs {number(costs.mean())}{varies}."
 
 
-def _add_maps(page: Page, result: RunResult, atlas: DistrictMap, arms: list[str]) -> None:
-    scenario, summary = result.scenario, result.summary
-    disclosure = Disclosure.of(scenario, result.show_groups)
-    outcomes = disclosure.mappable(scenario.outcomes)[:DRAWN_OUTCOMES]
-    if not outcomes:
-        return
-    # An arm whose districts are picked by a withheld field would give that field away.
-    picked_by = {arm: {each.where.by for each in scenario.arms[arm]} for arm in arms}
-    arms = [arm for arm in arms if not picked_by[arm] & disclosure.withheld]
-    page.heading("Where")
-    if unmapped := [arm for arm in picked_by if arm not in arms]:
-        page.text(f"Not mapped, since it would show where groups are: {listed(unmapped)}.")
-    caption = f"The baseline over {period(scenario)}, as the mean of all runs."
-    with panels(page, caption, len(outcomes), height=_map_height(len(outcomes))) as axes:
-        for panel, outcome in zip(axes, outcomes, strict=True):
-            count = outcome in summary.counts
-            title = f"{spoken(outcome).capitalize()}, {'total' if count else 'average'}"
-            atlas.draw(panel, summary.by_district(BASELINE, outcome), title, skewed=count)
-    for outcome in outcomes if arms else ():
-        changes = [
-            summary.by_district(a, outcome) - summary.by_district(BASELINE, outcome) for a in arms
+def _add_trajectories(page: Page, result: RunResult) -> None:
+    summary, colors = result.summary, arm_colors(result)
+    charts = []
+    for outcome in result.scenario.outcomes[:DRAWN_OUTCOMES]:
+        time = timeline(result, summary.steps, outcome)
+        baseline = summary.trajectory(BASELINE, outcome)
+        runs = {arm: summary.trajectory(arm, outcome) for arm in colors}
+        lines = [Line.of_draws("Baseline", baseline, at=time.at, color=GRAY)]
+        if time.past is not None:
+            lines.insert(0, Line("Recorded", time.past.sum(axis=0), kind="observed"))
+        lines += [
+            Line(titled(arm), runs[arm].mean(axis=1), at=time.at, color=color)
+            for arm, color in colors.items()
         ]
-        caption = (
-            f"The change in {spoken(outcome)} under each intervention, on one scale. Blue is lower "
-            "than the baseline and red is higher. Dots mark where it mostly acts."
-        )
-        with panels(page, caption, len(arms), height=_map_height(len(arms))) as axes:
-            for panel, arm, change in zip(axes, arms, changes, strict=True):
-                title = f"{arm}: change in {spoken(outcome)}"
-                limit = float(np.abs(changes).max())
-                skewed = outcome in summary.counts
-                atlas.draw(panel, change, title, diverging=True, skewed=skewed, limit=limit)
-                targeted = summary.targeted(arm) >= 0.5
-                if not targeted.all():
-                    x, y = atlas.points[targeted].T
-                    panel.scatter(x, y, s=2, color="black", linewidths=0)
-
-
-def _map_height(count: int) -> float:
-    return {1: 5.0, 2: 4.0}.get(count, 3.0)
-
-
-def _add_trajectories(page: Page, result: RunResult, arms: list[str]) -> None:
-    scenario, summary = result.scenario, result.summary
-    calendar, outcomes = scenario.setup.calendar, scenario.outcomes[:DRAWN_OUTCOMES]
-    times = calendar.first_day(summary.steps) if calendar.dated else summary.steps
-    past = scenario.history.panel.series if scenario.history else {}
-    columns = 2 if arms else 1
-    caption = "Lines are means over the runs, and bands hold 9 runs in 10." + (
-        " The right side shows each intervention minus the baseline, run by run." if arms else ""
-    )
-    page.heading("Over time")
-    with panels(page, caption, columns * len(outcomes), columns=columns, height=2.5) as axes:
-        for row, outcome in enumerate(outcomes):
-            level, baseline = axes[columns * row], summary.trajectory(BASELINE, outcome)
-            over = (
-                f"per {calendar.unit}" if outcome in summary.counts else "in the average district"
+        summed = outcome in summary.places.summed
+        where = "in all districts" if summed else "in the average district"
+        title = f"{titled(outcome)} {time.each if outcome in summary.counts else where}"
+        charts.append(Chart(title, time.labels, lines, x_name=time.name, covers=[0] * summed))
+        if colors:
+            time = timeline(result, summary.steps)
+            lines = [
+                Line.of_draws(titled(arm), runs[arm] - baseline, at=time.at, color=color)
+                for arm, color in colors.items()
+            ]
+            charts.append(
+                Chart(f"Change in {spoken(outcome)}", time.labels, lines, x_name=time.name)
             )
-            level.set_title(f"{spoken(outcome).capitalize()} {over}")
-            if outcome in past:
-                observed = past[outcome][-PAST_STEPS:].sum(axis=1)
-                days = calendar.first_day(np.arange(1 - len(observed), 1))
-                level.plot(days, observed, color="black", linewidth=0.9, label="observed")
-            band(level, times, baseline, GRAY, BASELINE)
-            for arm, color in zip(arms, COLORS, strict=False):
-                values = summary.trajectory(arm, outcome)
-                level.plot(times, values.mean(axis=1), color=color, linewidth=1.2)
-                band(axes[columns * row + 1], times, values - baseline, color, arm)
-            if arms:
-                axes[columns * row + 1].axhline(0, color=GRAY, linewidth=0.6)
-                axes[columns * row + 1].set_title(f"Change in {spoken(outcome)}")
-        for panel in axes[:columns]:
-            panel.legend(fontsize=8)
+    change = " A change is an intervention minus the baseline, run by run." if colors else ""
+    page.heading("Over time")
+    page.charts(f"Lines are means over the runs, and bands hold 9 runs in 10.{change}", *charts)
+
+
+def _add_final_values(page: Page, result: RunResult) -> None:
+    places, colors = result.summary.places, arm_colors(result)
+    charts = []
+    for outcome in result.scenario.outcomes[:DRAWN_OUTCOMES]:
+        finals = [places.finals(arm, outcome) for arm in (BASELINE, *colors)]
+        labels, (baseline, *others) = histograms(finals)
+        lines = [Line("Baseline", baseline, kind="bars")]
+        lines += [
+            Line(titled(arm), shares, color=color)
+            for (arm, color), shares in zip(colors.items(), others, strict=True)
+            if np.abs(shares - baseline).max() >= 1
+        ]
+        title = f"Districts by their final {spoken(outcome)}, %"
+        charts.append(Chart(title, labels, lines, x_name=titled(outcome)))
+    page.heading("How districts end")
+    caption = "Every district's value at the last step of each run."
+    if colors:
+        caption += " An intervention has a line if it changes some bar by a point or more."
+    page.charts(caption, *charts)
+
+
+def histograms(samples: Sequence[Array]) -> tuple[list[str], list[Array]]:
+    """Common bins' labels, and the percent of each sample in them.
+
+    A bin is named by its middle. Bins of whole numbers are named by their start, and the last of
+    them takes in a long tail.
+    """
+    samples = [each[np.isfinite(each)] for each in samples]
+    values = np.concatenate(samples)
+    if len(values) and (values == values.round()).all():
+        low, top = values.min(), np.ceil(np.quantile(values, 0.995))
+        width = np.ceil((top - low + 1) / BINS)
+        starts = np.arange(low, max(top, min(low + 3, values.max())) + 1, width)
+        labels = [number(start) for start in starts]
+        labels[-1] += "+" * bool(values.max() > starts[-1])
+        edges = np.append(starts, np.inf)
+    else:
+        edges = np.histogram_bin_edges(values, BINS)
+        digits = max(0, int(np.ceil(-np.log10(edges[1] - edges[0]))))
+        labels = [f"{middle:z,.{digits}f}" for middle in (edges[:-1] + edges[1:]) / 2]
+    return labels, [100 * np.histogram(each, edges)[0] / max(len(each), 1) for each in samples]
+
+
+def _add_concepts(page: Page, concepts: ConceptMap) -> None:
+    page.heading("The cognitive map that it rests on")
+    links = sorted(concepts.links(), key=lambda link: -abs(link[2]))
+    cut = f" Only the {WORDED_LINKS} strongest of {len(links):,} links are listed."
+    page.text(
+        "Each district holds these concepts, which push one another at every step. A weight is the "
+        "strength of a push. The links are a view of how things work, and no finding of this run."
+        + cut
+        * (len(links) > WORDED_LINKS)
+    )
+    sentences = [_pushes(target, links[:WORDED_LINKS]) for target in concepts.concepts]
+    sentences = [each for each in sentences if each]
+    if len(concepts.concepts) > DRAWN_CONCEPTS:
+        page.bullets(sentences)
+    else:
+        caption = "A solid arrow raises and a dashed one lowers. A thicker one is stronger."
+        page.concepts(caption, column(concepts), sentences)
+
+
+def _pushes(target: str, links: Sequence[tuple[str, str, float]]) -> str:
+    """What raises and lowers a concept; empty if nothing does."""
+    parts = []
+    for verb, sign in (("rises", 1), ("falls", -1)):
+        sources = [
+            f"{spoken(source)} ({signed(weight)})"
+            for source, end, weight in links
+            if end == target and sign * weight > 0
+        ]
+        parts += [f"{verb} with {listed(sources, len(sources))}"] if sources else []
+    return f"{titled(target)} {', and '.join(parts)}." if parts else ""

@@ -1,4 +1,4 @@
-"""A run's result: its tables, and its interventions and finding in plain words."""
+"""A run's result: its tables, and its finding in plain words."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,15 +9,17 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import number, spoken
+from marchland.analysis.reports.disclosure import Disclosure
+from marchland.analysis.reports.wording import number, spoken, titled
 from marchland.analysis.results.districts import district_table, history_table, write_geojson
 from marchland.analysis.results.result import Result
 from marchland.analysis.runs.summary import RunSummary
+from marchland.analysis.runs.wording import in_words as in_words
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.scenario import Scenario
-from marchland.simulation.calendar import Calendar
-from marchland.simulation.interventions import Intervention, Place
 from marchland.simulation.recording import BASELINE
+
+COST = "cost"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,6 +39,7 @@ class RunResult(Result):
         "results": "results.parquet",
         "groups": "groups.parquet",
         "effects": "effects.csv",
+        "places": "places.csv",
         "districts": "districts.geojson",
         "history": "history.parquet",
     }
@@ -57,10 +60,27 @@ class RunResult(Result):
         """Each armed group's district by arm, replicate and recorded step."""
         return self.streamed["groups"].read()
 
+    @cached_property
+    def places(self) -> pd.DataFrame:
+        """One row an arm, outcome and district: the mean, its range, and its paired change."""
+        scenario = self.scenario
+        return self.summary.places.table(scenario.setup.world, [*scenario.arms], scenario.outcomes)
+
+    @cached_property
+    def disclosure(self) -> Disclosure:
+        """What the pages may show of armed groups."""
+        return Disclosure.of(self.scenario, self.show_groups)
+
+    def measure(self, outcome: str) -> str:
+        """What an outcome is called once it is summed or averaged over the run."""
+        return titled(outcome if outcome in self.summary.counts else f"average {outcome}")
+
     @property
     def districts(self) -> pd.DataFrame:
         """One row a district, with its center and, where known, its population."""
-        return district_table(self.scenario.setup.world, self.scenario.population)
+        return district_table(
+            self.scenario.setup.world, self.scenario.population, self.scenario.districts.countries
+        )
 
     @property
     def history(self) -> pd.DataFrame | None:
@@ -105,13 +125,13 @@ def left_out(scenario: Scenario) -> str:
 
 
 def _quoted(arm: str) -> str:
-    return f"\N{LEFT DOUBLE QUOTATION MARK}{arm}\N{RIGHT DOUBLE QUOTATION MARK}"
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{spoken(arm)}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
 def _largest_change(scenario: Scenario, summary: RunSummary, effects: pd.DataFrame) -> str:
     outcome = scenario.outcomes[0]
     level = summary.paired(BASELINE, "all", outcome)[0]
-    low, high = np.quantile(level, [0.05, 0.95])
+    low, high = np.quantile(level, [0.05, 0.95], method="nearest")
     spread = f" (9 runs in 10 give {number(low)} to {number(high)})" if len(level) >= 20 else ""
     if outcome in summary.counts:
         amount = f"the model averages {number(level.mean())} {spoken(outcome)}"
@@ -140,36 +160,3 @@ def _change(row: pd.Series) -> str:
     percent = float(f"{100 * abs(row['relative']):.2g}")
     size = number(abs(row["difference"])) if np.isnan(percent) else f"{number(percent)}%"
     return f"{size} {'lower' if row['difference'] < 0 else 'higher'}"
-
-
-def in_words(intervention: Intervention, calendar: Calendar) -> str:
-    """What an intervention does, where and when."""
-    start, end = intervention.start, intervention.end
-    when = f"from {_date(start, calendar)}" + ("" if end is None else f" to {_date(end, calendar)}")
-    where = _place(intervention.where)
-    if intervention.relinks:
-        pairs = {"cuts": intervention.cut, "adds": intervention.add}
-        actions = [
-            f"{verb} {counted(len(links), 'link')}" for verb, links in pairs.items() if links
-        ]
-        actions += [f"cuts the links around {where}"] if intervention.isolate else []
-        return f"{' and '.join(actions)} in the network of {intervention.layer}, {when}"
-    verb, joint = {
-        "push": ("pushes", "by"),
-        "scale": ("multiplies", "by"),
-        "hold": ("holds", "at"),
-    }[intervention.action]
-    amount = "amounts by district" if intervention.amount.ndim else f"{intervention.amount:g}"
-    return f"{verb} {spoken(str(intervention.target))} {joint} {amount} in {where}, {when}"
-
-
-def _date(when: int | str, calendar: Calendar) -> str:
-    return calendar.label(calendar.step_of(when)) if calendar.dated else f"step {when}"
-
-
-def _place(place: Place) -> str:
-    named = listed([*place.provinces, *place.districts])
-    if place.by is None:
-        return named or "every district"
-    top = f"the top {counted(place.top, 'district')} by {spoken(place.by)}"
-    return f"{top} of {named}" if named else top

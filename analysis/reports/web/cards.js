@@ -150,8 +150,12 @@ export function districtCard(districts, cards, picture, onpick) {
 
   function locate(index) {
     if (!locator) {
-      locator = mapFigure({ ...picture, named: [] }, districts, { onpick, aspect: 1.3 });
+      locator = mapFigure({ ...picture, named: [], focus: null }, districts, {
+        onpick,
+        aspect: 1.3,
+      });
       locator.map.camera.onmove = () => locator.map.aim();
+      locator.map.camera.rest(Infinity);
       fill(foot, locator.element);
     }
     locator.map.outline("inspected", [index]);

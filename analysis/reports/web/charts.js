@@ -8,12 +8,14 @@ const PLOT_SIDE = 1000;
 const LABEL_GAP = 12;
 
 /** Round ticks that cover a range. */
-function roundTicks(low, high) {
+function roundTicks(low, high, most) {
   if (!(high - low >= 1e-9))
     [low, high] =
       low && low <= high ? [low - Math.abs(low) / 10, low + Math.abs(low) / 10] : [0, 1];
-  const unit = 10 ** Math.floor(Math.log10((high - low) / 3));
-  const gap = [1, 2, 5, 10].map((times) => times * unit).find((size) => (high - low) / size <= 3.5);
+  const unit = 10 ** Math.floor(Math.log10((high - low) / most));
+  const gap = [1, 2, 5, 10]
+    .map((times) => times * unit)
+    .find((size) => (high - low) / size <= most);
   const first = Math.floor(low / gap + 1e-9);
   const length = Math.ceil(high / gap - 1e-9) - first + 1;
   return Array.from({ length }, (_, index) => +((first + index) * gap).toPrecision(12));
@@ -82,7 +84,7 @@ function lineWidth(line, later, { y, height }) {
     kind === line.kind &&
     [...line.points].filter(([at, value]) => Math.abs(y(points.get(at)) - y(value)) < near).length >
       line.points.size / 4;
-  return (line.kind ? 1.3 : 1.8) + 2.4 * Math.min(3, later.filter(covers).length);
+  return (line.kind ? 1.3 : 1.7) + 2 * Math.min(3, later.filter(covers).length);
 }
 
 function chartData(frame, lines, bands) {
@@ -194,6 +196,7 @@ export class Chart {
     const ticks = roundTicks(
       drawn.reduce((a, b) => Math.min(a, b), Infinity),
       drawn.reduce((a, b) => Math.max(a, b), -Infinity),
+      this.size[1] > 140 ? 5 : 3.5,
     );
     this.left = Math.ceil(Math.max(24, ...tickTexts(ticks).map((text) => textWidth(text))) + 7);
     const frame = (this.frame = {

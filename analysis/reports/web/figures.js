@@ -2,10 +2,9 @@
 import { spiral, symbol, symbolEntry } from "./agents.js";
 import { Chart, chartEntries } from "./charts.js";
 import { CategoryScale, ColorScale, keyEntry, missingEntry } from "./colors.js";
-import { clamp, fill, h, s } from "./elements.js";
+import { ConceptPen } from "./concepts.js";
+import { clamp, h, s } from "./elements.js";
 import { DistrictMap, borderEntries } from "./map.js";
-
-const ARROW_BOW = 0.2;
 
 /** A district's name, with its province and, among several, its country. */
 export function placeOf({ names, provinces, countries }, index) {
@@ -13,17 +12,11 @@ export function placeOf({ names, provinces, countries }, index) {
   return [...new Set([names[index], ...around.filter(Boolean)])];
 }
 
-/** A line through points. A route of two points bows, so that the way back does not cover it. */
-function route(points, color, width) {
-  const [from, to] = points;
-  const [across, down] = [to[0] - from[0], to[1] - from[1]];
-  const bend = [from[0] + across / 2 - down * ARROW_BOW, from[1] + down / 2 + across * ARROW_BOW];
-  const d = points.length > 2 ? `M${points.join(" ")}` : `M${from}Q${bend.map(Math.round)} ${to}`;
-  const end = `M${points.at(-1)}h0.01`;
+/** A line through points, over a white one that shows it on any color. */
+function route(points, color) {
   return [
-    s("path", { d, stroke: "#fff", "stroke-width": width + 1.5 }),
-    s("path", { d, stroke: color, "stroke-width": width }),
-    s("path", { d: end, stroke: color, "stroke-width": width + 3 }),
+    s("polyline", { points: points.join(" "), stroke: "#fff", "stroke-width": 3 }),
+    s("polyline", { points: points.join(" "), stroke: color, "stroke-width": 1.4 }),
   ];
 }
 
@@ -50,17 +43,19 @@ export function mapFigure(picture, districts, options) {
   ];
   const aspect = clamp(districts.size[0] / districts.size[1], 0.8, 2.2).toFixed(3);
   const map = new DistrictMap(districts, { label: `Map: ${title}`, describe, aspect, ...options });
+  if (picture.focus) map.camera.rest(...picture.focus);
   map.paint(values ?? districts.ids, values ? scale : { color: () => "#f3f4f6" });
   map.enclose(outlined);
   map.label(picture.named, pinsOf(markers));
-  fill(
-    map.marks,
-    markers.map(({ routes, widths, color }) =>
-      routes.map((points, place) => route(points, color, widths[place])),
-    ),
+  map.chosen.append(
+    ...markers.flatMap(({ routes, color }) => routes.flatMap((points) => route(points, color))),
   );
   const key = [
     markers.map(({ shape, color, name }) => name && symbolEntry(shape, color, name)),
+    markers.map(
+      ({ routes, routeName, color }) =>
+        routes.length > 0 && routeName && keyEntry("solid", routeName, color),
+    ),
     outlined.length > 0 && keyEntry("area", picture.outline),
     values?.includes(null) && missingEntry(picture.missing),
     borderEntries(districts),
@@ -111,4 +106,32 @@ export function chartFigure(picture) {
     h("div.key", {}, chartEntries(content)),
   );
   return { element, resize: (width) => chart.resize(width, 150) };
+}
+
+/** A cognitive map, beside what it says in words. */
+export function conceptFigure({ concepts, links, positions, rows, sentences }) {
+  const size = [330, rows * 68];
+  const pen = new ConceptPen(
+    size,
+    [98, 45],
+    links,
+    concepts.map((name, at) => [name, positions[at]]),
+  );
+  const drawing = s(
+    "svg",
+    {
+      class: "concepts",
+      viewBox: `0 0 ${size.join(" ")}`,
+      role: "img",
+      "aria-label": "Cognitive map",
+    },
+    links.map((link) => pen.arrow(link)),
+    concepts.map((name) => pen.concept(name)),
+  );
+  const words = h(
+    "ul",
+    {},
+    sentences.map((sentence) => h("li", {}, sentence)),
+  );
+  return { element: h("div.explained", {}, drawing, words) };
 }

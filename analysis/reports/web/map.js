@@ -12,7 +12,7 @@ let maskCount = 0;
 export class Camera {
   constructor(size) {
     const center = size.map((side) => side / 2);
-    Object.assign(this, { size, zoom: 1, center, focus: null, onmove() {} });
+    Object.assign(this, { size, zoom: 1, resting: 1, center, focus: null, onmove() {} });
   }
 
   /** With no center given, it keeps to the chosen district, until the map is dragged. */
@@ -22,6 +22,12 @@ export class Camera {
       clamp(center[axis], side / 2 / this.zoom, side - side / 2 / this.zoom);
     this.center = this.size.map(inside);
     this.onmove();
+  }
+
+  /** Open closer than the whole frame. A finger still scrolls the page until it zooms further. */
+  rest(zoom, center) {
+    this.resting = zoom;
+    this.move(zoom, center);
   }
 
   get box() {
@@ -96,7 +102,7 @@ export class DistrictMap {
     const box = this.camera.box;
     for (const layer of [this.ground, this.borders, this.area, this.chosen, this.overlay])
       layer.setAttribute("viewBox", box.join(" "));
-    this.element.toggleAttribute("data-zoomed", this.camera.zoom > 1);
+    this.element.toggleAttribute("data-zoomed", this.camera.zoom > this.camera.resting);
     if (!this.pixels) return;
     this.unit = Math.max(box[2] / this.pixels[0], box[3] / (this.pixels[1] || 1));
     const crowding = this.districts.ids.length / this.camera.zoom ** 2;
@@ -135,7 +141,14 @@ export class DistrictMap {
     const colors = Array.from(values, (value) => scale.color(value));
     if (this.still) {
       const joined = {};
-      colors.forEach((color, index) => (joined[color] ??= []).push(this.districts.paths[index]));
+      const { paths, points, spans } = this.districts;
+      const { center, size, zoom } = this.camera;
+      // Far more than a district's own width is kept, since it may be tall, or an archipelago.
+      const near = (index) =>
+        points[index].every(
+          (at, axis) => Math.abs(at - center[axis]) < size[axis] / zoom + 3 * spans[index],
+        );
+      colors.forEach((color, index) => near(index) && (joined[color] ??= []).push(paths[index]));
       const path = ([color, parts]) => s("path", { fill: color, d: parts.join("") });
       return fill(this.ground, this.links, Object.entries(joined).map(path));
     }

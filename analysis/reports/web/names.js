@@ -36,11 +36,14 @@ function candidateNames(map) {
   const rest = (inView.length <= FEW_IN_VIEW ? inView : [])
     .filter((index) => !map.named.includes(index) && (links.length || names[index] !== ids[index]))
     .map((index) => ({ ...district(index), kind: "district", room: spans[index] }));
+  const pinNames = map.pins.map(({ text }) => text);
   const ofKind = (kind) => places.filter((place) => place.kind === kind);
   return [
     ...map.pins.filter(({ text }) => text).map((pin) => ({ ...pin, kind: "chief" })),
     ...ofKind("country"),
-    ...map.named.map((index) => ({ ...district(index), kind: "chief", dot: true })),
+    ...map.named
+      .filter((index) => !pinNames.includes(names[index]))
+      .map((index) => ({ ...district(index), kind: "chief", dot: true })),
     ...rest,
     ...ofKind("province"),
   ].filter(({ at }) => map.shows(at));
@@ -60,7 +63,9 @@ export function placeNames(map) {
     const [name, [x, y]] = [shortened(text), map.pixel(at)];
     const width = textWidth(name, TEXT_SIZES[kind]) + 3;
     if (room && kind !== "country" && width > (1.25 * room) / map.unit) return null;
-    const box = (kind === "chief" ? BESIDE : NEAR)
+    // Only in a large place is a name still inside it after moving a line.
+    const roomy = kind === "country" || !room || room / map.unit > 6 * LINE_HEIGHT;
+    const box = (kind === "chief" ? BESIDE : roomy ? NEAR : [[0, 0]])
       .map(([across, down]) => [
         clamp(x + across * (width / 2 + 7), width / 2, map.pixels[0] - width / 2),
         y + down * (LINE_HEIGHT + (kind === "chief" && dot ? -3 : 1)),

@@ -1,5 +1,5 @@
 // Draws a report's pictures without a browser, as markup for paper and for readers without scripts.
-import { chartFigure, mapFigure } from "./figures.js";
+import { chartFigure, conceptFigure, mapFigure } from "./figures.js";
 
 // The narrowest that a picture is shown. Names that fit at this width fit at any greater one.
 const STILL_WIDTH = 310;
@@ -29,6 +29,10 @@ class Markup {
     this.children = children;
   }
 
+  append(...children) {
+    this.children.push(...children);
+  }
+
   addEventListener() {}
 
   toString() {
@@ -51,6 +55,7 @@ export function stills(pictures, districts) {
   const draw = {
     map: (picture) => mapFigure(picture, districts, { still: true }),
     chart: chartFigure,
+    concepts: conceptFigure,
   };
   return pictures.map((picture) => {
     const { element, resize } = draw[picture.type](picture);

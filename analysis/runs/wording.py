@@ -1,0 +1,63 @@
+"""An intervention in plain words."""
+
+from marchland.analysis.reports.wording import number, spoken
+from marchland.scenarios.data.receipt import counted, listed
+from marchland.simulation.calendar import Calendar
+from marchland.simulation.interventions import Intervention, Place
+
+
+def in_words(intervention: Intervention, calendar: Calendar) -> str:
+    """What an intervention does, where and when."""
+    start, end = intervention.start, intervention.end
+    when = f"from {_date(start, calendar)}" + ("" if end is None else f" to {_date(end, calendar)}")
+    where = _place(intervention.where, calendar)
+    when += _trigger(intervention, calendar)
+    if intervention.cost:
+        when += f", at a cost of {number(intervention.cost)} for each district and {calendar.unit}"
+    if intervention.relinks:
+        pairs = {"cuts": intervention.cut, "adds": intervention.add}
+        actions = [
+            f"{verb} {counted(len(links), 'link')}" for verb, links in pairs.items() if links
+        ]
+        actions += [f"cuts the links around {where}"] if intervention.isolate else []
+        return f"{' and '.join(actions)} in the network of {intervention.layer}, {when}"
+    verb, joint = {
+        "push": ("pushes", "by"),
+        "scale": ("multiplies", "by"),
+        "hold": ("holds", "at"),
+    }[intervention.action]
+    amount = "amounts by district" if intervention.amount.ndim else f"{intervention.amount:g}"
+    if intervention.schedule is not None:
+        amount = "amounts from a table"
+    return f"{verb} {_target(str(intervention.target))} {joint} {amount} in {where}, {when}"
+
+
+def _target(name: str) -> str:
+    """A field, or else a rule's parameter or a kind's attribute."""
+    owner, _, own = name.partition(".")
+    return spoken(f"the {own.replace('.', ' ')} of {owner}" if own else name)
+
+
+def _trigger(intervention: Intervention, calendar: Calendar) -> str:
+    if (trigger := intervention.when) is None:
+        return ""
+    levels = {"above": trigger.above, "below": trigger.below}
+    past = " and ".join(f"{side} {level:g}" for side, level in levels.items() if level is not None)
+    length, unit = counted(intervention.lasts, calendar.unit), calendar.unit
+    return f", but only for {length} after each {unit} with {spoken(trigger.field)} {past} there"
+
+
+def _date(when: int | str, calendar: Calendar) -> str:
+    return calendar.label(calendar.step_of(when)) if calendar.dated else f"step {when}"
+
+
+def _place(place: Place, calendar: Calendar) -> str:
+    named = listed([*place.provinces, *place.districts])
+    if place.by is None:
+        return named or "every district"
+    top = f"the top {counted(place.top, 'district')} by {spoken(place.by)}"
+    top += f" of {named}" * bool(named)
+    if place.every is None:
+        return top
+    every = calendar.unit if place.every == 1 else counted(place.every, calendar.unit)
+    return f"{top} (chosen anew every {every})"
