@@ -24,7 +24,8 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.recording import BASELINE
 
-DRAWN_OUTCOMES, DRAWN_ARMS, CHANGE_MAPS = 6, 12, 12
+DRAWN_OUTCOMES, DRAWN_ARMS = 6, 12
+CHANGE_MAPS, CHANGE_SHAPES = 8, 40_000  # Outcomes after the first are mapped within both.
 RANKED = 10
 VISIBLE = 0.02  # Maps of changes close in on those above this share of the largest.
 PAST_STEPS = 24
@@ -83,10 +84,12 @@ def add_places(page: Page, result: RunResult) -> None:
     ]
     page.maps(f"The baseline over {period(scenario)}, as the mean of all runs.", *maps)
     _add_rankings(page, result, outcomes)
-    if arms:
+    changed = [each for each in outcomes if not all(result.summary.idle(a, [each]) for a in arms)]
+    if changed:
+        room = min(CHANGE_MAPS, CHANGE_SHAPES // len(scenario.setup.world)) // len(arms)
         page.heading("Where it changes")
-        _add_change_maps(page, result, outcomes[: CHANGE_MAPS // len(arms)], arms)
-        _add_largest_changes(page, result, outcomes[0], arms)
+        _add_change_maps(page, result, changed[: max(1, room)], arms)
+        _add_largest_changes(page, result, changed[0], arms)
     _add_cards(page, result, outcomes, arms)
 
 

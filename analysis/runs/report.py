@@ -99,6 +99,10 @@ def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
     page.heading("What each intervention changes")
     page.bullets(_arm_in_words(result, arm) for arm in arms)
     for outcome in scenario.outcomes:
+        page.heading(titled(outcome), level=3)
+        if all(summary.idle(arm, [outcome]) for arm in arms):
+            page.text("No intervention changes this at all.")
+            continue
         rows = [
             {
                 "Intervention": titled(effect.arm),
@@ -114,7 +118,6 @@ def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
         ]
         verb = "Summed" if outcome in summary.places.summed else "Averaged"
         stock = outcome in summary.places.summed - summary.counts
-        page.heading(titled(outcome), level=3)
         caption = f"{verb} over the districts and {'averaged over ' * stock}{period(scenario)}."
         formats = {"Change": signed, "In percent": signed_percent}
         page.table(pd.DataFrame(rows), caption, formats, bars=["Change"])

@@ -6,6 +6,8 @@ import { ConceptPen } from "./concepts.js";
 import { clamp, h, s } from "./elements.js";
 import { DistrictMap, borderEntries } from "./map.js";
 
+const MOST_LABELS = 7;
+
 /** A district's name, with its province and, among several, its country. */
 export function placeOf({ names, provinces, countries }, index) {
   const around = [provinces?.[index], countries?.[index]];
@@ -73,15 +75,13 @@ export function mapFigure(picture, districts, options) {
 
 /** Places along an axis, in the order in which they get a label while there is room. */
 function labelOrder({ x, marks }) {
-  const januaries = x.flatMap((text, at) => (/^\d{4}-01$/.test(text) ? [at] : []));
-  const rounded = [1000, 500, 100, 50, 10, 5, 1].flatMap((gap) =>
-    x.flatMap((text, at) => (text !== "" && text % gap === 0 ? [at] : [])),
-  );
-  const even = [2, 4].flatMap((parts) =>
-    [1, 3].map((n) => Math.round((n * (x.length - 1)) / parts)),
-  );
-  const few = x.length <= 12 ? x.keys() : even.filter((at) => at < x.length);
-  const inner = januaries.length > 1 ? januaries : rounded.length ? rounded.slice(0, 40) : few;
+  const where = (holds) => x.flatMap((text, at) => (holds(text, at) ? [at] : []));
+  const januaries = where((text) => /^\d{4}-01$/.test(text));
+  const round = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]
+    .map((gap) => where((text) => text % gap === 0))
+    .find((places) => places.length > 2 && places.length <= MOST_LABELS);
+  const even = where((_, at) => at % Math.ceil(x.length / MOST_LABELS) === 0);
+  const inner = januaries.length > 1 ? januaries : (round ?? even);
   return [0, x.length - 1, ...marks.filter(Number.isInteger), ...inner];
 }
 

@@ -108,6 +108,9 @@ export class DistrictMap {
     const crowding = this.districts.ids.length / this.camera.zoom ** 2;
     const width = crowding > 3000 ? 0.1 : crowding > 300 ? 0.3 : 0.6;
     this.ground.setAttribute("stroke-width", (this.unit * width).toPrecision(2));
+    // The line around an area must not bury small districts.
+    const side = Math.sqrt((box[2] * box[3]) / crowding) / this.unit;
+    this.area.setAttribute("style", `--rim: ${clamp(0.45 * side, 1.2, 6).toFixed(1)}px`);
     this.label();
   }
 
