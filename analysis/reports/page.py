@@ -117,7 +117,8 @@ class Page:
         districts
             Each row's district id. Its first cell then opens that district's card.
         bars
-            Columns whose cells also show their size as a bar.
+            Columns whose cells also show their size as a bar. A phone shows the first of these,
+            and the columns after it that fit, until the reader asks for all.
         """
         numbers = None
         if districts is not None:

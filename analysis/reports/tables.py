@@ -20,21 +20,37 @@ LISTED_FIGURES = 6
 def table_block(
     frame: pd.DataFrame, formats: Mapping[str, Format], bars: Collection[str]
 ) -> dict[str, Any]:
-    """A table's columns and rows of text, and whether it is too wide for a phone."""
-    columns, cells, letters = [], [], 0
+    """A table's columns and rows of text, and the form that it takes if too wide for a phone."""
+    columns, cells, widths = [], [], []
     for place, (name, values) in enumerate(frame.items()):
         texts = [formatted(value, formats.get(str(name))) for value in values]
         numeric = pd.api.types.is_numeric_dtype(values) or (place > 0 and _are_figures(texts))
         long = max(map(len, texts), default=0) > LONG_CELL
         unbroken = texts if numeric else " ".join(texts).split()
-        letters += 2 + 10 * long + max(map(len, [*unbroken, *str(name).split()]), default=0)
+        widths.append(2 + 10 * long + max(map(len, [*unbroken, *str(name).split()]), default=0))
         shares = rounded(values / (values.abs().max() or 1), 3) if name in bars else None
         kind = "number" if numeric else "long" if long else ""
         columns.append({"name": name, "kind": kind, "bars": shares})
         cells.append(texts)
-    stacked = letters > PHONE_LETTERS and len(columns) > 2
     rows = [list(row) for row in zip(*cells, strict=True)]
-    return {"columns": columns, "rows": rows, "stacked": stacked}
+    narrow = ""
+    if sum(widths) > PHONE_LETTERS and len(columns) > 2:
+        main = _main_columns(frame, widths, bars)
+        narrow = "brief" if main else "stacked"
+        for place, column in enumerate(columns):
+            column["minor"] = bool(main) and place not in main
+    return {"columns": columns, "rows": rows, "narrow": narrow}
+
+
+def _main_columns(frame: pd.DataFrame, widths: Sequence[int], bars: Collection[str]) -> list[int]:
+    """What names a row, the first column with bars, and as many after it as fit; or else none."""
+    first = next((place for place, name in enumerate(frame.columns) if name in bars), None)
+    if first is None:
+        return []
+    main = sorted({0, int(not frame.iloc[:, 0].is_unique), first})
+    room = PHONE_LETTERS - sum(widths[place] for place in main)
+    after = np.cumsum(widths[first + 1 :]) <= room
+    return [*main, *range(first + 1, first + 1 + after.sum())] if room >= 0 else []
 
 
 def _are_figures(texts: Iterable[str]) -> bool:

@@ -72,7 +72,8 @@ def _add_highlights(page: Page, result: RunResult) -> None:
     for outcome in result.scenario.outcomes[:HIGHLIGHTS]:
         runs = result.summary.paired(BASELINE, "all", outcome)[0]
         note = f"{_spread(runs)} in 9 runs of 10" if len(runs) >= 20 else ""
-        page.highlight(f"{result.measure(outcome)}, baseline", number(runs.mean()), note)
+        average = "" if outcome in result.summary.counts else ", average"
+        page.highlight(f"Baseline {spoken(outcome)}{average}", number(runs.mean()), note)
 
 
 def _spread(runs: Array) -> str:

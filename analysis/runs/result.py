@@ -73,7 +73,7 @@ class RunResult(Result):
 
     def measure(self, outcome: str) -> str:
         """What an outcome is called once it is summed or averaged over the run."""
-        return titled(outcome if outcome in self.summary.counts else f"average {outcome}")
+        return titled(outcome if outcome in self.summary.counts else f"{outcome}, average")
 
     @property
     def districts(self) -> pd.DataFrame:

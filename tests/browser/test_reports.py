@@ -94,6 +94,24 @@ def assert_legible(page, width):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
+def test_a_quiet_district_in_the_brief(read, folder, quiet, width):
+    page = read(folder / "brief/report.html", width)
+    card = find(page, quiet[1])
+
+    rows = pd.read_csv(folder / "brief/forecast.csv").query("district == @quiet[0]")
+    total = rows.set_index("month").loc["total"]
+    assert_shows(figure(card, "^Expected events$"), total["events_mean"])
+    assert_shows(figure(card, "^Expected deaths$"), total["deaths_mean"])
+    assert_shows(
+        figure(card, "^Chance of any event$").strip("under %"),
+        max(100 * total["events_chance_1"], 1),
+    )
+    assert figure(card, "^Events, 90%") == f"{total['events_q05']:g} to {total['events_q95']:g}"
+    assert card.get_by_role("img", name="Chart: Events a month").is_visible()
+    assert_legible(page, width)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
 def test_a_quiet_district_in_the_plan(read, folder, quiet, width):
     page = read(folder / "plan/report.html", width)
     card = find(page, quiet[1])
@@ -138,7 +156,7 @@ def test_a_map_gives_figures_and_its_zoom_follows_the_chosen_district(read, fold
         assert frame[start] < box[start] + box[size] / 2 < frame[start] + frame[size]
 
 
-@pytest.mark.parametrize("kind", ["plan", "run"])
+@pytest.mark.parametrize("kind", ["brief", "plan", "run"])
 def test_a_report_reads_without_scripts_and_prints_on_a4(read, folder, quiet, kind):
     page = read(folder / kind / "report.html", 390, java_script_enabled=False)
     page.get_by_text("Every district (").click()
@@ -151,6 +169,18 @@ def test_a_report_reads_without_scripts_and_prints_on_a4(read, folder, quiet, ki
     page = read(folder / kind / "report.html", 1366)
     size = re.search(rb"/MediaBox \[0 0 ([\d.]+) ([\d.]+)", page.pdf(prefer_css_page_size=True))
     assert [float(side) for side in size.groups()] == pytest.approx([595, 842], abs=1)
+
+
+def test_a_wide_ranking_keeps_its_main_columns_on_a_phone(read, folder):
+    page = read(folder / "brief/report.html", 390, java_script_enabled=False)
+    table = page.locator(".brief").first
+    cells = table.locator("tbody tr").first.locator("td")
+    assert cells.first.is_visible() and table.locator("td.barred").first.is_visible()
+    assert cells.locator("visible=true").count() < cells.count()
+
+    table.get_by_label("All columns").check()
+    assert cells.locator("visible=true").count() == cells.count()
+    assert_legible(page, 390)
 
 
 def test_search_ignores_case_accents_and_vowel_marks(read, tmp_path):

@@ -128,7 +128,9 @@ function cardChart(chart, index) {
     low: own(line.low),
     high: own(line.high),
   }));
-  return chartFigure({ ...chart, lines }).element;
+  // Counts of a quiet district should look small.
+  const range = lines.some(({ kind }) => kind === "bars") ? [...chart.range, 1] : chart.range;
+  return chartFigure({ ...chart, lines, range }).element;
 }
 
 /** `picture` is the map on which the card shows where its district lies. */
