@@ -24,14 +24,11 @@ class PlaceSummary:
     ----------
     steps
         The steps of :meth:`course`: all that were recorded, or an even choice of them.
-    summed
-        The outcomes that add up over districts: counts, and stocks such as heads.
     """
 
     def __init__(self) -> None:
         self.replicates = 0
         self.steps: Array = np.empty(0, dtype=int)
-        self.summed: frozenset[str] = frozenset()
         self._sums: dict[Key, Array] = {}
         self._courses: dict[Key, Array] = {}
         self._totals: dict[Key, list[Array]] = defaultdict(list)
@@ -43,7 +40,7 @@ class PlaceSummary:
         districts, runs = baseline.targeted.shape
         stride = max(1, -(-len(baseline.steps) // KEPT_STEPS))
         rows = slice((len(baseline.steps) - 1) % stride, None, stride)
-        self.steps, self.summed = baseline.steps[rows], baseline.counts | baseline.stocks
+        self.steps = baseline.steps[rows]
         room = max(FEWEST_KEPT_RUNS, KEPT_VALUES // districts) - self.replicates
         for arm, recording in block.items():
             for outcome, totals in recording.totals.items():

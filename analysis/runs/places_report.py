@@ -78,7 +78,7 @@ def add_places(page: Page, result: RunResult) -> None:
             result.measure(outcome),
             result.summary.places.mean(BASELINE, outcome),
             unit=_unit(result, outcome),
-            scale="count" if outcome in result.summary.places.summed else "level",
+            scale="count" if outcome in result.summed else "level",
         )
         for outcome in outcomes
     ]
@@ -119,7 +119,7 @@ def _add_rankings(page: Page, result: RunResult, outcomes: Sequence[str]) -> Non
     places, districts = result.summary.places, result.scenario.districts
     means = pd.DataFrame({each: places.mean(BASELINE, each) for each in outcomes})
     first, names = outcomes[0], {each: result.measure(each) for each in outcomes}
-    order = f"the {'most' if first in places.summed else 'highest'} {spoken(first)}"
+    order = f"the {'most' if first in result.summed else 'highest'} {spoken(first)}"
     top = means.nlargest(RANKED, first)
     table, ids = _named(result, top.index.to_numpy())
     table[names[first]] = top[first].to_numpy()
@@ -134,7 +134,7 @@ def _add_rankings(page: Page, result: RunResult, outcomes: Sequence[str]) -> Non
     if len(set(districts.countries or ())) > 1:
         provinces = tuple(map(", ".join, zip(provinces, districts.countries or (), strict=True)))
     if 1 < len(set(provinces)) < len(provinces):
-        ways = {each: "sum" if each in places.summed else "mean" for each in outcomes}
+        ways = {each: "sum" if each in result.summed else "mean" for each in outcomes}
         table = means.groupby(np.array(provinces)).agg(ways).nlargest(RANKED, first)
         table = table.rename(columns=names).rename_axis("Province").reset_index()
         page.heading(f"Provinces with {order}", level=3)
@@ -151,7 +151,7 @@ def _add_change_maps(
         visible = np.abs(changes).max(axis=0) > VISIBLE * np.abs(changes).max()
         maps = [
             Map(
-                f"{titled(arm)}: change in {spoken(outcome)}",
+                f"With {spoken(arm)}: change in {spoken(outcome)}",
                 change,
                 focus=np.any([visible, *targeted.values()], axis=0),
                 unit=_unit(result, outcome),
@@ -209,7 +209,7 @@ def _standings(result: RunResult, outcome: str) -> list[str]:
     ranks = means.rank(method="min", ascending=False)
     return [
         f"It has no {spoken(outcome)} in any run of the baseline."
-        if outcome in result.summary.places.summed and mean == 0
+        if outcome in result.summed and mean == 0
         else f"It ranks {number(rank)} of {len(means):,} by {spoken(outcome)}, highest first."
         for mean, rank in zip(means, ranks, strict=True)
     ]

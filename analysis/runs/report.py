@@ -18,10 +18,11 @@ from marchland.analysis.reports.wording import (
     titled,
 )
 from marchland.analysis.results.washout import find_washout
+from marchland.analysis.results.effects import COST
 from marchland.analysis.runs.agents_report import add_agents
 from marchland.analysis.runs.movement import add_movement
 from marchland.analysis.runs.places_report import DRAWN_OUTCOMES, add_places, arm_colors, timeline
-from marchland.analysis.runs.result import COST, RunResult, period
+from marchland.analysis.runs.result import RunResult, period
 from marchland.analysis.runs.wording import in_words
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.arrays import Array
@@ -117,8 +118,8 @@ def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
             for effect in result.effects.query("outcome == @outcome").itertuples(index=False)
             if effect.area == "all" or summary.targeted(effect.arm).min() < 1
         ]
-        verb = "Summed" if outcome in summary.places.summed else "Averaged"
-        stock = outcome in summary.places.summed - summary.counts
+        verb = "Summed" if outcome in result.summed else "Averaged"
+        stock = outcome in summary.stocks
         caption = f"{verb} over the districts and {'averaged over ' * stock}{period(scenario)}."
         formats = {"Change": signed, "In percent": signed_percent}
         page.table(pd.DataFrame(rows), caption, formats, bars=["Change"])
@@ -135,7 +136,7 @@ def _arm_in_words(result: RunResult, arm: str) -> str:
     calendar = result.scenario.setup.calendar
     acts = "; and ".join(in_words(each, calendar) for each in result.scenario.arms[arm])
     text = f"{titled(arm)}: {acts}."
-    if not len(result.effects.query("arm == @arm and outcome == @COST and difference != 0")):
+    if COST in result.scenario.outcomes or not any(each.cost for each in result.scenario.arms[arm]):
         return text
     costs = result.summary.paired(arm, "all", COST)[1]
     varies = f" on average ({_spread(costs)} in 9 runs of 10)" if np.ptp(costs) else ""
@@ -156,7 +157,7 @@ def _add_trajectories(page: Page, result: RunResult) -> None:
             Line(titled(arm), runs[arm].mean(axis=1), at=time.at, color=color)
             for arm, color in colors.items()
         ]
-        summed = outcome in summary.places.summed
+        summed = outcome in result.summed
         where = "in all districts" if summed else "in the average district"
         title = f"{titled(outcome)} {time.each if outcome in summary.counts else where}"
         charts.append(Chart(title, time.labels, lines, x_name=time.name, covers=[0] * summed))

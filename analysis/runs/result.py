@@ -19,8 +19,6 @@ from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.recording import BASELINE
 
-COST = "cost"
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RunResult(Result):
@@ -70,6 +68,11 @@ class RunResult(Result):
     def disclosure(self) -> Disclosure:
         """What the pages may show of armed groups."""
         return Disclosure.of(self.scenario, self.show_groups)
+
+    @property
+    def summed(self) -> frozenset[str]:
+        """The outcomes that add up over districts: counts, and stocks such as heads."""
+        return self.summary.counts | self.summary.stocks
 
     def measure(self, outcome: str) -> str:
         """What an outcome is called once it is summed or averaged over the run."""

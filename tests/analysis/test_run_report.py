@@ -80,7 +80,7 @@ def test_the_report_ranks_places_and_words_its_assumptions(result):
 
     text = words(result)
     assert "Civil unrest rises with old feuds (+0.25), and falls with paid work (-0.5)." in text
-    assert "at a cost of 3 for each district and step" in text
+    assert "In all it costs 12." in text  # One district, four steps, 3 each.
     assert not re.findall(r"\w+_\w+", text)
 
 
