@@ -11,10 +11,12 @@ from typing import Annotated, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
+from marchland.scenarios.draws import DrawSettings
 from marchland.scenarios.registry import rule_types, settings_for
+from marchland.scenarios.rules.agents import AgentSettings
 from marchland.scenarios.rules.cognitive_map import coupling_section
 from marchland.scenarios.schema import ScenarioSettings
-from marchland.scenarios.sweep import SweepSettings
+from marchland.scenarios.sweep import CalibrateSettings, SweepSettings
 from marchland.simulation.rules.cognitive_map.couplings import COUPLINGS
 
 PAGE = Path(__file__).with_name("scenario-reference.md")
@@ -35,7 +37,10 @@ def reference() -> str:
         parts += section(settings_for(name), "rules.NAME", headings, name)
     for name in COUPLINGS:
         parts += section(coupling_section(name), "rules.NAME.couplings", headings, name)
-    return "\n".join([*parts, *section(SweepSettings, "sweep", headings)])
+    parts += section(AgentSettings, "rules.NAME", headings, "YourAgent")
+    parts += section(SweepSettings, "sweep", headings)
+    parts += section(CalibrateSettings, "calibrate", headings)
+    return "\n".join([*parts, *section(DrawSettings, "ANY.NUMBER", headings)])
 
 
 def section(model: type[BaseModel], key: str, headings: dict[type, str], kind: str = "") -> list:
