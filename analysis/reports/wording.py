@@ -42,8 +42,8 @@ def number(value: Any) -> str:
 
 
 def spoken(name: str) -> str:
-    """A field's or column's name as words."""
-    return name.replace("_", " ")
+    """A field's or column's name as words. ``events:IS`` becomes "events (IS)"."""
+    return re.sub(r"^(\w+):(\S.*)", r"\1 (\2)", name).replace("_", " ")
 
 
 def plain_words(text: str) -> str:
@@ -55,7 +55,7 @@ def plain_words(text: str) -> str:
 
 def titled(name: str) -> str:
     """A name as words that begin a line. Other capitals stay."""
-    return name[:1].upper() + spoken(name[1:])
+    return name[:1].upper() + spoken(name)[1:]
 
 
 def signed(value: float) -> str:

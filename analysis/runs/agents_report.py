@@ -7,7 +7,6 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.disclosure import name_test
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import COLORS, Chart, Line, Map, Markers
 from marchland.analysis.reports.wording import spoken, titled
@@ -80,8 +79,7 @@ def _follow(result: RunResult) -> dict[str, _Course]:
     """Run the baseline's first replicate again."""
     engine = result.scenario.setup.engine([0])
     courses = {kind: _Course(engine.agents(kind), engine.agents(kind)) for kind in engine.kinds}
-    placed = result.disclosure.positions
-    moving = [name for name, kind in engine.kinds.items() if placed or not kind.roster]
+    moving = [kind for kind in courses if result.disclosure.places(kind)]
     for step in range(result.scenario.settings.run.steps + 1 if moving else 0):
         engine.step(min(step, 1))
         for kind in moving:
@@ -91,11 +89,10 @@ def _follow(result: RunResult) -> dict[str, _Course]:
 
 def _shown(result: RunResult, agents: Population) -> Population:
     """The agents on the map, without any whose name a page may not give."""
-    agents, history = agents.select(agents[DISTRICT] >= 0), result.scenario.history
+    agents = agents.select(agents[DISTRICT] >= 0)
     if not agents.kind.roster:
         return agents
-    may_name = name_test(history.events if history else None)
-    return agents.select(np.array([*map(may_name, agents.names)], dtype=bool))
+    return agents.select(np.array([*map(result.disclosure.shows, agents.names)], dtype=bool))
 
 
 def _heads(agents: Population) -> Array:

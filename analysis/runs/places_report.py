@@ -15,13 +15,11 @@ from marchland.analysis.reports.wording import (
     percent,
     signed,
     signed_percent,
-    spoken,
     titled,
 )
 from marchland.analysis.runs.result import RunResult, period
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.arrays import Array
-from marchland.simulation.interventions import Intervention
 from marchland.simulation.recording import BASELINE
 
 DRAWN_OUTCOMES, DRAWN_ARMS = 6, 12
@@ -67,11 +65,11 @@ def add_places(page: Page, result: RunResult) -> None:
     if not outcomes:
         return
     others = [arm for arm in scenario.arms if arm != BASELINE]
-    hidden = [arm for arm in others if _picks_by(scenario.arms[arm]) & disclosure.withheld]
+    hidden = [arm for arm in others if not disclosure.maps(scenario.arms[arm])]
     arms = [arm for arm in others if arm not in hidden][:DRAWN_ARMS]
     page.heading("Where")
     if hidden:
-        names = listed([spoken(arm) for arm in hidden])
+        names = listed([result.label(arm) for arm in hidden])
         page.text(f"Not mapped, since it would show where groups are: {names}.")
     maps = [
         Map(
@@ -93,16 +91,10 @@ def add_places(page: Page, result: RunResult) -> None:
     _add_cards(page, result, outcomes, arms)
 
 
-def _picks_by(interventions: Sequence[Intervention]) -> set[str | None]:
-    """The fields that choose where interventions act, and which their maps would give away."""
-    triggers = {each.when.field for each in interventions if each.when}
-    return {each.where.by for each in interventions} | triggers
-
-
 def _unit(result: RunResult, outcome: str) -> str:
     length = counted(result.scenario.settings.run.steps, result.scenario.setup.calendar.unit)
     if outcome in result.summary.counts:
-        return f"{titled(outcome)} in {length}"
+        return f"{titled(result.label(outcome))} in {length}"
     return f"Average over {length}"
 
 
@@ -119,7 +111,7 @@ def _add_rankings(page: Page, result: RunResult, outcomes: Sequence[str]) -> Non
     places, districts = result.summary.places, result.scenario.districts
     means = pd.DataFrame({each: places.mean(BASELINE, each) for each in outcomes})
     first, names = outcomes[0], {each: result.measure(each) for each in outcomes}
-    order = f"the {'most' if first in result.summed else 'highest'} {spoken(first)}"
+    order = f"the {'most' if first in result.summed else 'highest'} {result.label(first)}"
     top = means.nlargest(RANKED, first)
     table, ids = _named(result, top.index.to_numpy())
     table[names[first]] = top[first].to_numpy()
@@ -151,7 +143,7 @@ def _add_change_maps(
         visible = np.abs(changes).max(axis=0) > VISIBLE * np.abs(changes).max()
         maps = [
             Map(
-                f"With {spoken(arm)}: change in {spoken(outcome)}",
+                f"With {result.label(arm)}: change in {result.label(outcome)}",
                 change,
                 focus=np.any([visible, *targeted.values()], axis=0),
                 unit=_unit(result, outcome),
@@ -161,7 +153,9 @@ def _add_change_maps(
             )
             for (arm, acts), change in zip(targeted.items(), changes, strict=True)
         ]
-        caption = f"{titled(outcome)}: blue is lower than the baseline, and red is higher."
+        caption = (
+            f"{titled(result.label(outcome))}: blue is lower than the baseline, and red is higher."
+        )
         page.maps(caption, *maps, alike=True)
 
 
@@ -171,13 +165,13 @@ def _add_largest_changes(page: Page, result: RunResult, outcome: str, arms: Sequ
     clear = np.where(changes[:, 1] * changes[:, 2] <= 0, 0, np.abs(changes[:, 0])).max(axis=0)
     top = [each for each in np.argsort(-clear, kind="stable")[:RANKED] if clear[each] > 0]
     if not top:
-        page.text(f"In no single district is a change in {spoken(outcome)} clear of chance.")
+        page.text(f"In no single district is a change in {result.label(outcome)} clear of chance.")
         return
     table, ids = _named(result, top)
     table["Baseline"] = places.mean(BASELINE, outcome)[top]
-    columns = [f"With {spoken(arm)}" for arm in arms]
+    columns = [f"With {result.label(arm)}" for arm in arms]
     table[columns] = changes[:, 0, top].T
-    page.heading(f"Districts whose {spoken(outcome)} would change most", level=3)
+    page.heading(f"Districts whose {result.label(outcome)} would change most", level=3)
     caption = "Among those in which some intervention's 95% interval leaves out zero."
     page.table(table, caption, dict.fromkeys(columns, signed), districts=ids)
 
@@ -186,9 +180,11 @@ def _add_cards(page: Page, result: RunResult, outcomes: Sequence[str], arms: Seq
     places = result.summary.places
     means = {result.measure(each): places.mean(BASELINE, each) for each in outcomes}
     spread = [*map(between, *places.spread(BASELINE, outcomes[0]))]
-    baseline = pd.DataFrame(means | {f"{titled(outcomes[0])} in 9 runs of 10": spread})
+    baseline = pd.DataFrame(
+        means | {f"{titled(result.label(outcomes[0]))} in 9 runs of 10": spread}
+    )
     figures = {f"The baseline, over {period(result.scenario)}": baseline}
-    formats: dict[str, Format] = {f"Change in {spoken(each)}": signed for each in outcomes}
+    formats: dict[str, Format] = {f"Change in {result.label(each)}": signed for each in outcomes}
     for arm in arms:
         changes = [places.change(arm, outcome)[0] for outcome in outcomes]
         acts = [
@@ -196,7 +192,7 @@ def _add_cards(page: Page, result: RunResult, outcomes: Sequence[str], arms: Seq
             for share in result.summary.targeted(arm).tolist()
         ]
         columns = dict(zip(formats, changes, strict=True))
-        figures[f"With {spoken(arm)}"] = pd.DataFrame({"Acts here": acts} | columns)
+        figures[f"With {result.label(arm)}"] = pd.DataFrame({"Acts here": acts} | columns)
     sentences = [_standings(result, outcomes[0])]
     if arms:
         sentences.append(_best_changes(result, outcomes[0], arms))
@@ -208,9 +204,9 @@ def _standings(result: RunResult, outcome: str) -> list[str]:
     means = pd.Series(result.summary.places.mean(BASELINE, outcome))
     ranks = means.rank(method="min", ascending=False)
     return [
-        f"It has no {spoken(outcome)} in any run of the baseline."
+        f"It has no {result.label(outcome)} in any run of the baseline."
         if outcome in result.summed and mean == 0
-        else f"It ranks {number(rank)} of {len(means):,} by {spoken(outcome)}, highest first."
+        else f"It ranks {number(rank)} of {len(means):,} by {result.label(outcome)}, highest first."
         for mean, rank in zip(means, ranks, strict=True)
     ]
 
@@ -225,11 +221,11 @@ def _best_changes(result: RunResult, outcome: str, arms: Sequence[str]) -> list[
         best = np.abs(own).argmax()
         share = f" ({signed_percent(own[best] / abs(level))})" if level else ""
         sentences.append(
-            f"Under the assumptions, \N{LEFT DOUBLE QUOTATION MARK}{spoken(arms[best])}"
-            f"\N{RIGHT DOUBLE QUOTATION MARK} changes its {spoken(outcome)} by "
+            f"Under the assumptions, \N{LEFT DOUBLE QUOTATION MARK}{result.label(arms[best])}"
+            f"\N{RIGHT DOUBLE QUOTATION MARK} changes its {result.label(outcome)} by "
             f"{signed(own[best])}{share}."
             if own[best]
-            else f"No intervention clearly changes its {spoken(outcome)}."
+            else f"No intervention clearly changes its {result.label(outcome)}."
         )
     return sentences
 
@@ -245,9 +241,13 @@ def _card_charts(result: RunResult, outcomes: Sequence[str], arms: Sequence[str]
         time = timeline(result, places.steps, outcome)
         lines = [] if time.past is None else [Line("Recorded", time.past, kind="bars")]
         lines += [
-            Line(titled(arm), places.course(arm, outcome), at=time.at, color=color)
+            Line(titled(result.label(arm)), places.course(arm, outcome), at=time.at, color=color)
             for arm, color in ({BASELINE: GRAY} | colors).items()
         ]
-        title = f"{titled(outcome)} {time.each}" if outcome in result.summary.counts else outcome
+        title = (
+            f"{titled(result.label(outcome))} {time.each}"
+            if outcome in result.summary.counts
+            else result.label(outcome)
+        )
         charts.append(Chart(f"{titled(title)}, mean of runs", time.labels, lines, x_name=time.name))
     return charts

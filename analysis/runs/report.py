@@ -17,10 +17,9 @@ from marchland.analysis.reports.wording import (
     spoken,
     titled,
 )
-from marchland.analysis.results.washout import find_washout
 from marchland.analysis.results.effects import COST
+from marchland.analysis.results.washout import find_washout
 from marchland.analysis.runs.agents_report import add_agents
-from marchland.analysis.runs.movement import add_movement
 from marchland.analysis.runs.places_report import DRAWN_OUTCOMES, add_places, arm_colors, timeline
 from marchland.analysis.runs.result import RunResult, period
 from marchland.analysis.runs.wording import in_words
@@ -57,13 +56,15 @@ def run_report(result: RunResult) -> Page:
         _add_trajectories(page, result)
     _add_final_values(page, result)
     add_agents(page, result)
-    if len(result.summary.steps) > 1:
-        add_movement(page, result)
     for rule in scenario.setup.rules.values():
         if isinstance(rule, CognitiveMap):
             _add_concepts(page, rule.map)
     acts = [Basis("assumed", "Interventions", "Their sizes, places and dates.")] if arms else []
-    page.basis([*scenario.basis(), *acts])
+    redacted = result.disclosure.redacted
+    page.basis(
+        Basis(each.status, redacted(each.subject), redacted(each.detail))
+        for each in (*scenario.basis(), *acts)
+    )
     add_districts(page, scenario)
     page.files(FILES)
     return page
@@ -74,7 +75,7 @@ def _add_highlights(page: Page, result: RunResult) -> None:
         runs = result.summary.paired(BASELINE, "all", outcome)[0]
         note = f"{_spread(runs)} in 9 runs of 10" if len(runs) >= 20 else ""
         average = "" if outcome in result.summary.counts else ", average"
-        page.highlight(f"Baseline {spoken(outcome)}{average}", number(runs.mean()), note)
+        page.highlight(f"Baseline {result.label(outcome)}{average}", number(runs.mean()), note)
 
 
 def _spread(runs: Array) -> str:
@@ -101,13 +102,13 @@ def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
     page.heading("What each intervention changes")
     page.bullets(_arm_in_words(result, arm) for arm in arms)
     for outcome in scenario.outcomes:
-        page.heading(titled(outcome), level=3)
+        page.heading(titled(result.label(outcome)), level=3)
         if all(summary.idle(arm, [outcome]) for arm in arms):
             page.text("No intervention changes this at all.")
             continue
         rows = [
             {
-                "Intervention": titled(effect.arm),
+                "Intervention": titled(result.label(effect.arm)),
                 "Area": "All districts" if effect.area == "all" else "Where it acts",
                 "Baseline": effect.baseline,
                 "Change": effect.difference,
@@ -134,8 +135,10 @@ def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
 def _arm_in_words(result: RunResult, arm: str) -> str:
     """What an arm does, and what it costs."""
     calendar = result.scenario.setup.calendar
-    acts = "; and ".join(in_words(each, calendar) for each in result.scenario.arms[arm])
-    text = f"{titled(arm)}: {acts}."
+    acts = "; and ".join(
+        in_words(each, calendar, result.disclosure) for each in result.scenario.arms[arm]
+    )
+    text = f"{titled(result.label(arm))}: {acts}."
     if COST in result.scenario.outcomes or not any(each.cost for each in result.scenario.arms[arm]):
         return text
     costs = result.summary.paired(arm, "all", COST)[1]
@@ -154,21 +157,25 @@ def _add_trajectories(page: Page, result: RunResult) -> None:
         if time.past is not None:
             lines.insert(0, Line("Recorded", time.past.sum(axis=0), kind="observed"))
         lines += [
-            Line(titled(arm), runs[arm].mean(axis=1), at=time.at, color=color)
+            Line(titled(result.label(arm)), runs[arm].mean(axis=1), at=time.at, color=color)
             for arm, color in colors.items()
         ]
         summed = outcome in result.summed
         where = "in all districts" if summed else "in the average district"
-        title = f"{titled(outcome)} {time.each if outcome in summary.counts else where}"
+        title = (
+            f"{titled(result.label(outcome))} {time.each if outcome in summary.counts else where}"
+        )
         charts.append(Chart(title, time.labels, lines, x_name=time.name, covers=[0] * summed))
         if colors:
             time = timeline(result, summary.steps)
             lines = [
-                Line.of_draws(titled(arm), runs[arm] - baseline, at=time.at, color=color)
+                Line.of_draws(
+                    titled(result.label(arm)), runs[arm] - baseline, at=time.at, color=color
+                )
                 for arm, color in colors.items()
             ]
             charts.append(
-                Chart(f"Change in {spoken(outcome)}", time.labels, lines, x_name=time.name)
+                Chart(f"Change in {result.label(outcome)}", time.labels, lines, x_name=time.name)
             )
     change = " A change is an intervention minus the baseline, run by run." if colors else ""
     page.heading("Over time")
@@ -183,12 +190,12 @@ def _add_final_values(page: Page, result: RunResult) -> None:
         labels, (baseline, *others) = histograms(finals)
         lines = [Line("Baseline", baseline, kind="bars")]
         lines += [
-            Line(titled(arm), shares, color=color)
+            Line(titled(result.label(arm)), shares, color=color)
             for (arm, color), shares in zip(colors.items(), others, strict=True)
             if np.abs(shares - baseline).max() >= 1
         ]
-        title = f"Districts by their final {spoken(outcome)}, %"
-        charts.append(Chart(title, labels, lines, x_name=titled(outcome)))
+        title = f"Districts by their final {result.label(outcome)}, %"
+        charts.append(Chart(title, labels, lines, x_name=titled(result.label(outcome))))
     page.heading("How districts end")
     caption = "Every district's value at the last step of each run."
     if colors:

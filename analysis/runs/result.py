@@ -74,9 +74,13 @@ class RunResult(Result):
         """The outcomes that add up over districts: counts, and stocks such as heads."""
         return self.summary.counts | self.summary.stocks
 
+    def label(self, name: str) -> str:
+        """An outcome or an arm in words, without any actor that a page may not name."""
+        return spoken(self.disclosure.redacted(name))
+
     def measure(self, outcome: str) -> str:
         """What an outcome is called once it is summed or averaged over the run."""
-        return titled(outcome if outcome in self.summary.counts else f"{outcome}, average")
+        return titled(self.label(outcome)) + ", average" * (outcome not in self.summary.counts)
 
     @property
     def districts(self) -> pd.DataFrame:
@@ -96,8 +100,8 @@ class RunResult(Result):
         """The baseline's first outcome, the arm that changes it most, and arms that do nothing."""
         scenario, summary = self.scenario, self.summary
         arms = [arm for arm in scenario.arms if arm != BASELINE]
-        idle = [_quoted(arm) for arm in arms if summary.idle(arm, scenario.outcomes)]
-        change = _largest_change(scenario, summary, self.effects)
+        idle = [_quoted(self.label(arm)) for arm in arms if summary.idle(arm, scenario.outcomes)]
+        change = _largest_change(self)
         sentence = f"{change} {left_out(scenario)}".strip()
         if not idle:
             return sentence
@@ -128,18 +132,19 @@ def left_out(scenario: Scenario) -> str:
 
 
 def _quoted(arm: str) -> str:
-    return f"\N{LEFT DOUBLE QUOTATION MARK}{spoken(arm)}\N{RIGHT DOUBLE QUOTATION MARK}"
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{arm}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
-def _largest_change(scenario: Scenario, summary: RunSummary, effects: pd.DataFrame) -> str:
+def _largest_change(result: RunResult) -> str:
+    scenario, summary, effects = result.scenario, result.summary, result.effects
     outcome = scenario.outcomes[0]
     level = summary.paired(BASELINE, "all", outcome)[0]
     low, high = np.quantile(level, [0.05, 0.95], method="nearest")
     spread = f" (9 runs in 10 give {number(low)} to {number(high)})" if len(level) >= 20 else ""
     if outcome in summary.counts:
-        amount = f"the model averages {number(level.mean())} {spoken(outcome)}"
+        amount = f"the model averages {number(level.mean())} {result.label(outcome)}"
     else:
-        amount = f"{spoken(outcome)} averages {number(level.mean())}"
+        amount = f"{result.label(outcome)} averages {number(level.mean())}"
     sentence = f"Over {period(scenario)}, with no intervention, {amount}{spread}."
     rows = effects[(effects["outcome"] == outcome) & (effects["area"] == "all")]
     if rows.empty:
@@ -150,11 +155,13 @@ def _largest_change(scenario: Scenario, summary: RunSummary, effects: pd.DataFra
     best = clear.loc[clear["difference"].abs().idxmax()]
     inside = effects.set_index(["arm", "area", "outcome"]).loc[best["arm"], "targeted", outcome]
     local = (
-        f", and {_change(inside)} where it acts" if inside["baseline"] != best["baseline"] else ""
+        f", and {_change(inside)} where it acts"
+        if inside["baseline"] != best["baseline"] and pd.notna(inside["difference"])
+        else ""
     )
     which = "changes that most" if len(rows) > 1 else "changes that"
     return (
-        f"{sentence} Under the scenario's assumptions, {_quoted(best['arm'])} "
+        f"{sentence} Under the scenario's assumptions, {_quoted(result.label(best['arm']))} "
         f"{which}: {_change(best)} overall{local}."
     )
 

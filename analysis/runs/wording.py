@@ -1,26 +1,37 @@
 """An intervention in plain words."""
 
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.wording import number, spoken
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.interventions import Intervention, Place
 
 
-def in_words(intervention: Intervention, calendar: Calendar) -> str:
-    """What an intervention does, where and when."""
+def in_words(
+    intervention: Intervention, calendar: Calendar, disclosure: Disclosure | None = None
+) -> str:
+    """What an intervention does, where and when. Without a disclosure, it names no actor."""
+    if disclosure is None:
+        actors = {*intervention.group, *intervention.opponent, intervention.merge or ""} - {""}
+        disclosure = Disclosure({}, 0, True, frozenset(), frozenset(actors))
     start, end = intervention.start, intervention.end
     when = f"from {_date(start, calendar)}" + ("" if end is None else f" to {_date(end, calendar)}")
-    where = _place(intervention.where, calendar)
-    when += _trigger(intervention, calendar)
+    when += disclosure.redacted(_trigger(intervention, calendar))
     if intervention.cost:
         when += f", at a cost of {number(intervention.cost)} for each district and {calendar.unit}"
+    where = _place(intervention.where, calendar, disclosure)
+    if intervention.on_groups:
+        if intervention.where == Place():
+            return f"{disclosure.in_words(intervention)}, {when}"
+        where = where if disclosure.maps([intervention]) else "some districts"
+        return f"{disclosure.in_words(intervention)} in {where}, {when}"
     if intervention.relinks:
         pairs = {"cuts": intervention.cut, "adds": intervention.add}
         actions = [
             f"{verb} {counted(len(links), 'link')}" for verb, links in pairs.items() if links
         ]
         actions += [f"cuts the links around {where}"] if intervention.isolate else []
-        return f"{' and '.join(actions)} in the network of {intervention.layer}, {when}"
+        return f"{' and '.join(actions)} in the network of {spoken(intervention.layer)}, {when}"
     verb, joint = {
         "push": ("pushes", "by"),
         "scale": ("multiplies", "by"),
@@ -51,11 +62,11 @@ def _date(when: int | str, calendar: Calendar) -> str:
     return calendar.label(calendar.step_of(when)) if calendar.dated else f"step {when}"
 
 
-def _place(place: Place, calendar: Calendar) -> str:
+def _place(place: Place, calendar: Calendar, disclosure: Disclosure) -> str:
     named = listed([*place.provinces, *place.districts])
     if place.by is None:
         return named or "every district"
-    top = f"the top {counted(place.top, 'district')} by {spoken(place.by)}"
+    top = f"the top {counted(place.top, 'district')} by {spoken(disclosure.redacted(place.by))}"
     top += f" of {named}" * bool(named)
     if place.every is None:
         return top

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import marchland
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.runs import places
 from marchland.analysis.runs.report import histograms
 from marchland.analysis.runs.wording import in_words
@@ -137,3 +138,21 @@ def test_agents_are_markers_when_few_and_shading_when_many(count, key):
     assert key in words(result)
     start = result.report().html().partition("At the start")[2].partition('class="key"')[0]
     assert start.count('class="symbol"') == (4 if count == 4 else 0)
+
+
+def test_a_community_is_neither_named_nor_placed_by_an_intervention():
+    herders = Intervention(
+        group="Velmari Herders",
+        opponent="Highland Front",
+        target="activity",
+        scale=0.5,
+        where=Place(provinces="Highmoor"),
+        when=Trigger("events:Velmari Herders", above=1),
+    )
+    disclosure = Disclosure({}, 1, False, frozenset(), frozenset({"Velmari Herders"}))
+
+    assert in_words(herders, Calendar("month", "2020-01"), disclosure) == (
+        "multiplies the activity of an unnamed actor against Highland Front by 0.5 in some "
+        "districts, from 2020-02, but only for 1 month after each month with events (an unnamed "
+        "actor) above 1 there"
+    )

@@ -18,9 +18,13 @@ SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("svg text")]
     .filter((text) => text.checkVisibility())
     .map((text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a || 99))"""
 OVERPRINTED = """() => [...document.querySelectorAll(".names, .plot")].flatMap((layer) => {
-    const boxes = [...layer.querySelectorAll("text")].map((text) => [text.getBoundingClientRect(), text.textContent]);
-    const touch = (a, b) => a.left < b.right && b.left < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom;
-    return boxes.filter(([box], at) => boxes.slice(0, at).some(([other]) => touch(box, other))).map((each) => each[1]);
+    const texts = [...layer.querySelectorAll("text")];
+    const boxes = texts.map((text) => text.getBoundingClientRect());
+    const touch = (a, b) =>
+        a.left < b.right && b.left < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom;
+    return texts
+        .filter((_, at) => boxes.slice(0, at).some((other) => touch(boxes[at], other)))
+        .map((text) => text.textContent);
 })"""
 
 
