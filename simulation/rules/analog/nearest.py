@@ -1,7 +1,8 @@
 """Finding the nearest library rows, exactly and with ties, for many districts and replicates.
 
 Similar rows share a tile, and a tile is opened only if the box around it is near enough. Columns
-that all replicates share are measured once a district, and equal replicates are searched once.
+that all replicates share are measured once a district, and equal districts and replicates are
+searched once.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from marchland.simulation.rules.analog.tiles import (
     batched,
     column_of,
     corners,
+    distinct,
     floors,
     measure,
     next_tile,
@@ -73,7 +75,7 @@ class Matcher:
         self.library = library
         self.scale = library.scale * weights
         self.pools = library.pools(outcome, match_zeros)
-        self._trees: dict[Pool, tuple[Array, Array, Array, Array]] = {}
+        self._trees: dict[Pool, tuple[Array, Array, Array, Array, tuple]] = {}
         self._answers: dict[bytes, Matches] = {}
 
     def match(self, queries: Queries, counts: Array, nearest: int = 1) -> Matches:
@@ -113,10 +115,14 @@ class Matcher:
             asking = np.flatnonzero(wanted.any(axis=1))
             if not len(asking):
                 continue
+            members, starts = distinct(vectors[np.ix_(asking, shared)])
+            asking = asking[members]
+            *tree, (by_home, places, homes, spans) = self._tree(pool)
             _search(
-                *self._tree(pool),
+                *tree,
+                (by_home, places, homes[queries.districts], spans[queries.districts]),
                 (pool.rows, pool.values, pool.labels),
-                (asking, batched(vectors[asking]), self.library.homes(queries.districts[asking])),
+                (asking, starts, batched(vectors[asking[starts[:-1]]])),
                 (shared, varying, values, order, wanted, np.array(queries.uniform, order="C")),
                 min(nearest, len(pool.rows)),
                 nearest > 1,
@@ -125,14 +131,28 @@ class Matcher:
             np.multiply(result.predicted, pool.base(counts), out=result.predicted, where=wanted)
         return result
 
-    def _tree(self, pool: Pool) -> tuple[Array, Array, Array, Array]:
+    def _tree(self, pool: Pool) -> tuple[Array, Array, Array, Array, tuple]:
         if pool not in self._trees:
             order = similar_together(self.library.vectors, pool.rows, self.scale)
             tiles = tiled(self.library.vectors, pool.rows[order], self.scale)
             every, unscaled = np.arange(len(tiles)), np.ones(tiles.shape[1])
             low, high = (tiled(corner, every, unscaled) for corner in corners(tiles))
-            self._trees[pool] = (tiles, low, high, order)
+            self._trees[pool] = (tiles, low, high, order, self._home_order(pool))
         return self._trees[pool]
+
+    def _home_order(self, pool: Pool) -> tuple[Array, Array, Array, Array]:
+        """A pool's rows by province and district, and each row's place in that order.
+
+        Also each district's home, and the spans of the places of its own and its province's rows.
+        """
+        size = len(self.library.provinces)
+        homes = self.library.homes(np.arange(size))
+        keys = pool.labels[:, :2] @ [size, 1]
+        by_home = np.argsort(keys)
+        own, province = homes @ [size, 1], homes[:, 0] * size
+        ends = np.column_stack([own, own + 1, province, province + size])
+        spans = np.searchsorted(keys[by_home], ends).reshape(size, 2, 2)
+        return by_home, np.argsort(by_home), homes, spans
 
 
 @kernel
@@ -141,6 +161,7 @@ def _search(
     low: Array,
     high: Array,
     order: Array,
+    home_order: tuple,
     pool: tuple,
     districts: tuple,
     replicates: tuple,
@@ -152,7 +173,8 @@ def _search(
 ) -> None:
     """Steps 2 to 4 for each query and replicate. ``found`` gathers the rows that may be nearest."""
     rows, changes, labels = pool
-    asking, vectors, homes = districts
+    by_home, places, homes, spans = home_order
+    asking, starts, vectors = districts
     shared, varying, values, sequence, wanted, uniform = replicates
     # The wider a tile, the more queries should use it while it is in the cache.
     chunk = 1 + len(shared)
@@ -160,18 +182,21 @@ def _search(
     measured = aligned(BATCH * len(tiles) * WIDTH).reshape(BATCH, len(tiles) * WIDTH)
     measured_for = np.full(len(tiles), -1)
     found, distances = np.empty(len(rows), np.int64), np.empty(len(rows))
+    tying, chosen = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     best, lanes, point = np.full(nearest + 1, -np.inf), np.empty(WIDTH), np.empty(tiles.shape[1])
     norms = squared_norms(tiles, shared)
-    for ask in range(len(asking)):
-        query, slot = asking[ask], ask % BATCH
+    for ask in range(len(starts) - 1):
+        slot = ask % BATCH
         if ask % chunk == 0:
             floors(tiles, low, high, norms, shared, vectors[ask : ask + chunk], shared_bounds)
         floor = shared_bounds[ask % chunk]
-        count = 0
-        for replicate in sequence[query]:
+        nearer, ties, settled_for, count, ordered = 0, 0, -1, 0, False
+        for turn in range(starts[ask] * sequence.shape[1], starts[ask + 1] * sequence.shape[1]):
+            query = asking[turn // sequence.shape[1]]
+            replicate = sequence[query, turn % sequence.shape[1]]
             if not wanted[query, replicate]:
                 continue
-            repeats = count > 0
+            repeats = ties > 0
             for number, column in enumerate(varying):
                 repeats &= point[column] == values[number, query, replicate]
                 point[column] = values[number, query, replicate]
@@ -196,10 +221,22 @@ def _search(
                             _keep_smallest(best, distances[each])
                         limit = best[-1] * TIED**2 + TINY
                     tile, left = next_tile(bound, len(tiles), tile, left, limit)
-                count = _break_ties(found, distances, count, best, labels, homes[ask])
+                nearer, ties = _set_ties_apart(found, distances, count, best[-1], places, tying)
+                settled_for, ordered = -1, False
+            if settled_for != query:
+                if repeats and not ordered:  # Worth it once a second district meets these ties.
+                    _shell_sort(tying, ties)
+                    ordered = True
+                needed, vying = nearest - nearer, tying[:ties]
+                if ordered:
+                    vying = _closest_to_home(vying, spans[query], needed)
+                for each in range(nearer):
+                    chosen[each] = found[each]
+                count = _break_ties(chosen, nearer, needed, vying, by_home, labels, homes[query])
+                settled_for = query
             pick = min(int(uniform[query, replicate] * count), count - 1) if draw else count - 1
-            change[query, replicate] = _mean(changes, found, pick if draw else 0, pick + 1)
-            matched[query, replicate], rivals[query, replicate] = rows[found[pick]], count
+            change[query, replicate] = _mean(changes, chosen, pick if draw else 0, pick + 1)
+            matched[query, replicate], rivals[query, replicate] = rows[chosen[pick]], count
 
 
 @inlined
@@ -221,35 +258,58 @@ def _keep_smallest(best: Array, distance: float) -> None:
 
 
 @kernel
-def _break_ties(
-    found: Array, distances: Array, count: int, best: Array, labels: Array, home: Array
-) -> int:
-    """Move the chosen rows, sorted, to the front of ``found``, and give their number.
+def _set_ties_apart(
+    found: Array, distances: Array, count: int, edge: float, places: Array, tying: Array
+) -> tuple[int, int]:
+    """Keep the rows nearer than the last place in ``found``, and those tied for it in ``tying``.
 
-    Rows tied for the last place enter by rank, a whole rank at a time, until there are enough.
+    Returns the number of each. The tied rows are written as their ``places`` in order of home.
     """
-    edge = best[-1]
-    ranked = np.zeros(RANKS + 1, np.int64)
+    nearer = ties = 0
     for each in range(count):
-        rank = -1
         if not tied(edge, distances[each]):
-            rank = RANKS
+            found[nearer] = found[each]
+            nearer += 1
         elif tied(distances[each], edge):
-            rank = tie_rank(labels, found[each], home[0], home[1])
-        if rank >= 0:
-            ranked[rank] += 1
-        distances[each] = rank
-    lowest, enough = RANKS, ranked[RANKS]
-    while enough < len(best) - 1 and lowest > 0:
+            tying[ties] = places[found[each]]
+            ties += 1
+    return nearer, ties
+
+
+@kernel
+def _closest_to_home(ties: Array, spans: Array, needed: int) -> Array:
+    """Of sorted ties, the district's own, or else its province's, if those are enough.
+
+    They outrank all others, so a quiet district need not look at every other quiet one.
+    """
+    for span in spans:
+        first, last = np.searchsorted(ties, span[0]), np.searchsorted(ties, span[1])
+        if last - first >= needed:
+            return ties[first:last]
+    return ties
+
+
+@kernel
+def _break_ties(
+    chosen: Array, count: int, needed: int, ties: Array, by_home: Array, labels: Array, home: Array
+) -> int:
+    """Add tied rows to the first ``count`` of ``chosen``, sort them all, and give their number.
+
+    They enter by rank, a whole rank at a time, until there are enough.
+    """
+    ranked = np.zeros(RANKS, np.int64)
+    for place in ties:
+        ranked[tie_rank(labels, by_home[place], home[0], home[1])] += 1
+    lowest = RANKS
+    while needed > 0 and lowest > 0:
         lowest -= 1
-        enough += ranked[lowest]
-    chosen = 0
-    for each in range(count):
-        if distances[each] >= lowest:
-            found[chosen] = found[each]
-            chosen += 1
-    _shell_sort(found, chosen)
-    return chosen
+        needed -= ranked[lowest]
+    for place in ties:
+        if tie_rank(labels, by_home[place], home[0], home[1]) >= lowest:
+            chosen[count] = by_home[place]
+            count += 1
+    _shell_sort(chosen, count)
+    return count
 
 
 @kernel

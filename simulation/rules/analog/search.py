@@ -34,7 +34,7 @@ from marchland.simulation.rules.analog.layout import (
     Layout,
 )
 from marchland.simulation.rules.analog.library import Library
-from marchland.simulation.rules.analog.tiles import BATCH, batched, measure, tiled
+from marchland.simulation.rules.analog.tiles import BATCH, batched, distinct, measure, tiled
 
 LEVELS = (0.1, 0.4, 0.9)
 DIVISORS = (1.0, 2.0, 3.0)
@@ -102,7 +102,7 @@ def search_weights(
         asking = scored[(counts[scored] > 0) == active]
         if not len(asking):
             continue
-        members, starts = _distinct(library.vectors[pool.rows])
+        members, starts = distinct(library.vectors[pool.rows])
         _score(
             tiled(library.vectors, pool.rows[members[starts[:-1]]], library.scale),
             blocks,
@@ -117,14 +117,6 @@ def search_weights(
         )
     errors /= len(scored)
     return Search(settings=settings, errors=errors, scored=len(scored), offered=len(trial))
-
-
-def _distinct(vectors: Array) -> tuple[Array, Array]:
-    """An order that puts equal rows together, and where each run of them starts."""
-    keys = vectors.view(np.dtype((np.void, vectors.strides[0]))).ravel()
-    members = np.argsort(keys, kind="stable")
-    starts = np.flatnonzero(np.r_[True, keys[members[1:]] != keys[members[:-1]], True])
-    return members, starts
 
 
 def _boxes(squares: Array) -> tuple[Array, Array, Array]:

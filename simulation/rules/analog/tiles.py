@@ -17,6 +17,16 @@ SPARSE_SHARE = 0.25
 ROUNDING = 1e-12
 
 
+def distinct(vectors: Array) -> tuple[Array, Array]:
+    """An order that puts equal rows together, and where each run of them starts and ends."""
+    if not vectors.shape[1]:
+        return np.arange(len(vectors)), np.array([0, len(vectors)])
+    keys = np.ascontiguousarray(vectors).view((np.void, 8 * vectors.shape[1])).ravel()
+    members = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero(np.r_[True, keys[members[1:]] != keys[members[:-1]], True])
+    return members, starts
+
+
 def similar_together(vectors: Array, pool: Array, scale: Array) -> Array:
     """An order of a pool's rows from splitting them, again and again, on the widest column."""
     order = np.arange(len(pool))
