@@ -123,6 +123,7 @@ def allocate(
     record["settings"] |= {"allocate": asked.model_dump()}
     return Allocation(
         intervention=name,
+        priced_by=cost,
         plans=plans,
         whole=whole,
         local=local,
@@ -184,18 +185,27 @@ def _clearly_better(outcomes: Array) -> bool:
     return lead["difference"] > WORTH_TIMING * (steady - nothing).mean() and not lead["low"] <= 0
 
 
-def _phases(scenario: Scenario, arm: Sequence[Intervention], count: int) -> list[Array]:
-    """The steps in which the arm may act, cut into stretches. A trigger or table sets its own."""
-    steps, step_of = np.arange(1, scenario.settings.run.steps + 1), scenario.setup.calendar.step_of
-    active = np.zeros(len(steps), dtype=bool)
+def _phases(
+    scenario: Scenario, arm: Sequence[Intervention], count: int
+) -> tuple[list[Array], Array]:
+    """The steps in which the arm may act, cut into stretches, and each one's share of the price.
+
+    Each part of a combination bears an equal share, spread over its own dates. A trigger or a table
+    sets its own timing.
+    """
+    steps, step_of = np.arange(scenario.settings.run.steps + 1), scenario.setup.calendar.step_of
+    shares = np.zeros(len(steps))
     for each in arm:
         last = np.inf if each.end is None else step_of(each.end)
-        active |= (step_of(each.start) <= steps) & (steps <= last)
-    if not active.any():
+        active = (step_of(each.start) <= steps) & (steps <= last)
+        shares += active / (active.sum() or 1)
+    if not shares.any():
         raise MarchlandError("The intervention starts after the last step. Raise run.steps.")
     if any(each.when is not None or each.schedule is not None for each in arm):
         count = 1
-    return np.array_split(steps[active], min(count, active.sum()))
+    phases = np.array_split(steps[shares > 0], min(count, np.count_nonzero(shares)))
+    weights = np.array([shares[phase].sum() for phase in phases])
+    return phases, weights / weights.sum()
 
 
 def _spending(
@@ -220,11 +230,13 @@ def _spending(
     allowed = np.all([each.where.named(world)[:, 0] for each in arm], axis=0) | asked.anywhere
     if not allowed.any():
         raise MarchlandError(f"The parts of {name!r} share no district. Add --anywhere.")
+    phases, weights = _phases(scenario, arm, asked.phases)
     return Spending(
         setup=scenario.setup,
         arm=arm,
         steps=run.steps,
-        phases=_phases(scenario, arm, asked.phases),
+        phases=phases,
+        weights=weights,
         outcome=outcome,
         sign=1 if asked.maximize else -1,
         costs=_costs(scenario, asked.cost, allowed),

@@ -26,6 +26,8 @@ class Allocation(Result):
 
     Attributes
     ----------
+    priced_by
+        The column of prices, if the budget is not in doses.
     plans
         The doses of this plan and of each rival, shape (phase, district).
     whole, local
@@ -37,6 +39,7 @@ class Allocation(Result):
     TABLES: ClassVar = {name: f"{name}.csv" for name in ("allocation", "schedule", "comparison")}
 
     intervention: str
+    priced_by: str | None
     plans: dict[str, Array] = field(repr=False)
     whole: Array = field(repr=False)
     local: Array = field(repr=False)
@@ -107,16 +110,17 @@ class Allocation(Result):
         spread = (
             "" if np.isnan(own["low"]) else f" (95% interval {between(own['low'], own['high'])})"
         )
+        unit = "" if self.priced_by else " dose" if number(own["spent"]) == "1" else " doses"
+        rivals = {
+            EVEN: "if spread evenly",
+            WORST_FIRST: "if the worst districts come first",
+            STEADY: "for the best steady doses",
+        }
+        against = [f"{number(rows['difference'][n])} {rivals[n]}" for n in rows.index[1:]]
         return (
-            f"Spend {number(own['spent'])} on {self.intervention!r} in {where}{self._when()}. "
+            f"Spend {number(own['spent'])}{unit} on {self.intervention!r} in {where}{self._when()}. "
             f"Under the scenario's assumptions, that changes {outcome} by "
-            f"{number(own['difference'])}{spread}, against {number(rows['difference'][EVEN])} if "
-            f"spread evenly and {number(rows['difference'][WORST_FIRST])} if the worst districts "
-            f"come first. {self._verdict()}"
-        ) + (
-            f" With steady doses, the best plan found gives {number(rows['difference'][STEADY])}."
-            if STEADY in self.plans
-            else ""
+            f"{number(own['difference'])}{spread}, against {in_a_row(against)}. {self._verdict()}"
         )
 
     def phase_names(self) -> list[str]:
@@ -126,7 +130,7 @@ class Allocation(Result):
 
     def _when(self) -> str:
         if STEADY not in self.plans:
-            return ", at a steady dose" if len(self.spending.phases) > 1 else ""
+            return ", steadily through time" if len(self.spending.phases) > 1 else ""
         spent = (self.plans[ALLOCATED] * self.spending.prices).sum(axis=1)
         return (
             f", {percent(spent.max() / spent.sum())} of it in {self.phase_names()[spent.argmax()]}"
@@ -144,7 +148,5 @@ class Allocation(Result):
         if same:
             return f"Nothing better than {same[0]} spending was found, so the plan does the same."
         if len(ahead):
-            return (
-                f"It is clearly better than {'both' if len(ahead) > 1 else f'{ahead[0]} spending'}."
-            )
+            return f"It is clearly better than {'both simple rules' if len(ahead) > 1 else f'{ahead[0]} spending'}."
         return "It is not clearly better than either."

@@ -62,14 +62,10 @@ def allocation_page(result: Allocation) -> Page:
 def _places(page: Page, result: Allocation) -> None:
     page.heading("Where and when to spend")
     spending, outcome = result.spending, spoken(result.spending.outcome)
+    one, calendar = Place(districts=["one district"]), result.scenario.setup.calendar
+    dose = (in_words(replace(each, where=one), calendar) for each in spending.arm)
+    page.text(f"One dose {', and '.join(dose)}.")
     districts = result.allocation.set_index("district").loc[list(result.scenario.setup.world.ids)]
-    doses = np.where(spending.most > 0, districts["dose"], np.nan)
-    page.maps(
-        f"The plan, its mean effect, and the baseline over {period(result.scenario)}.",
-        Map("Where to spend", doses, unit="Mean dose", missing="Not eligible"),
-        Map("The plan's effect", districts["difference"], unit=titled(outcome), scale="change"),
-        Map("Without it", districts["baseline"], unit=titled(outcome)),
-    )
     by_phase = {}
     if STEADY in result.plans:
         by_phase = dict(
@@ -98,6 +94,19 @@ def _places(page: Page, result: Allocation) -> None:
         )
     if by_phase:
         page.text("Effects after the run's last step do not count, which favors spending early.")
+    doses = np.where(spending.most > 0, districts["dose"], np.nan)
+    page.maps(
+        f"The plan, its mean effect, and the baseline over {period(result.scenario)}.",
+        Map(
+            "Where to spend",
+            doses,
+            unit="Mean dose",
+            limit=spending.most.max(),
+            missing="Not eligible",
+        ),
+        Map("The plan's effect", districts["difference"], unit=titled(outcome), scale="change"),
+        Map("Without it", districts["baseline"], unit=titled(outcome)),
+    )
 
 
 def _rivals(page: Page, result: Allocation) -> None:
@@ -126,14 +135,12 @@ def _rivals(page: Page, result: Allocation) -> None:
 
 def _request(page: Page, result: Allocation) -> None:
     scenario, spending = result.scenario, result.spending
-    one, count = Place(districts=["one district"]), scenario.settings.run.replicates
-    dose = (in_words(replace(each, where=one), scenario.setup.calendar) for each in spending.arm)
+    count = scenario.settings.run.replicates
     aim = "Raise" if spending.sign > 0 else "Lower"
     page.receipt(
         "What was asked",
         {
             "Aim": f"{aim} {spoken(spending.outcome)} over {period(scenario)}",
-            "A dose": " and ".join(dose),
             "Budget": f"{number(spending.budget)}, with a dose of at most "
             f"{spending.most.max():g} in a district at a time",
             "Phases": "; ".join(result.phase_names()),

@@ -35,8 +35,8 @@ class Spending:
 
     Parameters
     ----------
-    phases
-        The steps of each phase.
+    phases, weights
+        The steps of each phase, and its share of a dose's price.
     sign
         1 to raise the outcome and -1 to lower it.
     costs
@@ -49,6 +49,7 @@ class Spending:
     arm: Sequence[Intervention]
     steps: int
     phases: Sequence[Array]
+    weights: Array
     outcome: str
     sign: int
     costs: Array
@@ -58,13 +59,12 @@ class Spending:
 
     @property
     def prices(self) -> Array:
-        """The price of a dose in each phase and district, in proportion to the phase's length."""
-        lengths = np.array([len(phase) for phase in self.phases])
-        return np.outer(lengths / lengths.sum(), self.costs)
+        """The price of a dose in each phase and district."""
+        return np.outer(self.weights, self.costs)
 
     def steady(self) -> "Spending":
         """The same with a single phase, in which only the place is chosen."""
-        return replace(self, phases=[np.concatenate(self.phases)])
+        return replace(self, phases=[np.concatenate(self.phases)], weights=np.ones(1))
 
     def dosed(self, doses: Array) -> list[Intervention]:
         """The arm at these doses. A dose multiplies a push, and is the power of a scale."""

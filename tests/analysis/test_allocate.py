@@ -168,11 +168,20 @@ def test_a_planted_best_timing_is_found(command, tmp_path):
     assert schedule["spent"].sum() == pytest.approx(0.5)
 
 
+def test_each_part_of_a_combination_is_paid_for_over_its_own_dates(planted):
+    parts = {"brief": {"target": "aid", "push": 1, "end": 1}, "both": {"combine": ["aid", "brief"]}}
+    scenario = planted().with_settings({f"interventions.{k}": v for k, v in parts.items()})
+
+    result = allocate(scenario, 1, intervention="both")
+
+    assert result.spending.prices[:, 0].tolist() == [0.75, 0.25]
+
+
 def test_doses_stay_steady_where_timing_gains_nothing(planted):
     result = allocate(planted(at_home={"d41": 5, "d7": 4}), 1.5)
 
     assert result.schedule["district"].is_unique
-    assert "at a steady dose" in result.finding
+    assert "steadily through time" in result.finding
 
 
 def test_a_triggered_intervention_is_dosed_only_where_it_fires(planted):
