@@ -101,7 +101,7 @@ def _places(page: Page, result: Allocation) -> None:
             "Where to spend",
             doses,
             unit="Mean dose",
-            limit=spending.most.max(),
+            limit=float(spending.most.max()),
             missing="Not eligible",
         ),
         Map("The plan's effect", districts["difference"], unit=titled(outcome), scale="change"),

@@ -18,6 +18,8 @@ from marchland.simulation.arrays import Array
 
 ROUNDS = 600
 PATIENCE = 15  # Rounds without a better bound before the step is halved.
+#: Capacities tie distant prices together, and these rise only with more patience and momentum.
+LIMITED_PATIENCE, MOMENTUM = 40, 0.9
 SHORTLIST = 10  # The fewest sites handed to milp beyond those of the best plan so far.
 PAIRS = 4000  # Pairs of site and district that milp gets beyond those it surely needs.
 #: milp may try this many branches over the square of its pairs, and always the first. A limit of
@@ -58,16 +60,20 @@ class SitePool:
     required: Array
     count: int
 
+    @property
+    def limited(self) -> bool:
+        """Whether some site could not serve all need."""
+        return self.capacity.min() < 1
+
     def decide(self, best: Assignment, floors: Array, prices: Array) -> tuple[Assignment, float]:
         """The best assignment, given what :meth:`relax` found, and a cost that none goes under."""
         open_floors = np.where(np.isin(np.arange(len(floors)), best.sites), -np.inf, floors)
         ranked = np.argsort(open_floors, kind="stable")
         running = int((open_floors < best.mean_cost * (1 - TOLERANCE)).sum())
-        limited = self.capacity.min() < 1
-        spare = SHORTLIST * (1 if limited else 3)
+        spare = SHORTLIST * (1 if self.limited else 3)
         listed = min(running, self.count + max(spare, self.count, PAIRS // len(self.need)))
         if floors.min() >= best.mean_cost * (1 - TOLERANCE) or (
-            limited and listed * len(self.need) > MOST_LIMITED_PAIRS
+            self.limited and listed * len(self.need) > MOST_LIMITED_PAIRS
         ):
             return best, floors.min()
         reach = np.maximum(prices, (self.cost[best.sites] * (best.shares > 0)).max(axis=0))
@@ -122,7 +128,8 @@ class SitePool:
         """
         floors, alive = np.zeros(len(self.cost)), np.arange(len(self.cost))
         bound, kept, step_size, stale = -np.inf, prices, 1.0, 0
-        tried = set()
+        patience, momentum = (LIMITED_PATIENCE, MOMENTUM) if self.limited else (PATIENCE, 0.0)
+        tried, direction = set(), np.zeros(len(prices))
         for _ in range(ROUNDS):
             values = site_values(self.cost, self.need, prices, self.capacity, alive)
             order, bounds = relaxed_plan(values, self.required[alive], self.count)
@@ -132,7 +139,7 @@ class SitePool:
             stale += 1
             if relaxed > bound:
                 bound, kept, stale = relaxed, prices, 0
-            if stale == PATIENCE:
+            if stale == patience:
                 step_size, stale = step_size / 2, 0
                 if self.capacity[sites].sum() >= 1 - TOLERANCE and tuple(sites) not in tried:
                     tried.add(tuple(sites))
@@ -142,7 +149,8 @@ class SitePool:
             slope = self.need @ unserved**2
             if not slope or step_size < 1e-3 or bound >= best.mean_cost * (1 - TOLERANCE):
                 break
-            prices = prices + step_size * (best.mean_cost - relaxed) / slope * unserved
+            direction = momentum * direction + (1 - momentum) * unserved
+            prices = prices + step_size * (best.mean_cost - relaxed) / slope * direction
             alive = np.union1d(alive[floors[alive] < best.mean_cost], best.sites)
         return best, floors, kept
 
