@@ -118,8 +118,8 @@ class Allocation(Result):
         }
         against = [f"{number(rows['difference'][n])} {rivals[n]}" for n in rows.index[1:]]
         return (
-            f"Spend {number(own['spent'])}{unit} on {self.intervention!r} in {where}{self._when()}. "
-            f"Under the scenario's assumptions, that changes {outcome} by "
+            f"Spend {number(own['spent'])}{unit} on {self.intervention!r} in {where}"
+            f"{self._when()}. Under the scenario's assumptions, that changes {outcome} by "
             f"{number(own['difference'])}{spread}, against {in_a_row(against)}. {self._verdict()}"
         )
 
@@ -148,5 +148,6 @@ class Allocation(Result):
         if same:
             return f"Nothing better than {same[0]} spending was found, so the plan does the same."
         if len(ahead):
-            return f"It is clearly better than {'both simple rules' if len(ahead) > 1 else f'{ahead[0]} spending'}."
+            beaten = "both simple rules" if len(ahead) > 1 else f"{ahead[0]} spending"
+            return f"It is clearly better than {beaten}."
         return "It is not clearly better than either."

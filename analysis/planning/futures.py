@@ -79,14 +79,11 @@ class Futures:
 
     def closed_to_supplies(self, borders: Sequence[str]) -> "Futures":
         """The same, with these borders closed as well as the source's, unless one is ``none``."""
-        countries = self.districts.countries or ()
         asked = [border for border in borders if border.casefold() != "none"]
-        closed = set(closed_pairs(asked, countries))
         if len(asked) == len(borders):
-            of_run = self.record.get("settings", {}).get("districts", {}).get("closed_borders", [])
-            closed.update(closed_pairs(of_run, countries))
-            closed.update(map(tuple, self.record.get("closed_borders", [])))
-        return replace(self, districts=replace(self.districts, closed=tuple(sorted(closed))))
+            asked += map("/".join, self.record.get("closed_borders", []))
+        closed = closed_pairs(asked, self.districts.countries or ())
+        return replace(self, districts=replace(self.districts, closed=tuple(closed)))
 
 
 def read_futures(

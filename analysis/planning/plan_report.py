@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.planning.advice import CURRENT, PLAN, SHORTEST
-from marchland.analysis.planning.plan_result import HELD_OUT, NAMED, PAST, RISKY, Plan, stretch
+from marchland.analysis.planning.plan_result import (
+    HELD_OUT,
+    NAMED,
+    PAST,
+    RISKY,
+    Plan,
+    in_a_row,
+    stretch,
+)
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import COLORS, GRAY, Map, Markers
 from marchland.analysis.reports.wording import chance, number, percent, titled
@@ -28,7 +36,7 @@ def plan_page(plan: Plan) -> Page:
     futures, tested = plan.planner.futures, plan.tested(plan.advice)
     title = f"Supplies for {stretch(futures.periods)}"
     if countries := sorted(set(futures.districts.countries or ()) - {""}):
-        title = f"{listed(countries, 4)}: s{title[1:]}"
+        title = f"{in_a_row(countries, 4)}: s{title[1:]}"
     page = Page(title, plan.finding, kind="Supply plan", districts=futures.districts)
     page.highlight("Stock", number(plan.sites["stock"].sum()), f"{plan.stock_unit} in all")
     page.highlight("Average trip", f"{number(tested['mean_distance'])} {plan.unit}", "to the need")
@@ -197,12 +205,16 @@ def _rivals(page: Page, plan: Plan) -> None:
         trips = past["mean_distance"][past["out_of_reach"] <= past["out_of_reach"][PLAN]]
         if trips.min() < (1 - planner.settings.min_gain) * past["mean_distance"][PLAN]:
             page.caution(f"On the recorded past, the {trips.idxmin()} did better than the plan.")
-    bound = f"by over {percent(plan.gap)} " if plan.gap else ""
-    page.text(
-        f"It is proved that no choice among the candidates shortens the average trip {bound}beyond "
-        f"{'the plan' if plan.advice == SHORTEST else 'the shortest here'}, in the futures that "
-        "chose the sites."
-    )
+    shortest = f"{number(plan.tested(SHORTEST)['mean_distance'])} {plan.unit}"
+    which = "the plan's sites" if plan.advice == SHORTEST else f"the sites that give {shortest}"
+    if plan.gap < 1:
+        bound = f" by more than {percent(plan.gap)}" if plan.gap else ""
+        page.text(
+            f"In the futures that chose them, no other choice of candidates beats {which} on the "
+            f"average trip{bound}. That is proved."
+        )
+    else:
+        page.text("Under these limits, it could not be proved that no other sites do much better.")
 
 
 def _cards(page: Page, plan: Plan) -> None:

@@ -172,17 +172,20 @@ class Plan(Result):
     def finding(self) -> str:
         """What to do, what that gains, what to hold, and what to beware of."""
         where = self._changes() if CURRENT in self.options else self._openings()
-        return " ".join(filter(None, [*where, *self._stock(), *self.warnings()]))
+        closed = "No supplies cross a closed border." * bool(self.planner.futures.districts.closed)
+        return " ".join(filter(None, [*where, closed, *self._stock(), *self._warnings()]))
 
-    def warnings(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         """Sentences on dangerous depots, and on need that the plan leaves out."""
         futures, sentences = self.planner.futures, []
         risky = self.sites[self.sites["risk"] >= RISKY].sort_values("risk", ascending=False)
         if len(risky):
             chances = [f"{chance(row.risk)} at {row.site}" for row in risky.itertuples()]
+            if len(chances) > 3:
+                chances[2:] = [f"at least {percent(RISKY)} at {len(chances) - 2} more"]
             sentences.append(
                 f"Mind the danger: the chance of {self.planner.risk_of} in a depot's own district "
-                f"is {in_a_row(chances, 3)}."
+                f"is {in_a_row(chances)}."
             )
         if len(cut_off := np.flatnonzero(~self.depots.reached & (futures.draws.mean > 0))):
             countries = np.unique(np.array(futures.districts.countries)[cut_off]).tolist()
@@ -193,8 +196,8 @@ class Plan(Result):
             )
         if futures.unplaced:
             sentences.append(
-                f"It has no stock for {'deaths' if futures.unit == 'death' else 'events'} that no "
-                f"district holds, which were {percent(futures.unplaced)} of recent ones."
+                f"The plan has no stock for {'deaths' if futures.unit == 'death' else 'events'} "
+                f"that no district holds, which were {percent(futures.unplaced)} of recent ones."
             )
         return sentences
 
@@ -283,7 +286,7 @@ class Plan(Result):
 
 def in_a_row(names: Sequence[str], most: int = NAMED) -> str:
     """Names as in "A, B and C", or the first of many."""
-    if len(names) > most:
+    if len(names) > most + 1:
         return listed(names, most)
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 

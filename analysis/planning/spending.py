@@ -85,7 +85,7 @@ class Spending:
 
         Returns the outcome by option and replicate, and its mean by option and district.
         """
-        blocks = replicate_blocks(len(replicates), len(self.costs))
+        blocks = replicate_blocks(len(replicates), len(self.costs), units=self.setup.size)
         numbers = [replicates[block.start : block.stop] for block in blocks]
         wholes, by_district = [], np.zeros((len(options), len(self.costs)))
         small = by_district.size * len(replicates) * self.steps < WORTH_SHARING

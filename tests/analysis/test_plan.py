@@ -100,7 +100,7 @@ def test_a_plan_says_what_share_of_need_no_district_holds():
     )
 
     assert part.finding == (
-        f"{whole.finding} It has no stock for events that no district holds, "
+        f"{whole.finding} The plan has no stock for events that no district holds, "
         "which were 25% of recent ones."
     )
     pd.testing.assert_frame_equal(part.scores, whole.scores)
@@ -466,3 +466,19 @@ def test_a_road_goes_round_a_closed_border():
     )
 
     assert result.sites["mean_distance"][0] == 7
+
+
+def test_the_lake_chad_plan_respects_the_forecast_s_closed_borders(command, shared):
+    data = shared / "data"
+    files = [data / "nigeria/districts.geojson", *sorted((data / "lake_chad").iterdir())]
+    maps = [word for file in files for word in ("--districts", file)]
+    quick = "--since", "2018-01", "--horizon", 3, "--draws", 40, "--no-backtest"
+    command("forecast", data / "world/events.csv.gz", *maps, *quick, "--close-border", "all")
+    home = open_results("forecast-results").districts.set_index("district")["country"]
+
+    def crossing(**choices):
+        served = plan("forecast-results", 5, **choices).assignments
+        assert len(served) == len(home)
+        return (served["district"].map(home) != served["site_district"].map(home)).sum()
+
+    assert crossing() == 0 < crossing(closed_borders="none")
