@@ -9,11 +9,13 @@ from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.kernels.streams import Random
+from marchland.simulation.memories import Memories
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
 from marchland.simulation.rules.events.equations import (
     BACKGROUND,
     GROUPS,
+    HALF_LIVES,
     LEVEL,
     NEARBY,
     NEIGHBORS,
@@ -96,6 +98,20 @@ class EventProcess(Rule):
                 "The event process must be fitted first. Add a [history], or call fit."
             )
         return self.model
+
+    @property
+    def memories(self) -> Memories | None:
+        """The terms that the rate is a sum of, before its factors. None until it is fitted."""
+        if self.model is None:
+            return None
+        weights, nearby = np.exp(self.model.coefficients[WEIGHTS]), np.zeros(len(HALF_LIVES))
+        nearby[[QUARTER, YEARS]] = weights[NEIGHBORS]
+        return Memories(
+            half_lives=HALF_LIVES,
+            own=tuple(weights[OWN].tolist()),
+            nearby=tuple(nearby.tolist()),
+            background=float(weights[BACKGROUND] * self.model.sources[BACKGROUND, 0]),
+        )
 
     def parameters(self) -> list[Parameter]:
         idle = "group_pull" if self.model is not None and not self.model.uses_groups else None
