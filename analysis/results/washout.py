@@ -70,6 +70,7 @@ def find_washout(setup: Setup, steps: int, outcomes: Sequence[str] = ()) -> list
     maps = {name: rule for name, rule in setup.rules.items() if isinstance(rule, CognitiveMap)}
     if len(setup.world) < 2:
         return []
+    setup = replace(setup, draws=None)  # Drawn keys stand at their medians.
     found = (
         _check(setup, name, rule, min(steps, MAX_STEPS), outcomes) for name, rule in maps.items()
     )

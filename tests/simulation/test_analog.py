@@ -296,7 +296,8 @@ def test_a_match_is_put_into_words():
     assert rule.explain(run.state, world, "a") == []
     run.step()
     assert rule.explain(run.state, world, "a") == [
-        "Events: like Arua in 2007-01, where events then went from 4 to 6."
+        "Events: like Arua in 2007-01, where events then went from 4 to 6. "
+        "That change is applied as a ratio."
     ]
 
 

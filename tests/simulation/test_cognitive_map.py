@@ -254,3 +254,57 @@ def test_summed_differences_can_pass_a_threshold_that_their_mean_does_not():
         engine = Engine(world, [rule])
         engine.step()
         assert engine.state["x"][:, 0] == pytest.approx([0.52, middle, 0.52])
+
+
+def increments(coupling, world, values):
+    rule = CognitiveMap(map=ConceptMap(("x",), [[0]]), couplings=[coupling], initial={"x": values})
+    engine = Engine(world, [rule], replicates=3)
+    engine.step()
+    return engine.state["x"][:, 2] - values
+
+
+def test_a_coupling_can_act_once_for_each_neighbor():
+    star = World.from_edges(["ab", "ac", "ad"], ids="abcde")
+    values, keys = [0.4, 0.8, 0.6, 0.1, 0.3], {"source": "x", "target": "x", "neighbors": "each"}
+    # Two neighbors lift a by 5% each, and one lowers it. Their mean would lift it once too.
+    paper = couplings.ThresholdImpact(**keys)
+    assert_allclose(increments(paper, star, values), [0.02, -0.04, -0.03, 0.005, 0], atol=1e-12)
+    assert increments(paper, star, [0.4, 0.8, 0.6, 0.5, 0.3])[0] == pytest.approx(0.06)
+    vote = couplings.MajorityVote(impact=0.1, **keys)
+    assert_allclose(increments(vote, star, values), [0.1, -0.1, -0.1, -0.1, 0], atol=1e-12)
+
+    def catch_up(own, nearby):
+        return 0.5 * (nearby - own) if nearby > own else 0.0
+
+    own = couplings.FunctionCoupling(function=catch_up, **keys)
+    assert_allclose(increments(own, star, values), [0.3, 0, 0, 0.15, 0], atol=1e-12)
+    assert not increments(paper, World.from_edges([], ids="ab"), [0.2, 0.7]).any()
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"inference": "rescaled", "transfer": "sigmoid", "settle": True}]
+)
+def test_parameters_that_differ_by_replicate_give_the_bits_of_separate_runs(keys):
+    ends = {"source": "R", "target": "D"}
+    more = [
+        couplings.DecayingImpact(**ends, neighbors="each"),
+        couplings.FractionalVote(**ends),
+    ]
+    rule = replace(EXAMPLE, couplings=[*EXAMPLE.couplings, *more], **keys)
+    table = np.random.default_rng(0).uniform(0, 0.9, (len(rule.by_replicate), 37))
+    table[:, 5] = 0
+    pushes = [Intervention(target="R", push=0.2), Intervention(target="K", push=0.1)]
+
+    def final(values, replicates):
+        changed = rule
+        for name, value in zip(rule.by_replicate, values, strict=True):
+            changed = changed.with_parameter(name, value)
+        engine = Engine(ROW, [changed], replicates=replicates, interventions=pushes)
+        engine.step(3)
+        return np.array([engine.state[name] for name in "DRK"])
+
+    assert {"gain", "weights.D.R", "couplings.1.rate"} < set(rule.by_replicate)
+    apart = np.concatenate([final(column.tolist(), 1) for column in table.T], axis=-1)
+    assert_array_equal(final(table, 37), apart)
+    with pytest.raises(MarchlandError, match="between -1 and 1"):
+        rule.with_parameter("weights.D.R", np.array([0.5, -1.5]))

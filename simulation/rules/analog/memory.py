@@ -100,6 +100,8 @@ class Memory:
             f"{outcome.capitalize()}: like {world.names[library.district[row]]} in "
             f"{self.calendar.label(int(library.period[row]))}, where {outcome} then {change}."
         )
+        if before > 0 and before != after:
+            sentence += " That change is applied as a ratio."
         if drawn:
             return f"{sentence} It was drawn from the {rivals} closest matches."
         if rivals > 1:

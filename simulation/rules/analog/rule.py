@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,8 +11,18 @@ from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention, rounded_at_random
+from marchland.simulation.memories import LAST_STEP
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Signal, Step, fitted, parameter
+from marchland.simulation.rule import (
+    EVENT_RATE,
+    Basis,
+    Rule,
+    Signal,
+    Step,
+    Values,
+    fitted,
+    parameter,
+)
 from marchland.simulation.rules.analog.equations import half_up
 from marchland.simulation.rules.analog.layout import TIME, Layout, Weights
 from marchland.simulation.rules.analog.library import Library
@@ -34,7 +45,8 @@ class Analog(Rule):
 
     The state of one month predicts the next, so a change to an input first shows a step later.
     An intervention may target a group such as ``aid``. It scales every column, or holds or pushes
-    their total, which the sectors share as they did in the past.
+    their total, which the sectors share as they did in the past. A link may target a group or a
+    column too, and scales it as this rule sees it.
 
     Parameters
     ----------
@@ -70,12 +82,15 @@ class Analog(Rule):
     window: int | None = None
     match_zeros: bool = True
     nearest: int = parameter(
-        1, 1, 500, "1 follows the best analog; more draws at random among that many."
+        1, 1, 500, "1 follows the best analog; more draws at random among that many.", refit=False
     )
     ceiling: float = parameter(
         2.0, 1, 100, "The most that a count can reach, as a multiple of the largest observed."
     )
     memory: Memory | None = fitted()
+
+    memories = LAST_STEP
+    by_replicate = ("ceiling",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,7 +129,17 @@ class Analog(Rule):
 
     @property
     def receives(self) -> tuple[Signal, ...]:
-        return (EVENT_RATE,)
+        return (EVENT_RATE, *(Signal(name, factor=True) for name in self._factors))
+
+    @cached_property
+    def _factors(self) -> dict[str, tuple[str, ...]]:
+        """The signals that scale a group or a column of inputs, with the columns of each."""
+        named = {**{name: (name,) for name in self.reads}, **self.columns}
+        return {
+            f"{target}:factor": names
+            for target, names in named.items()
+            if set(names).isdisjoint(self.simulated)
+        }
 
     @property
     def unit(self) -> Unit | None:
@@ -175,7 +200,7 @@ class Analog(Rule):
             _require(name, last[name][:, None], step, 0)
         unmatched = np.full((len(self.outcomes), *step.shape), -1)
         counts = {name: half_up(last[name][:, None]) for name in self.outcomes}
-        return {**counts, MATCH: unmatched, RIVALS: unmatched, INPUTS: self._inputs(step)}
+        return {**counts, MATCH: unmatched, RIVALS: unmatched, INPUTS: self._inputs(step, {})}
 
     def influence(self, step: Step) -> Arrays:
         """Describe each district as the last step left it, with its neighbors' sums."""
@@ -221,14 +246,16 @@ class Analog(Rule):
             **self._following_events(counts, step),
             MATCH: np.array([match.row for match in matches.values()]),
             RIVALS: np.array([match.rivals for match in matches.values()]),
-            INPUTS: self._inputs(step),
+            INPUTS: self._inputs(step, signals),
         }
 
-    def _inputs(self, step: Step) -> Array:
+    def _inputs(self, step: Step, signals: Arrays) -> Array:
         """The step's inputs, kept for the next. Other rules' fields stay in the state anyway."""
         blank = np.zeros((len(step.world), 1))
-        values = [blank if name in self.simulated else step.state[name] for name in self.reads]
-        return np.array(np.broadcast_arrays(blank, *values))[1:]
+        values = {n: blank if n in self.simulated else step.state[n] for n in self.reads}
+        for signal in sorted(signals.keys() & self._factors.keys()):
+            values |= {name: values[name] * signals[signal] for name in self._factors[signal]}
+        return np.array(np.broadcast_arrays(blank, *values.values()))[1:]
 
     def _following_events(self, counts: Arrays, step: Step) -> Arrays:
         """The counts after interventions on events, which carry the other outcomes with them."""
@@ -254,6 +281,9 @@ class Analog(Rule):
             for name, row, rivals in rows
             if row >= 0
         ]
+
+    def why(self, step: Step, after: Values, district: int) -> list[str]:
+        return self.explain(after, step.world, step.world.ids[district])
 
     def basis(self) -> list[Basis]:
         assumed = (

@@ -1,6 +1,7 @@
 """How a concept next door moves a concept at home: the paper's first phase.
 
-Below, e is a district's own value of ``target`` and ē its neighbors' mean of ``source``.
+Below, e is a district's own value of ``target`` and ē its neighbors' mean of ``source``. With
+``neighbors="each"``, ē is each neighbor's value in turn, and the increments add up.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,9 @@ from typing import Literal
 
 import numpy as np
 
+from marchland.simulation.agents.compiler import Elementwise
 from marchland.simulation.arrays import Array
+from marchland.simulation.errors import unknown
 from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.rule import Step, Tunable, parameter
 from marchland.simulation.world import BORDERS
@@ -27,14 +30,30 @@ class Coupling(Tunable):
     """The concept that moves. Its own value is e."""
     layer: str = BORDERS
     """The network that it acts across."""
-    neighbors: Literal["mean", "sum"] = "mean"
-    """Whether ē is the neighbors' mean or sum of ``source``. Both use the links' weights."""
+    neighbors: Literal["mean", "sum", "each"] = "mean"
+    """Whether ē is the neighbors' mean or sum of ``source``, or the coupling is applied once for
+    each neighbor, as in the paper's Algorithm 1. All use the links' weights."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.neighbors not in ("mean", "sum", "each"):
+            raise unknown("choice of neighbors", self.neighbors, ("mean", "sum", "each"))
+
+    @property
+    def by_replicate(self) -> tuple[str, ...]:
+        built_in = type(self) in COUPLINGS.values()  # A user's class may need plain numbers.
+        return tuple(each.name for each in self.parameters() if built_in)
 
     def increment(self, step: Step) -> Array:
         """The change in ``target``, shape (district, replicate). An island gets none."""
         borders = step.world.layer(self.layer)
+        own, source = step.state[self.target], step.state[self.source]
+        if self.neighbors == "each":
+            changes = self.change(own.repeat(borders.degree, 0), source[borders.neighbor], step)
+            by_link = np.broadcast_to(changes, (len(borders.neighbor), step.shape[1]))
+            return _added_up(borders.start, borders.weight, np.array(by_link, float, order="C"))
         gather = borders.mean if self.neighbors == "mean" else borders.sum
-        change = self.change(step.state[self.target], gather(step.state[self.source]), step)
+        change = self.change(own, gather(source), step)
         if len(borders.islands):
             change = np.where(borders.degree[:, None] > 0, change, 0.0)
         return change
@@ -42,11 +61,23 @@ class Coupling(Tunable):
     def in_words(self) -> str:
         """What it couples, and its numbers, for a report."""
         numbers = ", ".join(f"{each.name} {each.value:g}" for each in self.parameters())
-        return f"neighbors' {self.source} moves {self.target} ({numbers or 'by a function'})"
+        whose = "each neighbor's" if self.neighbors == "each" else "neighbors'"
+        return f"{whose} {self.source} moves {self.target} ({numbers or 'by a function'})"
 
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
-        """The increment, given e and ē."""
+        """The increment, given e and ē, which have a row for each district or for each link."""
         raise NotImplementedError
+
+
+@kernel
+def _added_up(start: Array, weight: Array, changes: Array) -> Array:
+    """Each district's weighted sum of its links' changes, in the same order in any block."""
+    sums = np.zeros((len(start) - 1, changes.shape[1]))
+    for district in range(len(sums)):
+        for link in range(start[district], start[district + 1]):
+            for replicate in range(changes.shape[1]):
+                sums[district, replicate] += weight[link] * changes[link, replicate]
+    return sums
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +97,10 @@ class ThresholdImpact(Coupling):
             nearby = own + (nearby - total_weight * own)
         if own.shape != nearby.shape:
             own, nearby = map(np.array, np.broadcast_arrays(own, nearby))
+        if isinstance(self.threshold, np.ndarray) or isinstance(self.impact, np.ndarray):
+            ones = np.ones(own.shape[1])
+            thresholds = np.maximum(self.threshold, ROUNDING) * ones
+            return _impacts_by_replicate(own, nearby, thresholds, self.impact * ones)
         threshold = max(float(self.threshold), ROUNDING)
         return _threshold_impacts(own, nearby, threshold, float(self.impact))
 
@@ -85,6 +120,17 @@ def _threshold_impacts(own: Array, nearby: Array, threshold: float, impact: floa
     for cell in range(own.size):
         change[cell] = threshold_impact(values[cell], others[cell], threshold, impact)
     return change.reshape(own.shape)
+
+
+@kernel
+def _impacts_by_replicate(own: Array, nearby: Array, threshold: Array, impact: Array) -> Array:
+    change = np.empty(own.shape)
+    for row in range(len(own)):
+        for at in range(len(impact)):
+            change[row, at] = threshold_impact(
+                own[row, at], nearby[row, at], threshold[at], impact[at]
+            )
+    return change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,9 +164,10 @@ class MajorityVote(Coupling):
     impact: float = parameter(0.05, -1, 1, "Size of the move.")
 
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
+        if self.neighbors == "each":  # A lone voter always carries the vote.
+            return self.impact * _side(nearby)
         borders, source = step.world.layer(self.layer), step.state[self.source]
-        lean = borders.mean(source) - 0.5
-        side = np.sign(lean) * (np.abs(lean) > ROUNDING)
+        side = _side(borders.mean(source))
         share = np.where(side > 0, borders.mean(source > 0.5), borders.mean(source < 0.5))
         # Rounding keeps three of six neighbors at exactly one half.
         return self.impact * side * self.carried(share.round(12))
@@ -130,6 +177,11 @@ class MajorityVote(Coupling):
         return share > 0.5
 
 
+def _side(values: Array) -> Array:
+    """1 above one half, -1 below it, and 0 at it."""
+    return np.sign(values - 0.5) * (np.abs(values - 0.5) > ROUNDING)
+
+
 @dataclass(frozen=True, kw_only=True)
 class FractionalVote(MajorityVote):
     """Move by ``impact`` toward ē's side of one half, if at least ``share`` of neighbors agree."""
@@ -137,17 +189,22 @@ class FractionalVote(MajorityVote):
     share: float = parameter(0.5, 0, 1, "Share of the neighbors that must agree.")
 
     def carried(self, share: Array) -> Array:
-        return share >= round(self.share, 12)
+        return share >= np.round(self.share, 12)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionCoupling(Coupling):
-    """A user's ``function(own, nearby)`` of the arrays e and ē that returns the increment."""
+    """A user's ``function(own, nearby)`` of e and ē, as numbers or arrays, gives the increment."""
 
     function: Callable[[Array, Array], Array]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.function, Elementwise):
+            object.__setattr__(self, "function", Elementwise(self.function))
+
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
-        return np.broadcast_to(self.function(own, nearby), step.shape)
+        return np.broadcast_to(self.function(own, nearby), own.shape)
 
 
 COUPLINGS: dict[str, type[Coupling]] = {

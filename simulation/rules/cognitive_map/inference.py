@@ -9,6 +9,7 @@ rescaled    the modified rule on 2 C - 1 in place of C
 ==========  ================================================
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -43,12 +44,16 @@ COUPLED, PUSHED, HELD = range(3)
 
 
 class Terms(NamedTuple):
-    """The w and b of the driven concepts. Concept i has the terms from ``start[i]`` on."""
+    """The w and b of the driven concepts, and g. Concept i has the terms from ``start[i]`` on.
+
+    Where replicates differ, the numbers have a second axis; see :func:`terms_by_replicate`.
+    """
 
     start: Array
     source: Array
     weight: Array
     offset: Array
+    gain: Array
 
 
 class Dynamics(NamedTuple):
@@ -57,7 +62,6 @@ class Dynamics(NamedTuple):
     transfer: int
     steepness: float
     low: float
-    gain: float
     tolerance: float
     patience: int
     max_iterations: int
@@ -75,15 +79,43 @@ def linear_terms(
         w, b = 2 * w, -w.sum(axis=1)
     target, source = np.nonzero(w)
     start = np.searchsorted(target, np.arange(driven + 1))
-    return Terms(start.astype(np.uint64), source.astype(np.uint64), w[target, source], b)
+    return Terms(
+        start.astype(np.uint64), source.astype(np.uint64), w[target, source], b, np.full(1, gain)
+    )
+
+
+def terms_by_replicate(each: Sequence[Terms], concepts: int) -> Terms:
+    """Each replicate's terms in a column. The first come round again, to fill a last vector."""
+    driven = np.arange(len(each[0].offset))
+    cells = [
+        driven.repeat(np.diff(terms.start.astype(int))) * concepts + terms.source.astype(int)
+        for terms in each
+    ]
+    every = np.unique(np.concatenate(cells))
+    weight = np.zeros((len(each), len(every)))
+    for row, terms, own in zip(weight, each, cells, strict=True):
+        row[np.searchsorted(every, own)] = terms.weight
+    start = np.searchsorted(every // concepts, np.arange(len(driven) + 1))
+    turns = np.arange(len(each) + WIDTH) % len(each)
+    numbers = weight, np.array([t.offset for t in each]), np.array([t.gain for t in each])
+    columns = (np.ascontiguousarray(values[turns].T) for values in numbers)
+    return Terms(start.astype(np.uint64), (every % concepts).astype(np.uint64), *columns)
 
 
 @inlined
-def net_input(i: int, concepts: Array, terms: Terms) -> Lanes:
+def _number(values: Array, row: int, at: int) -> Lanes:
+    """One of the terms' numbers, for the cells from ``at``. Only one branch is compiled."""
+    if values.ndim == 1:
+        return splat(values[row])
+    return load(values, np.int64(row) * values.shape[1] + at % (values.shape[1] - WIDTH), WIDTH)
+
+
+@inlined
+def net_input(i: int, concepts: Array, terms: Terms, at: int) -> Lanes:
     """The argument of Eq. 1, b_i + sum_j w_ji C_j. ``concepts`` holds the address of each C_j."""
-    total = splat(terms.offset[i])
+    total = _number(terms.offset, i, at)
     for term in range(terms.start[i], terms.start[i + 1]):
-        total += terms.weight[term] * load_from(concepts[terms.source[term]], WIDTH)
+        total += _number(terms.weight, term, at) * load_from(concepts[terms.source[term]], WIDTH)
     return total
 
 
@@ -213,11 +245,11 @@ def _update(
             prefetch(address(result, ahead * cells + at + WIDTH))
             if ahead < len(drivers):
                 prefetch(address(drivers, ahead * cells + at + WIDTH))
-            following = net_input(ahead, concepts, terms)
+            following = net_input(ahead, concepts, terms, at)
         if i < 0:
             continue
         if rows[PUSHED, i] >= 0:
-            total += dynamics.gain * load(outside, rows[PUSHED, i] * cells + at, count)
+            total += _number(terms.gain, 0, at) * load(outside, rows[PUSHED, i] * cells + at, count)
         value = transferred(total, dynamics.transfer, dynamics.steepness)
         if rows[HELD, i] >= 0:
             value = held(value, load(outside, rows[HELD, i] * cells + at, count), dynamics.low)

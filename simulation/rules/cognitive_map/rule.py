@@ -9,11 +9,11 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.rule import Basis, Parameter, Rule, Signal, Step, parameter
+from marchland.simulation.rule import Basis, Parameter, Rule, Signal, Step, fitted, parameter
 from marchland.simulation.rules.cognitive_map import inference
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.rules.cognitive_map.couplings import Coupling
-from marchland.simulation.rules.cognitive_map.inference import Dynamics, Inference, Transfer
+from marchland.simulation.rules.cognitive_map.inference import Dynamics, Inference, Terms, Transfer
 from marchland.simulation.rules.cognitive_map.starts import Start, start_values
 from marchland.simulation.state import Field, State
 
@@ -63,6 +63,8 @@ class CognitiveMap(Rule):
         Take 100 coupled steps before step 0.
     signed
         Let concepts range from -1 even though the transfer function stays above 0.
+    varied
+        The weights that differ by replicate, by source and target. ``with_parameter`` sets them.
     """
 
     map: ConceptMap
@@ -82,6 +84,7 @@ class CognitiveMap(Rule):
     patience: int = 2
     max_iterations: int = 100
     settle_first: bool = False
+    varied: Mapping[tuple[str, str], Array] | None = fitted()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -243,13 +246,22 @@ class CognitiveMap(Rule):
     def _unheard(self) -> Array:
         return np.full((3, len(self.driven)), -1)
 
-    @cached_property
-    def _program(self) -> tuple[Array, tuple[tuple, tuple]]:
+    def _terms(self) -> Terms:
         order = [self.map.number(name) for name in (*self.driven, *self.drivers)]
         weights = self.map.weights[np.ix_(order, order)]
-        terms = inference.linear_terms(
-            weights, len(self.driven), self.inference, self.memory, self.gain
-        )
+        varied = self.varied or {}
+        ends = [[order.index(self.map.number(link[end])) for link in varied] for end in (0, 1)]
+        numbers = np.array(np.broadcast_arrays(self.memory, self.gain, *varied.values()), float)
+        each = []
+        for memory, gain, *own in np.atleast_2d(numbers.T):
+            weights[*ends] = own
+            each.append(
+                inference.linear_terms(weights, len(self.driven), self.inference, memory, gain)
+            )
+        return inference.terms_by_replicate(each, len(order)) if each[1:] else each[0]
+
+    @cached_property
+    def _program(self) -> tuple[Array, tuple[tuple, tuple]]:
         watched = np.array(
             [not self.watch or name in self.watch for name in self.driven], dtype=bool
         )
@@ -257,12 +269,11 @@ class CognitiveMap(Rule):
             transfer=inference.TRANSFERS.index(self.transfer),
             steepness=float(self.steepness),
             low=self.bounds[0],
-            gain=float(self.gain),
             tolerance=float(self.tolerance),
             patience=self.patience if self.settle else 0,
             max_iterations=self.max_iterations,
         )
-        return watched, (tuple(terms), tuple(dynamics))
+        return watched, (tuple(self._terms()), tuple(dynamics))
 
     def parameters(self) -> list[Parameter]:
         couplings = [
@@ -270,22 +281,40 @@ class CognitiveMap(Rule):
             for number, coupling in enumerate(self.couplings)
             for each in coupling.parameters()
         ]
+        values: dict[Any, Any] = {link[:2]: link[2] for link in self.map.links()}
         weights = [
             Parameter(f"weights.{source}.{target}", weight, -1, 1, f"Link: {source} to {target}.")
-            for source, target, weight in self.map.links()
+            for (source, target), weight in {**values, **(self.varied or {})}.items()
         ]
         return [*super().parameters(), *couplings, *weights]
 
-    def with_parameter(self, name: str, value: float) -> Self:
+    @cached_property
+    def by_replicate(self) -> tuple[str, ...]:
+        couplings = (
+            f"couplings.{number}.{name}"
+            for number, coupling in enumerate(self.couplings)
+            for name in coupling.by_replicate
+        )
+        return ("memory", "gain", *couplings, *self._links)
+
+    @cached_property
+    def _links(self) -> dict[str, tuple[str, str]]:
+        """Each link under the name of its parameter."""
+        return {f"weights.{a}.{b}": (a, b) for a, b, _ in self.map.links()}
+
+    def with_parameter(self, name: str, value: Any) -> Self:
         if name.startswith("couplings."):
             _, number, setting = name.split(".")
             couplings = list(self.couplings)
             couplings[int(number)] = couplings[int(number)].with_parameter(setting, value)
             return replace(self, couplings=tuple(couplings))
-        for source, target, _ in self.map.links():
-            if name == f"weights.{source}.{target}":
-                return replace(self, map=self.map.with_weight(source, target, value))
-        return super().with_parameter(name, value)
+        if name not in self._links:
+            return super().with_parameter(name, value)
+        link = self._links[name]
+        varied = {other: each for other, each in (self.varied or {}).items() if other != link}
+        # The map takes the largest, and so checks them all.
+        changed = self.map.with_weight(*link, np.ravel(value)[np.abs(value).argmax()])
+        return replace(self, map=changed, varied=varied | ({link: value} if np.ndim(value) else {}))
 
     def basis(self) -> list[Basis]:
         across = "; ".join(coupling.in_words() for coupling in self.couplings)

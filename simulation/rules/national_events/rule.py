@@ -99,6 +99,7 @@ class NationalEvents(Rule):
     model: NationalFit | None = fitted()
 
     receives = (EVENT_RATE,)
+    by_replicate = ("rate",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
