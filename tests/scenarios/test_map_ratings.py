@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
 
+from marchland import Scenario
+from marchland.scenarios.expert_ranges import with_expert_ranges
 from marchland.scenarios.readers.maps.fuzzy import LEVELS
 from marchland.scenarios.readers.maps.read import open_map, read_map
+from marchland.scenarios.sweep import SweepSettings
 from marchland.simulation.errors import MarchlandError
 
 
@@ -178,3 +181,38 @@ def test_fcmpys_workbook_counts_unsure_and_blank_as_it_does(shared):
         table.entropy_bits, [1.459148, 0.650022, 1.459148, 0.820802, 0.930827], atol=1e-6
     )
     assert table.unsure.tolist() == [0, 5, 0, 0, 0]
+
+
+@pytest.fixture
+def disputed(tmp_path):
+    (tmp_path / "ratings.csv").write_text(
+        "aid -> U.N. jobs (+),U.N. jobs -> unrest (-),aid -> unrest (+)\n"
+        "low,very high,medium\nhigh,non-existent,medium\nunsure,medium,medium\n"
+    )
+    document = {
+        "districts": {"generate": {"type": "grid", "rows": 2, "columns": 2}},
+        "run": {"steps": 3, "replicates": 2, "outcomes": ["unrest"]},
+        "rules": {"society": {"type": "cognitive_map", "map": "ratings.csv"}},
+    }
+    return Scenario(document, tmp_path)
+
+
+def test_one_key_stands_for_every_weight_that_the_experts_dispute(disputed):
+    def ranges(section):
+        written = with_expert_ranges({"design": "morris", **section}, disputed, "sweep")
+        return {key: each.range for key, each in SweepSettings(**written).vary.items()}
+
+    jobs, unrest = (
+        'rules.society.weights.aid."U.N. jobs"',
+        'rules.society.weights."U.N. jobs".unrest',
+    )
+    experts = {"range": "experts"}
+    expected = {jobs: pytest.approx((0.25, 0.75)), unrest: pytest.approx((-11 / 12, 0), abs=1e-6)}
+    assert ranges({"rules.society.weights": experts}) == expected
+    assert ranges({"vary": {"rules": {"society": {"weights": experts}}}}) == expected
+    assert list(ranges({"rules.society.weights.aid": experts})) == [jobs]
+    assert ranges({jobs: {"range": [0, 1]}, "rules.society.weights": experts})[jobs] == (0, 1)
+    with pytest.raises(MarchlandError, match="No two experts differ"):
+        ranges({"rules.society.weights.aid.unrest": experts})
+    with pytest.raises(MarchlandError, match="for the weights of a map"):
+        ranges({"rules.society.gain": experts})

@@ -67,6 +67,26 @@ class ExpertPanel:
         linked[self.source, self.target] = True
         return ConceptMap(self.concepts, weights, linked)
 
+    def ranges(self) -> dict[tuple[str, str], tuple[float, float]]:
+        """Each link's lowest and highest weight, by any one expert who gave an answer or by all."""
+        alone = np.array([self._combined(own[None]) for own in self.answers])
+        silent = np.isnan(self.answers)
+        if self.scale is not None:
+            silent |= self.answers == self.scale.terms.index(UNSURE)
+        elif self.combine == "mean_of_drawn":
+            silent |= self.answers == 0
+        given = np.where(silent, self._whole, alone)
+        ends = (
+            np.minimum(given.min(axis=0), self._whole),
+            np.maximum(given.max(axis=0), self._whole),
+        )
+        return {
+            (self.concepts[source], self.concepts[target]): (round(low, 9), round(high, 9))
+            for source, target, low, high in zip(
+                self.source, self.target, *(each.tolist() for each in ends), strict=True
+            )
+        }
+
     def agreement(self) -> "pd.DataFrame":
         """A row for each link, with its weight and how far the experts agree on it.
 
