@@ -1,6 +1,7 @@
 """The ``marchland`` command: gathers the subcommands, and turns errors into messages."""
 
 import errno
+import logging
 import sys
 from typing import Any
 
@@ -53,4 +54,7 @@ def main() -> None:
     """Run the command line."""
     # A name that the terminal cannot show must not end a finished run with an error.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    compiling = logging.getLogger("marchland.simulation.kernels")
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(logging.StreamHandler())
     cli(prog_name="marchland")

@@ -1,5 +1,6 @@
 """The decorators that compile kernels. With ``NUMBA_DISABLE_JIT=1`` they run as plain Python."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +10,27 @@ from zlib import crc32
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _FirstCompilation(event.Listener):
+    """Logs one line when a kernel is not found on disk, since compiling takes some seconds."""
+
+    logged = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.logged and started.data["dispatcher"].__module__.startswith("marchland."):
+            self.logged = True
+            logging.getLogger(__name__).info("Compiling for this computer. Later runs skip this.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def kernel(function: Function) -> Function:
@@ -38,7 +57,8 @@ def reordered(function: Function) -> Function:
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     if not is_jitted(compiled):
         # Compiled code does not warn of overflow, or of 0 / 0 in lanes that are left over.
         return function if "forceinline" in options else np.errstate(all="ignore")(function)

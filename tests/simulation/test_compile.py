@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from uuid import uuid4
 
 HEAD = "from marchland.simulation.kernels.compile import kernel\n"
 
@@ -33,3 +34,19 @@ def test_a_kernel_runs_uncached_where_nothing_can_be_written(tmp_path):
     )
 
     assert printed.split() == [b"4", b"1"]
+
+
+def test_a_command_says_that_it_is_compiling_only_when_it_is(tmp_path):
+    (tmp_path / "scenario.toml").write_text(
+        'districts.generate = { type = "grid", rows = 2, columns = 2 }\n'
+        'run = { steps = 1, replicates = 1 }\nrules.x.type = "rise"\n',
+        encoding="utf-8",
+    )
+    (tmp_path / "rules.py").write_text(
+        "from marchland import district_rule\n@district_rule(x=0.0)\n"
+        f"def rise(district, neighbors):\n    return district.x + {uuid4().int % 10**9}\n",
+        encoding="utf-8",
+    )
+    words = [sys.executable, "-m", "marchland", "run", "--rules", "rules.py"]
+    runs = [subprocess.run(words, cwd=tmp_path, capture_output=True, check=True) for _ in "12"]
+    assert [each.stderr.count(b"Compiling") for each in runs] == [1, 0]
