@@ -12,6 +12,7 @@ from marchland.analysis.reports.pictures import COLORS, Chart, Line, Map, Marker
 from marchland.analysis.reports.wording import spoken, titled
 from marchland.analysis.runs.places_report import timeline
 from marchland.analysis.runs.result import RunResult
+from marchland.scenarios.data.receipt import listed
 from marchland.simulation.agents.population import DISTRICT, ID, Population
 from marchland.simulation.arrays import Array
 
@@ -50,7 +51,7 @@ def add_agents(page: Page, result: RunResult) -> None:
             page.text(disclosure.note)
         if not course.heads:
             if len(first):
-                page.table(pd.DataFrame({"Active at the start": sorted(first.names)}))
+                page.text(f"Active at the start: {listed(sorted(first.names), LISTED)}.")
             continue
         titles = "At the start", "At the end"
         if max(len(first), len(last)) <= FEW:

@@ -110,10 +110,10 @@ export function chartFigure(picture) {
 
 /** A cognitive map, beside what it says in words. */
 export function conceptFigure({ concepts, links, positions, rows, sentences }) {
-  const size = [330, rows * 68];
+  const size = [340, rows * 62];
   const pen = new ConceptPen(
     size,
-    [98, 45],
+    [106, 38],
     links,
     concepts.map((name, at) => [name, positions[at]]),
   );
