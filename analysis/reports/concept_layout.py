@@ -9,7 +9,7 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
 Layout = Literal["flow", "circle", "spring"]
-STARTS = 40
+STARTS, QUICK_CELLS = 40, 30  # A try costs about the cube of the cells, so large maps get fewer.
 # What a link costs, beside its length in half boxes.
 TOO_SHORT, BACKWARD = 12.0, 6.0
 
@@ -65,7 +65,8 @@ def _flow(
     linked = np.zeros_like(cost)
     linked[*np.array(links, dtype=int).reshape(-1, 2).T] = 1
     options = {"P0": "randomized", "rng": np.random.default_rng(0)}
-    tries = (quadratic_assignment(linked, cost, options=options) for _ in range(STARTS))
+    starts = max(3, round(STARTS * min(1, QUICK_CELLS / len(cells)) ** 3))
+    tries = (quadratic_assignment(linked, cost, options=options) for _ in range(starts))
     return _stretched(cells[min(tries, key=lambda found: found.fun).col_ind[:count]])
 
 

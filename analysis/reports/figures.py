@@ -97,7 +97,7 @@ def panels(
         for axes in figure.axes:
             _finish(axes)
         wide = _svg(figure, "wide")
-        _stack(figure, panels, height)
+        _stack(figure, panels, columns, height)
         mpl.rcParams["svg.hashsalt"] += "narrow"
         page.figure(wide + _svg(figure, "narrow"), caption)
 
@@ -116,13 +116,14 @@ def _finish(axes: Axes) -> None:
             artist.set_rasterized(not isinstance(artist, AxLine))  # Which refuses, with a warning.
 
 
-def _stack(figure: Figure, panels: Sequence[Axes], height: float) -> None:
+def _stack(figure: Figure, panels: Sequence[Axes], columns: int, height: float) -> None:
     """Lay a figure out anew for a phone: one panel to a row, wrapped words, and legends below."""
     shown = [axes for axes in panels if axes in figure.axes]
     grid = figure.add_gridspec(len(shown), 1)
     entries: dict[str, Any] = {}
     for place, axes in enumerate(shown):
         axes.set_subplotspec(grid[place])
+        _borrow_labels(axes, panels[panels.index(axes) // columns * columns])
         axes.set_title(_wrapped(axes.get_title("left"), TITLE_LETTERS), loc="left")
         axes.set_xlabel(_wrapped(axes.get_xlabel(), TITLE_LETTERS))
         if any(len(name.get_text()) > LABEL_LETTERS for name in axes.get_yticklabels()):
@@ -133,14 +134,27 @@ def _stack(figure: Figure, panels: Sequence[Axes], height: float) -> None:
         names = [_wrapped(text.get_text(), TITLE_LETTERS) for text in legend.get_texts()]
         entries |= dict(zip(names, legend.legend_handles, strict=True))
         legend.remove()
-    columns = 2 if all(len(name) <= LABEL_LETTERS for name in entries) else 1
+    across = 2 if all(len(name) <= LABEL_LETTERS for name in entries) else 1
     if entries:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-    figure.set_size_inches(NARROW_INCHES, height * len(shown) + 0.2 * len(entries) / columns)
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=across)
+    figure.set_size_inches(NARROW_INCHES, height * len(shown) + 0.2 * len(entries) / across)
+
+
+def _borrow_labels(axes: Axes, first: Axes) -> None:
+    """Give a panel the upright labels that it shared with the first of its row."""
+    if np.array_equal(axes.get_yticks(), first.get_yticks()):
+        axes.set_ylabel(axes.get_ylabel() or first.get_ylabel())
+        names = [name.get_text() for name in first.get_yticklabels()]
+        if names and not any(name.get_text() for name in axes.get_yticklabels()):
+            axes.set_yticks(first.get_yticks(), names)
+            axes.tick_params(labelleft=True)
 
 
 def _wrapped(text: str, letters: int) -> str:
-    return "\n".join(textwrap.fill(line, letters) for line in text.splitlines())
+    """Lines that break at spaces, and within a dotted key after a dot."""
+    lines = (re.sub(r"(?<=[a-z]\.)(?=[a-z])", "\0 ", line) for line in text.splitlines())
+    wrapped = "\n".join(textwrap.fill(line, letters + 2) for line in lines)
+    return wrapped.replace("\0 ", "").replace("\0", "")
 
 
 def _svg(figure: Figure, layout: str) -> str:

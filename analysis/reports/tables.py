@@ -39,7 +39,8 @@ def table_block(
         narrow = "brief" if main else "stacked"
         for place, column in enumerate(columns):
             column["minor"] = bool(main) and place not in main
-    return {"columns": columns, "rows": rows, "narrow": narrow}
+    across = min(len(columns) - 1, 4 if max(widths[1:], default=0) <= PHONE_LETTERS / 4 else 3)
+    return {"columns": columns, "rows": rows, "narrow": narrow, "across": across}
 
 
 def _main_columns(frame: pd.DataFrame, widths: Sequence[int], bars: Collection[str]) -> list[int]:

@@ -134,9 +134,10 @@ def _add_effects(page: Page, result: RunResult, arms: Sequence[str]) -> None:
 
 def _arm_in_words(result: RunResult, arm: str) -> str:
     """What an arm does, and what it costs."""
-    calendar = result.scenario.setup.calendar
+    setup = result.scenario.setup
     acts = "; and ".join(
-        in_words(each, calendar, result.disclosure) for each in result.scenario.arms[arm]
+        in_words(each, setup.calendar, result.disclosure, setup.world)
+        for each in result.scenario.arms[arm]
     )
     text = f"{titled(result.label(arm))}: {acts}."
     if COST in result.scenario.outcomes or not any(each.cost for each in result.scenario.arms[arm]):

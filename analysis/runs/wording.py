@@ -1,16 +1,27 @@
 """An intervention in plain words."""
 
+from dataclasses import replace
+
 from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.wording import number, spoken
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.interventions import Intervention, Place
+from marchland.simulation.world import World
 
 
 def in_words(
-    intervention: Intervention, calendar: Calendar, disclosure: Disclosure | None = None
+    intervention: Intervention,
+    calendar: Calendar,
+    disclosure: Disclosure | None = None,
+    world: World | None = None,
 ) -> str:
-    """What an intervention does, where and when. Without a disclosure, it names no actor."""
+    """What an intervention does, where and when.
+
+    Without a disclosure it names no actor. Without a world, districts are as the user gave them.
+    """
+    if world is not None:
+        intervention = _with_names(intervention, world)
     if disclosure is None:
         actors = {*intervention.group, *intervention.opponent, intervention.merge or ""} - {""}
         disclosure = Disclosure({}, 0, True, frozenset(), frozenset(actors))
@@ -41,6 +52,16 @@ def in_words(
     if intervention.schedule is not None:
         amount = "amounts from a table"
     return f"{verb} {_target(str(intervention.target))} {joint} {amount} in {where}, {when}"
+
+
+def _with_names(intervention: Intervention, world: World) -> Intervention:
+    def name(district: str) -> str:
+        return world.names[world.number(district)]
+
+    where, move_to = intervention.where, intervention.move_to
+    if where.districts:
+        where = replace(where, districts=[*map(name, where.districts)])
+    return replace(intervention, where=where, move_to=move_to and name(move_to))
 
 
 def _target(name: str) -> str:

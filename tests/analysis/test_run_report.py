@@ -17,6 +17,7 @@ from marchland.scenarios.scenario import Scenario
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.interventions import Intervention, Place, Trigger
 from marchland.simulation.recording import simulate
+from marchland.simulation.world import World
 
 SOCIETY = {
     "districts": {"links": [["Ash", "Birch"], ["Birch", "Cedar"]]},
@@ -156,3 +157,13 @@ def test_a_community_is_neither_named_nor_placed_by_an_intervention():
         "districts, from 2020-02, but only for 1 month after each month with events (an unnamed "
         "actor) above 1 there"
     )
+
+
+def test_districts_are_given_by_name():
+    world = World.from_edges([], ids=["59680162B1", "7"], names=["Ash", "Birch"])
+    aid = Intervention(target="jobs", push=1, where=Place(districts="59680162B1"))
+    advance = Intervention(group="Front", move_to="7")
+
+    assert "by 1 in Ash, from" in in_words(aid, Calendar("month", "2020-01"), world=world)
+    shown = Disclosure({}, 0, True, frozenset())
+    assert "Front on Birch" in in_words(advance, Calendar("month", "2020-01"), shown, world)
