@@ -80,7 +80,7 @@ def profile(browser):
 
 def opened(page, address):
     page.goto(address, wait_until="commit")
-    page.wait_for_selector(".marchland[data-step]")
+    page.wait_for_selector(".marchland[data-step] .transport")
     return page
 
 
@@ -99,7 +99,7 @@ def start(browser):
             with app() as address:
                 opened(page, address)
                 pictures.append(time.perf_counter() - began)
-                page.get_by_label("Compare").select_option("both")
+                page.get_by_label("Compare", exact=True).select_option("both")
                 page.get_by_text("Difference in events").wait_for()
                 began = time.perf_counter()
                 page.get_by_role("button", name="Run 200 times").click()
@@ -156,7 +156,7 @@ def frames(browser):
                 rate = f"{(STEPS - 1) / np.ptp(times):.0f} frames/s"
                 yield title, f"{rate} (first 100 steps {first:.0f}, last {last:.0f})", target
                 page.get_by_role("button", name="Reset").click()
-                page.get_by_label("Compare").select_option("economic")
+                page.get_by_label("Compare", exact=True).select_option("economic")
                 page.get_by_label("District", exact=True).select_option(index=1)
                 page.get_by_text("Events here").wait_for()
                 times = np.array(page.evaluate(PLAY, 100)) / 1000

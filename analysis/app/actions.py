@@ -2,81 +2,117 @@
 
 import json
 import logging
+import re
 import tempfile
-from collections.abc import Callable
+from hashlib import sha256
+from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal
 
-from pydantic import Base64Bytes, ConfigDict, Field, create_model
+from pydantic import Base64Bytes, Field
 
-from marchland.analysis.app import lessons, limits
-from marchland.analysis.app.draft import Draft, coupling_templates, draft_of
-from marchland.analysis.app.drawing import Layout, arranged, short
-from marchland.analysis.app.session import Session, bands, scenario_file
-from marchland.analysis.app.uploads import Kind, Uploads
+from marchland.analysis.app import editors, lessons, limits, own_data, saving
+from marchland.analysis.app.controls import describe_controls
+from marchland.analysis.app.ensemble import bands
+from marchland.analysis.app.forecasting import ForecastJob, Output
+from marchland.analysis.app.loader import Loaded, Loader
+from marchland.analysis.app.requests import Offered, edit
+from marchland.analysis.app.session import Session
+from marchland.analysis.app.uploads import MissingFilesError
 from marchland.analysis.app.why import Phases, explain
+from marchland.analysis.app.wording import in_page_words
+from marchland.analysis.app.work import Extras, OwnData, Work
+from marchland.analysis.reports.drawing import short
 from marchland.analysis.results.records import plain
-from marchland.scenarios.presets.fictional import country_folder
 from marchland.scenarios.scenario import Scenario
-from marchland.scenarios.schema import InterventionSettings
-from marchland.scenarios.settings import Settings, validated
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.rule import EVENT_RATE
 
 Count = Annotated[int, Field(ge=0, le=2**31)]
-Method = TypeVar("Method", bound=Callable[..., Any])
-_ACTIONS: dict[str, type[Settings]] = {}
-
-
-class _Arguments(Settings):
-    # Looking for the source of each generated class would delay the first picture by a second.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
-
-def action(method: Method) -> Method:
-    """Let the page call a method. Its arguments are checked against their annotations."""
-    hints = get_type_hints(method, include_extras=True)
-    keys: Any = {name: (hint, ...) for name, hint in hints.items() if name != "return"}
-    _ACTIONS[method.__name__] = create_model(method.__name__, __base__=_Arguments, **keys)
-    return method
+action = Offered("action")
 
 
 class Tab:
-    """The model of one tab, which starts from the scenario that the app was given."""
+    """The work of one tab, which starts from the scenario that the app was given.
 
-    def __init__(self, scenario: Scenario) -> None:
-        self.home, self.revision = scenario, 0
-        self.uploads = self._uploads_in_use = Uploads()
-        self.lesson: int | None = None
+    Every change is an edit, which gives the next work, or a work that the browser kept. Either is
+    loaded and started before it takes the place of the last, so a refused one spoils nothing.
+    """
+
+    def __init__(self, scenario: Scenario, extras: Extras | None = None) -> None:
+        loader = Loader(scenario, extras or Extras())
+        self.now, self.revision = Loaded(loader.opening, scenario, loader), 0
         self._session: Session | None = None
         self._phases: Phases | None = None
+        self._staged: tuple[Any, dict[str, Any]] = None, {}
+        self._examined: tuple[OwnData | None, dict[str, Any]] = None, {}
+        self._forecast: ForecastJob | None = None
 
     @property
     def session(self) -> Session:
         """The scenario in play."""
-        self._session = self._session or Session(self.home)
+        extras = self.now.work.extras
+        self._session = self._session or Session(self.now.scenario, extras.arm, extras.replicate)
         return self._session
+
+    def close(self) -> None:
+        """Stop any forecast."""
+        if self._forecast:
+            self._forecast.stopped = True
 
     def answer(self, name: Any, arguments: Any) -> str:
         """The reply to a request, as JSON. A refusal is ``{"error": message}``."""
         try:
-            if not isinstance(name, str) or name not in _ACTIONS:
-                raise unknown("action", str(name), _ACTIONS)
-            reply = getattr(self, name)(**dict(validated(_ACTIONS[name], arguments or {})))
-            return json.dumps(reply, separators=(",", ":"), allow_nan=False, default=plain)
+            reply = action.call(name, self, arguments)
+            text = json.dumps(reply, separators=(",", ":"), allow_nan=False, default=plain)
         except MarchlandError as error:
-            message = str(error)
-            for folder in (self.home.folder, Path(tempfile.gettempdir()).resolve()):
-                message = message.replace(str(folder), "") if folder.name else message
-            return json.dumps({"error": message})
+            missing = {"missing": error.files} if isinstance(error, MissingFilesError) else {}
+            text = json.dumps({"error": in_page_words(self._discreet(str(error))), **missing})
         except Exception:
             # A traceback would show a visitor the server's paths and code.
             logging.getLogger("marchland").exception("The app could not answer %.40r.", name)
-            return json.dumps({"error": "That failed unexpectedly. The server's log says why."})
+            text = json.dumps({"error": "That failed unexpectedly. The server's log says why."})
+        return text
+
+    def _discreet(self, message: str) -> str:
+        """A message without the server's folders, or a name that may not be shown."""
+        scratch = re.escape(str(Path(tempfile.gettempdir()).resolve()))
+        home = self.now.loader.home.folder
+        message = message.replace(str(home), "") if home.name else message
+        message = self.session.disclosure.redacted(message)
+        return re.sub(rf"{scratch}[^\s'\"]*[/\\]", "", message)
 
     @action
     def describe(self) -> dict[str, Any]:
-        """The scenario and its settings."""
-        return {**self._settings(), "stage": self.session.stage, "lesson": self.lesson}
+        """All that the page shows of the work. ``home`` identifies the server's scenario."""
+        home = sha256(self.now.loader.opening.text.encode()).hexdigest()[:16]
+        return {
+            **self._state(),
+            "stage": self._staged[1],
+            "home": home,
+            "view": self.now.loader.view,
+        }
+
+    @action
+    def change(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Make an edit."""
+        return self._adopt(edit.call(name, self.now, arguments))
+
+    @action
+    def restore(self, text: str) -> dict[str, Any]:
+        """Go back to a work that the browser kept."""
+        return self._adopt(Work.read(text))
+
+    @action
+    def upload(self, name: str, data: Base64Bytes) -> dict[str, Any]:
+        """Take a file. The reply has its name and hash, or those of each file in a scenario."""
+        with limits.LONG_JOBS:
+            return {"files": self.now.loader.uploads.add(name[-200:], data)}
+
+    @action
+    def download(self, view: dict[str, Any], with_events: bool) -> dict[str, str]:
+        """The work, with those of its files that may be passed on."""
+        return saving.download(self.now, view, with_events)
 
     @action
     def frame(
@@ -86,63 +122,42 @@ class Tab:
         field: str,
         known: Count,
         district: Count | None,
+        agent: str | None,
         phases: bool,
         signal: str | None,
+        reference: Literal["calm", "usual"],
     ) -> dict[str, Any]:
         """One step's picture. ``known`` is how many steps of the charts the page has already."""
         session = self.session
         if revision != self.revision:
             return {"outdated": True}
-        self._check(step, [field], district)
+        self._check(step, field, district)
         row = session.tracks[0].rows[field]
         frame: dict[str, Any] = {
             "step": step,
             "field": field,
             "maps": [short(track.values(step)[row]) for track in session.tracks],
             "traces": session.traces(known, step),
+            "crowds": [track.crowds(step, session.markers) for track in session.tracks],
             "targeted": session.tracks[-1].targeted(step),
         }
+        if agent is not None:
+            frame["agent"] = session.markers.details(session.tracks[-1].engine(step), agent)
         if district is not None:
             frame["why"] = explain(session, step, field, district)
         if phases:
-            self._phases = self._phases or Phases(session.tracks[-1], session.starts, session.steps)
+            starts = session.description["starts"]
+            self._phases = self._phases or Phases(session.tracks[-1], starts, session.steps)
             frame["phase"] = self._phases.at(step, field, signal)
+        if (lesson := self.now.work.extras.lesson) is not None:
+            frame |= lessons.shown(lesson, session, step, district, reference)
         return frame
-
-    @action
-    def set_parameter(self, rule: str, name: str, value: float) -> dict[str, Any]:
-        """Move a slider."""
-        return self._adopt(self.session.with_parameter(rule, name, value))
-
-    @action
-    def restore_parameters(self) -> dict[str, Any]:
-        """Put every slider back."""
-        return self._adopt(self.session.without_sliders())
-
-    @action
-    def set_run(self, steps: int, seed: Count, replicate: Count) -> dict[str, Any]:
-        """Change the length or the random numbers."""
-        limits.at_most(9999, replicate, "as a run's number", "Change the seed instead.")
-        return self._adopt(self.session.with_run(steps, seed, replicate))
-
-    @action
-    def compare(self, arm: str | None) -> dict[str, Any]:
-        """Show an arm beside the baseline, or none."""
-        return self._adopt(self.session.with_arm(arm))
-
-    @action
-    def intervene(self, change: InterventionSettings) -> dict[str, Any]:
-        """Start an intervention."""
-        if not isinstance(change.start, int) or change.combine:
-            raise MarchlandError("Give one action, and the step at which it starts.")
-        keys = change.model_dump(exclude_unset=True) | {"start": change.start}
-        return self._adopt(self.session.with_intervention(keys))
 
     @action
     def ensemble(self, field: str) -> dict[str, Any]:
         """Run 200 times, for the outcomes and the field in view."""
-        self._check(0, [field], None)
-        return bands(self.session, list(dict.fromkeys([*self.session.scenario.outcomes, field])))
+        self._check(0, field, None)
+        return bands(self.session, list(dict.fromkeys([*self.session.outcomes, field])))
 
     @action
     def cautions(self) -> list[str]:
@@ -150,73 +165,49 @@ class Tab:
         from marchland.analysis.results.washout import find_washout
 
         session = self.session
-        found = find_washout(session.setup, session.steps, session.scenario.outcomes)
-        return [each.message for each in found]
+        found = find_washout(session.setup, session.steps, session.outcomes)
+        return [in_page_words(each.message) for each in found]
 
     @action
-    def download(self) -> dict[str, str]:
-        """The scenario, with those of its data that may be passed on."""
-        own = self._uploads_in_use.scratch and self._uploads_in_use.folder
-        shared = self.session.scenario.folder in (own, country_folder().resolve())
-        return scenario_file(self.session, shared, self._uploads_in_use.latest)
+    def describe_map(self) -> dict[str, Any]:
+        """The first two editors' values, with the map's structure and trial run."""
+        return editors.describe_map(self.now) | {"examined": editors.examine_map(self.now)}
 
     @action
-    def start_over(self) -> dict[str, Any]:
-        """Go back to the scenario that the app opened on."""
-        return self._open(self.home)
+    def describe_space(self) -> dict[str, Any]:
+        """The third editor's values."""
+        return editors.describe_space(self.now)
 
     @action
-    def draft(self) -> dict[str, Any]:
-        """What the editors start from."""
-        draft, note = draft_of(self.session)
-        return {
-            "draft": draft.model_dump(),
-            "note": note,
-            "templates": coupling_templates(),
-            "has_events": self.session.scenario.history is not None,
-            "limits": {"concepts": limits.CONCEPTS, "upload": limits.UPLOAD_BYTES},
-        }
+    def describe_data(self) -> dict[str, Any]:
+        """The form for a visitor's files, with their receipt."""
+        data = self.now.work.extras.data
+        if self._examined[0] != data:
+            with limits.LONG_JOBS:
+                self._examined = data, own_data.examine(data, self.now.loader.uploads)
+        return self._examined[1]
 
     @action
-    def arrange(self, draft: Draft, layout: Layout) -> Any:
-        """Positions for the draft's concepts."""
-        return short(arranged(draft.map, layout))
+    def start_forecast(self) -> dict[str, Any]:
+        """Forecast from the form's files, in place of any forecast under way."""
+        self.close()
+        self._forecast = ForecastJob(self.now.work.extras.data, self.now.loader.uploads)
+        return self._forecast.status
 
     @action
-    def examine_map(self, draft: Draft) -> dict[str, Any]:
-        """The draft's structure and trial run."""
-        from marchland.analysis.app.building import examine_map
-
-        return examine_map(draft, self.session)
-
-    @action
-    def examine_space(self, draft: Draft) -> dict[str, Any]:
-        """The draft's space."""
-        from marchland.analysis.app.building import examine_space
-
-        with limits.LONG_JOBS:
-            return examine_space(draft, self.session, self.uploads)
+    def forecast_status(self, stop: bool) -> dict[str, Any]:
+        """How far the forecast is. One of other files or answers than the form's is dropped."""
+        if self._forecast and (stop or self._forecast.data != self.now.work.extras.data):
+            self.close()
+            self._forecast = None
+        return self._forecast.status if self._forecast else {}
 
     @action
-    def upload(self, kind: Kind, name: str, data: Base64Bytes) -> dict[Kind, str]:
-        """Take a file, if it can be read."""
-        with limits.LONG_JOBS:
-            uploads = self.uploads.with_file(kind, name[-200:], data)
-            _ = uploads.scenario
-        self.uploads = uploads
-        return uploads.names
-
-    @action
-    def build(self, draft: Draft) -> dict[str, Any]:
-        """Open the draft as a scenario."""
-        from marchland.analysis.app.building import build
-
-        with limits.LONG_JOBS:
-            scenario, notes = build(draft, self.session, self.uploads)
-        reply = self._open(scenario)
-        if draft.space == "uploaded":
-            self._uploads_in_use = self.uploads
-        return {**reply, "notes": notes}
+    def forecast_file(self, name: Output) -> dict[str, str]:
+        """One of the forecast's outputs."""
+        if self._forecast is None:
+            raise MarchlandError("Make a forecast first.")
+        return self._forecast.file(name)
 
     @action
     def list_lessons(self) -> list[dict[str, Any]]:
@@ -224,41 +215,91 @@ class Tab:
         return lessons.texts()
 
     @action
-    def open_lesson(self, number: lessons.Number) -> dict[str, Any]:
-        """Open a lesson's scenario."""
-        return self._open(lessons.scenario_of(number), number)
-
-    @action
     def answer_key(self, number: lessons.Number) -> dict[str, Any]:
         """A lesson's answer, worked out from its seed."""
         return lessons.answer_key(number)._asdict()
 
-    @action
-    def warning(
-        self, step: Count, district: Count, reference: Literal["calm", "usual"]
-    ) -> dict[str, Any]:
-        """The last lesson's warning for a district, with its attributions."""
-        self._check(step, [], district)
-        if self.lesson != lessons.WARNING:
-            raise MarchlandError("Open the lesson on warnings first.")
-        return lessons.warning(self.session, step, district, reference)
-
-    def _check(self, step: int, fields: list[str], district: int | None) -> None:
+    def _check(self, step: int, field: str, district: int | None) -> None:
         session = self.session
         limits.at_most(session.steps, step, "steps in this run", "Lengthen it under Settings.")
-        limits.at_most(len(session.setup.world) - 1, district or 0, "as a district's number", "")
-        for field in set(fields) - session.tracks[0].fields.keys():
+        limits.at_most(len(session.setup.world) - 1, district or 0, "as a district's number")
+        if field not in session.tracks[0].fields:
             raise unknown("field", field, session.tracks[0].fields)
 
-    def _settings(self) -> dict[str, Any]:
-        return {"revision": self.revision, "settings": self.session.description}
+    def _adopt(self, work: Work) -> dict[str, Any]:
+        view, work = work.extras.view, work.with_extras(view={})
+        limits.at_most(limits.TEXT_BYTES, len(work.text), "characters in a scenario")
+        old, session = self.now.work, self.session
+        scenario, extras = self.now.scenario, work.extras
+        if (work.document, extras.source, extras.files) != (
+            old.document,
+            old.extras.source,
+            old.extras.files,
+        ):
+            scenario = self.now.loader.load(work)
+        now = Loaded(Work(work.document, extras), scenario, self.now.loader)
+        if (scenario, extras.arm, extras.replicate) != (
+            session.scenario,
+            session.arm,
+            session.replicate,
+        ):
+            session = Session(scenario, extras.arm, extras.replicate)
+            _check_cost(now, session)
+            _ = (
+                session.description,
+                session.tracks[0].values(1),
+            )  # A fault shows in the first steps.
+            self._phases, self.revision = None, self.revision + 1
+        self.now, self._session, before = now, session, self._staged[1]
+        reply = self._state() | {"notes": work.notes, "view": view}
+        if (stage := self._staged[1]) is not before:
+            same = stage["districts"] is before.get("districts")
+            reply["stage"] = stage | {"districts": None} if same else stage
+        return reply
 
-    def _adopt(self, session: Session) -> dict[str, Any]:
-        self._session, self._phases = session, None
-        self.revision += 1
-        return self._settings()
+    def _state(self) -> dict[str, Any]:
+        """The work's text and settings. Scales stay as they are while the fields do."""
+        now, session = self.now, self.session
+        types = [each.type for each in now.scenario.rule_settings.values()]
+        key = (
+            now.scenario.districts,
+            now.scenario.history,
+            [*session.tracks[0].fields.items()],
+            types,
+        )
+        if key != self._staged[0]:
+            self._staged = key, session.stage
+        more = {"lesson": now.work.extras.lesson, "real_events": saving.real_events(now)}
+        return {
+            "work": now.work.text,
+            "revision": self.revision,
+            "settings": session.description | describe_controls(now, session) | more,
+        }
 
-    def _open(self, scenario: Scenario, lesson: int | None = None) -> dict[str, Any]:
-        self._adopt(Session(scenario))
-        self.lesson = lesson
-        return self.describe()
+
+def _check_cost(now: Loaded, session: Session) -> None:
+    """Each simulated event takes time, so a visitor cannot call for them without end."""
+    scenario, home = now.scenario, now.loader.home
+    if scenario.settings.run.steps != home.settings.run.steps:
+        remedy = "Use marchland run for more."
+        limits.at_most(
+            session.most_steps, scenario.settings.run.steps, "steps of this model", remedy
+        )
+    given = {
+        change
+        for name, section in scenario.settings.interventions.items()
+        if not section.combine and section == home.settings.interventions.get(name)
+        for change in scenario.arms[name]
+    }
+    changes = [each for each in session.tracks[-1].interventions if each not in given]
+    sized = [each for each in changes if each.target is not None]
+    fields = session.tracks[0].fields
+    counts = {EVENT_RATE.name, *(name for name, field in fields.items() if field.count)}
+    counts |= {name for rule in scenario.setup.rules.values() for name in rule.targets} - {*fields}
+    factor = prod(max(1.0, each.amount.max()) for each in sized if each.scale is not None)
+    added = sum(abs(c.amount).max() for c in sized if c.scale is None and c.target in counts)
+    if factor > limits.FACTOR or added > limits.ADDED_COUNT:
+        raise MarchlandError(
+            f"In the app, interventions together multiply by at most {limits.FACTOR}, and push "
+            f"or hold a count by at most {limits.ADDED_COUNT}. Choose a smaller amount."
+        )

@@ -11,20 +11,31 @@ ENSEMBLE_CELLS = 50_000_000  # Replicates times steps times districts, for each 
 ARMS = 60
 FACTOR = 10
 ADDED_COUNT = 100
-SLIDERS = 300  # For each rule.
+SLIDERS = 500  # For each rule.
+RULES = 20
+AGENTS = 200_000  # Of each kind, at the start.
+ITERATIONS = 1_000  # Of a map that settles within a step.
 CONCEPTS = 60
 LINKS = 400
 COUPLINGS = 20
 DISTRICTS = 2_000
+HORIZON = 12
+FILES = 20
+TEXT_BYTES = 1_000_000
 UPLOAD_BYTES = 20_000_000
 UNPACKED_BYTES = 100_000_000
+STORED_BYTES = 300_000_000
 MESSAGE_BYTES = UPLOAD_BYTES * 4 // 3 + 100_000  # An upload travels as base 64.
 
 #: Long jobs take turns, so that other tabs can still step.
 LONG_JOBS = threading.BoundedSemaphore(2)
+#: Forecasts are longer still, and queue apart from them.
+FORECASTS = threading.BoundedSemaphore(1)
 
 
-def at_most(limit: int, count: int, what: str, remedy: str) -> None:
+def at_most(limit: int, count: int, what: str, remedy: str = "") -> None:
     """Refuse a request that is over a limit."""
     if count > limit:
-        raise MarchlandError(f"The app takes at most {limit:,} {what}, not {count:,}. {remedy}")
+        raise MarchlandError(
+            f"The app takes at most {limit:,} {what}, not {count:,}. {remedy}".strip()
+        )

@@ -5,16 +5,17 @@ from typing import Any
 import solara
 
 from marchland.analysis.app.view import View
+from marchland.analysis.app.work import Extras
 from marchland.scenarios.scenario import Scenario
 
-#: The scenario that the server was started with.
-served: list[Scenario] = []
+#: The scenario that the server was started with, and what the app had saved beside it.
+served: list[tuple[Scenario, Extras]] = []
 
 
 @solara.component
 def Page() -> Any:
     """The live view."""
-    return View.element(opening=served[0])
+    return View.element(opening=served[0], kept=True)
 
 
 @solara.component

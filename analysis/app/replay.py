@@ -9,13 +9,12 @@ from typing import Any
 import jinja2
 
 from marchland.analysis.app import web
-from marchland.analysis.app.drawing import short
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.stage import concept_maps
+from marchland.analysis.reports.drawing import short
 from marchland.analysis.results.records import plain
 from marchland.scenarios.files import PathLike, replacing
 from marchland.scenarios.scenario import Scenario, load_scenario
-from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import BASELINE
 
 MAX_VALUES = 4_000_000
@@ -50,11 +49,11 @@ def write_replay(
     >>> marchland.write_replay("scenario.toml", "replay.html", replicate=3)
     """
     with replacing(Path(path)) as scratch:
-        recording = _recording(Session(load_scenario(scenario), replicate, show_groups))
+        recording = _recording(load_scenario(scenario), replicate, show_groups)
         text = json.dumps(recording, separators=(",", ":"), allow_nan=False, default=plain)
         template = (web.FOLDER / "replay.html").read_text(encoding="utf-8")
         page = jinja2.Template(template, autoescape=True).render(
-            title=recording["stage"]["title"],
+            title=recording["settings"]["title"],
             styles=web.styles(),
             script=web.script("recorded.js"),
             recording=base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode(),
@@ -62,28 +61,18 @@ def write_replay(
         scratch.write_text(page, encoding="utf-8")
 
 
-def _recording(session: Session) -> dict[str, Any]:
+def _recording(scenario: Scenario, replicate: int, show_groups: bool) -> dict[str, Any]:
     """All that the page holds. What is withheld is left out here, and not merely hidden there."""
-    scenario, stage, disclosure = session.scenario, session.stage, session.disclosure
+    session = Session(scenario, None, replicate, show_groups)
+    stage, outcomes, played = session.stage, session.outcomes, session.arms
     rows = session.tracks[0].rows
-    fields = disclosure.mappable(rows)
-    outcomes = disclosure.mappable(scenario.outcomes) or fields[:1]
-    if not fields:
-        raise MarchlandError("Every field would show where groups are. Add --show-groups.")
-    # The districts that an intervention picks by a field show where that field is highest.
-    aimed = [
-        name
-        for name, changes in scenario.arms.items()
-        if any(each.where.by in disclosure.withheld for each in changes)
-    ]
-    played = [name for name in scenario.arms if name not in aimed]
     each_step = len(played) * len(scenario.setup.world)
-    whole = each_step * len(fields) * (session.steps + 1) <= MAX_VALUES
-    kept = {name: rows[name] for name in fields if whole or name in outcomes}
+    whole = each_step * len(rows) * (session.steps + 1) <= MAX_VALUES
+    kept = {name: rows[name] for name in rows if whole or name in outcomes}
     steps = min(session.steps, max(1, MAX_VALUES // (each_step * len(kept)) - 1))
     arms = []
     for name in played:
-        shown = session.with_arm(None if name == BASELINE else name)
+        shown = session if name == BASELINE else Session(scenario, name, replicate, show_groups)
         track = shown.tracks[-1]
         values, trace = track.stretch(0, steps), shown.traces(0, steps)[-1]
         arms.append(
@@ -91,30 +80,26 @@ def _recording(session: Session) -> dict[str, Any]:
                 "name": None if name == BASELINE else name,
                 "values": [short(values[:, row]) for row in kept.values()],
                 "totals": [trace["totals"][row] for row in kept.values()],
-                "groups": trace["groups"],
-                "homes": trace["homes"],
+                "agents": trace["agents"],
+                "names": trace["names"],
+                "crowds": [track.crowds(step, shown.markers) for step in range(steps + 1)],
                 "targeted": [track.targeted(step) for step in range(steps + 1)],
-                "settings": {"starts": shown.starts, "reaches": shown.reaches},
+                "settings": shown.comparison,
             }
         )
     notes = [
-        stage["note"],
+        session.description["note"],
         f"This page plays run {session.replicate}, one of many possible futures.",
     ]
     if steps < scenario.settings.run.steps:
         notes.append(f"It holds the first {steps:,} of {scenario.settings.run.steps:,} steps.")
-    if aimed:
-        notes.append(f"Left out, since they would show where groups are: {', '.join(aimed)}.")
-    described = [each for each in session.description["arms"] if each["name"] in played]
     return {
-        "stage": stage
+        "stage": stage | {"fields": [each for each in stage["fields"] if each["name"] in kept]},
+        "settings": session.description
         | {
-            "fields": [each for each in stage["fields"] if each["name"] in kept],
-            "outcomes": outcomes,
+            "steps": steps,
             "note": " ".join(notes).strip(),
         },
-        "settings": session.description
-        | {"steps": steps, "most_steps": steps, "rules": [], "arms": described},
         "maps": concept_maps(session.setup.rules),
         "arms": arms,
     }

@@ -9,10 +9,12 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from marchland.analysis.app import limits
+from marchland.analysis.app.saving import opened
 from marchland.analysis.app.session import Session
+from marchland.analysis.app.work import Extras
+from marchland.analysis.results.result import Rules, use_rules
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.presets.fictional import demo_scenario
-from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ def serve(
     port: int = PORT,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
+    rules: Rules = (),
     ready: Callable[[str], object] = print,
 ) -> None:
     """Serve the live app until interrupted.
@@ -50,8 +53,8 @@ def serve(
     Parameters
     ----------
     scenario
-        A file or a loaded scenario, which may use registered rules. By default the invented
-        country.
+        A file, a zip from the app, or a loaded scenario. By default the invented country. A
+        cognitive map's file opens on that country.
     host
         The address to listen on. ``"0.0.0.0"`` shares the app with the local network.
     port
@@ -60,6 +63,8 @@ def serve(
         Dotted scenario keys to change.
     seed
         In place of the scenario's.
+    rules
+        Python files whose rules, agents and couplings the scenario names.
     ready
         Called with the app's address once it can be opened.
 
@@ -68,14 +73,15 @@ def serve(
     None
         Once the server has stopped.
     """
-    loaded = load_scenario(scenario or demo_scenario(), settings, seed)
-    Session(loaded)  # A fault in the first steps, or a wait for the compiler, belongs here.
+    use_rules(rules)
+    loaded, extras = opened(scenario, settings, seed)
+    _ = Session(loaded).stage  # A fault in the first steps, or a wait to compile, belongs here.
     with _listen(host, port) as listener:
         import uvicorn
 
         address, port = listener.getsockname()[:2]
         config = uvicorn.Config(
-            _application(loaded, local=address in ("127.0.0.1", "::1")),
+            _application((loaded, extras), local=address in ("127.0.0.1", "::1")),
             log_level="warning",
             proxy_headers=False,
             ws_max_size=limits.MESSAGE_BYTES,
@@ -116,7 +122,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _application(scenario: Scenario, local: bool) -> "Starlette":
+def _application(opening: tuple[Scenario, Extras], local: bool) -> "Starlette":
     os.environ.update(SOLARA)
     warnings.filterwarnings("ignore", "Cookies with samesite=none")
     from solara.server import kernel_context, server, settings
@@ -136,7 +142,7 @@ def _application(scenario: Scenario, local: bool) -> "Starlette":
         mimetypes.add_type(kind, suffix)
     # A program that imported Solara earlier has read its settings already.
     settings.telemetry.mixpanel_enable = False
-    page.served[:] = [scenario]
+    page.served[:] = [opening]
     client = patient_client((server.solara_static / "main-vuetify.js").read_text(encoding="utf-8"))
     routes = [
         Route("/static/main-vuetify.js", lambda _: Response(client, media_type="text/javascript")),

@@ -1,32 +1,33 @@
 """What stays the same while a scenario plays: its map, its fields' scales and its observed past."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from marchland.analysis.app import limits
-from marchland.analysis.app.drawing import Drawing, column, drawing_of, short
+from marchland.analysis.app.agents import Markers
 from marchland.analysis.app.track import Track
-from marchland.analysis.reports.disclosure import Disclosure
-from marchland.analysis.reports.page import isolated
+from marchland.analysis.app.wording import in_page_words
+from marchland.analysis.reports.concept_layout import column
+from marchland.analysis.reports.drawing import drawing_of, short
+from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.rule import Rule
-from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 from marchland.simulation.state import Field
 
 LOOK_AHEAD = 36  # Steps that are run to choose a scale, which then stays fixed.
 PAST = 12
-TRAIL = 24
 
 
 def describe_stage(
-    scenario: Scenario, baseline: Track, steps: int, disclosure: Disclosure
+    scenario: Scenario, baseline: Track, steps: int, markers: Markers
 ) -> dict[str, Any]:
     """A scenario for the browser, with scales that suit the first steps of its baseline."""
-    drawing, ahead = drawing_of(scenario.districts), min(steps, LOOK_AHEAD)
+    disclosure, ahead = markers.disclosure, min(steps, LOOK_AHEAD)
     values, totals = baseline.stretch(0, ahead), baseline.totals(0, ahead)
     past = observed(scenario)
     facts = scenario.districts.facts()
@@ -35,26 +36,30 @@ def describe_stage(
     if disclosure.note:
         facts = {**facts, "Armed groups": disclosure.note}
     return {
-        "title": scenario.settings.title,
-        "note": scenario.settings.note,
         "unit": scenario.setup.calendar.unit,
-        "districts": drawing.description,
-        "outcomes": scenario.outcomes,
+        "districts": _districts(scenario.districts),
         "fields": [
             {
                 "name": name,
-                "count": field.count,
+                "summed": field.count or field.stock,
+                "unit": _unit(field, scenario.setup.calendar.unit),
                 "scale": _scale(field, values[:, row]),
                 "range": _span(totals[:, row]),
                 "past": short(past[name].sum(axis=1)) if name in past and field.count else [],
             }
             for row, (name, field) in enumerate(baseline.fields.items())
         ],
-        "groups": [*map(isolated, disclosure.placed.values())],
-        "trails": _trails(scenario.setup.rules.values(), drawing, list(disclosure.placed)),
-        "first": scenario.setup.calendar.label(-_past_length(scenario)),
-        "facts": facts,
+        "kinds": markers.kinds,
+        "trails": markers.trails(),
+        "past": [scenario.setup.calendar.label(step) for step in range(-_past_length(scenario), 0)],
+        "facts": {name: in_page_words(text) for name, text in facts.items()},
     }
+
+
+@lru_cache(maxsize=16)
+def _districts(districts: Districts) -> dict[str, Any]:
+    """Their drawing, with provinces also as a scenario writes them."""
+    return drawing_of(districts).description | {"province_keys": districts.world.provinces}
 
 
 def observed(scenario: Scenario) -> dict[str, Array]:
@@ -95,6 +100,15 @@ def _scale(field: Field, values: Array) -> dict[str, Any]:
     return {"low": -high if signed else 0, "high": high, "root": bool(skewed), "open": True}
 
 
+def _unit(field: Field, step: str) -> str:
+    if field.stock:
+        return "total in the district"
+    if field.count:
+        return f"number in the {step}"
+    low, high = field.limits
+    return f"index from {low:g} to {high:g}" if np.isfinite([low, high]).all() else "model's units"
+
+
 def _span(values: Array) -> list[float]:
     finite = values[np.isfinite(values)]
     return [float(finite.min()), float(finite.max())] if len(finite) else [0, 1]
@@ -102,12 +116,3 @@ def _span(values: Array) -> list[float]:
 
 def _past_length(scenario: Scenario) -> int:
     return min(PAST, len(scenario.history.panel) - 1) if scenario.history else 0
-
-
-def _trails(rules: Iterable[Rule], drawing: Drawing, groups: list[int]) -> Any:
-    """Where these groups were before step 0, shape (period, group, 2)."""
-    for rule in rules:
-        if isinstance(rule, ArmedGroups) and rule.past is not None and groups:
-            position = rule.tracks.position[::-1, rule.past.active[groups], -TRAIL - 2 : -2]
-            return short(drawing.project(position.T), 4)
-    return []

@@ -1,17 +1,20 @@
 """One replicate of one arm, kept step by step so that a timeline can go to any of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from marchland.analysis.app.drawing import Drawing, short
+from marchland.analysis.app.agents import Markers, few_agents
 from marchland.analysis.results.records import plain
+from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine, Setup
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.interventions import Intervention
 
 BOOKMARK_EVERY = 12
+CROWD = 50_000
 
 
 class Track:
@@ -20,21 +23,31 @@ class Track:
     Attributes
     ----------
     fields
-        The names of the rows of :meth:`values`.
+        The names of the rows of :meth:`values`. Those that are ``withheld`` are not kept.
     """
 
     def __init__(
-        self, setup: Setup, replicate: int, interventions: Sequence[Intervention] = ()
+        self,
+        setup: Setup,
+        replicate: int,
+        interventions: Sequence[Intervention],
+        withheld: Collection[str],
     ) -> None:
         self.interventions = interventions
         self._head = setup.engine([replicate], interventions)
-        self.fields = self._head.fields
+        self.fields = {name: f for name, f in self._head.fields.items() if name not in withheld}
+        if not self.fields:
+            raise MarchlandError("Every field would show where groups are. Add --show-groups.")
         self.rows = {name: row for row, name in enumerate(self.fields)}
-        self._weights = [1 if each.count else 1 / len(setup.world) for each in self.fields.values()]
+        self._weights = [
+            1 if f.count or f.stock else 1 / len(setup.world) for f in self.fields.values()
+        ]
+        # A bookmark holds every agent, so a crowded model has fewer.
+        self._every = BOOKMARK_EVERY * (1 + setup.size // CROWD)
         self._bookmarks: list[Engine] = []
         self._values: list[Array] = []
         self._totals: list[Array] = []
-        self._groups: list[tuple[Array, Array | None]] = []
+        self._few: list[dict[str, Population]] = []
         self._targeted: list[Array] = []
         self._recent = self._head.fork()
         self._keep()
@@ -50,7 +63,7 @@ class Track:
         return np.array(self._values[first : last + 1])
 
     def totals(self, first: int, last: int) -> Array:
-        """Counts summed and other fields averaged over districts, shape (step, field)."""
+        """Counts and stocks summed over districts, other fields averaged; shape (step, field)."""
         self._reach(last)
         return np.reshape(self._totals[first : last + 1], (-1, len(self.fields)))
 
@@ -62,23 +75,26 @@ class Track:
     def engine(self, step: int) -> Engine:
         """An engine as it stood after a step, for the caller to keep or change."""
         self._reach(step)
-        nearest = self._bookmarks[step // BOOKMARK_EVERY]
+        nearest = self._bookmarks[step // self._every]
         engine = (self._recent if nearest.number < self._recent.number <= step else nearest).fork()
         engine.step(step - engine.number)
         self._recent = engine
         return engine.fork()
 
-    def trace(self, first: int, last: int, drawing: Drawing, groups: list[int]) -> dict[str, Any]:
-        """What charts and trails need of some steps: totals by field, and these groups' places."""
+    def trace(self, first: int, last: int, markers: Markers) -> dict[str, Any]:
+        """What charts and trails need of some steps: totals by field, and agents' places."""
         totals = self.totals(first, last)
-        points = []
-        for district, position in self._groups[first : last + 1]:
-            point = drawing.points[district]
-            if position is not None:
-                point = np.where(np.isnan(position.T), point, drawing.project(position[::-1].T))
-            points.append(np.where(district[:, None] < 0, np.nan, point)[groups])
-        homes = [district[groups].tolist() for district, _ in self._groups[first : last + 1]]
-        return {"totals": plain(totals.T), "groups": short(points, 4), "homes": homes}
+        steps = [markers.of(few) for few in self._few[first : last + 1]]
+        names = {key: name for _, named in steps for key, name in named.items()}
+        return {"totals": plain(totals.T), "agents": [each for each, _ in steps], "names": names}
+
+    def crowds(self, step: int, markers: Markers) -> list[dict[str, Any]]:
+        """Each kind that has too many agents for markers, with its head count by district."""
+        values = self.values(step)
+        many = [kind for kind in markers.kinds if kind in self.rows.keys() - self._few[step]]
+        return [
+            {"kind": kind, "counts": values[self.rows[kind]].astype(int).tolist()} for kind in many
+        ]
 
     def _reach(self, step: int) -> None:
         while self._head.number < step:
@@ -91,10 +107,6 @@ class Track:
         self._values.append(values.astype(np.float32))
         self._totals.append(values.sum(axis=1) * self._weights)
         self._targeted.append(np.flatnonzero(engine.targeted(self.interventions)))
-        district = state["group_district"][:, 0] if engine.groups else np.empty(0)
-        located = engine.groups and engine.world.centers is not None and "group_position" in state
-        self._groups.append(
-            (district.astype(int), state["group_position"][..., 0] if located else None)
-        )
-        if engine.number % BOOKMARK_EVERY == 0:
+        self._few.append(few_agents(engine))
+        if engine.number % self._every == 0:
             self._bookmarks.append(engine.fork())

@@ -8,9 +8,9 @@ import traitlets
 
 from marchland.analysis.app import web
 from marchland.analysis.app.actions import Tab
+from marchland.analysis.app.saving import opened, runnable
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.presets.fictional import demo_scenario
-from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.scenarios.scenario import Scenario
 
 
 class View(ipyvue.VueTemplate):
@@ -19,22 +19,25 @@ class View(ipyvue.VueTemplate):
     template_file = (web.__file__, "host.vue")
     script = traitlets.Unicode().tag(sync=True)
     styles = traitlets.Unicode().tag(sync=True)
-    height = traitlets.Unicode("100vh").tag(sync=True)
-    opening = traitlets.Instance(Scenario)
+    height = traitlets.Unicode("100dvh").tag(sync=True)
+    #: Whether the browser keeps the work. A notebook's kernel outlasts a reload by itself.
+    kept = traitlets.Bool(False).tag(sync=True)
+    opening = traitlets.Tuple()
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(script=web.script("live.js"), styles=web.styles(), **traits)
-        self.tab = Tab(self.opening)
+        self.tab = Tab(*self.opening)
         self._answered: tuple[Any, str | None] = None, None
 
     @property
     def scenario(self) -> Scenario:
         """What is in view, with its sliders and interventions, ready for ``marchland.run``."""
-        return self.tab.session.scenario.with_settings(self.tab.session.document())
+        return self.tab.now.loader.load(runnable(self.tab.now.work))
 
     def close(self) -> None:
         """Close the widget, and let go of its model and any uploads."""
-        self.__dict__.pop("tab", None)
+        if tab := self.__dict__.pop("tab", None):
+            tab.close()
         super().close()
 
     def vue_ask(self, request: Mapping[str, Any]) -> None:
@@ -60,7 +63,7 @@ def view(
     Parameters
     ----------
     scenario
-        A file or a loaded scenario. By default the invented country.
+        A file, a zip from the app, or a loaded scenario. By default the invented country.
     settings
         Dotted scenario keys to change.
     height
@@ -77,4 +80,4 @@ def view(
     >>> live.scenario.settings.run.steps
     6
     """
-    return View(opening=load_scenario(scenario or demo_scenario(), settings), height=f"{height}px")
+    return View(opening=opened(scenario, settings), height=f"{height}px")

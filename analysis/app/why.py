@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from marchland.analysis.app.drawing import short
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.stage import LOOK_AHEAD, concept_maps, observed, reach
 from marchland.analysis.app.track import Track
-from marchland.analysis.reports.page import spoken
+from marchland.analysis.reports.drawing import short
+from marchland.analysis.reports.wording import spoken
 from marchland.analysis.results.records import plain
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine
 from marchland.simulation.rule import Step
-from marchland.simulation.rules.analog.rule import Analog
 from marchland.simulation.rules.cognitive_map.couplings import (
     Coupling,
     MajorityVote,
@@ -112,17 +111,24 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
     before = session.tracks[-1].engine(step - 1)
     after = before.fork()
     after.step()
-    world = after.world
-    analogs = [rule for rule in after.rules.values() if isinstance(rule, Analog)]
-    heard = {name: values[district] for name, (values, _) in signals(after).items()}
+    wiring, told = after.wiring, before.why(after.world.ids[district])
+    told = {rule: [*map(session.disclosure.redacted, texts)] for rule, texts in told.items()}
+    owner = wiring.owner.get(field, "")
+    heard = [(name, values[district], who) for name, (values, who) in signals(after).items()]
+    # A map hears pushes on all its concepts, of which only the one in view bears on it.
+    near = {
+        name
+        for name, _, who in heard
+        if owner in who and (" push on " not in name or name.endswith(f" on {spoken(field)}"))
+    }
+    sent = {name for name in wiring.receives.get(owner, ()) if ":" not in name} | {f"{field}:push"}
+    own = [owner, *(rule for rule, names in wiring.sends.items() if names & sent)]
     return answer | {
         "neighbors": _neighbors(before, after, field, district),
-        "signals": plain([[name, value] for name, value in heard.items() if value]),
-        "analogs": [
-            sentence
-            for rule in analogs
-            for sentence in rule.explain(after.state, world, world.ids[district])
-        ],
+        "own": [[rule, told[rule]] for rule in dict.fromkeys(own) if rule in told],
+        "others": [[rule, texts] for rule, texts in told.items() if rule not in own],
+        "signals": plain([[name, value] for name, value, _ in heard if value and name in near]),
+        "other_signals": plain([[n, value] for n, value, _ in heard if value and n not in near]),
     }
 
 
@@ -148,23 +154,14 @@ def neighbor_pushes(coupling: Coupling, step: Step, district: int) -> dict[int, 
 
 
 def _neighbors(before: Engine, after: Engine, field: str, district: int) -> dict[str, Any]:
-    """A table with a row for each neighbor: its last value of the field, and its pushes."""
+    """A row for each neighbor: its last value of the field, and its pushes on the field's map."""
     pushes: dict[str, dict[int, float]] = {}
     for name, variants in after.variants.items():
         shape = (len(after.world), 1)
         rule = next(r for r, area in variants[::-1] if np.broadcast_to(area, shape)[district, 0])
-        if not isinstance(rule, CognitiveMap):
+        if not (isinstance(rule, CognitiveMap) and field in rule.map.concepts):
             continue
-        step = Step(
-            after.number,
-            before.state,
-            after.world,
-            after.calendar,
-            after.replicates,
-            after.seed,
-            name,
-            lambda _, values: values,
-        )
+        step = before.next_step(name)
         for coupling in rule.couplings:
             total = pushes.setdefault(spoken(coupling.target), {})
             for neighbor, part in neighbor_pushes(coupling, step, district).items():

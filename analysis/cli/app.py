@@ -24,11 +24,13 @@ from marchland.analysis.cli import options
 )
 @click.option("--open", "opens", is_flag=True, help="Open it in your browser.")
 @options.seed
+@options.rules
 @options.settings
 def app_command(scenario: Path | None, opens: bool, **choices: Any) -> None:
     """Watch, question and build a model in your browser.
 
-    Without a scenario it opens on an invented country, with five lessons.
+    Without a scenario it opens on an invented country, with five lessons. It also takes a zip
+    that it saved, or a cognitive map's file.
     """
     gc.disable()  # Loading makes little garbage, and looking for it takes half a second.
     from marchland.analysis.app.server import serve

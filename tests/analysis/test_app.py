@@ -4,16 +4,20 @@ import base64
 import gzip
 import io
 import json
+import linecache
 import re
 import socket
+import sqlite3
 import tomllib
 import zipfile
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -21,13 +25,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from marchland import Field, Rule, Scenario, demo_scenario, load_scenario, parameter, register, run
 from marchland.analysis.app import lessons, limits, replay, web
 from marchland.analysis.app.actions import Tab
-from marchland.analysis.app.drawing import Drawing, arranged, column, short
 from marchland.analysis.app.gate import allowed
+from marchland.analysis.app.saving import opened
 from marchland.analysis.app.server import patient_client
 from marchland.analysis.app.view import view
+from marchland.analysis.app.wording import in_page_words
+from marchland.analysis.reports.concept_layout import arranged, column
+from marchland.analysis.reports.drawing import Drawing, short
 from marchland.scenarios import registry
+from marchland.scenarios.document import with_changes
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.presets.fictional import country_folder, write_country
+from marchland.scenarios.readers.maps.read import open_map
+from marchland.scenarios.registry import load_rules
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.world import World
@@ -62,32 +72,48 @@ PATH = {
 
 
 class Page:
-    def __init__(self, scenario):
-        self.tab = Tab(scenario)
+    def __init__(self, scenario=None):
+        self.tab = Tab(*opened(scenario))
 
-    def refusal(self, action, /, **arguments):
-        return json.loads(self.tab.answer(action, arguments))["error"]
+    def answer(self, action, /, **arguments):
+        return json.loads(self.tab.answer(action, arguments))
 
     def ask(self, action, /, **arguments):
-        reply = json.loads(self.tab.answer(action, arguments))
+        reply = self.answer(action, **arguments)
         assert "error" not in reply, reply
         return reply
 
+    def edit(self, name, /, **arguments):
+        return self.ask("change", name=name, arguments=arguments)
+
+    def refusal(self, name, /, **arguments):
+        return self.answer("change", name=name, arguments=arguments)["error"]
+
+    @property
+    def document(self):
+        return self.tab.now.work.document
+
     def frame(self, step, field, **more):
-        query = {"known": 0, "district": None, "phases": False, "signal": None} | more
-        return self.ask("frame", revision=self.tab.revision, step=step, field=field, **query)
+        query = dict.fromkeys(["district", "agent", "signal"]) | {"known": 0, "phases": False}
+        query |= {"reference": "calm", "revision": self.tab.revision}
+        return self.ask("frame", step=step, field=field, **query | more)
 
-    def upload(self, kind, name, data):
-        arguments = {"kind": kind, "name": name, "data": base64.b64encode(data).decode()}
-        return json.loads(self.tab.answer("upload", arguments))
+    def upload(self, file, data=None):
+        data = base64.b64encode(file.read_bytes() if data is None else data).decode()
+        return self.answer("upload", name=getattr(file, "name", file), data=data)
 
-    def saved(self, folder):
-        file = self.ask("download")
+    def give(self, slot, *file):
+        self.edit("set_files", slot=slot, files=self.upload(*file)["files"])
+        return self.ask("describe_data")
+
+    def open(self, *files):
+        sent = {name: key for file in files for name, key in self.upload(file)["files"].items()}
+        return self.answer("change", name="open_files", arguments={"files": sent})
+
+    def saved(self, folder, with_events=False):
+        file = self.ask("download", view={"step": 3}, with_events=with_events)
         (folder / file["name"]).write_bytes(base64.b64decode(file["data"]))
-        if file["name"].endswith(".toml"):
-            return folder / file["name"]
-        zipfile.ZipFile(folder / file["name"]).extractall(folder)
-        return folder / "scenario.toml"
+        return folder / file["name"]
 
 
 @pytest.fixture
@@ -127,44 +153,59 @@ def test_a_replay_of_real_data_holds_nothing_that_places_a_group(passing_for_rea
     recording = recorded(tmp_path / "replay.html")
     stage, arms = recording["stage"], recording["arms"]
     assert not re.search("Heather|Shore Guard", json.dumps(recording))
-    assert "presence" not in [field["name"] for field in stage["fields"]]
-    assert (stage["outcomes"], stage["trails"]) == (["events"], [])
+    assert not {"presence", "groups"} & {field["name"] for field in stage["fields"]}
+    assert (recording["settings"]["outcomes"], stage["trails"]) == (["events"], {})
     assert [arm["name"] for arm in arms] == [None, "jobs"]  # Patrols go where presence is highest.
-    assert all(np.size(arm["groups"]) == np.size(arm["homes"]) == 0 for arm in arms)
+    assert all(np.size(arm["agents"]) == np.size(arm["crowds"]) == 0 for arm in arms)
     assert all(len(arm["values"]) == len(stage["fields"]) for arm in arms)
 
 
 def test_only_organized_groups_are_placed_when_asked_or_live(passing_for_real, tmp_path):
     replay.write_replay(passing_for_real, tmp_path / "replay.html", show_groups=True)
     recording, page = recorded(tmp_path / "replay.html"), Page(passing_for_real)
-    described, frame = page.ask("describe"), page.frame(0, "presence", district=0)
+    described, frame = page.ask("describe"), page.frame(2, "presence", district=0)
+    names = frame["traces"][0]["names"]
+    clicked = [page.frame(2, "events", agent=key)["agent"] for key in names]
+    refusals = [
+        page.refusal("intervene", change={"group": name, "split": 0.5})
+        for name in ("Heather Ethnic Militia", "Heather Ethnic Militi")
+    ]
 
-    homes = passing_for_real.engine().state["group_district"][:, 0]
-    expected = dict(zip(passing_for_real.setup.groups, homes, strict=True))
-    del expected["Heather Ethnic Militia"]
-    assert "Heather" not in json.dumps([recording, described, frame])
+    assert "Ethnic Militia" not in "".join(refusals)
+    assert "Heather" not in json.dumps([recording, described, frame, clicked])
+    assert "groups" not in [each["name"] for each in described["stage"]["fields"]]
     for stage, trace in (
         (recording["stage"], recording["arms"][0]),
         (described["stage"], frame["traces"][0]),
     ):
-        assert dict(zip(stage["groups"], trace["homes"][0], strict=True)) == expected
-        assert len(stage["trails"][0]) == len(trace["groups"][0]) == 4
+        first = {trace["names"][key] for key, *_ in trace["agents"][0]}
+        assert first == set(passing_for_real.setup.groups) - {"Heather Ethnic Militia"}
+        assert len(stage["trails"]) == 4
 
 
-def test_real_events_stay_out_of_a_download(page, passing_for_real, tmp_path):
+def test_real_events_are_in_a_download_only_for_oneself(page, passing_for_real, tmp_path):
+    export = tmp_path / "my export.csv.gz"
     events = gzip.compress((passing_for_real.folder / "events.csv").read_bytes())
-    page.upload("boundaries", "d.geojson", (country_folder() / "districts.geojson").read_bytes())
-    page.upload("events", "my export.csv.gz", events)
-    page.ask("build", draft=page.ask("draft")["draft"] | {"space": "uploaded"})
+    page.give("districts", country_folder() / "districts.geojson")
+    page.give("events", export.name, events)
+    page.edit("use_own_data")
+    expected = page.frame(3, "events")["maps"]
 
-    file = page.saved(tmp_path)
+    forwarded, private = page.saved(tmp_path), page.saved(tmp_path, with_events=True)
 
-    assert not any(b"Heather" in each.read_bytes() for each in tmp_path.iterdir())
-    assert "put 'my export.csv.gz' beside" in page.ask("download")["note"]
-    (tmp_path / "my export.csv.gz").write_bytes(events)
-    engine = load_scenario(file).engine()
-    engine.step(3)
-    assert page.frame(3, "events")["maps"] == [engine.state["events"][:, 0].tolist()]
+    with zipfile.ZipFile(forwarded) as archive:
+        assert archive.namelist() == ["scenario.toml", "districts.geojson"]
+        assert b"Heather" not in archive.read("scenario.toml")
+    assert list(Page().open(forwarded)["missing"].values()) == [export.name]
+    with pytest.raises(MarchlandError, match="Put that beside it"):
+        load_scenario(forwarded)
+    export.write_bytes(events)
+    for files in ([private], [forwarded, export]):
+        other = Page()
+        assert other.open(*files)["view"] == {"step": 3}
+        assert other.frame(3, "events")["maps"] == expected
+        assert other.ask("describe_space")["uses_data"]
+    assert Page(forwarded).frame(3, "events")["maps"] == expected
 
 
 def test_each_neighbors_push_matches_a_hand_calculation():
@@ -187,7 +228,7 @@ def test_pushes_follow_a_parameter_that_is_changed_in_one_district():
         "where": {"district": "2"},
         "start": 1,
     }
-    page.ask("intervene", change=change)
+    page.edit("intervene", change=change)
     frame = page.frame(1, "D", district=1, phases=True)
 
     assert frame["why"]["neighbors"]["pushes"][0]["total"] == pytest.approx(0.025)
@@ -205,7 +246,7 @@ def test_the_timeline_gives_the_same_step_in_any_order(steps):
 
 
 def test_a_frame_does_not_grow_with_the_step(page):
-    page.ask("set_run", steps=500, seed=1, replicate=0)
+    page.edit("set_run", key="steps", value=500)
     early, late = (
         len(json.dumps(page.frame(step, "jobs", known=step, district=3))) for step in (130, 500)
     )
@@ -213,17 +254,18 @@ def test_a_frame_does_not_grow_with_the_step(page):
 
 
 def test_the_download_reruns_sliders_and_interventions_bit_for_bit(page, tmp_path):
-    page.ask("set_run", steps=6, seed=5, replicate=3)
+    for key, value in {"steps": 6, "seed": 5, "replicate": 3}.items():
+        page.edit("set_run", key=key, value=value)
     for rule, name, value in [
         ("violence", "spread", 2),
         ("society", "weights.jobs.services", -0.3),
         ("society", "couplings.1.rate", 0.2),
         ("society", "memory", 0.4),
     ]:
-        page.ask("set_parameter", rule=rule, name=name, value=value)
-    page.ask("compare", arm="patrols")
+        page.edit("set_parameter", rule=rule, name=name, value=value)
+    page.edit("compare", arm="patrols")
     change = {"isolate": True, "where": {"district": ["D030", "D031"]}, "start": 2, "end": 4}
-    arm = page.ask("intervene", change=change)["settings"]["arm"]
+    arm = page.edit("intervene", change=change)["settings"]["arm"]
     shown = page.ask("ensemble", field="events")["effects"]
 
     result = run(page.saved(tmp_path), workers=1)
@@ -236,25 +278,112 @@ def test_the_download_reruns_sliders_and_interventions_bit_for_bit(page, tmp_pat
     assert [row["difference"] for row in shown] == effects["difference"].tolist()
 
 
-def test_an_untouched_draft_builds_the_same_model(page):
-    before = page.frame(5, "rebelliousness")["maps"]
-    assert page.ask("build", draft=page.ask("draft")["draft"])["notes"] == []
-    assert page.frame(5, "rebelliousness")["maps"] == before
+def test_a_download_opens_whole_in_the_page_and_from_the_command(page, tmp_path):
+    page.edit("set_title", title="Ours")
+    page.edit("place_concept", name="jobs", x=0.125, y=1)
+    page.edit("set_start", name="trust", part=[], value={"inverse_gaussian": [0.3, 2]})
+    page.edit("compare", arm="jobs")
+    page.edit("set_run", key="replicate", value=2)
+    file, other = page.saved(tmp_path), Page()
+
+    other.open(file)
+
+    for each in (other, Page(file)):
+        assert each.ask("describe_map") == page.ask("describe_map")
+        assert each.ask("describe")["settings"] == page.ask("describe")["settings"]
+        assert each.frame(4, "trust")["maps"] == page.frame(4, "trust")["maps"]
+
+
+@pytest.mark.parametrize(
+    "name", ["wetland_json.mmp", "public_health_xml.mmp", "fcmpy_expert_ratings_unsure.xlsx"]
+)
+def test_a_map_file_opens_with_its_positions(page, shared, name):
+    found = open_map(shared / "data" / "maps" / name)
+
+    assert "Left out" in page.open(shared / "data" / "maps" / name)["notes"][0]
+
+    for each in (page, Page(shared / "data" / "maps" / name)):
+        drawn = each.ask("describe_map")
+        assert [*map(tuple, drawn["links"])] == found.map.links()
+        if name.endswith(".mmp"):
+            given = [float(found.annotations.concepts[c["name"]]["x"]) for c in drawn["concepts"]]
+            assert np.corrcoef(given, [c["x"] for c in drawn["concepts"]])[0, 1] > 0.9999
 
 
 def test_a_renamed_concept_is_followed_and_a_deleted_one_is_reported(page):
-    draft = page.ask("draft")["draft"]
-    renamed = json.loads(json.dumps(draft).replace('"jobs"', '"work"'))
-    next(each for each in renamed["concepts"] if each["name"] == "work")["origin"] = "jobs"
-    page.ask("build", draft=renamed)
-    assert page.tab.session.scenario.arms["jobs"][0].target == "work"
+    before = page.frame(5, "rebelliousness")["maps"]
+    for name, to in [("jobs", "paid. work"), ("terrain", "hills")]:
+        assert page.edit("rename_concept", name=name, to=to)["notes"] == []
+    assert page.tab.session.scenario.arms["jobs"][0].target == "paid. work"
+    assert page.frame(5, "rebelliousness")["maps"] == before
 
-    draft = page.ask("draft")["draft"]
-    draft["concepts"] = [each for each in draft["concepts"] if each["name"] != "work"]
-    draft |= {"links": [link for link in draft["links"] if "work" not in link], "couplings": []}
-    reply = page.ask("build", draft=draft)
+    reply = page.edit("remove_concept", name="paid. work")
     assert [arm["name"] for arm in reply["settings"]["arms"]] == ["patrols"]
-    assert re.findall(r"'(\w+)'", " ".join(reply["notes"])) == ["jobs", "both", "disruption"]
+    assert re.findall("“(.*?)”", reply["notes"][0]) == ["disruption", "jobs", "both"]
+
+
+def test_what_another_space_cannot_take_is_named_and_comes_back(page):
+    page.edit("set_start", name="trust", part=[], value={"uniform": [0.1, 0.3]})
+    page.edit("intervene", change={"target": "trust", "push": 0.2, "start": "2025-06"})
+    before = page.frame(8, "events")["maps"]
+
+    notes = page.edit("generate_space", key="type", value="grid")["notes"]
+    page.edit("generate_space", key="rows", value=3)
+
+    assert {"unrest", "patrols", "violence"} <= set(re.findall("“(.*?)”", notes[0]))
+    assert page.ask("describe_space")["generator"] == {"type": "grid", "rows": 3, "columns": 10}
+    assert page.document["interventions"] == {"trust": {"target": "trust", "push": 0.2, "start": 6}}
+    assert page.document["rules"]["society"]["initial"]["trust"] == {"uniform": [0.1, 0.3]}
+    assert page.edit("use_opening_space")["notes"] == []
+    assert page.frame(8, "events")["maps"] == before
+
+
+@pytest.mark.parametrize("kind", ["analog", "national_events", None])
+def test_another_rule_can_make_the_violence(page, kind):
+    before = page.frame(2, "events")["maps"]
+    page.edit("set_violence", kind=kind)
+    assert page.ask("describe_map")["violence"] == kind
+    assert ("events" in page.tab.session.tracks[0].fields) == bool(kind)
+    page.edit("set_violence", kind="event_process")
+    assert page.frame(2, "events")["maps"] == before
+
+
+def test_each_intervention_is_removed_alone(page):
+    for province in ("Delta", "Highmoor", "Midvale"):
+        change = {"target": "jobs", "push": 0.1, "where": {"province": [province]}, "start": 20}
+        page.edit("intervene", change=change)
+    assert "Remove it first" in page.refusal("set_run", key="steps", value=6)
+
+    assert (
+        page.edit("remove_intervention", name="jobs_in_Highmoor")["settings"]["arm"] == "together"
+    )
+    assert (
+        page.edit("remove_intervention", name="jobs_in_Delta")["settings"]["arm"]
+        == "jobs_in_Midvale"
+    )
+    assert page.edit("remove_intervention", name="jobs_in_Midvale")["settings"]["arm"] is None
+
+    assert list(page.document["interventions"]) == ["jobs", "patrols", "both"]
+    page.edit("set_run", key="steps", value=6)
+
+
+def test_a_concept_can_be_stabilizing_and_start_by_another(page):
+    page.edit("set_stabilizing", name="trust", value=True)
+    page.edit("set_dynamics", key="settle_first", value=False)
+    start = {"when": "terrain", "above": 0.5, "then": 0.9, "otherwise": 0.2}
+    page.edit("set_start", name="trust", part=[], value=start)
+    page.edit("set_start", name="trust", part=["then", "value"], value=0.75)
+
+    rule = page.tab.session.setup.rules["society"]
+    terrain, trust = (np.array(page.frame(0, name)["maps"][0]) for name in ("terrain", "trust"))
+    assert (rule.settle, list(rule.watch)) == (True, ["trust"])
+    assert_allclose(trust, np.where(terrain > 0.5, 0.75, 0.2))
+
+
+def test_memory_is_disabled_where_it_does_nothing():
+    society = PATH["rules"]["society"] | {"preset": "mental_modeler"}
+    (rule,) = Page(PATH | {"rules": {"society": society}}).ask("describe")["settings"]["rules"]
+    assert [each["name"] for each in rule["sliders"] if each["idle"]] == ["memory"]
 
 
 def test_a_users_rule_gets_sliders(monkeypatch):
@@ -270,80 +399,151 @@ def test_a_users_rule_gets_sliders(monkeypatch):
     register("drift", Drift)
     page = Page(Scenario({"districts": {"ids": ["a"]}, "rules": {"mine": {"type": "drift"}}}))
 
-    reply = page.ask("set_parameter", rule="mine", name="pace", value=2.5)
+    reply = page.edit("set_parameter", rule="mine", name="pace", value=2.5)
     (slider,) = reply["settings"]["rules"][0]["sliders"]
     assert (slider["value"], slider["high"], slider["about"]) == (2.5, 3, "Rise a step.")
     assert page.frame(4, "level", district=0, phases=True)["maps"] == [[10]]
 
 
 @pytest.mark.parametrize(
-    ("action", "arguments", "message"),
+    ("edit", "arguments", "message"),
     [
-        ("_open", {}, "Unknown action"),
-        ("set_run", {"steps": 10**9, "seed": 0, "replicate": 0}, "at most 2,000 steps"),
+        ("_adopt", {}, "Unknown edit"),
+        ("set_run", {"key": "steps", "value": 10**9}, "at most 2,000 steps"),
+        ("set_run", {"key": "steps", "value": 0}, "The steps: It must be at least 1"),
         ("set_parameter", {"rule": "society", "name": "map", "value": 1}, "Unknown parameter"),
         ("set_parameter", {"rule": "violence", "name": "rate", "value": 9}, "between 0 and 3"),
         ("intervene", {"change": {"target": "jbos", "push": 1}}, "Did you mean 'jobs'"),
         ("intervene", {"change": {"target": "events", "hold": 1e12}}, "smaller amount"),
         ("intervene", {"change": {"target": "event_rate", "scale": 1e3}}, "smaller amount"),
-        ("ensemble", {"field": "nothing"}, "Unknown field"),
-        ("open_lesson", {"number": 5}, "less than or equal to 4"),
+        ("intervene", {"change": {"target": "jobs", "hold": 7}}, "The intervention “jobs 2”: "),
+        ("rename_concept", {"name": "jobs", "to": "events"}, "already has “events”"),
+        ("set_start", {"name": "jobs", "part": [], "value": {"same_as": "jobs"}}, "on itself"),
+        ("generate_space", {"key": "districts", "value": 5}, "required"),
+        ("open_lesson", {"number": 5}, "at most 4"),
     ],
 )
-def test_a_bad_request_gets_a_message_and_changes_nothing(page, action, arguments, message):
+def test_a_bad_edit_gets_a_plain_message_and_changes_nothing(page, edit, arguments, message):
     before = page.ask("describe")
-    assert message in page.refusal(action, **arguments)
+    refusal = page.refusal(edit, **arguments)
+    assert message in refusal
+    assert not re.search(r"toml|--\w|\w\.\w+:|Input should", refusal)
     assert page.ask("describe") == before
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("changes", "message"),
     [
-        ({"map": "map.csv"}, "Unknown key"),
-        ({"generator": {"type": "graphml", "file": "map.csv"}}, "Unknown key"),
-        ({"generator": {"type": "voronoi", "districts": 10**6}}, "2000"),
-        ({"concepts": [{"name": "a"}, {"name": "a"}]}, "same name"),
+        ({"rules.society.map": "../private.csv"}, "not among those"),
+        ({"rules.society.map": "../absent.csv"}, "not among those"),
+        ({"rules.society.map": "events.csv"}, "not among those"),
+        ({"districts.name": "id"}, "not among those"),
+        ({"districts": {"generate": {"type": "graphml", "file": "map.csv"}}}, "not among those"),
+        ({"districts": {"generate": {"type": "voronoi", "districts": 10**5}}}, "2,000 districts"),
+        ({"districts.crs": "+init=../private.csv"}, "as a code"),
+        ({"rules.society.max_iterations": "100000"}, "1,000 iterations"),
+        ({"run.outcomes": ["population"]}, "only the columns"),
     ],
 )
-def test_a_draft_names_no_file_and_keeps_within_limits(page, change, message):
-    draft = page.ask("draft")["draft"] | {"space": "generated"} | change
-    assert message in page.refusal("build", draft=draft)
+def test_a_kept_work_names_no_other_file_and_keeps_within_limits(tmp_path, changes, message):
+    (tmp_path / "private.csv").write_text("source,target,weight\na,b,1\n", encoding="utf-8")
+    page = Page(write_country(tmp_path / "served"))
+    text = tomli_w.dumps(with_changes(page.document, changes))
+    assert message in page.answer("restore", text=text)["error"]
+
+
+def test_an_upload_cannot_be_named_as_a_path(page):
+    (key,) = page.upload(country_folder() / "map.csv")["files"].values()
+    for name in ("../map.csv", "map.geojson"):
+        assert "not the name of an uploaded" in page.refusal("open_files", files={name: key})
 
 
 def test_too_large_an_ensemble_is_refused(page, monkeypatch):
-    monkeypatch.setattr(limits, "ENSEMBLE_CELLS", 200 * 120 * 10)
-    assert "at most 10 steps" in page.refusal("ensemble", field="events")
+    monkeypatch.setattr(limits, "ENSEMBLE_CELLS", 200 * demo_scenario().setup.size * 10)
+    assert "at most 10 steps" in page.answer("ensemble", field="events")["error"]
 
 
-def test_uploads_are_rewritten_from_their_plain_parts(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["d.geojson", "d.gpkg", "d.fgb", "d.kml", "d.gml", "d.parquet", "d.shp", "d.gdb"]
+)
+def test_boundaries_come_in_the_formats_that_the_commands_read(page, tmp_path, name):
     import geopandas
 
-    shapes = geopandas.read_file(country_folder() / "districts.geojson").to_crs(3857)
-    shapes.to_file(tmp_path / "d.shp")
-    members = {f"in/{file.name}": file.read_bytes() for file in tmp_path.glob("d.*")}
-    for name, data in [("../a b.geojson", shapes.to_json().encode()), ("d.zip", zipped(members))]:
-        (file,) = page.upload("boundaries", name, data).values()
-        assert [each.name for each in page.tab.uploads.folder.iterdir()] == [file]
-        world = page.tab.uploads.scenario.setup.world
-        assert_allclose(world.centers, demo_scenario().setup.world.centers, atol=1e-6)
+    shapes = geopandas.read_file(country_folder() / "districts.geojson")[:9].to_crs(3857)
+    save = shapes.to_parquet if name == "d.parquet" else shapes.to_file
+    save(tmp_path / name, **{"driver": "KML"} if name == "d.kml" else {})
+    file = [tmp_path / name]
+    if name in ("d.shp", "d.gdb"):
+        parts = filter(Path.is_file, tmp_path.rglob("*"))
+        file = "../d.zip", zipped({f"in/{p.relative_to(tmp_path)}": p.read_bytes() for p in parts})
 
+    assert page.give("districts", *file)["problem"] is None
+    page.edit("use_own_data")
+
+    found, expected = page.tab.session.setup.world.centers, demo_scenario().setup.world.centers[:9]
+    assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0), atol=1e-6)
+
+
+def test_an_upload_must_be_what_its_name_says(page, monkeypatch):
     other_format = b"<OGRVRTDataSource></OGRVRTDataSource>"
-    assert "is neither" in page.upload("boundaries", "d.geojson", other_format)["error"]
-    assert (
-        "no shapefile"
-        in page.upload("boundaries", "d.zip", zipped({"d.shp": other_format}))["error"]
-    )
-    assert "damaged" in page.upload("events", "e.csv.gz", b"\x1f\x8b cut")["error"]
+    for suffix in ("geojson", "json", "jsonl", "kml", "gml", "mmp", "gpkg", "shp", "fgb", "tif"):
+        assert "not a" in page.upload(f"d.{suffix}", other_format)["error"]
+        assert "not a" in page.upload("d.zip", zipped({f"d.{suffix}": other_format}))["error"]
+    assert "does not take" in page.upload("d.vrt", other_format)["error"]
+    assert "holds no" in page.upload("d.zip", zipped({"d.gdb": other_format}))["error"]
+    assert "damaged" in page.upload("e.csv.gz", b"\x1f\x8b cut")["error"]
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE VIRTUAL TABLE other USING fts5(text)")
+        assert "not a" in page.upload("d.gpkg", database.serialize())["error"]
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 1000)
-    assert "unpacked" in page.upload("events", "e.csv.gz", gzip.compress(b"0" * 2000))["error"]
-    assert "unpacked" in page.upload("boundaries", "d.zip", zipped(members))["error"]
+    assert "unpacked" in page.upload("e.csv.gz", gzip.compress(b"0" * 2000))["error"]
+    assert "unpacked" in page.upload("d.zip", zipped({"e.csv": b"0" * 2000}))["error"]
 
 
 def test_a_download_holds_none_of_the_servers_data(tmp_path):
-    file = Page(load_scenario(write_country(tmp_path))).ask("download")
-    assert tomllib.loads(base64.b64decode(file["data"]).decode())["history"]["files"] == [
-        "events.csv"
-    ]
+    page = Page(write_country(tmp_path))
+    file = page.saved(tmp_path)
+    assert tomllib.loads(file.read_text("utf-8"))["history"]["files"] == ["events.csv"]
+    assert "error" not in page.open(file)
+
+
+def test_messages_name_the_forms_boxes_and_not_options():
+    message = (
+        "scenario.toml: history: e.csv has no column of dates. Name it with --column date=NAME "
+        "(in a scenario, columns = { date = ... }). Give another --out. "
+        "Give an earlier --origin or until."
+    )
+    assert in_page_words(message) == (
+        "e.csv has no column of dates. Name it with “Column of dates”. "
+        "Give an earlier “Last month”."
+    )
+
+
+@pytest.mark.parametrize("name", ["rebellion", "bands"])
+def test_users_agents_play_as_markers_when_few_and_as_counts_when_many(shared, name, tmp_path):
+    load_rules(shared / "examples" / f"{name}.py")
+    fewer = {"rules.citizens.count": 2000, "rules.police.count": 80, "run.steps": 50}
+    scenario = load_scenario(
+        shared / "examples" / f"{name}.toml", fewer if name == "rebellion" else {}
+    )
+    kind, page, engine = (
+        "police" if name == "rebellion" else "bands",
+        Page(scenario),
+        scenario.engine(),
+    )
+    engine.step(3)
+    stage = page.ask("describe")["stage"]
+
+    frame = page.frame(3, kind, district=0)
+
+    markers = [each for each in frame["traces"][0]["agents"][3] if stage["kinds"][each[1]] == kind]
+    homes = engine.agents(kind)["district"]
+    assert [each[2:] for each in markers] == [stage["districts"]["points"][at] for at in homes]
+    assert [sum(each["counts"]) for each in frame["crowds"][0]] == [2000] * (name == "rebellion")
+    assert frame["why"]["own"][0][0] == kind
+    assert page.frame(3, kind, agent=markers[1][0])["agent"]["district"] == homes[1]
+    replay.write_replay(scenario, tmp_path / "replay.html")
+    assert markers[0] in recorded(tmp_path / "replay.html")["arms"][0]["agents"][3]
 
 
 @pytest.mark.parametrize(
@@ -386,37 +586,58 @@ def test_the_notebook_view_answers_once_and_hands_back_its_scenario(monkeypatch)
     widget, sent = view(settings={"run.steps": 6}), []
     monkeypatch.setattr(widget, "send", sent.append)
     change = {"target": "jobs", "push": 0.1, "start": 2}
-    request = {"id": 1, "action": "intervene", "args": {"change": change}}
+    request = {
+        "id": 1,
+        "action": "change",
+        "args": {"name": "intervene", "arguments": {"change": change}},
+    }
     for each in (request, request, {"id": 1}, {"id": 2}):
         widget.vue_ask(each)
 
     replies = [each["args"][1] for each in sent]
     assert replies[0] == replies[1] == replies[2] and replies[3] is None
-    assert list(widget.scenario.arms) == ["baseline", "jobs", "patrols", "both", "yours"]
+    assert list(widget.scenario.arms) == ["baseline", "jobs", "patrols", "both", "jobs_2"]
 
 
-def test_the_example_notebook_runs_and_stores_no_output(tmp_path, monkeypatch):
-    notebook = Path(__file__).resolve().parents[2] / "examples" / "notebook.ipynb"
+def run_notebook(name):
+    """Run an example's code, and return its variables. It must store no output."""
+    notebook = Path(__file__).resolve().parents[2] / "examples" / name
     cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
-    code = [cell for cell in cells if cell["cell_type"] == "code"]
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "_TYPES", dict(registry._TYPES))
-    exec("\n".join("".join(cell["source"]) for cell in code), {})
+    code, names = [cell for cell in cells if cell["cell_type"] == "code"], {"__name__": "__main__"}
     assert not any(cell["outputs"] for cell in code)
+    for cell in code:
+        # A notebook keeps each cell's source, from which agents are compiled.
+        source, label = "".join(cell["source"]), f"<{name} {cell['id']}>"
+        linecache.cache[label] = len(source), None, source.splitlines(keepends=True), label
+        exec(compile(source, label, "exec"), names)
+    return names
+
+
+def test_the_example_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_notebook("notebook.ipynb")
     assert (tmp_path / "replay.html").is_file()
 
 
-@pytest.mark.parametrize(("lesson", "choice"), list(enumerate([1, 0, 2, 1, 2])))
+def test_the_lesson_on_agents_runs_to_the_answer_in_the_teachers_key():
+    left = run_notebook("write_an_agent.ipynb")["left"]
+    assert left["baseline"] < 100 < left["patient"]
+
+
+@pytest.mark.parametrize(("lesson", "choice"), list(enumerate([1, 0, 1, 1, 2])))
 def test_each_answer_key_picks_the_choice_that_its_moral_explains(lesson, choice):
     assert lessons.answer_key(lesson).choice == choice
 
 
 def test_a_warnings_parts_sum_to_its_gap(page):
-    page.ask("open_lesson", number=4)
+    page.edit("open_lesson", number=4)
     for reference in ("calm", "usual"):
-        warning = page.ask("warning", step=3, district=29, reference=reference)
+        warning = page.frame(3, "events", district=29, reference=reference)["warning"]
         gap = warning["forecast"] - warning["reference"]
         assert np.sum(warning["parts"]) == pytest.approx(gap, abs=1e-4)
+        assert warning["values"][29] == pytest.approx(warning["forecast"], abs=1e-4)
+    page.edit("set_run", key="steps", value=30)
+    assert list(page.frame(25, "events")["warning"]) == ["none"]
 
 
 def test_a_long_replay_keeps_the_outcomes_and_says_that_it_is_cut(tmp_path, monkeypatch):
@@ -425,7 +646,7 @@ def test_a_long_replay_keeps_the_outcomes_and_says_that_it_is_cut(tmp_path, monk
 
     recording = recorded(tmp_path / "replay.html")
     assert np.shape(recording["arms"][3]["values"]) == (3, 11, 120)
-    assert "the first 10 of 24 steps" in recording["stage"]["note"]
+    assert "the first 10 of 24 steps" in recording["settings"]["note"]
 
 
 def test_a_country_across_the_date_line_is_drawn_in_one_piece():

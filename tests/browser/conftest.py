@@ -41,8 +41,8 @@ def browser(require):
 
 
 @contextmanager
-def serving(*words):
-    command = [sys.executable, "-c", MARCHLAND, "app", "--port", "0", *map(str, words)]
+def serving(*words, port=0):
+    command = [sys.executable, "-c", MARCHLAND, "app", *map(str, ("--port", port, *words))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as server:
         try:
             yield re.search(r"http://\S+", server.stdout.readline())[0]
@@ -62,14 +62,48 @@ class Tab:
     def __init__(self, page):
         self.page = page
 
-    def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
+    def idle(self):
+        self.page.wait_for_selector(".marchland:not([data-busy])")
 
-    def open(self, name):
-        self.page.get_by_role("tab", name=name).click()
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=isinstance(name, str))
+
+    def press(self, *names):
+        for name in names:
+            self.button(name).click()
+            self.idle()
+
+    def open(self, *names):
+        for name in names:
+            self.page.get_by_role("tab", name=name).click()
+            self.idle()
 
     def control(self, label):
-        return self.page.get_by_label(label, exact=True)
+        return self.page.get_by_label(label, exact=True).locator("visible=true")
+
+    def choose(self, label, value):
+        self.control(label).select_option(value)
+        self.idle()
+
+    def enter(self, label, value):
+        self.control(label).fill(str(value))
+        self.control(label).press("Enter")
+        self.idle()
+
+    def give(self, label, *files):
+        self.control(label).set_input_files(files)
+        self.idle()
+
+    def reload(self):
+        self.page.reload()
+        self.page.wait_for_selector(".marchland:not([data-busy]) .tools button")
+
+    def concept(self, name):
+        return self.button(f"Concept {name}")
+
+    @property
+    def notice(self):
+        return self.page.locator(".notice")
 
     def text(self, words):
         return self.page.get_by_text(words).locator("visible=true").first
@@ -83,6 +117,7 @@ class Tab:
     def go(self, step):
         self.control("Timeline").fill(str(step))
         self.at(step)
+        self.idle()
 
     @property
     def step(self):
@@ -98,9 +133,9 @@ class Tab:
     def reading(self, chart):
         return self.page.locator(".trends figcaption", has_text=chart).locator("> span").first
 
-    def download(self, folder):
+    def download(self, folder, name="Download scenario"):
         with self.page.expect_download() as started:
-            self.press("Download scenario")
+            self.press(name)
         path = folder / started.value.suggested_filename
         started.value.save_as(path)
         return path
@@ -109,7 +144,7 @@ class Tab:
 @pytest.fixture
 def visit(browser):
     """Open tabs of one browser profile, and check afterward that none misbehaved."""
-    context = browser.new_context(viewport={"width": 1366, "height": 768})
+    context = browser.new_context(viewport={"width": 1366, "height": 768}, has_touch=True)
     context.set_default_timeout(PATIENCE_MILLISECONDS)
     faults, own = [], ["blob:", "data:"]
 
@@ -131,8 +166,10 @@ def visit(browser):
         tab.page.on("websocket", note_socket)
         tab.page.goto(url)
         tab.at(0)
+        tab.idle()
         return tab
 
+    open_tab.faults = faults
     yield open_tab
     context.close()
     assert not faults

@@ -1,5 +1,7 @@
+import re
 import zipfile
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -23,10 +25,7 @@ def drag(page, start, end):
 
 def test_a_model_built_in_the_three_editors_downloads_and_reruns(tab, tmp_path):
     page = tab.page
-
-    def concept(name):
-        return page.get_by_role("button", name=f"Concept {name}", exact=True)
-
+    concept = tab.concept
     tab.open("Build")
     tab.wait_for("10 concepts, 18 links and 4 loops")
     tab.press("Star")
@@ -36,11 +35,16 @@ def test_a_model_built_in_the_three_editors_downloads_and_reruns(tab, tmp_path):
     tab.press("Cycle")
     tab.wait_for("5 concepts, 5 links and 1 loop")
     tab.press("Add concept")
-    page.keyboard.type(MARKUP)
+    expect(tab.control("Name")).to_be_focused()
+    page.keyboard.type("events")
     page.keyboard.press("Enter")
-    tab.control("Starts").select_option("normal")
+    expect(tab.notice).to_contain_text("already has “events”")
+    expect(tab.control("Name")).to_have_value("concept 6")
+    tab.control("Name").fill(MARKUP)
+    tab.control("Name").blur()
+    tab.choose("Starts", "normal")
     tab.control("Mean").fill("0.8")
-    tab.wait_for(f"{MARKUP} ends at 0.8")
+    tab.wait_for(re.compile(f"{MARKUP} ends at 0.[78]"))
 
     x, y = middle(concept(MARKUP))
     drag(page, (x, y), (x + 40, y - 30))
@@ -60,13 +64,13 @@ def test_a_model_built_in_the_three_editors_downloads_and_reruns(tab, tmp_path):
     tab.press("Add coupling")
     tab.control("Next door, coupling 1").select_option(MARKUP)
     tab.control("Template, coupling 1").select_option("rate")
-    tab.control("Rate").locator("visible=true").fill("0.3")
+    tab.control("Rate").fill("0.3")
     tab.press("Next")
     tab.control("Space").select_option("generated")
     tab.wait_for("96 districts and 189 links")
-    expect(page.locator(".build .bar")).to_have_count(12)
+    expect(tab.notice).to_contain_text("the intervention “patrols”")
     tab.press("Run this model")
-    tab.wait_for("Step 0 of 50")
+    tab.wait_for("Step 0 of 24")
     tab.go(5)
 
     scenario = load_scenario(tab.download(tmp_path))
@@ -75,29 +79,50 @@ def test_a_model_built_in_the_three_editors_downloads_and_reruns(tab, tmp_path):
     assert (MARKUP, "concept 1", -0.25) in rule.map.links()
     assert (rule.couplings[0].source, rule.couplings[0].rate) == (MARKUP, 0.3)
     outcome = scenario.outcomes[0]
-    expect(tab.reading(outcome)).to_have_text(f"{engine.state[outcome].mean():.3g}")
-    expect(page.locator(".watch .links polyline")).to_have_count(189)
+    expect(tab.reading(outcome.capitalize())).to_have_text(f"{engine.state[outcome].mean():.3g}")
+    assert page.locator(".watch .links").get_attribute("d").count("M") == 189
     expect(page.locator(".marchland img")).to_have_count(0)
 
 
 def test_uploads_get_a_receipt_and_travel_with_the_scenario(tab, tmp_path):
-    page = tab.page
     (tmp_path / "notes.geojson").write_text("not boundaries", encoding="utf-8")
-    tab.open("Build")
-    tab.open("3. Space")
-    tab.control("Space").select_option("uploaded")
-    page.get_by_label("Boundaries").set_input_files(tmp_path / "notes.geojson")
-    expect(page.locator(".notice")).to_contain_text("notes.geojson is neither")
-    page.get_by_label("Boundaries").set_input_files(country_folder() / "districts.geojson")
-    tab.wait_for("120 districts from")
-    page.get_by_label("Events (CSV").set_input_files(country_folder() / "events.csv")
-    tab.wait_for("my_events.csv")
+    tab.open("Build", "3. Space")
+    tab.choose("Space", "generated")
+    tab.control("Rounds").fill("9")
+    tab.control("Rounds").press("Enter")
+    tab.choose("Space", "uploaded")  # While the large network is still on its way.
+    expect(tab.control("Rounds")).to_have_count(0)
+    tab.give("Boundaries", tmp_path / "notes.geojson")
+    expect(tab.notice).to_contain_text("notes.geojson is damaged")
+    tab.give("Boundaries", country_folder() / "districts.geojson")
+    tab.wait_for("120 districts and")
+    tab.give("Events", country_folder() / "events.csv")
+    tab.wait_for("Complete months")
+    tab.open("2. Couplings")
+    expect(tab.control("Concept that scales the event rate")).to_have_value("rebelliousness")
+    tab.choose("Rule for violence", "national_events")
     tab.press("Run this model")
-    tab.wait_for("Step 0 of 12")
     tab.go(4)
 
-    zipfile.ZipFile(tab.download(tmp_path)).extractall(tmp_path)
-    engine = load_scenario(tmp_path / "scenario.toml").engine()
+    scenario = load_scenario(tab.download(tmp_path))
+    engine = scenario.engine()
     engine.step(4)
+    assert scenario.rule_settings["violence"].type == "national_events"
     expect(tab.reading("Events")).to_have_text(f"{engine.state['events'].sum():.0f}")
-    expect(page.locator(".group")).to_have_count(5)
+
+
+def test_a_forecast_is_made_from_dropped_files_after_a_question(tab, tmp_path):
+    events = pd.read_csv(country_folder() / "events.csv").query("date >= '2022'")
+    events.rename(columns={"date": "Quand"}).to_csv(tmp_path / "export.csv", index=False)
+    tab.open("Forecast")
+    tab.give("Events", tmp_path / "export.csv")
+    tab.give("Boundaries", country_folder() / "districts.geojson")
+    tab.choose("Which column of export.csv holds the dates?", "Quand")
+    tab.wait_for("Complete months")
+    tab.enter("Months ahead", 2)
+    tab.press("Make the forecast")
+    expect(tab.control("Progress")).to_be_visible()
+
+    expect(tab.page.frame_locator(".brief").locator(".map").first).to_be_visible()
+    assert "2025-02" in tab.download(tmp_path, "Download the brief").read_text(encoding="utf-8")
+    assert zipfile.is_zipfile(tab.download(tmp_path, "Download the workbook"))

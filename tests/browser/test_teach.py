@@ -1,5 +1,7 @@
 import json
+import re
 
+import numpy as np
 import tomli_w
 from playwright.sync_api import expect
 
@@ -7,30 +9,35 @@ from marchland import Scenario, demo_scenario
 from marchland.analysis.app.replay import write_replay
 
 
-def test_each_lesson_is_predicted_tried_and_checked(tab):
+def test_each_lesson_shows_the_figures_of_its_answer(tab):
     page = tab.page
     tab.open("Lessons")
-    page.get_by_role("button", name="1. Borders leak").click()
-    tab.press("Show the answer")
+    tab.press(re.compile("1. Borders leak"), "Show the answer")
     tab.wait_for("Make a prediction first")
-    for lesson, right in enumerate([1, 0, 2, 1, 2], start=1):
+    for lesson, right in enumerate([1, 0, 1, 1, 2], start=1):
         expect(tab.control("Lesson")).to_have_value(str(lesson - 1))
+        tab.at(0)
         page.get_by_role("radio").nth(right).check()
+        figures = page.locator(".panel:visible td.number")
         if lesson <= 3:
             tab.press("Start the intervention")
-            expect(page.locator(".watch .pane")).to_have_count(3)
-        if lesson in (2, 5):
-            tab.go(3)
-            tab.district("D030").click()
-        if lesson == 2:
-            tab.open("Why")
-            expect(page.locator(".analog").first).to_contain_text("Events: like")
-            tab.open("Lessons")
+            tab.go(int(tab.control("Timeline").get_attribute("max")))
+        if lesson == 4:
+            tab.press("Run 200 times")
         if lesson == 5:
-            expect(page.locator(".reasons .cell")).to_have_count(18)
+            shades = [sum(map(int, re.findall(r"\d+", each))) for each in tab.colors(0)]
+            page.locator(".watch [data-district]").nth(np.argmin(shades)).dispatch_event("click")
+            figures = page.locator(".reasons b")
         tab.press("Show the answer")
-        tab.wait_for("With seed 1")
         tab.wait_for("You were right")
+        answer = tab.text("With seed 1").inner_text()
+        shown = [each.lstrip("+\N{MINUS SIGN}") for each in figures.all_inner_texts()]
+        assert shown
+        assert [each for each in shown if each not in answer] == []
+        if lesson == 2:
+            tab.district("D030").click()
+            expect(page.locator(".told").first).to_contain_text("Events: like")
+            tab.open("Lessons")
         if lesson < 5:
             tab.press("Next lesson")
 
@@ -50,7 +57,7 @@ def test_a_replay_plays_every_arm_from_one_file(visit, tmp_path):
     totals = [f"{engine.state['events'].sum():.0f}" for engine in engines]
     expect(tab.reading("Events")).to_have_text(" → ".join(totals))
     expect(tab.page.locator("[data-concept]")).to_have_count(10)
-    expect(tab.page.locator(".group")).to_have_count(10)
+    expect(tab.page.locator(".marker")).to_have_count(10)
 
 
 def write_three_districts(folder):
@@ -91,7 +98,7 @@ def test_ids_stay_apart_and_groups_in_one_district_all_show(visit, serve, tmp_pa
         codes = tab.page.locator("[data-district]").evaluate_all(
             "p => p.map(e => e.dataset.district)"
         )
-        boxes = [each.bounding_box() for each in tab.page.locator(".group circle").all()]
+        boxes = [each.bounding_box() for each in tab.page.locator(".marker circle").all()]
         home = tab.district("007").bounding_box()
         assert codes == ["AF0101", "007", "7"]
         assert len(boxes) == 3
@@ -109,6 +116,6 @@ def test_ids_stay_apart_and_groups_in_one_district_all_show(visit, serve, tmp_pa
     tab.press("Step")
     tab.at(1)
     tab.district("7").click()
-    expect(tab.page.locator(".group")).to_have_count(0)
+    expect(tab.page.locator(".marker")).to_have_count(0)
     expect(tab.control("District")).to_have_value("2")
     expect(tab.page.locator(".tip")).to_contain_text("</script><b>Centre")

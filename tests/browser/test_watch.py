@@ -1,6 +1,5 @@
 import re
 import time
-import zipfile
 
 import numpy as np
 from playwright.sync_api import expect
@@ -19,9 +18,9 @@ def test_the_map_plays_rewinds_and_keeps_its_scale(tab):
     page = tab.page
     assert len(tab.colors()) == 120
     expect(tab.control("Show")).to_have_value("events")
-    expect(page.locator(".group")).to_have_count(5)
+    expect(page.locator(".marker")).to_have_count(5)
     legend, start = page.locator(".legend").inner_text(), tab.colors()
-    marker = page.locator(".group").first.get_attribute("transform")
+    marker = page.locator(".marker").first.get_attribute("transform")
 
     tab.press("Step")
     tab.at(1)
@@ -32,12 +31,17 @@ def test_the_map_plays_rewinds_and_keeps_its_scale(tab):
 
     expect(tab.reading("Events")).to_have_text(events_at(24))
     assert page.locator(".legend").inner_text() == legend
-    assert page.locator(".group").first.get_attribute("transform") != marker
+    assert page.locator(".marker").first.get_attribute("transform") != marker
     assert len(page.locator(".trail").first.get_attribute("points").split()) > 10
+    tab.control("Speed").select_option("1")
+    tab.press("Step", "Play")  # At the end, Play starts again and Step does nothing.
+    tab.wait_for("Step 1 of 24")
     tab.go(1)
     assert tab.colors() == first != start
     tab.control("Show").select_option("jobs")
-    expect(page.locator(".legend")).to_have_attribute("aria-label", "Legend, from 0 to 1")
+    expect(page.locator(".legend")).to_have_attribute(
+        "aria-label", re.compile("Jobs, index from 0 to 1")
+    )
     tab.control("Two phases").check()
     tab.wait_for("Phase 1, influence: neighbors' push on jobs")
     tab.wait_for("Phase 2, update: jobs")
@@ -48,6 +52,7 @@ def test_a_slider_survives_resets_and_a_second_tab_stays_put(visit, address):
     tab.page.bring_to_front()
     tab.open("Settings")
     tab.control("Rate").fill("2.5")
+    tab.idle()
     runs = []
     for _ in range(2):
         tab.press("Reset")
@@ -77,11 +82,12 @@ def test_a_district_tells_why_by_mouse_and_by_keyboard(tab):
     page.keyboard.press("Tab")
     page.keyboard.press("ArrowRight")  # The timeline.
     tab.at(2)
+    tab.choose("Show", "jobs")
     tab.district(world.ids[40]).click()
 
     jobs = page.locator('[data-concept="jobs"] text').last
     expect(jobs).to_have_text(f"{engine.state['jobs'][40, 0]:.2f}")
-    tab.wait_for("Events here")
+    tab.wait_for("Jobs here")
     rows = page.locator("table", has_text="Push on jobs").locator("tbody td:first-child")
     assert set(rows.all_inner_texts()) == {
         "Together",
@@ -112,18 +118,19 @@ def test_an_intervention_runs_beside_the_baseline_and_downloads(tab, tmp_path):
 
     tab.go(12)
     assert tab.colors(0) != tab.colors(1)
-    expect(page.locator(".targeted .rim")).to_have_count(2)
+    expect(page.locator(".targeted mask")).to_have_count(2)
     tab.press("Run 200 times")
     expect(page.locator(".band")).to_have_count(7)
     shown = page.locator("table", has_text="Everywhere").locator("b").first.inner_text()
 
-    zipfile.ZipFile(tab.download(tmp_path)).extractall(tmp_path)
     others = dict.fromkeys(f"interventions.{name}" for name in ("jobs", "patrols", "both"))
-    result = run(tmp_path / "scenario.toml", settings=others, workers=1)
+    result = run(tab.download(tmp_path), settings=others, workers=1)
     effect = result.effects.query("area == 'all' and outcome == 'events'")["difference"].item()
     assert shown.replace("\N{MINUS SIGN}", "-") == f"{effect:.3g}"
     totals = result.results.query("replicate == 0 and step == 12").groupby("arm")["events"].sum()
-    expect(tab.reading("Events")).to_have_text(f"{totals['baseline']:.0f} → {totals['yours']:.0f}")
+    expect(tab.reading("Events")).to_have_text(
+        f"{totals['baseline']:.0f} → {totals['event_rate_in_2_places']:.0f}"
+    )
 
 
 def test_a_dropped_connection_loses_no_step(tab):
@@ -140,15 +147,13 @@ def test_a_long_play_does_not_slow_and_pauses_at_once(tab):
     page = tab.page
     tab.open("Build")
     tab.open("3. Space")
-    tab.control("Space").select_option("generated")
-    tab.control("Generator").select_option("voronoi")
-    tab.control("Districts").fill("400")
-    tab.control("Districts").press("Enter")
+    tab.choose("Space", "generated")
+    tab.choose("Generator", "voronoi")
+    tab.enter("Districts", 400)
     tab.wait_for("400 districts")
     tab.press("Run this model")
     tab.open("Settings")
-    tab.control("Steps").fill("2000")
-    tab.control("Steps").press("Enter")
+    tab.enter("Steps", 2000)
     tab.wait_for("Step 0 of 2000")
     tab.control("Speed").select_option("Fastest")
     # The time of a frame is for the benchmark. Here, nothing that a frame costs may pile up.
@@ -165,3 +170,72 @@ def test_a_long_play_does_not_slow_and_pauses_at_once(tab):
     assert sizes[1] <= sizes[0] + 20
     assert paused <= tab.step <= paused + 1
     expect(page.locator(".clock")).to_have_text(re.compile(f"Step {tab.step} of"))
+
+
+def test_interventions_act_where_the_form_says_once_and_are_removed_one_by_one(tab):
+    start = tab.button(re.compile("Start intervention"))
+    tab.open("Intervene")
+    tab.control("Province or district").select_option(label="All of Highmoor")
+    start.dblclick()
+    tab.wait_for("It multiplies event rate by 0.5 in Highmoor")
+    tab.district("D030").click()
+    tab.control("Only after a field passes a level there").check()
+    tab.enter("Level", 2)
+    start.click()
+    running = tab.page.locator(".running")
+    expect(running).to_have_count(2)
+    expect(running.last).to_contain_text(re.compile("Lorholm.*above 2"))
+
+    tab.button("Remove event rate in Highmoor").dblclick()
+
+    expect(tab.control("Compare")).to_have_value("event_rate_in_Lorholm")
+    tab.idle()
+    assert tab.control("Compare").locator("option").count() == 5
+
+
+def test_boxes_take_what_is_typed_and_refuse_what_is_out_of_range(tab):
+    page = tab.page
+    tab.open("Settings")
+    tab.control("Steps").click(click_count=3)
+    for text in ("36", "42", "5"):
+        page.keyboard.type(text, delay=60)
+        page.keyboard.press("Tab")
+    tab.wait_for("Baseline, run 5")
+    for label, wrong, kept in [("Steps", 5000, "36"), ("Seed", -3, "42"), ("Seed", 1.5, "42")]:
+        tab.enter(label, wrong)
+        expect(tab.notice).to_contain_text(f"“{label}” takes a whole number")
+        expect(tab.control(label)).to_have_value(kept)
+
+    tab.control("Gain").fill("2")
+    tab.button("Restore the sliders").click()
+    tab.control("Gain").fill("0.9")
+    tab.idle()
+    expect(tab.notice).to_be_empty()
+    expect(tab.control("Gain, value")).to_have_value("0.9")
+
+    tab.button("Run 200 times").click()
+    for label, value in (("Seed", "7"), ("Run", "2")):
+        tab.control(label).fill(value)
+        tab.control(label).press("Enter")
+    tab.wait_for("Baseline, run 2")
+    tab.open("Settings")
+    assert [tab.control(each).input_value() for each in ("Seed", "Gain")] == ["7", "0.9"]
+
+
+def test_a_clicked_group_shows_its_pairs_and_reach_and_can_be_split_and_moved(tab):
+    marker = tab.page.get_by_role("button", name="Shore Guard", exact=True)
+    marker.click()
+    expect(tab.page.locator("table", has_text="Pairs")).to_contain_text("Government of Tarsavia")
+    expect(tab.page.locator(".map .reach")).to_have_count(1)
+    tab.choose("Do", "split")
+    tab.press(re.compile("Split it after"))
+    tab.choose("Do", "move_to")
+    tab.control("To").select_option(label="Lorholm, Midvale")
+    tab.press(re.compile("Move it after"))
+    tab.go(6)
+
+    baseline, arm = (tab.page.locator(".watch .pane").nth(each) for each in (0, 1))
+    names = [each.locator('[aria-label^="Shore Guard"]').count() for each in (baseline, arm)]
+    assert names == [1, 2]
+    tab.open("Intervene")
+    tab.wait_for("centers the events of Shore Guard on Lorholm")

@@ -1,30 +1,20 @@
 """What runs in the browser: plain JavaScript, so that a replay file needs no library."""
 
-import re
 from functools import cache
 from pathlib import Path
 
+from marchland.analysis.reports import web as shared
+
 FOLDER = Path(__file__).parent
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.M)
 
 
-@cache
 def script(entry: str) -> str:
-    """One module holding ``entry`` and all that it imports. Top-level names must be unique."""
-    parts: dict[str, str] = {}
-
-    def add(name: str) -> None:
-        if name not in parts:
-            text = (FOLDER / name).read_text(encoding="utf-8")
-            for needed in _IMPORT.findall(text):
-                add(needed)
-            parts[name] = _IMPORT.sub("", text)
-
-    add(entry)
-    return "\n".join(parts.values())
+    """One module holding ``entry`` and all that it imports, here or from the reports."""
+    return shared.script(entry, FOLDER)
 
 
 @cache
 def styles() -> str:
     """Every style sheet."""
-    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.css")))
+    own = (path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.css")))
+    return "\n".join([shared.styles(), *own])

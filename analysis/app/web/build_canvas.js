@@ -1,15 +1,18 @@
 // The canvas on which concepts are added, dragged and linked.
 import { ConceptPen } from "./concepts.js";
-import { ARROW_KEYS, clamp, h, redraw, s, whenResized } from "./dom.js";
+import { redraw } from "./controls.js";
+import { ARROW_KEYS, clamp, h, s, whenResized } from "./elements.js";
 import { spoken } from "./words.js";
 
-const CONCEPT_BOX = [102, 36];
+const CONCEPT_BOX = [106, 36];
+const HANDLE = { cx: CONCEPT_BOX[0] / 2 - 3, cy: 3 - CONCEPT_BOX[1] / 2, r: 5.5 };
+const STILL_PIXELS = 3;
 
-/** `editor` has the draft, what is `picked`, and `pick`, `add`, `link` and `remove`. */
 export function conceptCanvas(editor) {
-  const { draft } = editor;
   const svg = s("svg", { class: "concepts" });
-  const element = h("div.canvas", {}, svg);
+  const sheet = h("div.canvas", {}, svg);
+  // Where concepts are while they are dragged, and until the document has them there.
+  const moving = new Map();
   let [size, pen, drag] = [null, null, null];
 
   function pointer(event) {
@@ -17,29 +20,41 @@ export function conceptCanvas(editor) {
     return [event.clientX - box.left, event.clientY - box.top];
   }
 
-  function handlers(item, label) {
+  async function place(name, at) {
+    moving.set(name, at);
+    draw();
+    await editor.edit("place_concept", { name, x: at[0], y: at[1] });
+    if (moving.get(name) === at) moving.delete(name);
+    draw();
+  }
+
+  /** `item` is a concept's name, or a link's two. */
+  function handlers(item, label, picked) {
+    const name = !Array.isArray(item) && item;
     return {
-      class: item === editor.picked ? "picked" : "",
+      class: picked ? "picked" : "",
       tabindex: 0,
       role: "button",
       "aria-label": label,
       onpointerdown(event) {
         event.preventDefault();
-        if (item.name) {
+        if (name) {
           const at = pointer(event);
-          const grip = pen.pixel(item.name).map((center, axis) => center - at[axis]);
-          drag = { concept: item, at, grip, linking: event.target.classList.contains("handle") };
+          const grip = pen.pixel(name).map((center, axis) => center - at[axis]);
+          drag = { name, from: at, at, grip, linking: event.target.classList.contains("handle") };
           svg.setPointerCapture(event.pointerId);
         }
-        event.currentTarget.focus();
+        event.currentTarget.focus({ preventScroll: true });
         editor.pick(item);
       },
       onkeydown(event) {
-        const nudge = item.name && ARROW_KEYS[event.key];
-        if (nudge) {
-          [item.x, item.y] = [item.x, item.y].map((at, axis) => clamp(at + nudge[axis] / 40, 0, 1));
-          draw();
-        } else if (event.key === "Delete") editor.remove(item);
+        const nudge = name && ARROW_KEYS[event.key];
+        if (nudge)
+          place(
+            name,
+            pen.place(pen.pixel(name)).map((at, axis) => clamp(at + nudge[axis] / 40, 0, 1)),
+          );
+        else if (event.key === "Delete") editor.remove(item);
         else if (["Enter", " "].includes(event.key)) editor.pick(item);
         else return;
         event.preventDefault();
@@ -48,52 +63,60 @@ export function conceptCanvas(editor) {
   }
 
   function draw() {
-    if (!size) return;
-    const places = draft.concepts.map(({ name, x, y }) => [name, [x, y]]);
-    pen = new ConceptPen(size, CONCEPT_BOX, draft.links, places);
-    const arrows = draft.links.map((link) => {
+    if (!size || !editor.map) return;
+    const { concepts, links } = editor.map;
+    const places = concepts.map(({ name, x, y }) => [name, moving.get(name) ?? [x, y]]);
+    pen = new ConceptPen(size, CONCEPT_BOX, links, places);
+    const [chosenLink, chosen] = [editor.link, editor.concept];
+    const arrows = links.map((link) => {
       const label = `Link from ${spoken(link[0])} to ${spoken(link[1])}`;
-      return pen.arrow(link, handlers(link, label), true);
+      return pen.arrow(link, handlers(link.slice(0, 2), label, link === chosenLink), true);
     });
-    const boxes = draft.concepts.map((concept) => {
-      const box = pen.concept(concept.name, handlers(concept, `Concept ${spoken(concept.name)}`));
-      box.append(
-        s("circle", {
-          class: "handle",
-          cx: CONCEPT_BOX[0] / 2 - 3,
-          cy: 3 - CONCEPT_BOX[1] / 2,
-          r: 5.5,
-        }),
-      );
+    const boxes = concepts.map((concept) => {
+      const { name } = concept;
+      const box = pen.concept(name, handlers(name, `Concept ${spoken(name)}`, concept === chosen));
+      box.append(s("circle", { class: "handle", ...HANDLE }));
       return box;
     });
-    const thread =
-      drag?.linking &&
-      s("polyline", { class: "thread", points: `${pen.pixel(drag.concept.name)} ${drag.at}` });
-    redraw(svg, thread, arrows, boxes);
+    const thread = drag?.linking && {
+      class: "thread",
+      points: `${pen.pixel(drag.name)} ${drag.at}`,
+    };
+    redraw(svg, s("polyline", thread || {}), arrows, boxes);
   }
 
   svg.addEventListener("pointermove", (event) => {
     if (!drag) return;
     drag.at = pointer(event);
-    if (!drag.linking)
-      [drag.concept.x, drag.concept.y] = pen.place(drag.at.map((at, axis) => at + drag.grip[axis]));
+    drag.moved ||= Math.hypot(...drag.at.map((at, axis) => at - drag.from[axis])) > STILL_PIXELS;
+    if (drag.moved && !drag.linking)
+      moving.set(drag.name, pen.place(drag.at.map((at, axis) => at + drag.grip[axis])));
     draw();
   });
-  const under = (at) => draft.concepts.find(({ name }) => pen.depth(name, at) > 0);
-  svg.addEventListener("lostpointercapture", () => {
-    const { concept, linking, at } = drag;
+  const under = (at) => editor.map.concepts.find(({ name }) => pen.depth(name, at) > 0)?.name;
+  svg.addEventListener("lostpointercapture", ({ target }) => {
+    if (target !== svg || !drag) return;
+    const { name, linking, moved, at } = drag;
     drag = null;
-    if (linking && under(at) && under(at) !== concept) editor.link(concept.name, under(at).name);
+    if (linking && under(at) && under(at) !== name) editor.join(name, under(at));
+    if (moved && !linking) place(name, moving.get(name));
     draw();
   });
+  // A finger on a concept drags it, and anywhere else scrolls.
+  svg.addEventListener(
+    "touchstart",
+    (event) => event.target.closest(".concept") && event.preventDefault(),
+    {
+      passive: false,
+    },
+  );
   svg.addEventListener(
     "dblclick",
     (event) => under(pointer(event)) || editor.add(pen.place(pointer(event))),
   );
-  whenResized(element, (...pixels) => {
+  whenResized(sheet, (...pixels) => {
     size = pixels;
     draw();
   });
-  return { element, draw };
+  return { element: h("div.scroller", {}, sheet), draw };
 }

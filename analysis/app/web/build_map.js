@@ -1,147 +1,152 @@
 // The first editor: concepts, links and starting values, with measures and a trial run.
 import { conceptCanvas } from "./build_canvas.js";
+import { conceptOptions, startForm } from "./build_starts.js";
 import { Chart } from "./charts.js";
 import {
-  actionList,
   button,
+  checkBox,
   choice,
-  fill,
-  h,
   heading,
   hint,
   labeled,
   redraw,
-  slider,
   table,
-} from "./dom.js";
+  textBox,
+} from "./controls.js";
+import { h } from "./elements.js";
+import { parameterSlider } from "./settings.js";
 import { counted, number, signed, spoken, titled } from "./words.js";
 
-const TEMPLATE_CONCEPTS = 5;
-
-function addConcept(draft, [x, y]) {
-  let count = 1;
-  while (draft.concepts.some(({ name }) => name === `concept ${count}`)) count++;
-  const start = { kind: "uniform", mean: 0.5, spread: 0.25, other: "" };
-  draft.concepts.push({ name: `concept ${count}`, origin: null, x, y, start });
-  return draft.concepts.at(-1);
-}
-
 /** The place that is farthest from every concept. */
-function emptiestPlace(draft) {
+function emptiestPlace(concepts) {
   const places = Array.from({ length: 81 }, (_, cell) => [
     (cell % 9) / 8,
     Math.floor(cell / 9) / 8,
   ]);
   const room = ([x, y]) =>
-    Math.min(...draft.concepts.map((other) => Math.hypot(other.x - x, other.y - y)), 0.25) -
+    Math.min(...concepts.map((other) => Math.hypot(other.x - x, other.y - y)), 0.25) -
     Math.hypot(x - 0.5, y - 0.5) / 100;
   return places.reduce((best, place) => (room(place) > room(best) ? place : best));
 }
 
-function addLink(draft, from, to, weight = 0.5) {
-  const existing = draft.links.find((link) => link[0] === from && link[1] === to);
-  if (!existing) draft.links.push([from, to, weight]);
-  return existing ?? draft.links.at(-1);
-}
+/** The map's edits. What is picked is a concept's name, or a link's two. */
+class MapEditor {
+  constructor(player) {
+    // An edit that follows a renaming must use the new name, even before the page shows it.
+    Object.assign(this, { player, renaming: new Map(), adding: new Set() });
+  }
 
-function renameConcept(draft, concept, name) {
-  const follow = (old) => (old === concept.name ? name : old);
-  for (const link of draft.links) link.splice(0, 2, follow(link[0]), follow(link[1]));
-  for (const each of draft.couplings)
-    [each.source, each.target] = [follow(each.source), follow(each.target)];
-  for (const { start } of draft.concepts) start.other = follow(start.other);
-  draft.drives = follow(draft.drives);
-  concept.name = name;
-}
+  get map() {
+    return this.player.shown.describe_map;
+  }
 
-function removeConcept(draft, { name }) {
-  draft.concepts = draft.concepts.filter((concept) => concept.name !== name);
-  draft.links = draft.links.filter((link) => link[0] !== name && link[1] !== name);
-  draft.couplings = draft.couplings.filter(
-    ({ source, target }) => source !== name && target !== name,
-  );
-  for (const { start } of draft.concepts)
-    if (start.other === name) Object.assign(start, { kind: "value", other: "" });
-  if (draft.drives === name) draft.drives = "";
-}
+  get concept() {
+    const { picked } = this.player.view;
+    return this.map.concepts.find(({ name }) => [picked, this.renaming.get(picked)].includes(name));
+  }
 
-/** Replace the map with a star, whose points feed its center, a cycle, or one lone concept. */
-function applyTemplate(draft, shape) {
-  Object.assign(draft, { concepts: [], links: [], couplings: [], drives: "" });
-  const hub = shape !== "cycle" && addConcept(draft, [0.5, 0.5]);
-  const ring = Array.from({ length: shape === "blank" ? 0 : TEMPLATE_CONCEPTS }, (_, index) => {
-    const angle = (2 * Math.PI * index) / TEMPLATE_CONCEPTS;
-    return addConcept(draft, [0.5 + 0.35 * Math.sin(angle), 0.52 - 0.45 * Math.cos(angle)]);
-  });
-  ring.forEach(({ name }, index) =>
-    addLink(draft, name, (hub || ring[(index + 1) % ring.length]).name, hub ? 0.2 : 0.9),
-  );
-}
+  get link() {
+    const { picked } = this.player.view;
+    return this.map.links.find(
+      (link) => JSON.stringify(link.slice(0, 2)) === JSON.stringify(picked),
+    );
+  }
 
-const STARTS = [
-  ["value", "The same everywhere"],
-  ["uniform", "Drawn from a range"],
-  ["normal", "Drawn from a normal curve"],
-  ["same_as", "The same as another"],
-  ["opposite_of", "The opposite of another"],
-];
-const MOST_UNDONE = 100;
+  pick(picked) {
+    this.player.choose({ picked });
+  }
 
-export const conceptOptions = (concepts) => concepts.map(({ name }) => [name, spoken(name)]);
+  edit(action, { name, source, target, ...more }, drag) {
+    const names = Object.entries({ name, source, target }).filter(([, each]) => each !== undefined);
+    const now = names.map(([key, each]) => [key, this.renaming.get(each) ?? each]);
+    return this.player.edit(action, { ...Object.fromEntries(now), ...more }, drag);
+  }
 
-function startForm(editor, concept) {
-  const { start } = concept;
-  const others = editor.draft.concepts.filter((other) => other !== concept);
-  const relative = /_as|_of/.test(start.kind);
-  const kinds = STARTS.filter(([kind]) => others.length || !/_as|_of/.test(kind));
-  if (concept.origin) kinds.push(["kept", "As in the scenario"]);
-  const setKind = (kind) => {
-    Object.assign(start, {
-      kind,
-      other: /_as|_of/.test(kind) ? start.other || others[0].name : "",
-    });
-    editor.changed(true);
-  };
-  const amount = (label, key, high) =>
-    slider(label, { value: start[key], low: 0, high }, (value) => editor.set(start, key, value));
-  return [
-    labeled("Starts", choice(kinds, start.kind, setKind)),
-    relative &&
-      labeled(
-        "Other concept",
-        choice(conceptOptions(others), start.other, (name) => editor.set(start, "other", name)),
-      ),
-    !relative &&
-      start.kind !== "kept" &&
-      amount(start.kind === "value" ? "Starting value" : "Mean", "mean", 1),
-    start.kind === "uniform" && amount("Either side of it", "spread", 0.5),
-    start.kind === "normal" && amount("Standard deviation", "spread", 0.5),
-  ];
+  async add([x, y]) {
+    const taken = new Set([...this.map.concepts.map(({ name }) => name), ...this.adding]);
+    let count = 1;
+    while (taken.has(`concept ${count}`)) count++;
+    const name = `concept ${count}`;
+    this.adding.add(name);
+    const added = await this.edit("add_concept", { name, x, y });
+    this.adding.delete(name);
+    if (!added) return;
+    this.pick(name);
+    this.form.querySelector("input")?.select();
+  }
+
+  async join(source, target) {
+    if (await this.edit("add_link", { source, target })) this.pick([source, target]);
+  }
+
+  async rename(name, text) {
+    const to = text.trim();
+    if (!to) return { refused: { text: "A concept needs a name." } };
+    const done = this.edit("rename_concept", { name, to });
+    // A name that is taken will be refused, and meanwhile must not stand for the other concept.
+    if (!this.map.concepts.some((other) => other.name === to)) this.renaming.set(name, to);
+    if ((await done) && this.player.view.picked === name) this.player.view.picked = to;
+    this.renaming.delete(name);
+  }
+
+  remove(picked) {
+    if (!Array.isArray(picked)) return this.edit("remove_concept", { name: picked });
+    return this.edit("remove_link", { source: picked[0], target: picked[1] });
+  }
 }
 
 function conceptForm(editor, concept) {
-  const others = editor.draft.concepts.filter((other) => other !== concept);
-  const name = h("input", {
-    value: concept.name,
-    maxlength: 60,
-    onchange: () => editor.rename(concept, name),
-  });
-  const linker = actionList("Link to", choice(conceptOptions(others)), "Link", (to) =>
-    editor.link(concept.name, to),
-  );
-  return [
+  const { map } = editor;
+  const { name } = concept;
+  const others = map.concepts.filter((other) => other !== concept);
+  const partner = others.find((other) => other.name === editor.partner) ?? others[0];
+  const choosePartner = (chosen) => (editor.partner = chosen);
+  return h(
+    "div",
+    { "data-key": map.concepts.indexOf(concept) },
     heading("Concept"),
-    labeled("Name", name),
+    labeled(
+      "Name",
+      textBox(name, (text) => editor.rename(name, text), { maxlength: 200 }),
+    ),
     startForm(editor, concept),
-    others.length > 0 && [linker, button("Delete concept", () => editor.remove(concept))],
-  ];
+    checkBox(
+      "Stabilizing: a step ends only when it is still",
+      map.settle && concept.stabilizing,
+      (value) => editor.edit("set_stabilizing", { name, value }),
+    ),
+    partner &&
+      h(
+        "div.row.acting",
+        {},
+        labeled("Link to", choice(conceptOptions(others), partner.name, choosePartner)),
+        button("Link", () => editor.join(name, partner.name)),
+      ),
+    button("Delete concept", () => editor.remove(name)),
+  );
 }
 
-function linkForm(editor, link) {
+function linkForm(editor, [source, target]) {
+  return h(
+    "div",
+    { "data-key": `${source} ${target}` },
+    heading(`${spoken(source)} → ${spoken(target)}`),
+    parameterSlider(editor.player, editor.map.rule, `weights.${source}.${target}`, "Weight"),
+    button("Delete link", () => editor.remove([source, target])),
+  );
+}
+
+function dynamicsForm({ player, map }) {
+  const set = (key) => (value) => player.edit("set_dynamics", { key, value });
+  const watched = map.concepts.filter((each) => each.stabilizing).map(({ name }) => spoken(name));
   return [
-    heading(`${spoken(link[0])} → ${spoken(link[1])}`),
-    slider("Weight", { value: link[2], low: -1, high: 1 }, (value) => editor.set(link, 2, value)),
-    button("Delete link", () => editor.remove(link)),
+    parameterSlider(player, map.rule, "memory"),
+    parameterSlider(player, map.rule, "gain"),
+    checkBox("Repeat each update until the map is stable", map.settle, set("settle")),
+    map.settle &&
+      hint(`Stabilizing concepts: ${watched.join(", ") || "all, until you tick some"}.`),
+    checkBox("Settle before step 0", map.settle_first, set("settle_first")),
+    hint(map.examined.ending),
   ];
 }
 
@@ -166,10 +171,13 @@ function structureReport({ measures, concepts, loops, loop_count: count }) {
   ];
 }
 
-function trialChart({ trial, bounds }, picked) {
+function trialChart({ examined: { trial }, bounds }, picked) {
   const last = Object.values(trial)[0].length - 1;
-  const line = ([name, values]) =>
-    name === picked ? { values, color: "#0072b2" } : { values, color: "#8d97a3", kind: "observed" };
+  const line = ([name, values]) => ({
+    values,
+    name: spoken(name),
+    ...(name === picked ? { color: "#0072b2" } : { color: "#8d97a3", kind: "observed" }),
+  });
   const lines = Object.entries(trial).sort(
     ([one], [other]) => (one === picked) - (other === picked),
   );
@@ -182,71 +190,16 @@ function trialChart({ trial, bounds }, picked) {
       [0, "start"],
       [last, counted(last, "update")],
     ],
+    when: (at) => `After ${counted(at, "update")}`,
     lines: lines.map(line),
   };
 }
 
-export function mapEditor(player, { draft, limits }) {
-  const [form, report, ending, chart] = [h("div"), h("div"), hint(), new Chart()];
-  const refuse = (text) => player.tell("notice", { text, error: true });
-  const earlier = [];
-  function remember() {
-    const { concepts, links, couplings, drives } = draft;
-    if (earlier.push(structuredClone({ concepts, links, couplings, drives })) > MOST_UNDONE)
-      earlier.shift();
-  }
-  let examined = null;
-  const editor = {
-    draft,
-    picked: null,
-    pick(item) {
-      editor.picked = item;
-      canvas.draw();
-      const guide = hint(
-        "Click a concept or a link to change it. Drag a concept to move it, and its dot to link it. Double-click to add one.",
-      );
-      redraw(form, !item ? guide : item.name ? conceptForm(editor, item) : linkForm(editor, item));
-      if (examined) chart.draw(trialChart(examined, item?.name ?? item?.[1]));
-    },
-    async changed(withForm, picked = editor.picked) {
-      withForm ? editor.pick(picked) : canvas.draw();
-      examined = await player.ask("examine_map", { draft }, "map");
-      if (!examined) return;
-      chart.draw(trialChart(examined, editor.picked?.name ?? editor.picked?.[1]));
-      ending.textContent = examined.ending;
-      fill(report, structureReport(examined));
-    },
-    set(holder, key, value) {
-      holder[key] = value;
-      editor.changed(false);
-    },
-    add(place) {
-      if (draft.concepts.length >= limits.concepts)
-        return refuse(`The editor holds up to ${limits.concepts} concepts.`);
-      remember();
-      editor.changed(true, addConcept(draft, place));
-      form.querySelector("input").select();
-    },
-    link(from, to) {
-      remember();
-      editor.changed(true, addLink(draft, from, to));
-    },
-    rename(concept, input) {
-      const name = input.value.trim();
-      const taken = draft.concepts.some((other) => other !== concept && other.name === name);
-      if (name && !taken) renameConcept(draft, concept, name);
-      else refuse("Each concept needs a name of its own.");
-      input.value = concept.name;
-      editor.changed(false);
-    },
-    remove(item) {
-      remember();
-      if (!item.name) draft.links = draft.links.filter((link) => link !== item);
-      else if (draft.concepts.length > 1) removeConcept(draft, item);
-      editor.changed(true, null);
-    },
-  };
-  const canvas = conceptCanvas(editor);
+export function mapEditor(player) {
+  const editor = new MapEditor(player);
+  const [tools, dials, chart] = [h("div.options"), h("div"), new Chart()];
+  const [canvas, trial] = [conceptCanvas(editor), h("div.card.trial", {}, chart.element, dials)];
+  editor.form = h("div");
   const buttonSet = (label, names, act) =>
     h(
       "div.set",
@@ -254,46 +207,41 @@ export function mapEditor(player, { draft, limits }) {
       h("span", {}, label),
       names.map((name) => button(titled(name), () => act(name))),
     );
-  const layouts = buttonSet("Layout", ["flow", "circle", "spring"], async (layout) => {
-    const concepts = [...draft.concepts];
-    const places = (await player.ask("arrange", { draft, layout })) ?? [];
-    places.forEach(([x, y], index) => Object.assign(concepts[index] ?? {}, { x, y }));
-    canvas.draw();
-  });
-  const templates = buttonSet("Start afresh", ["star", "cycle", "blank"], (shape) => {
-    remember();
-    applyTemplate(draft, shape);
-    editor.changed(true, null);
-  });
-  const undo = button("Undo", () => {
-    if (earlier.length) Object.assign(draft, earlier.pop());
-    editor.changed(true, null);
-  });
-  const dial = (label, key, high, about) =>
-    slider(label, { value: draft[key], low: 0, high, about }, (value) =>
-      editor.set(draft, key, value),
+  function draw() {
+    const { map, concept, link } = editor;
+    redraw(
+      tools,
+      button("Add concept", () => editor.add(emptiestPlace(map.concepts)), {
+        disabled: Boolean(map.too_large),
+      }),
+      map.concepts.length > 0 &&
+        buttonSet("Layout", ["flow", "circle", "spring"], (layout) =>
+          player.edit("arrange", { layout }),
+        ),
+      buttonSet("Start afresh", ["star", "cycle", "blank"], (shape) =>
+        player.edit("start_afresh", { shape }),
+      ),
     );
-  editor.changed(true);
-  const tools = [
-    button("Add concept", () => editor.add(emptiestPlace(draft))),
-    undo,
-    layouts,
-    templates,
+    canvas.draw();
+    const guide =
+      "Click a concept or a link to change it. Drag a concept to move it, and its dot to link it. Double-click to add one.";
+    redraw(
+      editor.form,
+      concept
+        ? conceptForm(editor, concept)
+        : link
+          ? linkForm(editor, link)
+          : hint(map.too_large ?? guide),
+      map.examined && structureReport(map.examined),
+    );
+    trial.hidden = !map.examined;
+    if (!map.examined) return;
+    chart.draw(trialChart(map, concept?.name ?? link?.[1]));
+    redraw(dials, dynamicsForm(editor));
+  }
+  const parts = [
+    h("div.theater", {}, h("div.card.maps", {}, tools, canvas.element), trial),
+    h("aside.card", {}, h("div.panel", {}, editor.form)),
   ];
-  const dials = h(
-    "div",
-    {},
-    dial("Memory", "memory", 1, "Weight of a concept's own last value."),
-    dial("Gain", "gain", 5, "Multiplies every link."),
-    ending,
-  );
-  return [
-    h(
-      "div.theater",
-      {},
-      h("div.card.maps", {}, h("div.options", {}, tools), canvas.element),
-      h("div.card.trial", {}, chart.element, dials),
-    ),
-    h("aside.card", {}, h("div.panel", {}, form, report)),
-  ];
+  return { parts, draw };
 }

@@ -17,7 +17,7 @@ module.exports = {
           try {
             this.ask(request);
           } catch {
-            this.jupyter_reply(id, '{"error": "The server is gone. Reload the page."}');
+            // The request stays unanswered, and so an edit stays kept for after a reload.
           }
         };
         // A dropped connection can lose a request or its reply, so ask after it now and then.
@@ -25,7 +25,7 @@ module.exports = {
         this.waiting.set(id, { resolve, timer, send: () => send({ id, action, args }) });
         this.waiting.get(id).send();
       });
-    this.stop = mountLive(this.$refs.host, ask, this.styles, this.height);
+    this.stop = mountLive(this.$refs.host, ask, this.styles, this.height, this.kept);
   },
   beforeUnmount() {
     this.stop?.();

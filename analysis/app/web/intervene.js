@@ -1,18 +1,7 @@
-// Start an intervention on the selected districts, and read what 200 runs say of it.
-import {
-  actionList,
-  button,
-  choice,
-  fill,
-  h,
-  heading,
-  hint,
-  labeled,
-  numberBox,
-  offer,
-  redraw,
-  table,
-} from "./dom.js";
+// Start and remove interventions, and read what 200 runs say of them.
+import { button, checkBox, choice, heading, hint, labeled, numberBox, table } from "./controls.js";
+import { h } from "./elements.js";
+import { panelPart } from "./shell.js";
 import { districtOptions } from "./why.js";
 import { counted, number, signed, spoken, titled } from "./words.js";
 
@@ -21,9 +10,13 @@ const ACTIONS = [
   ["push", "Push by"],
   ["hold", "Hold at"],
 ];
-const ISOLATE = "\0isolate";
+const SIDES = [
+  ["above", "Above"],
+  ["below", "Below"],
+];
+const ISOLATE = "\nisolate";
 
-function ensembleResult({ ensemble, settings, stage }) {
+export function ensembleResult({ ensemble, settings, stage }) {
   if (!ensemble) return null;
   const area = (name) => {
     const rows = ensemble.effects
@@ -37,14 +30,17 @@ function ensembleResult({ ensemble, settings, stage }) {
           h("small", {}, `${signed(row.low)} to ${signed(row.high)}`),
         ],
       ]);
-    return table([name === "all" ? "Everywhere" : "Where it acts", "Baseline", "Difference"], rows);
+    const place = name === "all" ? "Everywhere" : "Where it acts";
+    return table([place, "Baseline", `Change with “${spoken(settings.arm)}”`], rows);
   };
   const levels = Object.entries(ensemble.bands).map(([name, { overall }]) => [
     titled(name),
     number(overall.mean),
     `${number(overall.low)} to ${number(overall.high)}`,
   ]);
-  return [
+  return h(
+    "div",
+    { "data-key": "ensemble", "aria-live": "polite" },
     heading(`200 runs of ${counted(settings.steps, stage.unit)}`),
     settings.arm
       ? [area("all"), area("targeted")]
@@ -52,121 +48,167 @@ function ensembleResult({ ensemble, settings, stage }) {
     hint(
       "Counts are totals, and the rest are means. ",
       settings.arm &&
-        "Under each difference is the 95% interval of its mean. It follows from the model's assumptions, and is no estimate of a real effect.",
+        "Under each change is the 95% interval of its mean. It follows from the model's assumptions, and is no estimate of a real effect.",
+    ),
+  );
+}
+
+function interventionList(player) {
+  const entry = ({ name, does, running }) =>
+    h(
+      running ? "div.running" : "div.resting",
+      { "data-key": name },
+      h(
+        "p.chosen",
+        {},
+        h("b", {}, titled(name), running && h("small", {}, "running")),
+        button("Remove", () => player.edit("remove_intervention", { name }), {
+          class: "quiet",
+          "aria-label": `Remove ${spoken(name)}`,
+        }),
+      ),
+      does.map((text) => h("p", {}, `It ${text}.`)),
+    );
+  const own = player.settings.arms.filter(({ combines }) => !combines);
+  return own.length > 0 && [heading("In this scenario"), own.map(entry)];
+}
+
+/** The districts that were clicked, with the province or district that the list shows. */
+function chosenDistricts({ view, stage: { districts } }) {
+  const { place = "" } = view.draft;
+  const inList = (_, index) =>
+    place === String(index) || place === `p${districts.provinces?.[index]}`;
+  return [...new Set([...view.selected, ...[...districts.ids.keys()].filter(inList)])];
+}
+
+/** Districts as a scenario's place: whole provinces by their names, and the rest by their ids. */
+function placeOf(chosen, { ids, provinces, province_keys: keys }) {
+  const inside = new Set(chosen);
+  const partial = new Set(provinces?.filter((_, index) => !inside.has(index)));
+  const whole = (index) => keys?.[index] && !partial.has(provinces[index]);
+  const province = [...new Set(chosen.filter(whole).map((index) => keys[index]))];
+  const district = chosen.filter((index) => !whole(index)).map((index) => ids[index]);
+  return { ...(province.length && { province }), ...(district.length && { district }) };
+}
+
+function placeForm(player, set) {
+  const { districts } = player.stage;
+  const chosen = chosenDistricts(player);
+  const keep = (selected) =>
+    player.choose({ selected, draft: { ...player.view.draft, place: "" } });
+  const provinces = [...new Set(districts.provinces ?? [])].filter(Boolean).sort();
+  const options = [
+    ["", "Choose one…"],
+    ...provinces.map((name) => [`p${name}`, `All of ${name}`]),
+    ...districtOptions(districts),
+  ];
+  const names = chosen.slice(0, 3).map((index) => districts.names[index]);
+  const text = `${counted(chosen.length, "district")}: ${names.join(", ")}${chosen.length > 3 ? "…" : ""}`;
+  return [
+    heading("Where"),
+    h(
+      "p.chosen",
+      {},
+      chosen.length
+        ? [h("span", {}, text), button("Clear", () => keep([]), { class: "quiet" })]
+        : "Everywhere, until you click districts on the map.",
+    ),
+    h(
+      "div.row.acting",
+      {},
+      labeled("Province or district", choice(options, player.view.draft.place, set("place"))),
+      button("Add", () => keep(chosen)),
     ),
   ];
 }
 
-export function intervenePanel(player) {
-  const [chosen, running, result] = [h("p.chosen"), h("div"), h("div", { "aria-live": "polite" })];
-  const adder = choice([]);
-  function addPlace(value) {
-    const { provinces } = player.stage.districts;
-    const province = value.startsWith("p") && value.slice(1);
-    const indices = province
-      ? [...provinces.keys()].filter((index) => provinces[index] === province)
-      : [Number(value)];
-    player.select([...player.selected, ...indices]);
-  }
-  const target = choice([], null, suggest);
-  const action = choice(ACTIONS);
-  const amount = numberBox(0.5, { step: "any" }, () => {});
-  const length = h("input", { type: "number", min: 1, placeholder: "To the end" });
-  const size = h("div.pair", {}, labeled("Action", action), labeled("Amount", amount));
-  const start = h("button.primary.wide");
+/** The form's values. The usual action is a push on a concept, and a factor on anything else. */
+function interventionDraft(player, targets) {
+  const { stage, view } = player;
+  const target = targets.some(([name]) => name === view.draft.target)
+    ? view.draft.target
+    : targets[0][0];
+  const action = stage.fields[player.rowOf(target)]?.scale.open === false ? "push" : "scale";
+  const watched =
+    player.rowOf(view.draft.watched) < 0 ? player.settings.outcomes[0] : view.draft.watched;
+  const usual = { amount: 0.5, lasts: null, triggered: false, side: "above", level: 1 };
+  return { ...usual, ...view.draft, action: view.draft.action || action, target, watched };
+}
 
-  /** Offer the usual action: a push on a concept, and a factor on anything else. */
-  function suggest() {
-    const field = player.stage.fields[player.rowOf(target.value)];
-    action.value = field && !field.scale.open ? "push" : "scale";
-    size.hidden = target.value === ISOLATE;
-  }
+async function startIntervention(player, draft) {
+  const { target, action, amount, lasts, triggered, watched, side, level } = draft;
+  const change = target === ISOLATE ? { isolate: true } : { target, [action]: amount };
+  change.start = player.view.step + 1;
+  if (triggered) change.when = { field: watched, [side]: level };
+  if (lasts) Object.assign(change, triggered ? { lasts } : { end: change.start + lasts - 1 });
+  const chosen = chosenDistricts(player);
+  if (chosen.length) change.where = placeOf(chosen, player.stage.districts);
+  if (await player.edit("intervene", { change }))
+    player.choose({ selected: [], draft: { ...player.view.draft, place: "" } });
+}
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    const change =
-      target.value === ISOLATE
-        ? { isolate: true }
-        : { target: target.value, [action.value]: amount.valueAsNumber };
-    change.start = player.query.step + 1;
-    if (length.value) change.end = change.start + length.valueAsNumber - 1;
-    if (player.selected.size)
-      change.where = {
-        district: [...player.selected].map((index) => player.stage.districts.ids[index]),
-      };
-    if (await player.change("intervene", { change })) player.select([]);
-  }
-
-  player.on("stage", () => {
-    const { districts, fields } = player.stage;
-    const provinces = [...new Set(districts.provinces ?? [])].filter(Boolean).sort();
-    offer(adder, [
-      ...provinces.map((name) => [`p${name}`, `All of ${name}`]),
-      ...districtOptions(districts),
-    ]);
-    const { signals, rules } = player.settings;
-    const parameters = rules.flatMap((rule) =>
-      rule.sliders.map(({ name }) => `${rule.name}.${name}`),
-    );
-    offer(target, [
-      ...[...new Set([...signals, ...fields.map(({ name }) => name)])].map((name) => [
-        name,
-        titled(name),
-      ]),
-      [ISOLATE, "Close the borders around them"],
-      ...parameters.map((name) => [name, `Parameter ${spoken(name)}`]),
-    ]);
-    suggest();
-  });
-  player.on("view", () => {
-    const { selected, query, stage, settings } = player;
-    const names = [...selected].slice(0, 3).map((index) => stage.districts.names[index]);
-    const clear = button("Clear", () => player.select([]), { class: "quiet" });
-    if (chosen.dataset.indices !== String([...selected])) {
-      chosen.dataset.indices = [...selected];
-      const text = `${counted(selected.size, "district")}: ${names.join(", ")}${selected.size > 3 ? "…" : ""}`;
-      fill(
-        chosen,
-        selected.size
-          ? [h("span", {}, text), clear]
-          : "Everywhere, until you click districts on the map.",
-      );
-    }
-    start.textContent = `Start intervention after ${player.when(Math.min(query.step, settings.steps))}`;
-  });
-  player.on("settings", () => {
-    const arm = player.settings.arms.find(({ name }) => name === player.settings.arm);
-    const stop = button("Remove", () => player.change("compare", { arm: null }), {
-      class: "quiet",
-    });
-    redraw(
-      running,
-      arm &&
-        h(
-          "div.running",
-          {},
-          h("p.chosen", {}, h("b", {}, `Running “${spoken(arm.name)}”`), stop),
-          arm.does.map((text) => h("p", {}, `It ${text}.`)),
-        ),
-    );
-  });
-  let shown;
-  player.on("frame", () => {
-    if (shown === player.ensemble) return;
-    shown = player.ensemble;
-    fill(result, ensembleResult(player));
-  });
-  const form = h(
-    "form",
-    { onsubmit },
-    heading("Where"),
-    chosen,
-    actionList("Province or district", adder, "Add", addPlace),
-    heading("What"),
-    labeled("Target", target),
-    size,
-    labeled("Steps it lasts", length),
-    start,
+function interventionForm(player) {
+  const { settings, stage, view } = player;
+  const parameters = settings.rules.flatMap((rule) =>
+    rule.sliders.map(({ name, label }) => [
+      `${rule.name}.${name}`,
+      `${titled(rule.name)}: ${label}`,
+    ]),
   );
-  return h("div", {}, running, result, form);
+  const targets = [
+    ...settings.targets.map((name) => [name, titled(name.replace(".", ": "))]),
+    [ISOLATE, "Close the borders around them"],
+    ...parameters,
+  ];
+  const draft = interventionDraft(player, targets);
+  const set = (key) => (value) =>
+    player.choose({
+      draft: { ...view.draft, [key]: value, ...(key === "target" && { action: "" }) },
+    });
+  const pick = (label, key, options) => labeled(label, choice(options, draft[key], set(key)));
+  const box = (label, key, limits) => labeled(label, numberBox(draft[key], limits, set(key)));
+  const fields = stage.fields.map(({ name }) => [name, titled(name)]);
+  const over = view.step >= settings.steps;
+  return h(
+    "div",
+    { "data-key": "form" },
+    placeForm(player, set),
+    heading("What"),
+    pick("Target", "target", targets),
+    draft.target !== ISOLATE &&
+      h(
+        "div.pair",
+        {},
+        pick("Action", "action", ACTIONS),
+        box("Amount", "amount", { step: "any" }),
+      ),
+    checkBox("Only after a field passes a level there", draft.triggered, set("triggered")),
+    draft.triggered &&
+      h(
+        "div.triple",
+        {},
+        pick("When", "watched", fields),
+        pick("Is", "side", SIDES),
+        box("Level", "level", { step: "any" }),
+      ),
+    box("Steps it lasts", "lasts", {
+      min: 1,
+      max: settings.most_steps,
+      placeholder: draft.triggered ? "1, each time" : "To the end",
+    }),
+    button(
+      `Start intervention after ${player.when(view.step)}`,
+      () => startIntervention(player, interventionDraft(player, targets)),
+      { class: "primary wide", "data-key": "start", disabled: over },
+    ),
+    over && hint("The run ends here. Go back a step, or lengthen it under Settings."),
+  );
+}
+
+export function intervenePanel(player) {
+  return panelPart(player, "Intervene", "form step", () => [
+    ensembleResult(player),
+    interventionForm(player),
+    interventionList(player),
+  ]);
 }

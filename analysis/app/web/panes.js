@@ -1,40 +1,55 @@
 // The maps in view: one; or baseline, intervention and difference; or the two phases of a step.
-import { ColorScale, around0 } from "./colors.js";
-import { button, choice, fill, h, hint, labeled, offer, s } from "./dom.js";
-import { Camera, DistrictMap, GroupLayer, TRAIL_STEPS, initials } from "./map.js";
-import { minus, number, signed, spoken, titled } from "./words.js";
+import { CrowdLayer, MarkerLayer, TRAIL_STEPS, initialsOf } from "./agents.js";
+import { ColorScale, around0, keyEntry } from "./colors.js";
+import { button, checkBox, choice, hint, labeled, redraw } from "./controls.js";
+import { fill, h, s } from "./elements.js";
+import { Camera, DistrictMap, borderEntries } from "./map.js";
+import { armName } from "./trends.js";
+import { minus, spoken, titled } from "./words.js";
 
-const GROUPS_IN_THE_KEY = 8;
-
-/** What each map shows of the current frame. `arm` says whose groups are drawn. */
-function paneContents({ frame, stage, settings }, row) {
-  const { maps, phase, field } = frame;
-  const scale = stage.fields[row].scale;
+/** What each map shows of the current frame. `arm` says whose agents are drawn. */
+function paneContents(player) {
+  const { maps, phase, field, warning } = player.frame;
+  const { scale, unit } = player.stage.fields[player.rowOf(field)];
   const last = maps.length - 1;
-  const arm = settings.arm && `With “${spoken(settings.arm)}”`;
+  const level = (arm, title) => ({
+    title,
+    values: maps[arm],
+    scale,
+    key: [titled(field), unit],
+    arm,
+    acts: arm > 0,
+  });
   if (phase?.name) {
+    const whose = last ? `. ${armName(player)}` : "";
+    const signal = { values: phase.values, scale: around0(phase.reach) };
     return [
       {
-        title: `Phase 1, influence: ${phase.name}`,
-        values: phase.values,
-        scale: around0(phase.reach),
+        title: `Phase 1, influence: ${phase.name}${whose}`,
+        ...signal,
+        key: ["Signal", "in this step"],
       },
-      {
-        title: `Phase 2, update: ${spoken(field)}`,
-        values: maps[last],
-        scale,
-        arm: last,
-        acts: true,
-      },
+      level(last, `Phase 2, update: ${spoken(field)}${whose}`),
     ];
   }
-  if (!last) return [{ title: "", values: maps[0], scale, arm: 0 }];
-  const gaps = maps[1].map((value, index) => minus(value, maps[0][index]));
-  return [
-    { title: "Baseline", values: maps[0], scale, arm: 0 },
-    { title: arm, values: maps[1], scale, arm: 1, acts: true },
-    { title: "Difference", values: gaps, scale: around0(settings.reaches[field][0]), acts: true },
-  ];
+  if (warning?.values) {
+    const scale = { low: 0, high: warning.reach, open: true };
+    const title = `Warning for ${warning.month}${last ? `. ${armName(player)}` : ""}`;
+    const key = ["Warning", "expected events"];
+    return [
+      { title, values: warning.values, scale, key },
+      level(last, `${titled(field)} in ${player.when(player.frame.step)}`),
+    ];
+  }
+  if (!last) return [level(0, "")];
+  const difference = {
+    title: "Difference",
+    values: maps[1].map((value, index) => minus(value, maps[0][index])),
+    scale: around0(player.settings.reaches[field][0]),
+    key: [`Change in ${spoken(field)}`, "from the baseline"],
+    acts: true,
+  };
+  return [level(0, armName(player, 0)), level(1, armName(player, 1)), difference];
 }
 
 /** Arrows from the neighbors of the inspected district, wider for a stronger push. */
@@ -65,137 +80,143 @@ function pushArrows({ frame, stage }, unit) {
   });
 }
 
+/** An arm's single agents at the step in view. Those with names have initials and trails. */
+function markersOf({ stage, traces, frame }, arm) {
+  const { agents, names } = traces[arm];
+  const trails = new Map(Object.keys(names).map((key) => [key, [...(stage.trails[key] ?? [])]]));
+  for (const step of agents.slice(Math.max(0, frame.step - TRAIL_STEPS), frame.step + 1))
+    for (const [key, , ...place] of step) trails.get(key)?.push(place);
+  const labels = initialsOf(Object.values(names));
+  const labelOf = new Map(Object.keys(names).map((key, at) => [key, labels[at]]));
+  return agents[frame.step].map(([key, kind, ...place]) => ({
+    key,
+    kind: stage.kinds[kind],
+    name: names[key] ?? `One of the ${spoken(stage.kinds[kind])}`,
+    label: labelOf.get(key),
+    place,
+    trail: trails.get(key),
+  }));
+}
+
 class Pane {
-  constructor(player, camera, onpick, onresize) {
-    const { names, provinces } = player.stage.districts;
+  constructor(player, options) {
+    const { districts, kinds } = player.stage;
     const describe = (index) =>
-      `${names[index]}${provinces ? `, ${provinces[index]}` : ""}: ` +
-      (this.scale.twoSided ? signed : number)(this.values[index]) +
-      player.stage.groups
-        .map((name, group) => (this.homes?.[group] === index ? ` · ${name}` : ""))
-        .join("");
-    this.map = new DistrictMap(player.stage.districts, {
-      label: "Map",
-      camera,
-      describe,
-      onpick,
-      onresize,
-    });
-    this.groups = new GroupLayer(player.stage.groups);
-    [this.title, this.legend] = [h("h3"), h("div")];
+      `${districts.names[index]}${districts.provinces ? `, ${districts.provinces[index]}` : ""}: ` +
+      this.scale.text(this.values[index]);
+    this.map = new DistrictMap(districts, { label: "Map", describe, ...options });
+    this.markers = new MarkerLayer(this.map, { kinds, onpick: options.onagent });
+    this.crowds = new CrowdLayer(this.map);
+    [this.title, this.legend, this.extra] = [h("h3"), h("div"), s("g")];
+    fill(this.map.marks, this.crowds.element, this.extra, this.markers.element);
     this.element = h("section.pane", {}, this.title, this.map.element, this.legend);
   }
 
-  draw(player, { title, values, scale, arm, acts }) {
-    const { stage, frame, traces } = player;
-    if (this.scaleKey !== JSON.stringify(scale)) {
-      [this.scaleKey, this.scale] = [JSON.stringify(scale), new ColorScale(scale)];
-      fill(this.legend, this.scale.legend());
+  draw(player, { title, values, scale, key, arm, acts }) {
+    const { frame, view } = player;
+    if (this.scaleKey !== JSON.stringify([scale, key])) {
+      [this.scaleKey, this.scale] = [JSON.stringify([scale, key]), new ColorScale(scale)];
+      fill(this.legend, this.scale.legend(...key));
     }
     if (this.title.textContent !== title) this.title.textContent = title;
     this.values = values;
-    this.homes = traces[arm]?.homes[frame.step];
     this.map.paint(values, this.scale);
     this.map.enclose(acts && frame.targeted.length < values.length ? frame.targeted : []);
-    if (arm === undefined) return fill(this.map.marks, pushArrows(player, this.map.unit));
-    const lately = traces[arm].groups.slice(Math.max(0, frame.step - TRAIL_STEPS), frame.step + 1);
-    const history = [...stage.trails, ...lately].slice(-TRAIL_STEPS);
-    this.groups.draw(history, this.map.unit);
-    if (!this.groups.element.parentNode) fill(this.map.marks, this.groups.element);
+    const shown = arm !== undefined && view.agents;
+    this.markers.draw(shown ? markersOf(player, arm) : []);
+    this.crowds.draw(shown ? frame.crowds[arm] : []);
+    const reach = shown && arm === frame.maps.length - 1 && frame.agent?.reach;
+    fill(
+      this.extra,
+      arm === undefined && pushArrows(player, this.map.unit),
+      reach && s("polyline", { class: "reach", points: reach.join(" ") }),
+    );
   }
+}
+
+function mapOptions(player, live, zoom) {
+  const { stage, settings, view, frame } = player;
+  const named = (names) => [...new Set(names)].map((name) => [name, titled(name)]);
+  const fields = named([...settings.outcomes, ...stage.fields.map(({ name }) => name)]);
+  const arms = [["", "No intervention"], ...named(settings.arms.map(({ name }) => name))];
+  const phase = view.phases && frame?.phase;
+  const zoomer = (text, name, times) =>
+    button(text, () => zoom(times), { "aria-label": name, repeats: true });
+  return [
+    labeled(
+      "Show",
+      choice(fields, view.field, (field) => player.show({ field, signal: null })),
+    ),
+    labeled(
+      "Compare",
+      choice(arms, settings.arm, (arm) => player.edit("compare", { arm: arm || null })),
+    ),
+    live && checkBox("Two phases", view.phases, (phases) => player.show({ phases })),
+    phase?.name &&
+      labeled(
+        "Signal",
+        choice(named(phase.names), phase.name, (signal) => player.show({ signal })),
+      ),
+    phase && !phase.name && hint("This model sends no signals."),
+    stage.kinds.length > 0 && checkBox("Agents", view.agents, (agents) => player.show({ agents })),
+    h("div.zoom", {}, zoomer("−", "Zoom out", 0.5), zoomer("+", "Zoom in", 2)),
+  ];
 }
 
 export function mapArea(player, live, onpick) {
   let [panes, camera] = [[], null];
-  const row = h("div.panes");
-  const key = h("div.key");
-  const area = h("span", {}, h("u.area"), "Where it acts");
-  const arrows = h("span", {}, "A dark arrow pushes up, and a white one down.");
-  const fields = choice([], null, (field) => player.show({ field, signal: null }));
-  const arms = choice([], null, (arm) => player.change("compare", { arm: arm || null }));
-  const signals = choice([], null, (signal) => player.show({ signal }));
-  const signalChoice = labeled("Signal", signals);
-  const phases = h("input", {
-    type: "checkbox",
-    onchange: () => player.show({ phases: phases.checked }),
-  });
-  const silence = hint("This model sends no signals.");
-  const zoom = (label, name, times) =>
-    button(label, () => camera.move(camera.zoom * times), { "aria-label": name });
+  const [options, row, key] = [h("div.options"), h("div.panes"), h("div.key")];
+  const onagent = live ? (agent) => player.show({ agent, district: null, panel: "Why" }) : null;
 
   function outline() {
+    const { selected, district } = player.view;
     for (const { map } of panes) {
-      map.outline("selected", [...player.selected]);
-      map.outline("inspected", player.query.district === null ? [] : [player.query.district]);
+      map.outline("selected", selected);
+      map.outline("inspected", district === null ? [] : [district]);
     }
   }
 
   function draw() {
     if (!player.frame) return;
-    const contents = paneContents(player, player.rowOf(player.frame.field));
+    const contents = paneContents(player);
     while (panes.length > contents.length) panes.pop().element.remove();
     while (panes.length < contents.length) {
-      panes.push(new Pane(player, camera, onpick, draw));
+      panes.push(new Pane(player, { camera, onpick, onagent, onresize: draw }));
       row.append(panes.at(-1).element);
     }
     contents.forEach((content, index) => panes[index].draw(player, content));
     outline();
-    arrows.hidden = !panes[0].map.marks.querySelector(".push");
-    area.hidden = !panes.some(({ map }) => map.area.dataset.indices);
-    const { names = [], name } = player.frame.phase ?? {};
-    signalChoice.hidden = !name;
-    silence.hidden = !player.frame.phase || Boolean(name);
-    if (signals.dataset.names !== `${name}${names}`) {
-      signals.dataset.names = `${name}${names}`;
-      offer(
-        signals,
-        names.map((each) => [each, titled(each)]),
-        name,
-      );
-    }
+    const peopled = panes[contents.findLastIndex(({ arm }) => arm !== undefined)];
+    const drawn = (selector) => panes.some(({ extra }) => extra.querySelector(selector));
+    redraw(
+      key,
+      peopled.markers.entries(player.stage.unit),
+      peopled.crowds.entries(),
+      borderEntries(player.stage.districts),
+      panes.some(({ map }) => map.enclosed.length) && keyEntry("area", "Where it acts"),
+      drawn(".reach") && keyEntry("dashed", "Its reach"),
+      drawn(".push") && h("span", {}, "A dark arrow pushes up, and a white one down."),
+    );
+  }
+
+  function zoom(times) {
+    const chosen = player.view.selected.at(-1);
+    const point = player.view.panel === "Intervene" && player.stage.districts.points[chosen];
+    camera.move(camera.zoom * times, point || player.frame?.agent?.place || undefined);
   }
 
   player.on("stage", () => {
-    const { districts, groups, outcomes } = player.stage;
-    [panes, camera] = [[], new Camera(districts.size)];
+    [panes, camera] = [[], new Camera(player.stage.districts.size)];
     camera.onmove = () => {
       panes.forEach(({ map }) => map.aim());
       draw();
     };
     fill(row);
-    const names = new Set([...outcomes, ...player.stage.fields.map(({ name }) => name)]);
-    offer(
-      fields,
-      [...names].map((name) => [name, titled(name)]),
-    );
-    const entry = (name) => h("span", {}, h("i", {}, initials(name)), name);
-    const many = h("span", {}, "Markers are armed groups. Point at a district for their names.");
-    fill(key, groups.length > GROUPS_IN_THE_KEY ? many : groups.map(entry), area, arrows);
   });
-  player.on("settings", () => {
-    const named = player.settings.arms.map(({ name }) => [name, titled(name)]);
-    offer(arms, [["", "No intervention"], ...named], player.settings.arm ?? "");
-  });
-  player.on("view", () => {
-    fields.value = player.query.field;
-    phases.checked = player.query.phases;
+  player.on("form", () => {
+    redraw(options, mapOptions(player, live, zoom));
     outline();
   });
   player.on("frame", draw);
-  return h(
-    "div.card.maps",
-    {},
-    h(
-      "div.options",
-      {},
-      labeled("Show", fields),
-      labeled("Compare", arms),
-      live && h("label.check", {}, phases, "Two phases"),
-      signalChoice,
-      silence,
-      h("div.zoom", {}, zoom("−", "Zoom out", 0.5), zoom("+", "Zoom in", 2)),
-    ),
-    row,
-    key,
-  );
+  return h("div.card.maps", {}, options, row, key);
 }

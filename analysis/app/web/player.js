@@ -1,15 +1,34 @@
-// What is in view, and the requests that change it. Panels listen to its events:
-// "stage" (another scenario), "settings", "frame", "view" (picks and play) and "notice".
+// What is in view, and the requests that change it. Panels listen to its events: "stage" (other
+// districts or fields), "settings", "frame", "step" (the timeline), "form" (every control should
+// show the document and the view again), "busy" and "notice".
 
 const PATIENT_MILLISECONDS = 5000;
 const SECONDS_FOR_A_RUN = 10;
 export const SPEEDS = [1, 3, 10, 30, Infinity];
+export const FIRST_VIEW = {
+  page: "Watch",
+  panel: "Why",
+  editor: "1. Map",
+  step: 0,
+  field: null,
+  district: null,
+  agent: null,
+  agents: true,
+  phases: false,
+  signal: null,
+  reference: "calm",
+  selected: [],
+  draft: {},
+  picked: null,
+  predictions: {},
+};
 
 export class Player extends EventTarget {
   /** `source(action, args)` answers from Python, or from a recording. */
   constructor(source) {
     super();
     Object.assign(this, { source, queue: Promise.resolve(), queued: new Map(), playing: null });
+    Object.assign(this, { view: { ...FIRST_VIEW }, traces: [], frame: null, ensemble: null });
   }
 
   on(events, handle) {
@@ -18,10 +37,11 @@ export class Player extends EventTarget {
   }
 
   tell(type, detail) {
-    this.dispatchEvent(new CustomEvent(type, { detail }));
+    if (this.settings || ["notice", "busy"].includes(type))
+      this.dispatchEvent(new CustomEvent(type, { detail }));
   }
 
-  /** Run jobs one at a time. Of those waiting under one key, only the latest runs. */
+  /** Run jobs one at a time, so that no reply is ever late. Of those under one key, the last runs. */
   inTurn(job, key = Symbol()) {
     const entry = this.queued.get(key) ?? {};
     entry.job = job;
@@ -30,16 +50,19 @@ export class Player extends EventTarget {
         this.queued.delete(key);
         return entry.job();
       })
-      .catch((error) => console.error(error));
+      .catch((error) => console.error(error))
+      .finally(() => this.tell("busy", this.queued.size > 0));
     this.queued.set(key, entry);
+    this.tell("busy", true);
     return entry.done;
   }
 
+  /** A reply, or null if the request was refused. Call it in turn. */
   async request(action, args = {}) {
     let slow = false;
     const timer = setTimeout(() => {
       slow = true;
-      this.tell("notice", { text: "Waiting for the server…" });
+      this.tell("notice", { waiting: true });
     }, PATIENT_MILLISECONDS);
     const reply = await this.source(action, args);
     clearTimeout(timer);
@@ -50,60 +73,88 @@ export class Player extends EventTarget {
     return null;
   }
 
-  /** A reply, or null if the request was refused. */
   ask(action, args, key) {
     return this.inTurn(() => this.request(action, args), key);
   }
 
+  start() {
+    return this.inTurn(async () => this.adopt(await this.request("describe")));
+  }
+
   /** Change the model, and show the same step of the new one. */
-  change(action, args, key) {
-    return this.inTurn(async () => {
-      const reply = await this.request(action, args);
-      if (reply) await this.adopt(reply);
-      return reply;
-    }, key);
+  edit(name, args = {}) {
+    return this.inTurn(async () =>
+      this.adopt(await this.request("change", { name, arguments: args })),
+    );
   }
 
-  async adopt({ stage, settings, revision, lesson }) {
-    Object.assign(this, { settings, revision, frame: null, traces: [], ensemble: null });
-    if (stage) {
-      Object.assign(this, { stage, lesson, playing: null, selected: new Set() });
-      this.query = {
-        step: 0,
-        field: stage.outcomes[0],
-        district: null,
-        phases: false,
-        signal: null,
-      };
-      this.speed = SPEEDS.find(
-        (speed) => speed * SECONDS_FOR_A_RUN >= Math.max(settings.steps, 11),
-      );
-      this.tell("stage");
-    }
-    this.query.step = Math.min(this.query.step, settings.steps);
+  /** Take on a new state of the document, and of the `view` if one comes with it. */
+  async adopt({ stage, settings, revision, view = {} }) {
+    const moved = stage?.districts && this.stage;
+    if (revision !== this.revision || stage)
+      Object.assign(this, { revision, frame: null, traces: [], ensemble: null });
+    if (moved) Object.assign(this.view, { step: 0, district: null, agent: null, selected: [] });
+    if (stage) this.stage = { ...stage, districts: stage.districts ?? this.stage.districts };
+    this.settings = settings;
+    this.speed ??= SPEEDS.find(
+      (speed) => speed * SECONDS_FOR_A_RUN >= Math.max(settings.steps, 11),
+    );
+    this.fitView(view);
+    if (stage) this.tell("stage");
     this.tell("settings");
-    this.tell("view");
-    await this.fetchFrame();
+    await this.refresh();
+    this.tell("step");
+    this.tell("form");
   }
 
-  /** Show another step, field or district. */
+  /** Take what makes sense of a saved view, and keep the view within the model. */
+  fitView(saved) {
+    const { view, stage, settings } = this;
+    for (const [key, first] of Object.entries(FIRST_VIEW))
+      if (key in saved && (first === null || saved[key]?.constructor === first.constructor))
+        view[key] = saved[key];
+    const exists = (index) => Number.isInteger(index) && index in stage.districts.ids;
+    view.step = Math.max(0, Math.min(Math.round(view.step), settings.steps));
+    if (this.rowOf(view.field) < 0) view.field = settings.outcomes[0];
+    if (!exists(view.district)) view.district = null;
+    view.selected = view.selected.filter(exists);
+  }
+
+  /** Change the view where the picture does not depend on it. */
+  choose(changes) {
+    Object.assign(this.view, changes);
+    this.tell("form");
+  }
+
+  /** Show another page, field, district or agent. */
   show(changes) {
-    Object.assign(this.query, changes);
-    this.tell("view");
-    return this.inTurn(() => this.fetchFrame(), "frame");
+    this.choose(changes);
+    return this.inTurn(async () => {
+      await this.refresh();
+      this.tell("form");
+    }, "refresh");
   }
 
-  async fetchFrame() {
-    const known = this.traces[0]?.groups.length ?? 0;
-    const frame = await this.request("frame", { ...this.query, revision: this.revision, known });
+  goTo(step) {
+    this.view.step = Math.min(step, this.settings.steps);
+    this.tell("step");
+    return this.inTurn(() => this.refresh(), "step");
+  }
+
+  /** Fetch what the page in view shows. */
+  async refresh() {
+    const { step, field, district, agent, phases, signal, reference } = this.view;
+    const query = { step, field, district, agent, phases, signal, reference };
+    const known = this.traces[0]?.agents.length ?? 0;
+    const frame = await this.request("frame", { ...query, revision: this.revision, known });
     if (!frame) return;
     // Another view of the same notebook widget has changed the model.
     if (frame.outdated) return this.adopt(await this.source("describe", {}));
-    frame.traces.forEach(({ totals, groups, homes }, arm) => {
-      this.traces[arm] ??= { totals: totals.map(() => []), groups: [], homes: [] };
-      totals.forEach((values, row) => this.traces[arm].totals[row].push(...values));
-      this.traces[arm].groups.push(...groups);
-      this.traces[arm].homes.push(...homes);
+    frame.traces.forEach(({ totals, agents, names }, arm) => {
+      const trace = (this.traces[arm] ??= { totals: totals.map(() => []), agents: [], names: {} });
+      totals.forEach((values, row) => trace.totals[row].push(...values));
+      trace.agents.push(...agents);
+      Object.assign(trace.names, names);
     });
     this.frame = frame;
     this.tell("frame");
@@ -118,47 +169,21 @@ export class Player extends EventTarget {
     return this.stage.unit === "step" ? `step ${step}` : this.settings.dates[step];
   }
 
-  setRun(changes) {
-    const { steps, seed, replicate } = this.settings;
-    return this.change("set_run", { steps, seed, replicate, ...changes });
-  }
-
-  /** Take a step. At the end of the timeline, the run is made longer. */
-  async step() {
-    const { steps, most_steps } = this.settings;
-    if (this.query.step === steps && steps < most_steps) {
-      await this.setRun({ steps: Math.min(2 * steps, most_steps) });
-    }
-    await this.show({ step: Math.min(this.query.step + 1, this.settings.steps) });
-  }
-
   /** Each step is asked for only when the last is drawn, so nothing piles up behind Pause. */
   async play() {
     if (this.playing) return;
     const turn = (this.playing = Symbol());
-    if (this.query.step === this.settings.most_steps) await this.show({ step: 0 });
+    if (this.view.step === this.settings.steps) await this.goTo(0);
     while (this.playing === turn) {
       const rest = new Promise((wake) => setTimeout(wake, 1000 / this.speed));
-      await Promise.all([this.step(), new Promise(requestAnimationFrame)]);
-      if (this.query.step === this.settings.steps) this.pause();
+      await Promise.all([this.goTo(this.view.step + 1), new Promise(requestAnimationFrame)]);
+      if (this.view.step === this.settings.steps) this.pause();
       await rest;
     }
   }
 
   pause() {
     this.playing = null;
-    if (this.stage) this.tell("view");
-  }
-
-  select(places) {
-    this.selected = new Set(places);
-    this.tell("view");
-  }
-
-  async runEnsemble() {
-    await this.inTurn(async () => {
-      this.ensemble = await this.request("ensemble", { field: this.query.field });
-      this.tell("frame");
-    });
+    this.tell("step");
   }
 }

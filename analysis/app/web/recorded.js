@@ -1,5 +1,5 @@
 // The replay file: the same page, answered from a recording.
-import { fill } from "./dom.js";
+import { fill } from "./elements.js";
 import { Player } from "./player.js";
 import { aboutPanel } from "./settings.js";
 import { appFrame, watchPage } from "./shell.js";
@@ -9,11 +9,12 @@ import { whyPanel } from "./why.js";
 function recordedSource({ stage, settings, maps, arms }) {
   let shown = [arms[0]];
   const current = () => ({
-    settings: { ...settings, ...shown.at(-1).settings, arm: shown.at(-1).name },
+    settings: { ...settings, ...shown.at(-1).settings },
+    revision: arms.indexOf(shown.at(-1)),
   });
   const actions = {
-    describe: () => ({ ...current(), stage, lesson: null }),
-    compare({ arm }) {
+    describe: () => ({ ...current(), stage }),
+    change({ arguments: { arm } }) {
       shown = arms.filter(({ name }) => name === null || name === arm);
       return current();
     },
@@ -36,9 +37,10 @@ function recordedSource({ stage, settings, maps, arms }) {
         maps: shown.map(({ values }) => values[row][step]),
         traces: shown.map((arm) => ({
           totals: arm.totals.map(news),
-          groups: news(arm.groups),
-          homes: news(arm.homes),
+          agents: news(arm.agents),
+          names: arm.names,
         })),
+        crowds: shown.map(({ crowds }) => crowds[step]),
         targeted: shown.at(-1).targeted[step],
         why: why || undefined,
       };
@@ -56,6 +58,6 @@ export async function mountReplay(host) {
     { Why: whyPanel(player, false), About: aboutPanel(player) },
     false,
   );
-  fill(host, appFrame(player, "100vh", null, watch));
-  player.change("describe");
+  fill(host, appFrame(player, "100dvh", {}, watch));
+  player.start();
 }

@@ -1,8 +1,9 @@
 // The page that the live app, the notebook view and the replay file share.
-import { trendArea } from "./charts.js";
-import { button, choice, fill, h, s, tabs } from "./dom.js";
+import { button, choice, redraw, tabs } from "./controls.js";
+import { h, s } from "./elements.js";
 import { mapArea } from "./panes.js";
 import { SPEEDS } from "./player.js";
+import { trendArea } from "./trends.js";
 
 const ICONS = {
   Play: ["3,1 13,7 3,13"],
@@ -11,38 +12,37 @@ const ICONS = {
   Reset: ["13,1 5,7 13,13", "1,1 4,1 4,13 1,13"],
 };
 
-function iconButton(name, onclick) {
+function iconButton(name, act) {
   const shapes = ICONS[name].map((points) => s("polygon", { points }));
-  return button([s("svg", { viewBox: "0 0 14 14", "aria-hidden": "true" }, shapes), name], onclick);
+  const icon = s("svg", { viewBox: "0 0 14 14", "aria-hidden": "true" }, shapes);
+  return button([icon, name], act, { repeats: true });
 }
 
 function transportBar(player) {
-  const halt = (then) => () => {
+  function stopAt(step) {
     player.pause();
-    then();
-  };
+    player.goTo(step);
+  }
   const play = iconButton("Play", () => player.play());
   const pause = iconButton("Pause", () => player.pause());
   const timeline = h("input.timeline", {
     type: "range",
     min: 0,
     "aria-label": "Timeline",
-    oninput() {
-      const step = timeline.valueAsNumber;
-      player.pause();
-      player.show({ step });
-    },
+    oninput: () => stopAt(timeline.valueAsNumber),
   });
   const [date, count] = [h("b"), h("span")];
-  const option = (speed) => [String(speed), speed < Infinity ? `${speed} a second` : "Fastest"];
-  const speed = choice(SPEEDS.map(option), null, (value) => (player.speed = Number(value)));
-  speed.setAttribute("aria-label", "Speed");
-  play.classList.add("primary");
+  const option = (speed) => [speed, speed < Infinity ? `${speed} a second` : "Fastest"];
+  const speed = choice(SPEEDS.map(option), null, (value) => (player.speed = Number(value)), {
+    "aria-label": "Speed",
+  });
 
-  player.on("stage", () => (speed.value = player.speed));
-  player.on("settings", () => (timeline.max = player.settings.steps));
-  player.on("view", () => {
-    timeline.value = player.query.step;
+  player.on(
+    "settings",
+    () => ([timeline.max, speed.value] = [player.settings.steps, player.speed]),
+  );
+  player.on("step", () => {
+    timeline.value = player.view.step;
     play.classList.toggle("primary", !player.playing);
     pause.classList.toggle("primary", Boolean(player.playing));
   });
@@ -57,44 +57,48 @@ function transportBar(player) {
     { role: "group", "aria-label": "Playback" },
     play,
     pause,
-    iconButton(
-      "Step",
-      halt(() => player.step()),
-    ),
-    iconButton(
-      "Reset",
-      halt(() => player.show({ step: 0 })),
-    ),
+    iconButton("Step", () => stopAt(player.view.step + 1)),
+    iconButton("Reset", () => stopAt(0)),
     timeline,
     h("div.clock", {}, date, count),
     speed,
   );
 }
 
+/** An element that is redrawn from `draw()` at these events, while its panel is open. */
+export function panelPart(player, name, events, draw) {
+  const element = h("div");
+  player.on(events, () => {
+    if (player.view.page === "Watch" && player.view.panel === name) redraw(element, draw());
+  });
+  return element;
+}
+
 /** Maps, charts and playback, beside `panels` by name. */
 export function watchPage(player, panels, live, above = null) {
-  let current;
-  const side = tabs("Panels", Object.keys(panels), (name) => {
-    current = name;
-    for (const [other, panel] of Object.entries(panels)) panel.hidden = other !== name;
-    player.tell("panel");
+  const [names, side] = [Object.keys(panels), h("div")];
+  const holders = names.map((name) => h("div.panel", { role: "tabpanel" }, panels[name]));
+  player.on("form", () => {
+    const { view } = player;
+    if (!names.includes(view.panel)) view.panel = names[0];
+    redraw(
+      side,
+      tabs("Panels", names, view.panel, (panel) => player.choose({ panel })),
+    );
+    holders.forEach((holder, at) => (holder.hidden = names[at] !== view.panel));
   });
   function onpick(district) {
-    if (current === "Intervene") {
-      const others = [...player.selected].filter((index) => index !== district);
-      return player.select(player.selected.has(district) ? others : [...others, district]);
+    const { panel, selected } = player.view;
+    if (panel === "Intervene") {
+      const others = selected.filter((index) => index !== district);
+      return player.choose({
+        selected: others.length < selected.length ? others : [...others, district],
+      });
     }
-    if (current !== "Lessons" || player.lesson === null) side.open("Why");
-    player.show({ district });
+    const stays = panel === "Lessons" && player.frame?.warning;
+    player.show({ district, agent: null, panel: stays ? panel : "Why" });
   }
-  side.open(Object.keys(panels)[0]);
-  let ensemble;
-  player.on("frame", () => {
-    if (player.ensemble && player.ensemble !== ensemble && current !== "Lessons")
-      side.open("Intervene");
-    ensemble = player.ensemble;
-  });
-  const element = h(
+  return h(
     "div.watch",
     {},
     h(
@@ -105,31 +109,38 @@ export function watchPage(player, panels, live, above = null) {
       mapArea(player, live, onpick),
       trendArea(player, live),
     ),
-    h("aside.card", {}, side.element, h("div.panel", { role: "tabpanel" }, Object.values(panels))),
+    h("aside.card", {}, side, holders),
   );
-  return element;
 }
 
-/** The frame around the pages: the title, `tools` and notices. */
-export function appFrame(player, height, tools, ...pages) {
-  const [title, note] = [h("h1"), h("span.note")];
+/**
+ * The frame around the pages: the title, `tools` and notices. A notice has a place of its own, so it
+ * covers nothing. `offer(notice)` may turn one into [text, button].
+ */
+export function appFrame(player, height, { tools, offer }, ...pages) {
+  const [title, note] = [h("h1"), h("p.note")];
   const notice = h("div.notice", { role: "alert" });
   const element = h(
     "div.marchland",
     { style: `height: ${height}` },
-    h("header", {}, h("span.brand", {}, "marchland"), title, note, tools),
-    pages,
+    h("header", {}, h("span.brand", {}, "marchland"), title, tools),
+    h("main", {}, note, pages),
     notice,
   );
-  player.on("stage", () => {
-    title.textContent = player.stage.title;
-    note.textContent = note.title = player.stage.note;
+  player.on("settings", () => {
+    title.textContent = player.settings.title;
+    note.textContent = player.settings.note;
   });
-  player.on("settings", () => fill(notice));
+  player.on("busy", (busy) => element.toggleAttribute("data-busy", busy));
   player.on("frame", () => (element.dataset.step = player.frame.step));
-  player.on("notice", ({ text, error }) => {
-    notice.classList.toggle("error", Boolean(error));
-    fill(notice, text && [h("p", {}, text), button("Dismiss", () => fill(notice))]);
+  player.on("notice", (told) => {
+    const [text, ...more] = offer?.(told) ?? [told.text];
+    notice.classList.toggle("error", Boolean(told.error));
+    redraw(notice, text && [h("p", {}, text), more, button("Dismiss", () => redraw(notice))]);
+  });
+  element.addEventListener("acted", ({ detail: text }) => {
+    if (text) player.tell("notice", { text, error: true });
+    player.tell("form");
   });
   return element;
 }

@@ -1,9 +1,12 @@
-// Why one district is as it is: its history, its cognitive map, its neighbors and its analog.
-import { Chart, armReadings, observedLine, timeAxis } from "./charts.js";
-import { ARM_COLORS, ColorScale } from "./colors.js";
+// Why one district is as it is: its history, what each rule did there, and its neighbors.
+import { Chart } from "./charts.js";
+import { ColorScale } from "./colors.js";
 import { ConceptPen } from "./concepts.js";
-import { choice, fill, h, heading, hint, labeled, offer, s, table } from "./dom.js";
-import { number, signed, spoken, titled } from "./words.js";
+import { choice, heading, hint, labeled, table } from "./controls.js";
+import { fill, h, s } from "./elements.js";
+import { panelPart } from "./shell.js";
+import { armLines, armName, armReadings, timeAxis } from "./trends.js";
+import { number, signed, titled } from "./words.js";
 
 const PANEL_WIDTH = 330;
 const CONCEPT_ROW = 68;
@@ -55,7 +58,10 @@ function liveConceptMap(player, { concepts, links, positions, rows }, routed) {
       arrows,
       boxes,
     ),
-    hint("A solid arrow raises and a dashed one lowers. The links are assumed."),
+    hint(
+      player.settings.arm && "Each box has the baseline's value, and then any other in the arm. ",
+      "A solid arrow raises and a dashed one lowers. The links are assumed.",
+    ),
   ];
 }
 
@@ -86,67 +92,72 @@ function neighborTable(player, { districts, values, pushes, unlisted }) {
 function historyChart(player) {
   const { why, field, step } = player.frame;
   const { scale } = player.stage.fields[player.rowOf(field)];
-  const lines = why.history.map((values, arm) => ({
-    values,
-    from: why.first,
-    color: ARM_COLORS[arm],
-  }));
   const last = why.first ? step : Math.min(player.settings.steps, Math.max(step, 120));
   return {
     title: `${titled(field)} here`,
     reading: armReadings(why.history),
     range: scale.open ? [0, 0] : [scale.low, scale.high],
     ...timeAxis(player, why.first - why.past.length, last),
-    lines: why.past.length ? [observedLine(why.past, why.history[0][0]), ...lines] : lines,
+    lines: armLines(player, why.past, why.history, why.first),
   };
 }
 
-export function whyPanel(player, live) {
-  const list = choice([], null, (index) =>
-    player.show({ district: index === "" ? null : Number(index) }),
-  );
-  const chart = new Chart();
-  const details = h("div");
-  const routed = new Map();
-  const invitation = h(
-    "div.empty",
-    {},
-    h("b", {}, "Click a district to ask why."),
-    hint(
-      `You will see its history and its cognitive map${live ? ", and what each neighbor pushed" : ""}.`,
-    ),
-  );
-  const element = h("div", {}, labeled("District", list), invitation, chart.element, details);
+/** What bears on the field in view comes first. */
+function districtReasons(player, live, routed) {
+  const { why, step } = player.frame;
+  const sentences = ([rule, texts]) => [
+    heading(titled(rule)),
+    texts.map((text) => h("p.told", {}, text)),
+  ];
+  const signalTable = (title, signals = []) =>
+    signals.length > 0 && [
+      heading(title),
+      table(
+        ["Signal", "Value"],
+        signals.map(([name, value]) => [titled(name), signed(value)]),
+      ),
+    ];
+  return [
+    live && !step && hint("Take a step to see what acts on it."),
+    why.neighbors &&
+      player.settings.arm &&
+      h("p.whose", {}, `${armName(player)}, in ${player.when(step)}:`),
+    why.own?.map(sentences),
+    signalTable("What bore on it in phase 1", why.signals),
+    why.neighbors && neighborTable(player, why.neighbors),
+    why.maps.map((map) => liveConceptMap(player, map, routed)),
+    why.others?.map(sentences),
+    signalTable("What else it heard", why.other_signals),
+  ];
+}
 
-  function draw() {
-    if (!player.frame || element.hidden) return;
-    const { why, step } = player.frame;
-    invitation.hidden = Boolean(why);
-    chart.element.hidden = !why;
-    if (!why) return fill(details);
-    chart.draw(historyChart(player));
-    const signals = (why.signals ?? []).map(([name, value]) => [titled(name), signed(value)]);
-    fill(
-      details,
-      why.analogs?.length > 0 && [
-        heading("The analog that it matched"),
-        why.analogs.map((text) => h("p.analog", {}, text)),
-      ],
-      why.neighbors && neighborTable(player, why.neighbors),
-      live && !step && hint("Take a step to see what acts on it."),
-      why.maps.map((map) => liveConceptMap(player, map, routed)),
-      signals.length > 0 && [
-        heading("All that it heard in phase 1"),
-        table(["Signal", "Value"], signals),
-      ],
-    );
-  }
-
-  player.on("stage", () =>
-    offer(list, [["", "Choose one…"], ...districtOptions(player.stage.districts)]),
-  );
-  player.on("view", () => (list.value = player.query.district ?? ""));
+/** `agentPart` shows the agent that was clicked, in the live app. */
+export function whyPanel(player, live, agentPart = null) {
+  const [chart, details, routed] = [new Chart(), h("div"), new Map()];
+  const top = panelPart(player, "Why", "form", () => {
+    const { district, agent } = player.view;
+    const options = [["", "Choose one…"], ...districtOptions(player.stage.districts)];
+    const pick = (index) => player.show({ district: index ? Number(index) : null, agent: null });
+    const more = live ? "what each rule and each neighbor did there" : "its cognitive map";
+    return [
+      labeled("District", choice(options, district, pick)),
+      district === null &&
+        agent === null &&
+        h(
+          "div.empty",
+          {},
+          h("b", {}, "Click a district to ask why."),
+          hint(`You will see its history, and ${more}.`),
+          live && player.stage.kinds.length > 0 && hint("You can click a marker too."),
+        ),
+    ];
+  });
   player.on("settings", () => routed.clear());
-  player.on("frame panel", draw);
-  return element;
+  player.on("frame form", () => {
+    if (!player.frame || player.view.panel !== "Why") return;
+    chart.element.hidden = !player.frame.why;
+    if (player.frame.why) chart.draw(historyChart(player));
+    fill(details, player.frame.why && districtReasons(player, live, routed));
+  });
+  return [top, agentPart, chart.element, details];
 }

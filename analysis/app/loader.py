@@ -1,0 +1,184 @@
+"""From a visitor's work to a scenario. Whatever a browser sends, it passes through here.
+
+A work may name only the files that came with it, and may ask for no more than the app's limits or
+the server's own scenario do.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from marchland.analysis.app import limits
+from marchland.analysis.app.uploads import PARTS, Uploads
+from marchland.analysis.app.work import SPACE, Extras, Work, as_written
+from marchland.scenarios.document import Document
+from marchland.scenarios.geography.generators import GeneratorSettings
+from marchland.scenarios.presets.fictional import country_folder, demo_scenario
+from marchland.scenarios.registry import OWN_RULES
+from marchland.scenarios.scenario import Scenario
+from marchland.scenarios.schema import FORMAT_VERSION
+from marchland.scenarios.settings import Settings, only_files, validated
+from marchland.simulation.errors import MarchlandError
+from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
+
+PROJECTION = r"(?i)EPSG:\d{4,6}"
+_LARGEST = {
+    "steps": (limits.STEPS, "steps"),
+    "count": (limits.AGENTS, "agents of a kind"),
+    "max_iterations": (limits.ITERATIONS, "iterations of a map"),
+}
+
+
+class _Number(Settings):
+    value: int | float
+
+
+class Loader:
+    """Loads one tab's works, reusing what was read and fitted for earlier ones.
+
+    Attributes
+    ----------
+    home
+        The scenario that the app was started with.
+    view
+        The step, field and the like that were saved with it.
+    """
+
+    def __init__(self, home: Scenario, saved: Extras) -> None:
+        self.home, self.uploads = home, Uploads()
+        self.view, self._saved = saved.view, saved
+        self._uploaded: Scenario | None = None
+
+    @cached_property
+    def opening(self) -> Work:
+        """The work that a new tab starts from."""
+        document = {"format_version": FORMAT_VERSION} | as_written(self.home.document)
+        invented = self.home.folder == country_folder().resolve()
+        source = "invented" if invented else "served"
+        return Work(document, self._saved).with_extras(source=source, view={})
+
+    def load(self, work: Work) -> Scenario:
+        """The work's scenario, if a visitor may have it."""
+        document, extras = work.document, work.extras
+        _check_keys(document, self.opening.document)
+        base: Scenario | None
+        if extras.source == "uploaded":
+            folder = self.uploads.folder(extras.files)
+            names = {Path(name) for name in extras.files if not name.lower().endswith(PARTS)}
+            base = self._uploaded if self._uploaded and self._uploaded.folder == folder else None
+        elif extras.source == "invented":
+            base = self.home if self.opening.extras.source == "invented" else demo_scenario()
+            names = {Path(each.name) for each in base.folder.iterdir()}
+        else:
+            base, names = self.home, self._served_names(document)
+        with only_files(names):
+            scenario = Scenario(document, folder) if base is None else _like(base, document)
+        if extras.source == "uploaded":
+            self._uploaded = scenario
+        self._check_size(scenario)
+        if extras.source == "served" and scenario.setup.inputs.keys() - self.home.setup.inputs:
+            raise MarchlandError("The app shows only the columns that its own scenario uses.")
+        return scenario
+
+    def _served_names(self, document: Document) -> set[Path]:
+        """The server's files, for a document that reads them just as the server's scenario does."""
+        home, files = self.opening.document, set(self.home.files)
+        if any(document.get(key) != home.get(key) for key in SPACE):
+            return set()
+        texts = {value for _, value in _leaves(home) if isinstance(value, str) and len(value) < 999}
+        names = {Path(text) for text in texts if (self.home.folder / text).resolve() in files}
+        new = set(_leaves(document.get("rules"))) - set(_leaves(home["rules"]))
+        return names - {Path(value) for _, value in new if isinstance(value, str)}
+
+    def _check_size(self, scenario: Scenario) -> None:
+        sizes, own = _sizes(scenario), _sizes(self.home)
+        for what, (limit, count) in sizes.items():
+            limits.at_most(max(limit, own[what][1]), count, what)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A work with its scenario: what an edit starts from."""
+
+    work: Work
+    scenario: Scenario
+    loader: Loader
+
+
+def _like(base: Scenario, document: Document) -> Scenario:
+    """A document as a variant of a scenario, with that scenario's own objects where they agree.
+
+    Reads and fits are remembered by their sections' text, in which the order of keys counts.
+    """
+
+    def shared(given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+        same = {key for key in own.keys() & given if as_written(own[key]) == given[key]}
+        return {key: own[key] if key in same else value for key, value in given.items()}
+
+    sections = shared(document, base.document)
+    if isinstance(sections.get("rules"), Mapping):
+        sections["rules"] = shared(sections["rules"], base.document["rules"])
+    return base.with_settings(dict.fromkeys(base.document) | sections)
+
+
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each text and number in nested data, with the key that it stands under."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _leaves(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, key)
+    else:
+        yield key, value
+
+
+def _check_keys(document: Document, home: Document) -> None:
+    """Refuse what would be costly, or could name a path, before anything is built."""
+    if any(not key.isidentifier() for key in document):
+        raise MarchlandError("That is not a scenario.")
+    own = set(_leaves(home))
+    run = {key: value for key, value in document.items() if key != "sweep"}
+    for key, value in set(_leaves(run)) - own:
+        if key in _LARGEST and re.fullmatch(
+            r"[\d\s._e+]+", str(value)
+        ):  # Digits count as text too.
+            limit, what = _LARGEST[key]
+            most = max([limit, *(v for k, v in own if k == key and isinstance(v, int))])
+            limits.at_most(most, int(validated(_Number, {"value": value}).value), what)
+        if key == "crs" and not re.fullmatch(PROJECTION, str(value)):
+            raise MarchlandError("Give the projection as a code, such as EPSG:32633.")
+    rules = document.get("rules")
+    for section in rules.values() if isinstance(rules, Mapping) else ():
+        if isinstance(section, Mapping) and str(section.get("type")) in OWN_RULES:
+            # A program's own rule might take any text for a path.
+            for key, value in set(_leaves(section)) - own:
+                if isinstance(value, str) and not re.fullmatch(r"[\w -]*", value):
+                    raise MarchlandError(f"In the app, {key} takes only a plain name.")
+    districts = document.get("districts")
+    if (
+        isinstance(districts, Mapping)
+        and districts != home["districts"]
+        and "generate" in districts
+    ):
+        with only_files(()):
+            keys = validated(GeneratorSettings, districts["generate"])
+        size = max(keys.districts, keys.rows * keys.columns, 3 * 2**keys.rounds)
+        limits.at_most(limits.DISTRICTS, size, "districts")
+
+
+def _sizes(scenario: Scenario) -> dict[str, tuple[int, int]]:
+    """The app's limit, and this scenario's number, of each thing that is limited."""
+    rules = scenario.setup.rules
+    maps = [rule for rule in rules.values() if isinstance(rule, CognitiveMap)]
+    return {
+        "districts": (limits.DISTRICTS, len(scenario.setup.world)),
+        "rules": (limits.RULES, len(rules)),
+        "interventions": (limits.ARMS, len(scenario.arms) - 1),
+        "concepts": (limits.CONCEPTS, sum(len(each.map.concepts) for each in maps)),
+        "links": (limits.LINKS, sum(int(each.map.linked.sum()) for each in maps)),
+        "couplings": (limits.COUPLINGS, sum(len(each.couplings) for each in maps)),
+    }

@@ -1,0 +1,134 @@
+"""Download and Open: a work as a file, and a file as a work."""
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+
+from marchland.analysis.app.ensemble import REPLICATES
+from marchland.analysis.app.loader import Loaded, Loader
+from marchland.analysis.app.map_edits import with_map
+from marchland.analysis.app.requests import edit
+from marchland.analysis.app.uploads import checked, file_digest
+from marchland.analysis.app.work import Extras, Files, OwnData, Work, saved_extras, several
+from marchland.scenarios.archive import unpacked
+from marchland.scenarios.files import PathLike, files_of
+from marchland.scenarios.presets.fictional import country_folder, demo_scenario
+from marchland.scenarios.readers.maps.read import SUFFIXES as MAP_SUFFIXES
+from marchland.scenarios.readers.maps.read import MapFile, open_map
+from marchland.scenarios.readers.sources import sources
+from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.simulation.errors import MarchlandError
+
+
+def runnable(work: Work) -> Work:
+    """The work with enough replicates for ``marchland run`` to hold all that the app shows."""
+    given = work.document.get("run", {}).get("replicates", 0)
+    return work.with_value(["run", "replicates"], max(given, REPLICATES, work.extras.replicate + 1))
+
+
+def real_events(now: Loaded) -> list[str]:
+    """The visitor's files that may name communities: events that do not say they are invented."""
+    history = now.scenario.history
+    if now.work.extras.source != "uploaded" or history is None or history.events.invented:
+        return []
+    section = now.work.document["history"]
+    return [*several(section["files"]), *several(section.get("actor_list"))]
+
+
+def download(now: Loaded, view: dict[str, Any], with_events: bool) -> dict[str, str]:
+    """A file's ``name``, its base-64 ``data`` and any ``note``.
+
+    The invented country's files and a visitor's own are zipped with it, and never the server's.
+    """
+    work, note, name = runnable(now.work).with_extras(view=view), "", "from_the_app"
+    files = {part for file in now.scenario.files for part in files_of(file)}
+    if work.extras.source == "served" and files:
+        files, note = set(), "To run it, save it beside the original scenario."
+    elif (events := real_events(now)) and with_events:
+        name, note = "private_with_events", "It holds your events, so keep it to yourself."
+    elif events:
+        files = {file for file in files if file.name not in events}
+        note = f"To run or open it elsewhere, put {', '.join(events)} beside it."
+    packed = io.BytesIO()
+    if files:
+        with ZipFile(packed, "w", ZIP_DEFLATED) as archive:
+            archive.writestr("scenario.toml", work.text)
+            for file in sorted(files):
+                archive.write(file, file.name)
+    else:
+        packed.write(work.text.encode())
+    name += ".zip" if files else ".toml"
+    return {"name": name, "data": base64.b64encode(packed.getvalue()).decode(), "note": note}
+
+
+@edit
+def open_files(now: Loaded, files: Files) -> Work:
+    """Open a scenario with its files, or else cognitive maps in place of the one in the editor."""
+    folder = now.loader.uploads.folder(files)
+    scenarios = [name for name in files if name.lower().endswith(".toml")]
+    if not scenarios:
+        found = open_map(folder / next(iter(files)) if len(files) == 1 else folder)
+        work = with_map(now, found.map, _places(found), {})
+        return work.noting(found.example().partition(" If ")[0])
+    if len(scenarios) > 1:
+        raise MarchlandError("Open one scenario at a time.")
+    work = Work.read(sources(folder / scenarios[0])[0].text())
+    given = {name: digest for name, digest in files.items() if name not in scenarios}
+    if given and work.extras.source == "invented" and all(map(_invented, given.items())):
+        return work.with_extras(data=OwnData())
+    if given:
+        named = {name: digest for name, digest in work.extras.files.items() if name not in given}
+        work = work.with_extras(source="uploaded", files=named | given, lesson=None)
+    # The form's files are in a download only if the scenario uses them.
+    slots = {
+        slot: {name: work.extras.files[name] for name in names}
+        for slot, names in work.extras.data.files.items()
+        if names.keys() <= work.extras.files.keys()
+    }
+    return work.with_extras(data=work.extras.data.model_copy(update={"files": slots}))
+
+
+def opened(
+    scenario: PathLike | Scenario | None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+) -> tuple[Scenario, Extras]:
+    """What the app starts on: a scenario with any extras, or a map on the invented country."""
+    if scenario is None or isinstance(scenario, Scenario | Mapping):
+        return load_scenario(scenario or demo_scenario(), settings, seed), Extras()
+    path = Path(scenario)
+    if path.is_dir() or path.suffix.lower() in MAP_SUFFIXES:
+        loader, found = Loader(demo_scenario(), Extras()), open_map(path)
+        work = with_map(Loaded(loader.opening, loader.home, loader), found.map, _places(found), {})
+        work = work.with_value(["title"], f"{path.stem}, on an invented country")
+        return load_scenario(loader.load(work), settings, seed), work.extras
+    loaded = load_scenario(path, settings, seed)
+    extras = saved_extras(sources(unpacked(path))[0].text())
+    arm = extras.arm if extras.arm in loaded.arms else None
+    own: dict[str, Any] = {"arm": arm, "files": {}, "data": OwnData(), "lesson": None}
+    return loaded, extras.model_copy(update=own)
+
+
+def _invented(file: tuple[str, str]) -> bool:
+    """Whether an upload is one of the invented country's own files."""
+    own: Path = country_folder() / file[0]
+    return own.is_file() and file_digest(own.name, checked(own.name, own.read_bytes())) == file[1]
+
+
+def _places(found: MapFile) -> dict[str, tuple[float, float]]:
+    """The positions that a Mental Modeler file gives its concepts, from 0 to 1."""
+    notes = [found.annotations.concepts.get(name, {}) for name in found.map.concepts]
+    try:
+        points = np.array([[float(each[axis]) for axis in "xy"] for each in notes])
+    except (KeyError, ValueError):
+        return {}
+    span = np.ptp(points, axis=0)
+    if not (np.isfinite(span).all() and span.any()):
+        return {}
+    shares = np.where(span > 0, (points - points.min(axis=0)) / np.where(span > 0, span, 1), 0.5)
+    return dict(zip(found.map.concepts, map(tuple, shares.round(4).tolist()), strict=True))
