@@ -41,10 +41,10 @@ def outlook_chart(
     mean, low, high = (result.monthly(level, f"{outcome}_{end}") for end in ("mean", "q05", "q95"))
     lines = [
         Line("Recorded", past[at], kind="bars" if level == "district" else "observed"),
-        Line("Forecast", mean[at], low=low[at], high=high[at], at=shown),
+        Line("Forecast", mean[at].round(2), low=low[at], high=high[at], at=shown),
     ]
     title = f"{name}: {outcome} a month" if name else f"{outcome.capitalize()} a month"
-    return Chart(title, months, lines, band_name="9 futures in 10")
+    return Chart(title, months, lines, covers=(0, 1), band_name="9 futures in 10")
 
 
 def _parts(result: Forecast) -> pd.DataFrame:
@@ -57,6 +57,7 @@ def add_reasons(page: Page, result: Forecast, listed: int) -> None:
     """The stories of the districts with the most expected events, and their reasons in numbers."""
     worst = result.districts.nlargest(listed, "events_mean")
     parts = _parts(result).loc[worst.index].round(1) + 0.0
+    parts = parts.loc[:, parts.any()]
     page.heading("Why")
     page.bullets(worst["name"].head(listed // 2) + ": " + worst["summary"].head(listed // 2))
     table = pd.DataFrame({"District": worst["name"], "Expected events": worst["events_mean"]})

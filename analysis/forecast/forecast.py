@@ -21,8 +21,9 @@ from marchland.analysis.forecast.previous import (
 from marchland.analysis.forecast.report import brief
 from marchland.analysis.forecast.result import QUIET_MONTHS, Forecast, ForecastSettings
 from marchland.analysis.forecast.track_record import TrackRecord
+from marchland.analysis.forecast.workbook import WORKBOOK
 from marchland.analysis.results.backtest import origins
-from marchland.analysis.results.result import job
+from marchland.analysis.results.result import job, reserve_file
 from marchland.analysis.results.scores import quantiles
 from marchland.analysis.results.workers import progress_bar
 from marchland.scenarios.data.extent import reported
@@ -150,6 +151,7 @@ def forecast(
     asked = {key: given.pop(key) for key in ForecastSettings.model_fields if key in given}
     settings = validated(ForecastSettings, asked)
     quantiles(np.zeros(settings.draws), list(QUANTILES.values()))  # Refuses too few at once.
+    reserve_file(WORKBOOK)
     if callable(progress):
         progress("Reading the files", 0, 1)
     history, panel, residents = _read(events, files, settings, given)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast.areas import KEYS, TOTAL, Areas
+from marchland.analysis.forecast.areas import KEYS, TOTAL, Areas, span
 from marchland.analysis.forecast.models import OUTCOMES
 from marchland.analysis.results.calls import decoded, encoded
 from marchland.analysis.results.locating import locate
@@ -119,6 +119,16 @@ class Comparison:
     scored: pd.DataFrame
     revisions: pd.DataFrame
     changed_options: list[str]
+
+    @property
+    def sentence(self) -> str:
+        """How the outlook for the shared months has moved."""
+        both = self.changes.dropna(subset="previous")
+        return (
+            f"Since the previous forecast, the districts' expected events for "
+            f"{span(self.shared_months)} have gone from {both['previous'].sum():,.0f} to "
+            f"{both['current'].sum():,.0f}."
+        )
 
     @classmethod
     def of(

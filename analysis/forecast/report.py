@@ -76,7 +76,8 @@ def _add_highlights(page: Page, result: Forecast) -> None:
         mean, low, high = (about(whole[f"{name}_{end}"]) for end in ("mean", "q05", "q95"))
         note = f"90% range {low} to {high}"
         if not np.isnan(before := whole[f"{name}_before"]):
-            note += f". Last {counted(len(result.months), 'month')}: {before:,.0f}"
+            shown = about(before) if name == EXPOSED else number(before)
+            note += f". Last {counted(len(result.months), 'month')}: {shown}"
         page.highlight(label, mean, note)
 
 
@@ -141,7 +142,10 @@ def _add_places(page: Page, result: Forecast) -> None:
     ]
     if result.exposed is not None:
         near = f"People within {result.settings.radius_km:g} km of an event"
-        maps.append(Map("People exposed", districts["exposed_mean"], unit=near))
+        # One capital would leave all else pale.
+        people = districts["exposed_mean"]
+        limit = float(f"{people[people > 0].quantile(0.97):.1g}") if people.any() else None
+        maps.append(Map("People exposed", people, unit=near, limit=limit))
     elif "deaths" in result.futures.draws:
         maps.append(Map("Chance of 25+ deaths", districts["deaths_chance_25"], scale="chance"))
     page.heading("Where")

@@ -18,7 +18,7 @@ from marchland.analysis.forecast.models import OUTCOMES, POOL, Futures
 from marchland.analysis.forecast.previous import Comparison
 from marchland.analysis.forecast.sides import actor_table, pair_shares, stories
 from marchland.analysis.forecast.track_record import TrackRecord
-from marchland.analysis.forecast.workbook import level_sheets, write_workbook
+from marchland.analysis.forecast.workbook import WORKBOOK, level_sheets, write_workbook
 from marchland.analysis.reports.wording import number
 from marchland.analysis.results.backtest import OURS, overall
 from marchland.analysis.results.districts import district_table, history_table, write_geojson
@@ -38,6 +38,8 @@ THRESHOLDS = {"events": (1, 5, 25), "deaths": (1, 10, 25, 100)}
 REASONS = ("own_history", "neighbors", "groups", "season", "national_trend")
 PEOPLE = 100_000
 QUIET_MONTHS, RISE, WORTH_LISTING = 6, 1.25, 0.1
+#: The share of events or deaths in no district from which the finding gives it.
+WORTH_SAYING = 0.01
 NAMED_DISTRICTS, NAMED_COUNTRIES = 3, 5
 
 
@@ -278,7 +280,13 @@ class Forecast(Result):
         if not np.isnan(before := whole["events_before"]):
             earlier = "The month" if months == 1 else f"The {months} months"
             sentences.append(f"{earlier} before had {counted(before, 'event')}.")
-        if unplaced := self.past.receipt.unplaced_sentence:
+        receipt = self.past.receipt
+        shares = (
+            receipt.unplaced_events / (receipt.events or 1),
+            receipt.unplaced_deaths / (receipt.deaths or 1),
+        )
+        if max(shares) >= WORTH_SAYING:
+            unplaced = receipt.unplaced_sentence
             sentences.append(f"{unplaced} Such events are in the totals, but not on the maps.")
         worst = self.totals("district").nlargest(NAMED_DISTRICTS, "events_mean")
         if names := list(worst["name"][worst["events_mean"] >= 1]):
@@ -287,6 +295,8 @@ class Forecast(Result):
             how = "Roughly, from district totals," if self.residents.approximate else "About"
             near = f"within {self.residents.radius_km:g} km of an event"
             sentences.append(f"{how} {expected(EXPOSED, 'people')} will live {near}.")
+        if self.comparison is not None and self.comparison.shared_months:
+            sentences.append(self.comparison.sentence)
         return " ".join([*sentences, self._tested()])
 
     def write_files(self, folder: Path) -> None:
@@ -300,7 +310,7 @@ class Forecast(Result):
         facts = {"Finding": self.finding, "Last month of data": self.past.panel.future.origin}
         facts |= {"People": self.residents.source} if self.residents else {}
         facts |= self.past.receipt.facts() | self.past.districts.facts()
-        write_workbook(level_sheets(self.summary, more), facts, folder / "forecast.xlsx")
+        write_workbook(level_sheets(self.summary, more), facts, folder / WORKBOOK)
 
     def _tested(self) -> str:
         if self.backtest.empty:

@@ -6,7 +6,7 @@ import pandas as pd
 from marchland.analysis.forecast.areas import span
 from marchland.analysis.forecast.cards import named
 from marchland.analysis.forecast.previous import Comparison
-from marchland.analysis.forecast.result import Forecast, about
+from marchland.analysis.forecast.result import Forecast
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import Chart, Line, Map
 from marchland.analysis.reports.wording import between, percent, spoken, titled
@@ -38,10 +38,7 @@ def add_changes(page: Page, result: Forecast) -> None:
     if not since.shared_months:
         page.text(f"{text}The two forecasts have no month in common.")
     else:
-        page.text(
-            f"{text}For {span(since.shared_months)}, which both cover, the districts' expected "
-            f"events went from {both['previous'].sum():,.0f} to {both['current'].sum():,.0f}."
-        )
+        page.text(text + since.sentence)
         movers, columns = both.head(MOVERS), ["previous", "current", "change"]
         table = named(movers, "district", result).join(movers[columns].rename(columns=titled))
         change = since.changes.set_index("district")["change"].loc[list(result.world.ids)]
@@ -107,7 +104,7 @@ def _add_score(page: Page, result: Forecast, since: Comparison) -> None:
 
 def _beside(rows: pd.DataFrame, outcome: str) -> pd.DataFrame:
     columns = {
-        f"Expected {outcome}": rows[f"{outcome}_mean"].map(about),
+        f"Expected {outcome}": rows[f"{outcome}_mean"],
         f"Range, {outcome}": list(map(between, rows[f"{outcome}_q05"], rows[f"{outcome}_q95"])),
         f"Recorded {outcome}": rows[f"{outcome}_observed"],
     }

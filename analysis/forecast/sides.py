@@ -78,7 +78,7 @@ def actor_table(history: History, pairs: pd.DataFrame, events: Array, seed: int)
     recent = log.day >= panel.future.first_day(1 - months)
     took_part = (_labels(history)[log.sides[recent]] == names.to_numpy()[:, None, None]).any(axis=2)
     known = 1 + 0 * latest_sum(panel.total("events"), months)
-    opposed = rows[~rows["b"].isin([UNKNOWN]) & (rows["a"] != rows["b"])]
+    opposed = rows[rows["b"] != UNKNOWN]
     table = pd.DataFrame({"actor": names, "events_before": took_part.sum(axis=1) * known})
     table = table.assign(
         **{f"events_{name}": values for name, values in ranges.items()},
@@ -119,16 +119,16 @@ def stories(history: History, pairs: pd.DataFrame | None, months: int) -> list[s
         # Counts differ by chance by about the root of their sum.
         steady = abs(change) <= np.sqrt(now[at] + before[at])
         way = "after" if steady else "up from" if change > 0 else "down from"
-        return (
-            f"{told}, {way} {f'{before[at]:,.0f}' if before[at] else 'none'} the {stretch} before."
-        )
+        earlier = f"{before[at]:,.0f}" if before[at] else "none"
+        return f"{told}, {way} {earlier} in the {stretch} before."
 
     texts = list(map(trend, range(len(world))))
     if pairs is not None:
         own = np.nansum(events[-RECENT_MONTHS:], axis=0)[:, None]
         near = np.flatnonzero(own + world.neighbor_sum(own))
         for at, text in _kinds(pairs[pairs["district"].isin(near)]).items():
-            texts[at] += f" {'Violence here' if own[at] else 'Any violence'} is likeliest {text}."
+            whose = "Its expected events" if own[at] else "Judging by its neighbors, any events"
+            texts[at] += f" {whose} {'are' if own[at] else 'would be'} {text}."
     return texts
 
 
@@ -141,11 +141,11 @@ def _kinds(pairs: pd.DataFrame) -> dict[int, str]:
     types = types.sort_values("share", ascending=False, kind="stable").groupby("district").head(2)
     texts: dict[int, str] = {}
     for at, kind, share, top, a, b in types.itertuples(index=False):
-        text = f"{_TYPE_WORDS[kind]} ({min(share, 0.99):.0%}{_sides(a, b, top / share)})"
+        text = f"{min(share, 0.99):.0%} {_TYPE_WORDS[kind]}{_sides(a, b, top / share)}"
         if at not in texts:
-            texts[at] = f"to be {text}"
+            texts[at] = text
         elif share >= TELLING_SHARE:
-            texts[at] += f", and then {text}"
+            texts[at] += f" and {text}"
     return texts
 
 
@@ -153,7 +153,7 @@ def _sides(a: str, b: str, share: float) -> str:
     named = [side for side in (a, b) if side not in (UNNAMED, UNKNOWN, CIVILIANS)]
     how = "mostly" if share > 1 / 2 else "most often"
     if len(named) == 2:
-        return f", {how} between {a} and {b}"
+        return f" ({how} between {a} and {b})"
     if named:
-        return f", {how} {'by' if b == CIVILIANS else 'involving'} {named[0]}"
-    return f", {how} {UNNAMED}" if UNNAMED in (a, b) else ""
+        return f" ({how} {'by' if b == CIVILIANS else 'involving'} {named[0]})"
+    return f" ({how} {UNNAMED})" if UNNAMED in (a, b) else ""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from marchland.analysis.forecast.areas import KEYS, LEVELS, TOTAL
 
+WORKBOOK = "forecast.xlsx"
 #: What each column holds, by a pattern of its name. {0} is the pattern's first group, and so on.
 _GUIDE = {
     "district": "The district's id in the boundary file: its P-code, if the file has those.",
