@@ -154,10 +154,13 @@ def forecast(
     reserve_file(WORKBOOK)
     if callable(progress):
         progress("Reading the files", 0, 1)
-    history, panel, residents = _read(events, files, settings, given)
+    if "districts" not in files:
+        raise MarchlandError("Give the boundaries with --districts, or a folder with --previous.")
+    rows, whole, reading = read_placed(events, files["districts"], **given)
+    history = reading.count(*((rows, whole) if settings.whole_map else reported(rows, whole)))
     if saved is not None:
         check_comparable(saved, history)
-    world = history.districts.world
+    world, (panel, residents) = history.districts.world, _tables(history, whole, files, settings)
     futures, track_record = _drawn_and_tested(panel, world, residents, settings, progress)
     drawn, exposed = futures.draws["events"], None
     if residents is not None and world.centers is not None:
@@ -184,21 +187,16 @@ def forecast(
     )
 
 
-def _read(
-    events: EventSources, files: Mapping[str, Any], settings: ForecastSettings, keys: Any
-) -> tuple[History, Panel, Residents | None]:
-    """The history, its panel with the covariates, and where people live."""
-    if "districts" not in files:
-        raise MarchlandError("Give the boundaries with --districts, or a folder with --previous.")
-    rows, whole, reading = read_placed(events, files["districts"], **keys)
-    rows, districts = (rows, whole) if settings.whole_map else reported(rows, whole)
-    history = reading.count(rows, districts)
+def _tables(
+    history: History, whole: Districts, files: Mapping[str, Any], settings: ForecastSettings
+) -> tuple[Panel, Residents | None]:
+    """The history's panel with the covariates, and where people live."""
     # Tables are joined to the whole map, so that a row never passes to a namesake.
-    panel, kept = history.panel, np.isin(whole.world.ids, districts.world.ids)
+    panel, kept = history.panel, np.isin(whole.world.ids, history.districts.world.ids)
     series = read_covariates(files.get("covariates", ()), whole, panel)
     panel = panel.with_series({PREFIX + name: values[:, kept] for name, values in series.items()})
     if not one_or_more(files.get("population")):
-        return history, panel, None
+        return panel, None
     residents = read_residents(
         files["population"],
         whole,
@@ -208,7 +206,7 @@ def _read(
         column=settings.population_column,
         before=panel.future.first_day(1),
     )
-    return history, panel, residents
+    return panel, residents
 
 
 def _drawn_and_tested(

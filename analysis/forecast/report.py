@@ -5,9 +5,10 @@ import pandas as pd
 
 from marchland.analysis.forecast.areas import span
 from marchland.analysis.forecast.cards import add_cards, add_reasons, named, outlook_chart, reason
-from marchland.analysis.forecast.escalation import MORE, TIMES
+from marchland.analysis.forecast.escalation import MORE
 from marchland.analysis.forecast.result import QUIET_MONTHS, RISE, WORTH_LISTING, Forecast, about
 from marchland.analysis.forecast.review import MODEL_NAMES, add_changes, add_track_record
+from marchland.analysis.forecast.sides import CIVILIANS
 from marchland.analysis.reports.disclosure import UNNAMED
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import Map
@@ -28,6 +29,7 @@ FILES = {
     "changes": "each district's previous and current outlook",
     "scored": "the previous forecast beside what happened",
     "revisions": "the counts that the source revised",
+    "rising": "quiet districts whose risk is rising",
     "backtest": "the scores on past months",
 }
 
@@ -61,6 +63,7 @@ def brief(result: Forecast) -> Page:
         basis += Exposure(residents=sites.residents, sites=sites).basis()
     page.basis(basis)
     page.files({"forecast.xlsx": "a workbook, with a sheet a level and a guide to its columns"})
+    page.files({"draws.parquet": "every simulated future", "history.parquet": "the past counts"})
     page.files({result.TABLES[k]: v for k, v in FILES.items() if getattr(result, k) is not None})
     page.receipt("The events", past.receipt.facts())
     page.receipt("The districts", past.districts.facts())
@@ -128,7 +131,7 @@ def _gaps(result: Forecast) -> list[str]:
         notes.append("The data give no deaths, so deaths are not forecast.")
     if result.exposed is not None:
         residents = result.exposed.sites.residents
-        notes += [f"People exposed. {residents.source}"] * residents.approximate
+        notes += [residents.source] * residents.approximate
         if len(unknown := names[np.isnan(residents.totals)]):
             notes.append(f"People exposed leave out {listed(list(unknown))}: population unknown.")
     return notes
@@ -142,10 +145,7 @@ def _add_places(page: Page, result: Forecast) -> None:
     ]
     if result.exposed is not None:
         near = f"People within {result.settings.radius_km:g} km of an event"
-        # One capital would leave all else pale.
-        people = districts["exposed_mean"]
-        limit = float(f"{people[people > 0].quantile(0.97):.1g}") if people.any() else None
-        maps.append(Map("People exposed", people, unit=near, limit=limit))
+        maps.append(Map("People exposed", districts["exposed_mean"], unit=near))
     elif "deaths" in result.futures.draws:
         maps.append(Map("Chance of 25+ deaths", districts["deaths_chance_25"], scale="chance"))
     page.heading("Where")
@@ -156,11 +156,14 @@ def _add_places(page: Page, result: Forecast) -> None:
     level = result.past.districts.level
     _add_ranking(page, result, districts, level, f"The {level}s with the most expected events")
     if 1 < len(provinces) < len(districts):
-        _add_ranking(page, result, provinces, "province", "The provinces with the most")
+        _add_ranking(
+            page, result, provinces, "province", "The provinces with the most expected events"
+        )
 
 
 def _add_ranking(page: Page, result: Forecast, areas: pd.DataFrame, level: str, what: str) -> None:
     areas = areas.nlargest(len(areas) if level == "country" else LISTED, "events_mean")
+    page.heading(f"By {level}", 3)
     table = named(areas, level, result)
     table[f"Events, last {counted(len(result.months), 'month')}"] = areas["events_before"]
     formats: dict = {"Chance of 25+ deaths": chance, "People exposed": about}
@@ -200,7 +203,7 @@ def _add_rises(page: Page, result: Forecast) -> None:
     page.heading("Where it may get worse")
     rises, stretch = result.track_record.rises, counted(len(result.months), "month")
     text = (
-        f"A sharp rise is at least {TIMES} times the events of the last {stretch}, and at least "
+        f"A sharp rise is at least twice the events of the last {stretch}, and at least "
         f"{MORE} more. "
     )
     if not rises:
@@ -254,7 +257,7 @@ def _add_sides(page: Page, result: Forecast) -> None:
     sides = result.actors.head(LISTED)
     table = pd.DataFrame(
         {
-            "Side": sides["actor"].map(titled),
+            "Side": sides["actor"].replace(CIVILIANS, f"against {CIVILIANS}").map(titled),
             f"Events, last {counted(len(result.months), 'month')}": sides["events_before"],
             "Expected events": sides["events_mean"],
             "Range": list(map(between, sides["events_q05"], sides["events_q95"])),

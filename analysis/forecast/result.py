@@ -292,7 +292,7 @@ class Forecast(Result):
         if names := list(worst["name"][worst["events_mean"] >= 1]):
             sentences.append(f"The most events are expected in {_joined(names)}.")
         if self.exposed is not None and self.residents is not None:
-            how = "Roughly, from district totals," if self.residents.approximate else "About"
+            how = "On a rough estimate," if self.residents.approximate else "About"
             near = f"within {self.residents.radius_km:g} km of an event"
             sentences.append(f"{how} {expected(EXPOSED, 'people')} will live {near}.")
         if self.comparison is not None and self.comparison.shared_months:

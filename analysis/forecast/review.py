@@ -142,7 +142,8 @@ def add_track_record(page: Page, result: Forecast) -> None:
         'and in their sums. "As last year" takes any of a district\'s last 12 months as equally '
         "likely."
     )
-    formats = dict(zip(list(headings.values())[1:], ("+.1%", ".0%", ".0%"), strict=True))
+    formats: dict = dict.fromkeys(list(headings.values())[2:], ".0%")
+    formats[headings["skill"]] = lambda gain: f"{gain:+.1%}" if gain else "best benchmark"
     page.table(table.join(scores[list(headings)].rename(columns=headings)), caption, formats)
     if len(result.months) > 1:
         ours = result.backtest[result.backtest["model"] == OURS]

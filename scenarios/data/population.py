@@ -22,7 +22,7 @@ from marchland.simulation.rules.exposure.residents import RADIUS_KM, Residents
 PopulationSources: TypeAlias = Tabular | Sequence[Tabular]
 
 #: How many cells span the radius at most, for a raster and for an even spread.
-CELLS_ACROSS, EVEN_CELLS_ACROSS = 5, 2.5
+CELLS_ACROSS, EVEN_CELLS_ACROSS = 8, 2.5
 #: Pixels are given their districts at about this size, however wide the radius.
 PLACED_KM = 1.0
 MAX_EVEN_CELLS = 4_000_000
@@ -95,13 +95,13 @@ def spread_evenly(people: Array, districts: Districts, radius_km: float = RADIUS
         small = np.setdiff1d(district, within)
         points, district = np.concatenate([grid, centers[small]]), np.append(within, small)
         how = (
-            "they were spread evenly over its area. People and violence both gather in towns, so "
+            "its people were spread evenly over its area. People and violence both gather in towns, so "
             "the true figure is usually higher. A population raster gives it."
         )
     share = 1 / np.bincount(district, minlength=size)[district]
     cells = pd.DataFrame(points, columns=["latitude", "longitude"])
     cells = cells.assign(district=district, people=np.nan_to_num(people)[district] * share)
-    source = f"The figure is approximate: only each district's people are known, so {how}"
+    source = f"People exposed are approximate. Only each district's total is known, so {how}"
     return _residents(cells, ~np.isnan(people), radius_km, source, True)
 
 

@@ -204,3 +204,13 @@ def test_neither_a_misspelled_district_nor_a_lone_part_passes_for_a_figure(table
 
     assert_array_equal(aid.values("amount", complete=False), [1, 0, NAN])
     assert_array_equal(people.values("people", complete=False), [9, NAN, NAN])
+
+
+def test_a_closed_markets_price_lapses(write, squares):
+    months = [f"2020-{month:02}-15" for month in range(1, 13)]
+    rows = [{"district": "west", "date": day, "price": 5} for day in months]
+    rows += [{"district": "east", "date": day, "price": 9} for day in months[:2]]
+    table = read_district_table(write(rows), read_districts(squares))
+    prices = table.series("price", Calendar("month", "2020-01"), 30)
+    assert (prices[:, 0] == 5).all()
+    assert np.flatnonzero(prices[:, 2] == 9).tolist() == list(range(8))

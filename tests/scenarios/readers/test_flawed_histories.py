@@ -232,6 +232,10 @@ def spoiled(flaw, rows, random):
             return [rows[: cut + 10], rows[cut - 10 :]]
         case "pasted twice":
             return [pd.concat([rows, rows[cut:]])]
+        case "pasted twice and sorted":
+            return [pd.concat([rows, rows[rows["date"] >= "2023-03"]]).sort_values("date")]
+        case "thrice and shuffled":
+            return [pd.concat([rows] * 3).sample(frac=1, random_state=random)]
         case "year mistyped":
             return [
                 pd.concat([rows, one.assign(date=f"{year + random.choice([-10, -3, 3])}{rest}")])
@@ -250,6 +254,7 @@ def spoiled(flaw, rows, random):
 
 
 FLAWS = ["file twice", "overlapping files", "pasted twice", "year mistyped", "late report"]
+FLAWS += ["pasted twice and sorted", "thrice and shuffled"]
 
 
 @settings(max_examples=3, derandomize=True, deadline=None)
@@ -295,3 +300,8 @@ def test_north_east_nigerias_months_equal_the_files(shared):
         ]
         assert spread.sum() == rows[name][start < end].sum()
         assert (spread >= 0).all() and (spread[~np.array(spanned)] == 0).all()
+
+
+def test_real_events_that_are_alike_all_count(shared):
+    table = pd.read_csv(shared / "data/replication/pal_nigeria_events.csv")
+    assert len(read_events(table).frame) == len(table)
