@@ -34,6 +34,7 @@ _NO_MEASURE = r"lat(itude)?|lon(gitude)?|\w*(code|_id)|id|year|month|n_pixels"
 
 def as_keys(covariate: Covariate) -> dict[str, Any]:
     """A covariate as a dict. Keys that a table's section lacks choose rows, as ``where`` does."""
+    given: dict[str, Any]
     given = dict(covariate) if isinstance(covariate, Mapping) else {"file": covariate}
     if "file" not in given:
         raise MarchlandError(f"A covariate needs the key file. This has {listed(list(given))}.")

@@ -181,7 +181,7 @@ def forecast(
         exposed=exposed,
         growth=_growth(panel, world, futures, settings),
         track_record=track_record,
-        comparison=saved and Comparison.of(saved, history, drawn.mean(axis=-1), used),
+        comparison=None if saved is None else Comparison.of(saved, history, drawn.mean(-1), used),
         reporter=brief,
         record=record,
     )
@@ -204,7 +204,7 @@ def _tables(
         radius_km=settings.radius_km,
         unit=settings.population_unit,
         column=settings.population_column,
-        before=panel.future.first_day(1),
+        before=np.datetime64(panel.future.label(1), "D"),
     )
     return panel, residents
 

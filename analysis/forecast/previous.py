@@ -213,7 +213,7 @@ def _scored(old: pd.DataFrame, areas: Areas, history: History, unplaced: bool) -
 
 
 def _revisions(old: pd.DataFrame, places: pd.DataFrame, history: History) -> pd.DataFrame:
-    panel, pieces = history.panel, {}
+    panel, pieces = history.panel, dict[str, np.ndarray]()
     months = [panel.calendar.label(each) for each in range(len(panel))]
     old = old.dropna(subset="district")
     row, column = pd.Index(months).get_indexer(old["month"]), pd.Index(places["district"])

@@ -50,7 +50,7 @@ class ForecastSettings(Settings):
     draws: int = Field(1000, ge=1, le=1_000_000)
     seed: int = Field(0, ge=0)
     backtest: bool = True
-    models: dict[str, float] = POOL
+    models: dict[str, float] = Field(default_factory=lambda: dict(POOL))
     thresholds: dict[Literal["events", "deaths"], OneOrMore[Annotated[int, Field(ge=1)]]] = Field(
         {}
     )
@@ -307,7 +307,7 @@ class Forecast(Result):
         more = self.districts[["escalation_chance", "summary"]]
         if codes := self.past.districts.province_codes:
             more = more.assign(province_code=codes)
-        facts = {"Finding": self.finding, "Last month of data": self.past.panel.future.origin}
+        facts = {"Finding": self.finding, "Last month of data": self.past.panel.future.label(0)}
         facts |= {"People": self.residents.source} if self.residents else {}
         facts |= self.past.receipt.facts() | self.past.districts.facts()
         write_workbook(level_sheets(self.summary, more), facts, folder / WORKBOOK)

@@ -73,7 +73,7 @@ def actor_table(history: History, pairs: pd.DataFrame, events: Array, seed: int)
     shares = sparse.csr_array((rows["share"], (side, rows["district"])), (len(names), len(totals)))
     expected, whole = shares @ totals, totals.sum(axis=0)
     drawn = np.random.default_rng([seed, 3]).binomial(whole, (expected / whole.clip(1)).clip(0, 1))
-    ranges = figures(drawn) | {"mean": expected.mean(axis=1)}
+    ranges = {**figures(drawn), "mean": expected.mean(axis=1)}
 
     recent = log.day >= panel.future.first_day(1 - months)
     took_part = (_labels(history)[log.sides[recent]] == names.to_numpy()[:, None, None]).any(axis=2)

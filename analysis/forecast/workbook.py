@@ -38,7 +38,7 @@ NOTE = (
 
 def level_sheets(summary: pd.DataFrame, more: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """For each level a row an area, with its totals and monthly means. ``more`` is by district."""
-    sheets = {}
+    sheets: dict[str, pd.DataFrame] = {}
     for level in LEVELS:
         rows = summary[summary["level"] == level]
         sheet = rows[rows["month"] == TOTAL].drop(columns=["level", "month"])
@@ -79,6 +79,7 @@ def _add_sheet(book: Any, title: str, table: pd.DataFrame, figures: bool) -> Non
     sheet, bold = book.add_worksheet(title), book.add_format({"bold": True, "bottom": 1})
     for column, (name, values) in enumerate(table.items()):
         known = values.dropna()
+        style: dict[str, Any]
         if is_number := pd.api.types.is_numeric_dtype(values):
             whole = (known % 1 == 0).all() or known.mean() > 1000
             style = {"num_format": "0%" if "chance" in name else "#,##0" if whole else "#,##0.0"}

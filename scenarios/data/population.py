@@ -71,7 +71,7 @@ def read_residents(
         parts.append(cells)
         totals.append(np.where(covered, sums, np.nan))
         names.append(f"{path.name} (read as {_READ_AS[read_as]})")
-    known = ~np.isnan(totals).all(axis=0)
+    known = ~np.isnan(np.fmax.reduce(totals))
     best = np.where(known, np.nan_to_num(totals, nan=-1).argmax(axis=0), -1)
     cells = pd.concat([each[best[each["district"]] == n] for n, each in enumerate(parts)])
     if cell_km >= 2 * PLACED_KM:

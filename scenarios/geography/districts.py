@@ -77,7 +77,7 @@ class Districts:
         at, world = np.flatnonzero(kept), self.world
 
         def chosen(labels: Sequence[str] | None) -> tuple[str, ...] | None:
-            return None if labels is None else tuple(labels[number] for number in at)
+            return None if labels is None else tuple(labels[number] for number in at.tolist())
 
         pairs, weights = world.layer().links()
         within = kept[pairs].all(axis=1)

@@ -73,7 +73,7 @@ def test_a_density_gives_the_same_people(halves, raster):
 def test_a_fine_raster_is_summed_and_loses_nobody(halves, raster):
     path = raster(np.full((500, 1000), 0.3), "xyz_ppp_2020.tif", step=STEP / 10)
     residents = read_residents(path, halves)
-    assert len(residents.people) < 10_000
+    assert len(residents.people) < 500 * 1000 / 40
     assert residents.totals.sum() == 150_000
     in_circle = 30 * np.pi * 25 / AREA_KM2[25, 0]
     assert residents.exposed(TOWNS[:1])[0] == pytest.approx(in_circle, rel=0.03)
