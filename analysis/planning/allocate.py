@@ -222,7 +222,7 @@ def _spending(
     outcome = asked.outcome or scenario.outcomes[0]
     if outcome not in fields:
         raise unknown("outcome", outcome, fields)
-    if any(each.relinks or each.hold is not None for each in arm):
+    if any(each.push is None and each.scale is None for each in arm):
         raise MarchlandError(
             f"interventions.{name} cannot be given in parts. Choose one with --intervention that "
             "pushes or scales its target."

@@ -1,6 +1,6 @@
 """An allocation's result: its tables, and its finding."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -9,12 +9,15 @@ import pandas as pd
 
 from marchland.analysis.planning.plan_result import in_a_row, stretch
 from marchland.analysis.planning.spending import Spending
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.wording import between, number, percent, spoken
 from marchland.analysis.results.districts import district_table
 from marchland.analysis.results.effects import paired_effect
 from marchland.analysis.results.result import Result
+from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
+from marchland.simulation.interventions import Place
 
 ALLOCATED, EVEN, WORST_FIRST, STEADY = "this plan", "even", "worst first", "steady"
 NAMED = 3
@@ -98,15 +101,32 @@ class Allocation(Result):
             }
         )
 
+    @cached_property
+    def disclosure(self) -> Disclosure:
+        """What the report may show of armed groups."""
+        return Disclosure.of(self.scenario)
+
+    @property
+    def outcome_name(self) -> str:
+        """The outcome, as the report may call it."""
+        return spoken(self.disclosure.redacted(self.spending.outcome))
+
+    @property
+    def shows_places(self) -> bool:
+        """Whether the report may name districts, which can give away where a group is."""
+        arm = (replace(each, where=Place()) for each in self.spending.arm)
+        return self.spending.outcome not in self.disclosure.withheld and self.disclosure.maps(arm)
+
     @property
     def finding(self) -> str:
         """Where and when to spend, the effect, and whether it beats simpler rules."""
         rows, sign = self.comparison.set_index("plan"), self.spending.sign
-        own, outcome = rows.loc[ALLOCATED], spoken(self.spending.outcome)
+        own, outcome = rows.loc[ALLOCATED], self.outcome_name
         if not own["districts"]:
             aim = "raise" if sign > 0 else "lower"
             return f"No way was found to {aim} {outcome} with {self.intervention!r}."
         where = in_a_row(list(self.allocation["name"][: own["districts"]]), NAMED)
+        where = where if self.shows_places else counted(own["districts"], "district")
         spread = (
             "" if np.isnan(own["low"]) else f" (95% interval {between(own['low'], own['high'])})"
         )

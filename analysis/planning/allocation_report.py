@@ -14,10 +14,10 @@ from marchland.analysis.reports.wording import (
     number,
     signed,
     signed_percent,
-    spoken,
     titled,
 )
-from marchland.analysis.runs.result import in_words, period
+from marchland.analysis.runs.result import period
+from marchland.analysis.runs.wording import in_words
 from marchland.scenarios.data.receipt import counted
 from marchland.simulation.interventions import Place
 from marchland.simulation.rule import Basis
@@ -41,7 +41,7 @@ def allocation_page(result: Allocation) -> Page:
     )
     page.highlight("Spent", number(own["spent"]), f"of {number(spending.budget)}")
     page.highlight("Districts", number(own["districts"]), f"of {np.count_nonzero(spending.most):,}")
-    change = f"Change in {spoken(spending.outcome)}"
+    change = f"Change in {result.outcome_name}"
     page.highlight(change, signed(own["difference"]), signed_percent(own["relative"]))
     add_history(page, scenario)
     page.caution("This is a what-if. The intervention's effect is assumed, not measured.")
@@ -53,7 +53,9 @@ def allocation_page(result: Allocation) -> Page:
         "Half a dose gives half the push, or the square root of the scale. A dose for part of the "
         "dates costs that part of its price."
     )
-    page.basis([Basis("assumed", "Doses", parts), *scenario.basis()])
+    redacted = result.disclosure.redacted
+    rules = (Basis(b.status, redacted(b.subject), redacted(b.detail)) for b in scenario.basis())
+    page.basis([Basis("assumed", "Doses", parts), *rules])
     _request(page, result)
     page.files(FILES)
     return page
@@ -61,10 +63,13 @@ def allocation_page(result: Allocation) -> Page:
 
 def _places(page: Page, result: Allocation) -> None:
     page.heading("Where and when to spend")
-    spending, outcome = result.spending, spoken(result.spending.outcome)
+    spending, outcome, shown = result.spending, result.outcome_name, result.disclosure
     one, calendar = Place(districts=["one district"]), result.scenario.setup.calendar
-    dose = (in_words(replace(each, where=one), calendar) for each in spending.arm)
+    dose = (in_words(replace(part, where=one), calendar, shown) for part in spending.arm)
     page.text(f"One dose {', and '.join(dose)}.")
+    if not result.shows_places:
+        page.text("The districts are in allocation.csv only, since they show where a group is.")
+        return
     districts = result.allocation.set_index("district").loc[list(result.scenario.setup.world.ids)]
     by_phase = {}
     if STEADY in result.plans:
@@ -125,7 +130,7 @@ def _rivals(page: Page, result: Allocation) -> None:
     steady = " Steady is the best plan found with no choice of timing." * (STEADY in result.plans)
     page.table(
         pd.DataFrame(table),
-        f"The mean change in {spoken(result.spending.outcome)} over all districts, on the same "
+        f"The mean change in {result.outcome_name} over all districts, on the same "
         "luck. Even spending gives every eligible district the same dose. Worst first gives full "
         f"doses to the districts with the worst baseline.{steady}",
         {"Change": signed, "Relative": signed_percent},
@@ -140,7 +145,7 @@ def _request(page: Page, result: Allocation) -> None:
     page.receipt(
         "What was asked",
         {
-            "Aim": f"{aim} {spoken(spending.outcome)} over {period(scenario)}",
+            "Aim": f"{aim} {result.outcome_name} over {period(scenario)}",
             "Budget": f"{number(spending.budget)}, with a dose of at most "
             f"{spending.most.max():g} in a district at a time",
             "Phases": "; ".join(result.phase_names()),

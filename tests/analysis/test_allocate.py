@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from marchland import Field, MarchlandError, Rule, Signal
+from marchland import Field, MarchlandError, Rule, Signal, write_country
 from marchland.analysis.planning.allocate import allocate
 from marchland.analysis.planning.spending import Spending
 from marchland.scenarios import registry
@@ -238,3 +238,15 @@ def test_the_test_uses_fresh_replicates():
 def test_bad_requests_are_explained(planted, aid, choices, message):
     with pytest.raises(MarchlandError, match=message):
         allocate(planted(aid), **{"budget": 1, **choices})
+
+
+def test_the_report_does_not_place_real_groups(tmp_path):
+    path = write_country(tmp_path)
+    events = pd.read_csv(path.parent / "events.csv").assign(country="Tarsavia")
+    events.to_csv(path.parent / "events.csv", index=False)  # Nothing now says that it is invented.
+    short = {"run.replicates": 2, "run.steps": 6}
+
+    result = allocate(path, 1, intervention="patrols", outcome="presence", phases=1, settings=short)
+
+    assert result.allocation["dose"][0] > 0
+    assert result.allocation["name"][0] not in result.report().html()
