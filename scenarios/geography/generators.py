@@ -67,13 +67,15 @@ class GeneratorSettings(Settings):
         keys = _KINDS[self.type][1]
         for key in type(self).model_fields:
             if key in self.model_fields_set - {"type", "seed", *keys}:
-                raise ValueError(f"A {self.type} takes {', '.join(keys)}, but not {key}.")
+                raise ValueError(
+                    f"The generator {self.type} takes {', '.join(keys)}, but not {key}."
+                )
         if self.rows * self.columns > MAX_DISTRICTS:
             raise ValueError(f"A grid holds at most {MAX_DISTRICTS:,} squares.")
         if "degree" in keys and self.degree >= self.districts:
             raise ValueError("degree must be less than districts.")
         if self.type in ("watts_strogatz", "barabasi_albert") and self.degree % 2:
-            raise ValueError(f"A {self.type} needs an even degree.")
+            raise ValueError(f"The generator {self.type} needs an even degree.")
         if self.type == "graphml" and self.file is None:
             raise ValueError("Name the GraphML file in the key file.")
         return self

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from marchland.scenarios.data.receipt import counted
 from marchland.simulation.world import BORDERS, World
 
 PATH_BUDGET = 20_000_000  # Starting districts times links.
@@ -43,7 +44,7 @@ class SpaceMeasures:
             f"{about[0]}{self.mean_path:.2f} links on average, {about[1]}{self.diameter} at most"
         )
         return {
-            "Network": f"{self.districts:,} districts and {self.links:,} links, "
+            "Network": f"{counted(self.districts, 'district')} and {counted(self.links, 'link')}, "
             f"{'planar' if self.planar else 'not planar'}, in {self.components:,} "
             f"{'piece' if self.components == 1 else 'pieces'}",
             "Neighbors": f"{mean:.2f} on average, from {min(self.degrees)} to {max(self.degrees)}",
