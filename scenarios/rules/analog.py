@@ -25,13 +25,14 @@ class AnalogSettings(RuleSettings):
     preset: Literal["paper"] | None = None
     """The paper's 357 columns, weights and matching. Other keys override it."""
     outcomes: OneOrMore[str] = Field(["events", "deaths"], min_length=1)
-    """The counts to predict: those of the history, or columns of a dated table."""
+    """The counts to predict: the history's, with its `outcomes`, or columns of a dated table."""
     columns: dict[str, OneOrMore[str]] = Field({})
     """Named groups of table columns. A table's name stands for all its columns and sectors."""
     own_only: OneOrMore[str] = Field([])
     """Columns that are not summed over neighbors, such as a density."""
     simulated: OneOrMore[str] = Field([])
-    """Columns that come from another rule rather than a table, such as `presence`."""
+    """Columns that come from another rule rather than a table, such as `presence` or a
+    concept."""
     weights: Literal["search", "standardized"] | dict[str, dict[str, float]] = "search"
     """Search every setting, make all 1, or give them as `weights.OUTCOME.GROUP`."""
     validation: int = Field(12, ge=1)

@@ -13,7 +13,6 @@ from marchland.scenarios.schema import PlaceSettings
 from marchland.scenarios.settings import OneOrMore, Settings, located, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.rule import EVENT_RATE
 from marchland.simulation.rules.cognitive_map import starts
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.rules.cognitive_map.couplings import COUPLINGS, Coupling, FunctionCoupling
@@ -205,7 +204,7 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
     max_iterations: int = Field(100, ge=1, le=100_000)
     """When to give up. The report says how often that happened."""
     settle_first: bool | None = None
-    """Take 100 coupled steps before step 0. By default, when the map drives the event rate."""
+    """Take 100 coupled steps before step 0. By default, when the map bears on events."""
     initial: dict[str, StartSettings] = Field({})
     """Starting values by concept."""
     default_initial: StartSettings | None = None
@@ -230,11 +229,7 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
         if self.default_initial is not None:
             with located("default_initial"):
                 keys["default_initial"] = self.default_initial.build("each concept", low, context)
-        drives_rate = any(
-            getattr(rule, "target", None) == EVENT_RATE.name
-            and getattr(rule, "source", None) in concept_map.concepts
-            for rule in context.rules.values()
-        )
+        drives_rate = any(_drives_events(rule, concept_map) for rule in context.rules.values())
         return CognitiveMap(
             map=concept_map,
             initial=initial,
@@ -265,6 +260,13 @@ class CognitiveMapSettings(RuleSettings, MapFileSettings):
                         )
                     concept_map = concept_map.with_weight(source, target, weight)
         return concept_map
+
+
+def _drives_events(rule: RuleSettings, concept_map: ConceptMap) -> bool:
+    """Whether a rule scales something by one of the concepts, or matches on one."""
+    scales = getattr(rule, "elasticity", None) is not None
+    read = [getattr(rule, "source", None)] if scales else getattr(rule, "simulated", ())
+    return any(name in concept_map.concepts for name in read)
 
 
 def _coupling(number: int, keys: dict[str, Any], concept_map: ConceptMap, context: Context) -> Any:

@@ -291,6 +291,10 @@ class Analog(Rule):
             "input shows which past months are matched, and is no estimate of an effect. "
             f"No count passes {self.ceiling:g} times the largest observed."
         )
+        if self.simulated:
+            assumed += (
+                f" The past of {', '.join(self.simulated)} is modeled, unless a table gives it."
+            )
         if self.nearest == 1:
             assumed += " The rule draws nothing at random, so intervals leave out its uncertainty."
         return [*self.learned.basis(), Basis("assumed", "Analog rule", assumed)]
