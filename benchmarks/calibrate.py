@@ -87,17 +87,26 @@ def ours(scenario, data, seed, names=tuple(RANGES), simulations=None):
 
 def coverage(truths):
     scenario, tables = contagion(), []
-    begun = time.process_time()
     for number in range(truths):
         truth, data = planted(scenario, number)
-        tables.append(ours(scenario, data, number).keys.assign(truth=list(truth.values())))
+        values, (mean, sd) = np.array(list(truth.values())), exact(scenario.setup.world, data)
+        inside = [*(np.abs(values[:3] - mean) < 1.645 * sd), abs(values[3] - 0.5) < 0.45]
+        tables.append(ours(scenario, data, number).keys.assign(truth=values, exactly=inside))
     table = pd.concat(tables).eval(
         "covered = low <= truth <= high\nwidth = (high - low) / (prior_high - prior_low)"
     )
-    means = table.groupby("key", sort=False)[["covered", "width", "informed"]].mean()
+    means = table.groupby("key", sort=False)[["covered", "exactly", "width", "informed"]].mean()
     rows = [(key, *(f"{value:.0%}" for value in row)) for key, row in means.iterrows()]
-    print_table((f"{truths} truths", "Covered", "Width / prior's", "Called informed"), rows)
-    print(f"{(time.process_time() - begun) / truths:.2f} s each")
+    print_table(
+        (
+            f"{truths} truths",
+            "Covered",
+            "By the exact posterior",
+            "Width / prior's",
+            "Called informed",
+        ),
+        rows,
+    )
 
 
 def exact(world, data):
@@ -114,7 +123,7 @@ def exact(world, data):
 
     mode = minimize(lambda k: -log_likelihood(k), (low + high) / 2, bounds=np.c_[low, high]).x
     proposal = multivariate_t(mode, np.linalg.inv(x / (mode @ x) @ x.T), df=5, seed=0)
-    draws = proposal.rvs(10_000)
+    draws = proposal.rvs(3_000)
     draws = draws[((low <= draws) & (draws <= high)).all(axis=1)]
     logs = log_likelihood(draws) - proposal.logpdf(draws)
     return moments(draws, np.exp(logs - logs.max()))

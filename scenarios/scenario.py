@@ -165,7 +165,7 @@ class Scenario:
                 settings.interventions, self.tables, calendar, settings.run.steps
             )
             columns = {name for table in self.tables.values() for name in table.columns}
-            rules = joined_rules(self._rules(context), columns)
+            rules = joined_rules(self._rules(context), columns, self._mentioned())
             inputs = table_inputs(
                 self.tables, rules, self._mentioned(), calendar, settings.run.steps
             )

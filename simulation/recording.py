@@ -32,8 +32,6 @@ class Recording:
         are summed and other fields averaged.
     counts, stocks
         The outcomes that are counts, and those that are summed over districts only.
-    groups
-        Each group's district, or -1 while it is dormant, shape (recorded, group, replicate).
     targeted
         Where the arm's interventions acted, shape (district, replicate).
     cost
@@ -46,7 +44,6 @@ class Recording:
     values: Arrays
     totals: Arrays
     counts: frozenset[str]
-    groups: Array
     targeted: Array
     cost: Array
     stocks: frozenset[str] = frozenset()
@@ -93,7 +90,6 @@ def record_run(
     shape = (len(engine.world), len(engine.replicates))
     values = {outcome: np.empty((len(rows), *shape)) for outcome in outcomes}
     totals = {outcome: np.zeros(shape) for outcome in outcomes}
-    groups = np.empty((len(rows), len(engine.groups), shape[1]), dtype=np.int32)
     agents: dict[str, list[Population]] = {kind: [] for kind in kinds}
     for step in range(steps + 1):
         if step:
@@ -105,8 +101,6 @@ def record_run(
                 kept[rows[step]] = engine.state[outcome]
             for kind, populations in agents.items():
                 populations.append(engine.agents(kind))
-            if groups.size:
-                groups[rows[step]] = engine.state["group_district"]
     counts = frozenset(outcome for outcome in outcomes if engine.fields[outcome].count)
     for outcome in totals.keys() - counts:
         totals[outcome] /= max(steps, 1)
@@ -115,7 +109,6 @@ def record_run(
         values=values,
         totals=totals,
         counts=counts,
-        groups=groups,
         targeted=engine.targeted(interventions),
         cost=engine.cost(interventions),
         stocks=frozenset(outcome for outcome in outcomes if engine.fields[outcome].stock),

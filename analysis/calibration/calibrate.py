@@ -1,7 +1,9 @@
 """The job ``calibrate``: rounds of simulation, each in the box that the last one left."""
 
 import hashlib
+import logging
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +29,8 @@ from marchland.analysis.results.workers import progress_bar
 from marchland.analysis.sweeps.rounds import Rounds, in_rounds
 from marchland.analysis.sweeps.store import open_store
 from marchland.scenarios.document import Document
+from marchland.scenarios.draws import slot_of
+from marchland.scenarios.expert_ranges import with_expert_ranges
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.scenario import Scenario, load_scenario
@@ -38,6 +42,7 @@ from marchland.simulation.errors import MarchlandError
 SIMULATIONS_BY_DEFAULT, SIMULATIONS_A_KEY = 3000, 300
 #: Up to three rounds of a sixth of the runs narrow the box. The last round has the rest.
 NARROWING_ROUNDS, NARROWING_SHARE = 3, 1 / 6
+SLOW_SECONDS = 0.2
 PILOT_RUNS, PREDICTIVE_RUNS, SMALLEST_JOB = 32, 96, 16
 
 
@@ -143,12 +148,17 @@ def _settings(
         section["simulations"] = simulations
     if own_table:
         section.pop("observed", None)
-    return validated(CalibrateSettings, section, "calibrate", scenario.folder)
+    return validated(
+        CalibrateSettings,
+        with_expert_ranges(section, scenario, "calibrate"),
+        "calibrate",
+        scenario.folder,
+    )
 
 
 def _checked(scenario: Scenario, key: str, prior: Prior) -> Prior:
     """The prior, if the key takes values all over it. A key of whole numbers gets only those."""
-    probes = np.array([0.00013, 0.4987, 0.99987])
+    probes, begun = np.array([0.00013, 0.4987, 0.99987]), time.process_time()
     try:
         for value in prior.at(probes):
             with located(f"calibrate: With {key} = {value:g}", separator=": "):
@@ -158,6 +168,12 @@ def _checked(scenario: Scenario, key: str, prior: Prior) -> Prior:
         if not whole or prior.integer or prior.normal or any(end % 1 for end in prior.range or ()):
             raise
         return _checked(scenario, key, prior.model_copy(update={"integer": True}))
+    seconds = (time.process_time() - begun) / len(probes)
+    if seconds > SLOW_SECONDS and not slot_of(scenario, key, prior.at(probes)):
+        logging.getLogger(__name__).warning(
+            f"Every run loads or fits the scenario anew for its value of {key}, which takes "
+            f"{seconds:.1f} s. Fewer simulations, or more workers, would shorten the wait."
+        )
     return prior
 
 

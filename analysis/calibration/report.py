@@ -9,6 +9,7 @@ from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import COLORS, GRAY, Chart, Line, Map
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.reports.wording import between, number, spoken, titled
+from marchland.analysis.results.naming import Redaction, add_basis
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.draws import labeled
 from marchland.simulation.rule import Basis
@@ -23,10 +24,11 @@ def calibration_page(result: Calibration) -> Page:
     title, districts = scenario.settings.title, scenario.districts
     page = Page(title, result.finding, kind="Calibration", districts=districts)
     add_history(page, scenario)
+    shown = Redaction(scenario)
     if result.inferred.missed:
         page.caution(
-            f"None of the last round's runs reproduces {listed(result.inferred.missed)}. The model "
-            "lacks something there, or a key's range is too narrow."
+            f"None of the last round's runs reproduces {shown(listed(result.inferred.missed))}. "
+            "The model lacks something there, or a key's range is too narrow."
         )
     _add_keys(page, result)
     page.heading("Simulated beside observed")
@@ -35,10 +37,10 @@ def calibration_page(result: Calibration) -> Page:
         "does not show that the model predicts. To test that, use marchland backtest."
     )
     if result.ignored:
-        page.text(f"These columns were not used: {listed(result.ignored, 12)}.")
-    _add_errors(page, result)
+        page.text(f"These columns were not used: {shown(listed(result.ignored, 12))}.")
+    _add_errors(page, result, shown)
     for at in range(len(observations.fields[:DRAWN_OUTCOMES])):
-        _add_outcome(page, result, at)
+        _add_outcome(page, result, at, shown)
     page.files({SCENARIO: "the scenario, whose replicates use the posterior's draws"})
     rules = {name: rule.basis() for name, rule in scenario.setup.rules.items()}
     keys = {key: each.basis(key) for key, each in scenario.drawn.items()}
@@ -46,7 +48,7 @@ def calibration_page(result: Calibration) -> Page:
         fitted = "Calibrated to these data, if the rest of the model is right. That shows no cause."
         idle = "The data do not inform it, so its draws follow the range that was given."
         keys[key] = Basis("fitted", key, fitted) if informed else Basis("assumed", key, idle)
-    page.basis(labeled(rules, keys))
+    add_basis(page, scenario, labeled(rules, keys))
     add_districts(page, scenario)
     return page
 
@@ -85,10 +87,10 @@ def _add_keys(page: Page, result: Calibration) -> None:
         )
 
 
-def _add_errors(page: Page, result: Calibration) -> None:
+def _add_errors(page: Page, result: Calibration, shown: Redaction) -> None:
     rows = []
     observations = result.simulator.observations
-    for at, (outcome, own) in enumerate(result.fit.groupby("outcome", sort=False)):
+    for at, (outcome, own) in enumerate(shown.table(result.fit).groupby("outcome", sort=False)):
         errors = own[["before", "simulated"]].sub(own["observed"], axis=0).pow(2).mean() ** 0.5
         inside = own["observed"].between(own["low"], own["high"]).mean()
         rows.append((titled(str(outcome)), len(own), *errors, inside))
@@ -106,9 +108,9 @@ def _add_errors(page: Page, result: Calibration) -> None:
     )
 
 
-def _add_outcome(page: Page, result: Calibration, at: int) -> None:
+def _add_outcome(page: Page, result: Calibration, at: int, shown: Redaction) -> None:
     observations, calendar = result.simulator.observations, result.simulator.scenario.setup.calendar
-    name, count = titled(observations.fields[at]), observations.counts[at]
+    name, count = titled(shown(observations.fields[at])), observations.counts[at]
     seen = np.isfinite(observations.values[at])[..., None]
     values = (
         observations.values[at, ..., None],
@@ -130,6 +132,8 @@ def _add_outcome(page: Page, result: Calibration, at: int) -> None:
         labels = [calendar.label(step) for step in observations.steps.tolist()]
         chart = Chart(name, labels, lines, x_name="" if calendar.dated else "Step")
         page.charts(f"The {'sum' if count else 'mean'} over the observed districts.", chart)
+    if observations.fields[at] in shown.disclosure.withheld:
+        return
     observed, after, _ = (each.mean(axis=1) for each in over(0, False))
     maps = (
         Map(f"{name}, {title}", each, scale="count" if count else "level")

@@ -11,6 +11,7 @@ import pandas as pd
 from marchland.analysis.calibration.simulator import Simulator
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.wording import number
+from marchland.analysis.results.naming import Redaction
 from marchland.analysis.results.result import Result, final_folder, scenario_record
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.draws import write_scenario
@@ -102,7 +103,7 @@ class Calibration(Result):
             words.append(f"No run reproduces {missed}, so the intervals may be too narrow.")
         if self.inferred.failed:
             words.append(f"{self.inferred.failed:.1%} of runs failed, and count as not fitting.")
-        return " ".join(words)
+        return Redaction(self.scenario)(" ".join(words))
 
     def write_files(self, folder: Path) -> None:
         marks = {

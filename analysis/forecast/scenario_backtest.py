@@ -16,6 +16,7 @@ from marchland.analysis.reports.pictures import Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.reports.wording import percent, signed_percent, titled
 from marchland.analysis.results.backtest import MONTHLY, OURS, YEAR, Backtest, origins, overall
+from marchland.analysis.results.naming import add_basis
 from marchland.analysis.results.result import Result, Rules, job, scenario_record
 from marchland.analysis.results.workers import in_order, progress_bar, replicate_blocks
 from marchland.scenarios.data.receipt import counted
@@ -65,8 +66,8 @@ class ScenarioBacktest(Result):
             against.append(f"{_compared(own, errors[OURS])} the default forecast's")
         ahead = counted(self.backtest["horizon"].max(), self.scenario.setup.calendar.unit)
         sentence = (
-            f"From {counted(len(self.origins), 'past origin')}, up to {ahead} ahead, the scenario's "
-            f"error in {outcome} is {', and '.join(against)}."
+            f"From {counted(len(self.origins), 'past origin')}, up to {ahead} ahead, the "
+            f"scenario's error in {outcome} is {', and '.join(against)}."
         )
         if any(each.settings.fitted for each in self.scenario.drawn.values()):
             sentence += " If its keys were calibrated to these same periods, that flatters it."
@@ -216,6 +217,6 @@ def _page(result: ScenarioBacktest) -> Page:
         lines = [Line(name, errors[name]) for name in (SCENARIO, OURS, best) if name in errors]
         chart = Chart("Error (CRPS)", list(errors.index), lines, x_name=f"{titled(unit)}s ahead")
         page.charts("The error at each horizon, beside the best benchmark's.", chart)
-    page.basis(scenario.basis())
+    add_basis(page, scenario, scenario.basis())
     add_districts(page, scenario)
     return page

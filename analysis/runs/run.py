@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,10 +19,12 @@ from marchland.analysis.results.result import reserve_file
 from marchland.analysis.results.workers import in_order, progress_bar, replicate_blocks
 from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.recording import Recording, recorded_steps, simulate
+from marchland.simulation.recording import Arms, Record, Recording, recorded_steps, simulate
+from marchland.simulation.rules.armed_groups.rule import GROUPS, ArmedGroups
 
 MAX_DISTRICT_STEPS = 10**12
 MAX_ROWS = 2 * 10**9
@@ -40,17 +43,32 @@ def run_arms(
     outcomes = (*scenario.outcomes, *scenario.alarms)
     kept = len(arms) * len(outcomes) * len(recorded_steps(plan.steps, plan.record))
     blocks = replicate_blocks(plan.replicates, len(setup.world), kept, setup.size)
-    work = partial(simulate, setup, arms, steps=plan.steps, outcomes=outcomes, record=plan.record)
+    if setup.draws and setup.draws.rebuilt:
+        blocks = [range(number, number + 1) for number in range(plan.replicates)]
+    work = partial(_run_block, setup, arms, plan.steps, outcomes, plan.record)
     summary = RunSummary()
     bar = progress_bar("Replicates", plan.replicates, progress)
     with closing(results), closing(groups), bar as advance:
-        for replicates, block in zip(blocks, in_order(work, blocks, workers), strict=True):
+        finished = in_order(work, blocks, workers)
+        for replicates, (block, group_tables) in zip(blocks, finished, strict=True):
             summary.add(block)
             for arm, recording in block.items():
                 results.write(_results_table(arm, replicates, recording, setup))
-                groups.write(_groups_table(arm, replicates, recording, setup))
+                groups.write(group_tables[arm])
             advance(len(replicates))
     return summary, {"results": results.stored(), "groups": groups.stored()}
+
+
+def _run_block(
+    setup: Setup, arms: Arms, steps: int, outcomes: Sequence[str], record: Record, replicates: range
+) -> tuple[dict[str, Recording], dict[str, pa.Table]]:
+    """Each arm's recording, and its groups as a table, which is far smaller to send."""
+    kinds = [GROUPS] * any(isinstance(rule, ArmedGroups) for rule in setup.rules.values())
+    block = simulate(
+        setup, arms, replicates, steps=steps, outcomes=outcomes, record=record, kinds=kinds
+    )
+    tables = {arm: _groups_table(arm, replicates, block[arm], setup) for arm in block}
+    return {arm: replace(block[arm], agents={}) for arm in block}, tables
 
 
 def _check_size(scenario: Scenario, max_rows: int) -> None:
@@ -71,7 +89,10 @@ def _check_size(scenario: Scenario, max_rows: int) -> None:
 
 def _results_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
     """One row a replicate, recorded step and district."""
-    columns = _keys(arm, replicates, recording, setup, "district", setup.world.ids)
+    shape = (len(replicates), len(recording.steps), len(setup.world))
+    lane, row, district = np.indices(shape, dtype=np.int32).reshape(3, -1)
+    columns = _keys(arm, lane + replicates.start, row, recording, setup)
+    columns["district"] = _labels(district, setup.world.ids)
     for outcome, values in recording.values.items():
         kind = np.int64 if outcome in recording.counts else np.float64
         columns[outcome] = _by_replicate(values, kind)
@@ -80,8 +101,19 @@ def _results_table(arm: str, replicates: range, recording: Recording, setup: Set
 
 def _groups_table(arm: str, replicates: range, recording: Recording, setup: Setup) -> pa.Table:
     """One row a replicate, recorded step and group. A dormant group's district is null."""
-    columns = _keys(arm, replicates, recording, setup, "group", setup.groups)
-    columns["district"] = _labels(_by_replicate(recording.groups, np.int32), setup.world.ids)
+    populations = recording.agents.get(GROUPS, [])
+
+    def gathered(name: str, kind: type) -> Array:
+        return np.concatenate([np.empty(0), *(each[name] for each in populations)]).astype(kind)
+
+    order = np.argsort(lane := gathered(LANE, np.int32), kind="stable")
+    row = np.repeat(np.arange(len(populations), dtype=np.int32), list(map(len, populations)))
+    columns = _keys(arm, lane[order] + replicates.start, row[order], recording, setup)
+    roster = pa.array(populations[0].kind.roster if populations else [], pa.string())
+    columns["group"] = roster.take(gathered(ROSTER, np.int32)[order])
+    columns["district"] = _labels(gathered(DISTRICT, np.int32)[order], setup.world.ids)
+    for name in ("events", "deaths"):
+        columns[name] = pa.array(gathered(name, float)[order], from_pandas=True)
     return pa.table(columns)
 
 
@@ -94,16 +126,15 @@ def _labels(numbers: Array, names: Sequence[str]) -> pa.Array:
 
 
 def _keys(
-    arm: str, replicates: range, recording: Recording, setup: Setup, unit: str, names: Sequence[str]
+    arm: str, replicate: Array, row: Array, recording: Recording, setup: Setup
 ) -> dict[str, Array | pa.Array]:
+    """The leading columns, given each line's replicate and its row among the recorded steps."""
     steps = recording.steps.astype(np.int32)
-    shape = (len(replicates), len(steps), len(names))
-    replicate, row, number = np.indices(shape, dtype=np.int32).reshape(3, -1)
     columns = {
         "arm": _labels(np.zeros(len(row), dtype=np.int32), [arm]),
-        "replicate": replicate + replicates.start,
+        "replicate": replicate,
         "step": steps[row],
     }
     if setup.calendar.dated:
         columns["date"] = _labels(row, [setup.calendar.label(step) for step in steps.tolist()])
-    return {**columns, unit: _labels(number, names)}
+    return columns

@@ -1,6 +1,6 @@
 """What a run's effects and report need, gathered block by block so that memory stays small."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 
@@ -23,11 +23,6 @@ class RunSummary:
     ----------
     places
         The outcomes by district.
-    moves
-        How often, over all baseline replicates, a group moved between two districts, keyed by
-        (group, from, to).
-    starts, ends
-        Each group's first district, and how many baseline replicates end with it in each.
     """
 
     def __init__(self) -> None:
@@ -36,9 +31,6 @@ class RunSummary:
         self.steps: Array = np.empty(0, dtype=int)
         self.counts: frozenset[str] = frozenset()
         self.stocks: frozenset[str] = frozenset()
-        self.moves: Counter[tuple[int, ...]] = Counter()
-        self.ends: Counter[tuple[int, int]] = Counter()
-        self.starts: list[int] = []
         self._pairs: dict[tuple[str, str, str], list[Array]] = defaultdict(list)
         self._trajectories: dict[tuple[str, str], list[Array]] = defaultdict(list)
         self._targeted: dict[str, Array] = {}
@@ -68,23 +60,10 @@ class RunSummary:
                 self._pairs[arm, name, outcome].append(np.array(both))
         self.replicates += baseline.targeted.shape[-1]
         self.places.add(block)
-        self._add_moves(baseline.groups)
-
-    def _add_moves(self, districts: Array) -> None:
-        self.starts = self.starts or districts[0, :, 0].tolist()
-        before, after = districts[:-1], districts[1:]
-        moved = (before != after) & (before >= 0) & (after >= 0)
-        moves = np.column_stack([np.nonzero(moved)[1], before[moved], after[moved]])
-        self.moves.update(map(tuple, moves.tolist()))
-        self.ends.update((g, end) for g, ends in enumerate(districts[-1].tolist()) for end in ends)
 
     def paired(self, arm: str, area: str, outcome: str) -> Array:
         """The baseline's and the arm's outcome over an area, shape (2, replicate)."""
         return np.concatenate(self._pairs[arm, area, outcome], axis=-1)
-
-    def by_district(self, arm: str, outcome: str) -> Array:
-        """An outcome over all steps, as the mean of the replicates, shape (district,)."""
-        return self.places.mean(arm, outcome)
 
     def targeted(self, arm: str) -> Array:
         """The share of replicates in which an arm acts on each district."""

@@ -12,6 +12,7 @@ from marchland.analysis.results.parquet import check_outcome_names
 from marchland.analysis.sweeps.designs import CASE, EXPERTS, make_design
 from marchland.analysis.sweeps.trials import Batch, Trial, reason, run_batch
 from marchland.scenarios.draws import draws_of, slot_of
+from marchland.scenarios.expert_ranges import with_expert_ranges
 from marchland.scenarios.files import file_stamps
 from marchland.scenarios.readers.maps.read import MapFileSettings
 from marchland.scenarios.scenario import Scenario
@@ -44,7 +45,8 @@ class Experiment:
                 'for each swept key, as in "run.steps" = [12, 24].'
             )
         self.scenario = scenario
-        self.settings = settings = validated(SweepSettings, scenario.settings.sweep, "sweep")
+        section = with_expert_ranges(scenario.settings.sweep, scenario, "sweep")
+        self.settings = settings = validated(SweepSettings, section, "sweep")
         self.design = make_design(settings, scenario.settings.run.seed)
         self.keys = [*settings.vary, *dict.fromkeys(key for case in settings.cases for key in case)]
         self.cost = has_cost(scenario.arms) or any(

@@ -1,6 +1,9 @@
 """A sweep as a report."""
 
 import textwrap
+from copy import copy
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,8 @@ from matplotlib.ticker import LogLocator, PercentFormatter
 from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, SEQUENTIAL, panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.reports.wording import number, spoken
+from marchland.analysis.reports.wording import number, spoken, titled
+from marchland.analysis.results.naming import Redaction, add_basis
 from marchland.analysis.sweeps.designs import CASE, EXPERTS
 from marchland.analysis.sweeps.result import Sweep
 from marchland.analysis.sweeps.tally import BEATS, LEVEL, SHORT, Tally
@@ -50,11 +54,13 @@ READING = {
 
 def sweep_page(sweep: Sweep) -> Page:
     """The whole report."""
+    finding, shown = sweep.finding, Redaction(sweep.scenario)
+    sweep = _redacted(sweep, shown)
     tally, experiment = sweep.tally, sweep.tally.experiment
     scenario, method = experiment.scenario, experiment.settings.design
-    page = Page(scenario.settings.title, sweep.finding, kind="Sweep")
+    page = Page(scenario.settings.title, finding, kind="Sweep")
     add_history(page, scenario)
-    page.facts("What was swept", _facts(tally))
+    page.receipt("What was swept", {label: shown(text) for label, text in _facts(tally).items()})
     page.text("These are what-ifs: they follow from the model's assumptions, listed at the end.")
     if "resumed" in sweep.record:
         page.caution(sweep.record["resumed"])
@@ -67,7 +73,7 @@ def sweep_page(sweep: Sweep) -> Page:
         page.caution(f"The results leave these points out. failures.csv lists them all.{lost}")
         page.table(sweep.failures.head(SHOWN_ROWS))
     for position, outcome in enumerate(experiment.outcomes[:SHOWN_OUTCOMES]):
-        page.heading(outcome)
+        page.heading(titled(outcome))
         found = sweep.sensitivity[sweep.sensitivity["outcome"] == outcome]
         keys = _by_influence(found, list(experiment.design.values), DESIGNS[method][1])
         _plot_responses(page, tally, sweep.effects, position, keys)
@@ -81,7 +87,7 @@ def sweep_page(sweep: Sweep) -> Page:
         page.text(f"The CSV files also hold {', '.join(experiment.outcomes[SHOWN_OUTCOMES:])}.")
     if len(sweep.rankings):
         page.heading("Which intervention ranks first")
-        better = ", ".join(experiment.settings.maximize)
+        better = ", ".join(map(shown, experiment.settings.maximize))
         page.text(f"Less is taken to be better{f', except of {better}' if better else ''}.")
         _plot_rankings(page, sweep.rankings, experiment.arms)
     if len(sweep.combinations):
@@ -97,9 +103,18 @@ def sweep_page(sweep: Sweep) -> Page:
         "The swept values",
         "They replace any quoted here. Shares of points and indices depend on their ranges.",
     )
-    page.basis([swept, *scenario.basis()])
+    add_basis(page, scenario, [swept, *scenario.basis()])
     add_districts(page, scenario)
     return page
+
+
+def _redacted(sweep: Sweep, shown: Redaction) -> Sweep:
+    tally = copy(sweep.tally)
+    tally.experiment, tally.table = copy(tally.experiment), shown.table(tally.table)
+    tally.experiment.outcomes = list(map(shown, tally.experiment.outcomes))
+    names = ("effects", "sensitivity", "rankings", "combinations", "failures")
+    tables: dict[str, Any] = {name: shown.table(getattr(sweep, name)) for name in names}
+    return replace(sweep, tally=tally, **tables)
 
 
 def _facts(tally: Tally) -> dict[str, str]:
@@ -146,7 +161,7 @@ def _plot_responses(
     grid, shown = experiment.settings.design == "grid", keys[:KEYS_ACROSS]
     rows = [[0], list(range(1, len(arms)))] if arms[1:] else [[0]]
     levels = pd.Series(tally.responses[:, 0, column])
-    if arms[1:] and levels.nunique() == 1:
+    if arms[1:] and number(levels.min()) == number(levels.max()):
         page.text(f"The baseline is {number(levels.max())} at every point.")
         rows = rows[1:]
     caption = "Each dot is a point's mean over its replicates."
@@ -188,7 +203,7 @@ def _plot_responses(
                         own = effects[effects["arm"] == arms[arm]]
                         ends = own[["low", "high"]].groupby(x[own["point"]]).mean()
                         spread[["min", "max"]] = ends
-                    _line(axes, spread, arms[arm], color, _ordered(tally, key))
+                    _line(axes, spread, arms[arm], color, _ordered(tally, key), row[-1] - arm)
                 axes.set(xlabel=_wrapped(key), ylabel=what if key == shown[0] else "")
             if not row[0] and key != EXPERTS:
                 # A baseline that hardly moves should look flat.
@@ -317,7 +332,10 @@ def _positions(axes: Axes, tally: Tally, key: str) -> Array:
     return positions
 
 
-def _line(axes: Axes, spread: pd.DataFrame, label: str, color: str, ordered: bool) -> None:
+def _line(
+    axes: Axes, spread: pd.DataFrame, label: str, color: str, ordered: bool, later: int
+) -> None:
+    """One arm's means. It is drawn wider for each ``later`` arm, which may coincide with it."""
     x = spread.index.to_numpy(float)
     if ordered:
         axes.fill_between(x, spread["min"], spread["max"], color=color, alpha=0.15, linewidth=0)
@@ -325,7 +343,15 @@ def _line(axes: Axes, spread: pd.DataFrame, label: str, color: str, ordered: boo
         x = x + 0.06 * len(axes.lines)
         axes.vlines(x, spread["min"], spread["max"], color=color, linewidth=1)
     style = "o-" if ordered else "o"
-    axes.plot(x, spread["mean"], style, color=color, markersize=3.5, label=label)
+    axes.plot(
+        x,
+        spread["mean"],
+        style,
+        color=color,
+        markersize=3.5 + 1.5 * later,
+        linewidth=1.5 + 1.2 * later,
+        label=label,
+    )
 
 
 def _legend(axes: Axes, columns: int = 5) -> None:

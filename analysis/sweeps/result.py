@@ -7,6 +7,7 @@ from typing import ClassVar
 import pandas as pd
 
 from marchland.analysis.reports.wording import number
+from marchland.analysis.results.naming import Redaction
 from marchland.analysis.results.result import Result
 from marchland.analysis.runs.result import left_out
 from marchland.analysis.sweeps.sensitivity import ROUNDING
@@ -64,7 +65,7 @@ class Sweep(Result):
     @property
     def finding(self) -> str:
         """The result in a few sentences."""
-        return _finding(self)
+        return Redaction(self.scenario)(_finding(self))
 
 
 def _finding(sweep: Sweep) -> str:

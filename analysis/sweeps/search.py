@@ -14,6 +14,7 @@ from marchland.analysis.reports.pictures import Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.reports.wording import number, spoken, titled
 from marchland.analysis.results.effects import COST, paired_effect
+from marchland.analysis.results.naming import Redaction, add_basis
 from marchland.analysis.results.result import Result, final_folder, reserve_file, scenario_record
 from marchland.analysis.results.workers import progress_bar
 from marchland.analysis.sweeps.designs import Design
@@ -98,7 +99,7 @@ class Search(Result):
             words.append("No intervention has a cost, so the budget ruled nothing out.")
         if failed := self.points["error"].notna().sum():
             words.append(f"{counted(failed, 'point')} failed: see points.csv.")
-        return " ".join(words)
+        return Redaction(self.scenario)(" ".join(words))
 
     def write_files(self, folder: Path) -> None:
         best = self.scenario.with_settings(self.best)
@@ -260,7 +261,9 @@ def _comparison(goal: Goal, fresh: list[Answer]) -> pd.DataFrame:
 
 
 def _page(result: Search) -> Page:
-    scenario, goal, points = result.scenario, result.goal, result.points
+    scenario, redacted = result.scenario, Redaction(result.scenario)
+    goal = replace(result.goal, outcome=redacted(result.goal.outcome))
+    points = redacted.table(result.points)
     page = Page(scenario.settings.title, result.finding, kind="Search")
     add_history(page, scenario)
     unused = [] if result.experiment.cost else [COST, "within_budget"]
@@ -269,8 +272,8 @@ def _page(result: Search) -> Page:
     page.table(
         shown.rename(columns=titled),
         f"{titled(goal.outcome)} under {goal.arm!r}, on replicates that the search did not use. "
-        "The effect is against the baseline. The difference is from the scenario's own settings, on "
-        "the same random numbers, with its 95% interval.",
+        "The effect is against the baseline. The difference is from the scenario's own settings, "
+        "on the same random numbers, with its 95% interval.",
     )
     page.heading("The course of the search")
     ranked = goal.sign * points[goal.outcome].where(points["within_budget"])
@@ -288,6 +291,6 @@ def _page(result: Search) -> Page:
     )
     page.files({BEST: "the scenario with the best settings"})
     detail = "They replace any quoted here, and are best only in this model and these ranges."
-    page.basis([Basis("assumed", "The searched values", detail), *scenario.basis()])
+    add_basis(page, scenario, [Basis("assumed", "The searched values", detail), *scenario.basis()])
     add_districts(page, scenario)
     return page

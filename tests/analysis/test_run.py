@@ -294,4 +294,5 @@ def test_nigeria_follows_its_history_and_any_replicate_replays_in_mesa(shared):
     for outcome in scenario.outcomes:
         assert_array_equal(model.districts.get(outcome), result.results.query(chosen)[outcome])
     places = result.groups.query(chosen)["district"].fillna("").tolist()
+    assert result.groups.query(chosen)["events"].tolist() == model.groups.get("events")
     assert [place or "" for place in model.groups.get("district")] == places
