@@ -2,17 +2,20 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
+from scipy.spatial import KDTree
 
 from marchland.analysis.groups.expanding_window import BASELINES, MODELS, year_of
 from marchland.analysis.groups.study import GroupStudy
-from marchland.analysis.reports.figures import COLORS, GRAY, MISSING, panels
-from marchland.analysis.reports.maps import DistrictMap
+from marchland.analysis.reports.figures import MISSING, panels
 from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS, GRAY, Chart, Line, Map, Markers
+from marchland.analysis.reports.wording import spoken
+from marchland.scenarios.geography.districts import Districts
+from marchland.simulation.arrays import Array
 from marchland.simulation.distance import haversine_km
 from marchland.simulation.rules.armed_groups.projection import wrapped
+from marchland.simulation.world import World
 
 METHODS = dict(
     zip(
@@ -24,48 +27,40 @@ METHODS = dict(
 MAPPED_YEARS = 12
 MAPPED_EVENTS = 400
 BOX_PAIRS = 2000
-CROWDED = 0.03  # As a share of the map's width.
 
 
-class Backdrop:
-    """The districts if there are any, and otherwise the events' sites in gray."""
-
-    def __init__(self, study: GroupStudy) -> None:
-        districts = study.districts
-        located = districts is not None and districts.world.centers is not None
-        self.map = DistrictMap(districts.world, districts.shapes) if districts and located else None
-        self.sites = np.unique(wrapped(study.encounters.points).round(2), axis=1)
-
-    def draw(self, axes: Axes, title: str = "") -> None:
-        """Draw the ground, to plot longitudes and latitudes over."""
-        if self.map is not None:
-            self.map.backdrop(axes, title)
-            return
-        axes.plot(*self.sites[::-1], ".", color=MISSING, markersize=3, zorder=0)
-        axes.set_aspect(1 / np.cos(np.radians(self.sites[0].mean())), adjustable="datalim")
-        axes.set_axis_off()
-        axes.set_title(title)
+def ground(study: GroupStudy) -> Districts:
+    """What maps are drawn on: the districts, or else the events' sites, to a tenth of a degree."""
+    if study.districts is not None and study.districts.world.centers is not None:
+        return study.districts
+    sites = np.unique(wrapped(study.encounters.points).round(1), axis=1).T
+    ids = [f"Latitude {latitude:.1f}, longitude {longitude:.1f}" for latitude, longitude in sites]
+    return Districts(World.from_edges([], ids=ids, centers=sites))
 
 
-def latest_map(page: Page, active: pd.DataFrame, numbered: int, ground: Backdrop) -> None:
-    """Active actors at the end of the data, the first few numbered."""
-    caption = (
-        "Active actors' projected locations, sized by their past events and numbered as in the "
-        "table. Orange marks governments, which act in many places at once."
-    )
-    with panels(page, caption, height=5.5) as (axes,):
-        ground.draw(axes)
-        size = 30 + 400 * np.sqrt(active["past_events"] / active["past_events"].max())
-        color = np.where(active["kind"] == "government", COLORS[1], COLORS[0])
-        x, y = active["longitude"], active["latitude"]
-        axes.scatter(x, y, size, color, alpha=0.45, edgecolors="white")
-        points = np.column_stack([x, y])[:numbered]
-        crowd = CROWDED * np.ptp(ground.sites, axis=1).max()
-        # Actors too close together for separate labels share the label of the first.
-        host = np.argmax(np.abs(points[:, None] - points).max(axis=2) <= crowd, axis=1)
-        for first in np.unique(host[host]):
-            label = ", ".join(map(str, np.flatnonzero(host[host] == first) + 1))
-            axes.annotate(label, points[first], ha="center", va="center", size=8, weight="bold")
+def _around(page: Page, points: Array) -> Array:
+    """Which of a page's districts lie nearest to some longitudes and latitudes."""
+    centers = page.districts.world.centers if page.districts else None
+    assert centers is not None
+    return np.isin(np.arange(len(centers)), KDTree(centers[:, ::-1]).query(points)[1])
+
+
+def latest_map(page: Page, active: pd.DataFrame, named: int) -> None:
+    """Active actors at the end of the data, the first few named."""
+    active = active.assign(label=active["group"].where(np.arange(len(active)) < named, ""))
+    markers = [
+        Markers(
+            "Governments" if governs else "Groups",
+            rows[["longitude", "latitude"]],
+            names=list(rows["label"]),
+            shape="square" if governs else "dot",
+            color=COLORS[int(governs)],
+        )
+        for governs, rows in active.groupby(active["kind"] == "government")
+    ]
+    caption = "A government acts in many places at once, so its location says little."
+    focus = _around(page, active[["longitude", "latitude"]].to_numpy())
+    page.maps(caption, Map("Active actors' projected locations", markers=markers, focus=focus))
 
 
 def parameters_by_year(page: Page, study: GroupStudy) -> None:
@@ -82,32 +77,38 @@ def parameters_by_year(page: Page, study: GroupStudy) -> None:
         "Parameters fitted to the years before each year. The band spans the bootstraps. Beta, "
         "gamma and eta are drawn only where opponents have a share, since elsewhere any value fits."
     )
-    with panels(page, caption, len(shown), height=2.4) as grid:
-        for axes, (model, name) in zip(grid, shown, strict=True):
-            rows = fits[fits["model"] == model].astype({"year": int})
-            if name in ("beta", "gamma", "eta"):
-                rows = rows.assign(**{name: rows[name].where(rows["identified"].astype(bool))})
-            span = rows[rows["sample"] > 0].groupby("year")[name].agg(["min", "max"])
-            axes.fill_between(span.index, span["min"], span["max"], color=MISSING, linewidth=0)
-            axes.plot("year", name, ".-", data=rows[rows["sample"] == 0], color=COLORS[0])
-            axes.set_title(f"{METHODS[model]}: {name.replace('_', ' ')}")
-            axes.set_xlim(fits["year"].min() - 0.5, fits["year"].max() + 0.5)
-            whole_years(axes, 4)
+    fits = fits.astype({"year": int})
+    years, charts = range(fits["year"].min(), fits["year"].max() + 1), []
+    for model, name in shown:
+        rows = fits[fits["model"] == model]
+        if name in ("beta", "gamma", "eta"):
+            rows = rows.assign(**{name: rows[name].where(rows["identified"].astype(bool))})
+        fitted = rows[rows["sample"] == 0].set_index("year")[name].reindex(years)
+        span = rows[rows["sample"] > 0].groupby("year")[name].agg(["min", "max"]).reindex(years)
+        line = Line("Fitted", fitted)
+        if span["min"].notna().any():
+            line = Line("Fitted", fitted, low=span["min"], high=span["max"])
+        title = f"{METHODS[model]}: {spoken(name)}"
+        if fitted.notna().any():
+            charts.append(Chart(title, years, [line], band_name="Bootstraps"))
+    page.charts(caption, *charts)
 
 
 def errors_by_year(page: Page, study: GroupStudy) -> None:
     """The paper's figure 2 with baselines, and the box plots of its figure 3."""
     errors, rng = study.errors, np.random.default_rng(0)
+    years = range(int(errors["year"].min()), int(errors["year"].max()) + 1)
+    means = errors.set_index("year").reindex(years)
+    lines = [
+        Line(label, means[method], kind="solid" if method in MODELS else "dashed")
+        for method, label in METHODS.items()
+    ]
+    page.charts("Each year is predicted from earlier years.", Chart("Mean error, km", years, lines))
     caption = (
-        "Above: each year's mean error, predicted from earlier years. Below: the four-parameter "
-        "errors (blue) beside the distances between that year's events (gray), without outliers."
+        "The four-parameter errors (blue) beside the distances between that year's events (gray), "
+        "without outliers."
     )
-    with panels(page, caption, 2, columns=1) as (means, boxes):
-        for (method, label), style in zip(
-            METHODS.items(), ("o-", ".--", ":", ":", ":"), strict=True
-        ):
-            means.plot(errors["year"], errors[method], style, label=label, markersize=4)
-        means.legend(ncols=5, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1)
+    with panels(page, caption) as (boxes,):
         for year, rows in study.predictions.groupby("year"):
             points = rows[["latitude", "longitude"]].to_numpy().T
             first, second = rng.integers(len(rows), size=(2, BOX_PAIRS))
@@ -125,56 +126,60 @@ def errors_by_year(page: Page, study: GroupStudy) -> None:
                     medianprops={"color": "black"},
                     whiskerprops={"color": GRAY},
                 )
-        for axes in (means, boxes):
-            axes.set(ylabel="km", ylim=(0, None))
-            axes.set_xlim(errors["year"].min() - 0.6, errors["year"].max() + 0.6)
-            whole_years(axes, 10)
+        boxes.set(ylabel="km", ylim=(0, None), xlim=(years[0] - 0.6, years[-1] + 0.6))
+        boxes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        boxes.xaxis.set_major_formatter("{x:.0f}")
 
 
-def error_maps(page: Page, study: GroupStudy, ground: Backdrop) -> None:
+def error_maps(page: Page, study: GroupStudy) -> None:
     """The maps of the paper's figure 3."""
-    years = list(study.predictions.groupby("year"))[-MAPPED_YEARS:]
+    focus = _around(page, study.predictions[["longitude", "latitude"]].to_numpy())
+    maps = []
+    for year, rows in list(study.predictions.groupby("year"))[-MAPPED_YEARS:]:
+        title = f"{year}: {rows[MODELS[1]].mean():,.0f} km"
+        rows = rows.sample(min(len(rows), MAPPED_EVENTS), random_state=0)
+        columns = ["predicted_longitude", "predicted_latitude", "longitude", "latitude"]
+        ends = rows[columns].to_numpy().reshape(-1, 2, 2)
+        markers = [
+            Markers("Event", ends[:, 1], shape="speck", color=COLORS[0], routes=list(ends)),
+            Markers("Predicted place", ends[:, 0], shape="speck", color=COLORS[1]),
+        ]
+        maps.append(Map(title, markers=markers, focus=focus))
     caption = (
-        "Lines run from predicted places (orange) to the events (blue) in the latest years, for "
-        f"up to {MAPPED_EVENTS} events a year."
+        "Lines run from predicted places to the events in the latest years, for up to "
+        f"{MAPPED_EVENTS} events a year. Each title gives the year's mean error."
     )
-    with panels(page, caption, len(years), columns=4, height=2.1) as grid:
-        for axes, (year, rows) in zip(grid, years, strict=True):
-            ground.draw(axes, f"{year}: {rows[MODELS[1]].mean():,.0f} km")
-            rows = rows.sample(min(len(rows), MAPPED_EVENTS), random_state=0)
-            columns = ["predicted_longitude", "predicted_latitude", "longitude", "latitude"]
-            ends = rows[columns].to_numpy().reshape(-1, 2, 2)
-            axes.add_collection(LineCollection(list(ends), color=GRAY, linewidth=0.4, alpha=0.5))
-            for end, color in ((1, COLORS[0]), (0, COLORS[1])):
-                axes.plot(*ends[:, end].T, ".", color=color, markersize=3)
+    page.maps(caption, *maps, alike=True)
 
 
-def track(page: Page, study: GroupStudy, name: str, label: str, ground: Backdrop) -> None:
+def track(page: Page, study: GroupStudy, name: str, label: str) -> None:
     """The paper's figure 4: one actor's events and projections, at up to eight dates."""
     encounters, yearly = study.encounters, study.yearly
     actor = encounters.actors.index(name)
     own = encounters.take((encounters.sides == actor).any(axis=1))
-    points, located = wrapped(own.points), yearly.located[:, 1, :, actor]
-    dates = np.flatnonzero(np.isfinite(located[0, 0]))
-    dates = dates[np.unique(np.linspace(0, len(dates) - 1, 8).round().astype(int))]
-    caption = (
-        f"{label}: its earlier events (blue, fading with age), its track so far (black), and each "
-        "bootstrap's projection (orange). The star is the projection from the events as observed."
-    )
-    with panels(page, caption, len(dates), columns=4, height=2.1) as grid:
-        for axes, date in zip(grid, dates, strict=True):
-            cutoff = yearly.cutoffs[date : date + 1]
-            ground.draw(axes, "Latest" if date == len(yearly.years) else str(year_of(cutoff)[0]))
-            earlier = own.time < cutoff
-            fade = np.clip(365 / (cutoff - own.time[earlier]), 0.1, 0.8)
-            latitude, longitude = points[:, earlier]
-            axes.scatter(longitude, latitude, s=7, c=COLORS[0], alpha=fade, linewidths=0)
-            axes.plot(*located[0, ::-1, : date + 1], color="black", linewidth=0.8)
-            axes.plot(*located[1:, ::-1, date].T, ".", color=COLORS[4], markersize=5)
-            axes.plot(*located[0, ::-1, date], "*", color=COLORS[1], mec="black", mew=0.5, ms=9)
-
-
-def whole_years(axes: Axes, ticks: int) -> None:
-    """Tick the horizontal axis in whole years."""
-    axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1))
-    axes.xaxis.set_major_formatter("{x:.0f}")
+    # As (event, 2) and (sample, date, 2), in longitude and latitude.
+    points = wrapped(own.points)[::-1].T
+    located = np.moveaxis(yearly.located[:, 1, ::-1, actor], 1, -1)
+    dates = np.flatnonzero(np.isfinite(located[0, :, 0]))
+    focus, maps = _around(page, points), []
+    for date in dates[np.unique(np.linspace(0, len(dates) - 1, 8).round().astype(int))]:
+        cutoff = yearly.cutoffs[date : date + 1]
+        age = cutoff - own.time
+        markers = [
+            Markers("Older events", points[age > 365], shape="speck", color=COLORS[5]),
+            Markers(
+                "Last year's", points[(age > 0) & (age <= 365)], shape="speck", color=COLORS[0]
+            ),
+            Markers("Bootstraps", located[1:, date], shape="speck", color=COLORS[4]),
+            Markers(
+                "Projection",
+                located[:1, date],
+                shape="star",
+                color=COLORS[1],
+                routes=[located[0, dates[dates <= date]]],
+                route_name="Track so far",
+            ),
+        ]
+        title = "Latest" if date == len(yearly.years) else str(year_of(cutoff)[0])
+        maps.append(Map(title, markers=markers, focus=focus))
+    page.maps(f"{label}: its earlier events, and its projected location.", *maps, alike=True)

@@ -14,8 +14,9 @@ from marchland.analysis.groups.regression import (
 )
 from marchland.analysis.groups.study import GroupStudy
 from marchland.analysis.reports.disclosure import UNNAMED, unnamed_note
-from marchland.analysis.reports.figures import COLORS, panels
+from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.tracks import DORMANT_MONTHS
 
@@ -35,26 +36,26 @@ COLUMNS = {
 def report(study: GroupStudy, track: str | None = None) -> Page:
     """The whole report."""
     page = Page("Projected actor locations", study.finding, kind="Armed groups")
-    page.facts("The events", study.receipt.facts())
+    page.receipt("The events", study.receipt.facts())
     add_study(page, study, track)
     return page
 
 
 def add_study(page: Page, study: GroupStudy, track: str | None = None) -> None:
     """Add the findings, the paper's figures and the basis to a page."""
-    ground = figures.Backdrop(study)
+    page.districts = figures.ground(study)
     latest = study.locations.query("latest").sort_values(
         "past_events", ascending=False, kind="stable"
     )
-    _add_latest(page, study, latest[latest["active"]], ground)
+    _add_latest(page, study, latest[latest["active"]])
     _add_fit(page, study)
-    _add_year_ahead(page, study, ground)
+    _add_year_ahead(page, study)
     named = latest[latest["nameable"]]
     busiest = [*named.query("kind == 'group'")["group"], *named["group"], None][0]
     if actor := track or busiest:
         page.heading("One actor's track")
         label = actor if actor in set(named["group"]) else f"The chosen actor ({UNNAMED})"
-        figures.track(page, study, actor, label, ground)
+        figures.track(page, study, actor, label)
     if study.pairs is not None and study.regression is not None:
         _add_regression(page, study.pairs, study.regression)
     else:
@@ -63,9 +64,7 @@ def add_study(page: Page, study: GroupStudy, track: str | None = None) -> None:
     page.basis(_basis(study))
 
 
-def _add_latest(
-    page: Page, study: GroupStudy, active: pd.DataFrame, ground: figures.Backdrop
-) -> None:
+def _add_latest(page: Page, study: GroupStudy, active: pd.DataFrame) -> None:
     page.heading(f"Locations on {active['date'].iloc[0]}")
     page.caution(
         "A location is the center of an actor's recent fighting, not its base or the place of its "
@@ -76,10 +75,9 @@ def _add_latest(
     active = active[active["nameable"]]
     if active.empty:
         return
-    figures.latest_map(page, active, LISTED_ACTORS, ground)
+    figures.latest_map(page, active, LISTED_ACTORS)
     table = active.head(LISTED_ACTORS).filter(list(COLUMNS)).rename(columns=COLUMNS)
     table["Last event"] = table["Last event"].str.replace("-", "\N{NON-BREAKING HYPHEN}")
-    table.insert(0, "No.", range(1, len(table) + 1))
     page.table(
         table,
         f"The busiest of the {len(active):,} named actors with an event in the last "
@@ -114,7 +112,7 @@ def _add_fit(page: Page, study: GroupStudy) -> None:
         page.text("Opponents' locations get no weight, so beta, gamma and eta are not identified.")
 
 
-def _add_year_ahead(page: Page, study: GroupStudy, ground: figures.Backdrop) -> None:
+def _add_year_ahead(page: Page, study: GroupStudy) -> None:
     page.heading("A year ahead")
     if study.predictions.empty:
         page.text("No actor has events in two calendar years, so this cannot be tested.")
@@ -128,7 +126,7 @@ def _add_year_ahead(page: Page, study: GroupStudy, ground: figures.Backdrop) -> 
         "parameters of earlier years only. The last three methods fit nothing.",
     )
     figures.errors_by_year(page, study)
-    figures.error_maps(page, study, ground)
+    figures.error_maps(page, study)
     figures.parameters_by_year(page, study)
 
 

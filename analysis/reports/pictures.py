@@ -1,6 +1,6 @@
 """What a report says of a map or a chart. The JavaScript in ``web`` draws it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -18,7 +18,7 @@ COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#00
 GRAY = "#56616c"
 OBSERVED = "#7b8591"
 NAMED_DISTRICTS = 6
-Shape = Literal["dot", "square", "triangle", "diamond", "star", "cross"]
+Shape = Literal["speck", "dot", "square", "triangle", "diamond", "star", "cross"]
 
 
 def rounded(values: ArrayLike, digits: int = 4) -> Any:
@@ -48,6 +48,8 @@ class Markers:
         Districts' numbers, or longitudes and latitudes with shape (marker, 2).
     names
         The first markers' own names, which are written where there is room.
+    shape
+        ``speck`` suits hundreds of points, such as events.
     routes, route_name
         Lines in the same color, each a list of places like ``at``, and what the key calls them.
     """
@@ -67,11 +69,15 @@ class Markers:
         def points(places: ArrayLike) -> Any:
             at = np.asarray(places, dtype=float)
             found = drawing.project(at) if at.ndim == 2 else drawing.points[at.astype(int)]
-            return found.round(1).tolist()
+            # A thousandth of the map: enough to draw, and too coarse to recover a source's rows.
+            return found[np.isfinite(found).all(axis=1)].round().astype(int).tolist()
 
+        placed = points(self.at)
+        if len(self.names) and len(placed) < len(np.asarray(self.at)):
+            raise ValueError(f"The markers {self.name!r} have names, so each needs a place.")
         return {
             "name": isolated(self.name),
-            "points": points(self.at),
+            "points": placed,
             "names": [isolated(str(name)) for name in self.names],
             "shape": self.shape,
             "color": self.color,
@@ -224,7 +230,7 @@ class Chart:
     """
 
     title: str
-    x: Sequence[Any]
+    x: Iterable[Any]
     lines: Sequence[Line]
     _: KW_ONLY
     x_name: str = ""

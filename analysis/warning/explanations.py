@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import number
+from marchland.analysis.reports.wording import number
 from marchland.analysis.warning.gradients import importances, shortfall
 from marchland.analysis.warning.series import Weekly
 from marchland.simulation.arrays import Array

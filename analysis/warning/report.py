@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
-from matplotlib.dates import AutoDateLocator
-from matplotlib.ticker import MaxNLocator
 
-from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, panels
-from marchland.analysis.reports.page import Page, spoken
+from marchland.analysis.reports.figures import DIVERGING, panels
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import GRAY, Chart, Line
+from marchland.analysis.reports.wording import chance, titled
 from marchland.analysis.warning.backtest import NAIVE, SKIP, TRANSFORMER, summarize
 from marchland.analysis.warning.explanations import Attributions, Explanation
 from marchland.analysis.warning.outlook import Outlook
@@ -55,7 +55,7 @@ def warning_page(result: Warnings, explain: Sequence[str] = (), week: int | None
     series = result.outlook.series
     ranked = list(result.ranking[series.level])
     page = Page("Weekly early warning", result.finding, kind="Forecast")
-    page.facts("Data", result.facts)
+    page.receipt("What was read", result.facts)
     for caution in result.cautions:
         page.caution(caution)
 
@@ -101,7 +101,7 @@ def stability_section(page: Page, reasons: Attributions) -> None:
             "Median importance, and the rank of each feature in the pooled model and under each "
             "training seed. Trust an order only where the seeds agree."
         )
-        page.table(table.rename(columns=lambda name: spoken(name).capitalize()), caption)
+        page.table(table.rename(columns=titled), caption)
     page.text(
         "In every place and week, the attributions add up to the forecast less its reference "
         f"within {reasons.shortfall():.2%}."
@@ -140,8 +140,8 @@ def _ranking(page: Page, result: Warnings) -> None:
     top = result.ranking.head(LISTED)
     table = pd.DataFrame(
         {
-            "Rank": top["rank"],
             series.level.capitalize(): top[series.level].map(series.name),
+            "Rank": top["rank"],
             "Chance": top["probability"],
             f"Last {weeks} weeks": top["recent"],
             "Escalation from": top["threshold"],
@@ -156,7 +156,7 @@ def _ranking(page: Page, result: Warnings) -> None:
         "Counts are deaths. The last few weeks set the bar, so a lull raises the chance of "
         "escalation, and a place at war may rank low. warnings.csv lists every place."
     )
-    page.table(table, caption, {"Chance": ".0%"})
+    page.table(table, caption, {"Chance": chance}, bars=["Chance"])
 
 
 def _record(page: Page, result: Warnings) -> None:
@@ -181,16 +181,17 @@ def forecast_figure(
     bands = outlook.bands().groupby(observed.level)
     weeks = np.arange(len(observed))[max(len(outlook.series) - SHOWN_WEEKS, 0) :]
     ahead = np.array(outlook.weeks, dtype="datetime64[D]")
-    caption = "Deaths by week: recorded (blue), and the forecast's median with its 5-95% band."
-    with panels(page, caption, len(places), height=2.4) as grid:
-        for axes, place in zip(grid, places, strict=True):
-            band, deaths = bands.get_group(place), observed.deaths[observed.find(place), weeks]
-            axes.fill_between(ahead, band.low, band.high, color=COLORS[1], alpha=0.2, linewidth=0)
-            axes.plot(observed.calendar.first_day(weeks), deaths, color=COLORS[0], linewidth=1)
-            axes.plot(ahead, band["median"], color=COLORS[1])
-            axes.set(title=observed.name(place), ylim=(0, None))
-            axes.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=6))
-            axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    days = np.union1d(observed.calendar.first_day(weeks), ahead)
+    at, charts = np.searchsorted(days, ahead).tolist(), []
+    for place in places:
+        band, deaths = bands.get_group(place), observed.deaths[observed.find(place), weeks]
+        lines = [
+            Line("Recorded", deaths, kind="observed"),
+            Line("Forecast's median", band["median"], at=at, low=band.low, high=band.high),
+        ]
+        title = f"{observed.name(place)}: deaths a week"
+        charts.append(Chart(title, days, lines, covers=(0, 1), band_name="5-95%"))
+    page.charts("Each week is dated by its first day.", *charts)
 
 
 def feature_figure(page: Page, features: pd.DataFrame) -> None:

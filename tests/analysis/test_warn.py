@@ -230,4 +230,4 @@ def test_the_replication_draws_the_papers_figures(events, tmp_path):
     table = result.comparison.set_index("finding")
     assert table["verdict"]["Attributions add up"] == "reproduced"
     assert table["ours"]["A planted driver"].startswith("Found")
-    assert sum(block["type"] == "figure" for block in result.report().blocks) == 4
+    assert sum(block["type"] in ("figure", "pictures") for block in result.report().blocks) == 4

@@ -95,7 +95,7 @@ def replicate(
 
     def report(result: Replication) -> Page:
         page = result.start_page("Early warning with integrated gradients")
-        page.facts("Data", facts)
+        page.receipt("What was read", facts)
         if data is not None:
             page.caution(OTHER_DATA)
         page.heading("Figure 2: forecasts of the last 12 weeks")

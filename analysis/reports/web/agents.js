@@ -8,6 +8,7 @@ const TRAIL_LENGTHS = [TRAIL_STEPS, TRAIL_STEPS, 10, 4];
 const MARKER_RADIUS = 10;
 const NAMES_IN_THE_KEY = 8;
 const SYMBOLS = {
+  speck: "M-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0Z",
   dot: "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0Z",
   square: "M-4.5-4.5h9v9h-9Z",
   triangle: "M0-6 5.5 4h-11Z",

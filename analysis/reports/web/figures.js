@@ -14,24 +14,27 @@ export function placeOf({ names, provinces, countries }, index) {
   return [...new Set([names[index], ...around.filter(Boolean)])];
 }
 
-/** A line through points, over a white one that shows it on any color. */
-function route(points, color) {
-  return [
-    s("polyline", { points: points.join(" "), stroke: "#fff", "stroke-width": 3 }),
-    s("polyline", { points: points.join(" "), stroke: color, "stroke-width": 1.4 }),
-  ];
+/** Markers' routes, over white lines that show them on any color, and their specks. */
+function strokesOf({ routes, points, shape, color }) {
+  const stroke = (d, stroke, width) => d && s("path", { d, stroke, "stroke-width": width });
+  const lines = routes.map((route) => `M${route.join(" ")}`).join("");
+  if (shape !== "speck") return [stroke(lines, "#fff", 3), stroke(lines, color, 1.4)];
+  const specks = [...new Set(points.map((point) => `M${point}h0.01`))].join("");
+  return [stroke(lines, "#56616c66", 0.6), stroke(specks, color, 4)];
 }
 
 /** Markers' pins. Those that share a point are spread around it. */
 function pinsOf(markers) {
   const crowds = {};
-  return markers.flatMap(({ points, names, shape, color }) =>
-    points.map((at, place) => {
-      const offset = spiral([0, 0], (crowds[at] = (crowds[at] ?? -1) + 1), 8);
-      const transform = crowds[at] ? `translate(${offset.map(Math.round)})` : null;
-      return { at, text: names[place], symbol: symbol(shape, color, transform) };
-    }),
-  );
+  return markers
+    .filter(({ shape }) => shape !== "speck")
+    .flatMap(({ points, names, shape, color }) =>
+      points.map((at, place) => {
+        const offset = spiral([0, 0], (crowds[at] = (crowds[at] ?? -1) + 1), 8);
+        const transform = crowds[at] ? `translate(${offset.map(Math.round)})` : null;
+        return { at, text: names[place], symbol: symbol(shape, color, transform) };
+      }),
+    );
 }
 
 /** `options` are those of a DistrictMap. */
@@ -49,11 +52,12 @@ export function mapFigure(picture, districts, options) {
   map.paint(values ?? districts.ids, values ? scale : { color: () => "#f3f4f6" });
   map.enclose(outlined);
   map.label(picture.named, pinsOf(markers));
-  map.chosen.append(
-    ...markers.flatMap(({ routes, color }) => routes.flatMap((points) => route(points, color))),
-  );
+  map.chosen.append(s("g", {}, markers.map(strokesOf)));
   const key = [
-    markers.map(({ shape, color, name }) => name && symbolEntry(shape, color, name)),
+    markers.map(
+      ({ shape, color, name, points }) =>
+        name && points.length > 0 && symbolEntry(shape, color, name),
+    ),
     markers.map(
       ({ routes, routeName, color }) =>
         routes.length > 0 && routeName && keyEntry("solid", routeName, color),
