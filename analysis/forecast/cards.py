@@ -25,7 +25,7 @@ def named(areas: pd.DataFrame, level: str, result: Forecast) -> pd.DataFrame:
     table = pd.DataFrame({level.capitalize(): areas["name"]})
     if level == "district" and areas["province"].notna().any():
         table["Province"] = areas["province"]
-    if level != "country" and "country" in areas and len({*result.past.countries} - {""}) > 1:
+    if level != "country" and "country" in areas and result.regional:
         table["Country"] = areas["country"]
     return table
 

@@ -22,6 +22,8 @@ from marchland.simulation.errors import MarchlandError
 #: The options that are of one month only, and those that are of one file of districts.
 _MONTHLY = ("origin", "until")
 _OF_FILE = ("id", "name", "province", "layer", "crs")
+#: Format 1 recorded this default as if it had been chosen.
+_FIRST_POOL = {"event_process": 0.85, "recent_months": 0.15}
 _FILES = ("districts", "population", "covariates", "actor_list", "edges")
 
 
@@ -66,6 +68,8 @@ def inherited(saved: SavedResult, given: Mapping[str, Any]) -> dict[str, Any]:
     record, options = saved.record, dict(given)
     earlier = record.get("options") or {"districts": {"$object": "file"}, **record["settings"]}
     earlier = {key: earlier[key] for key in earlier if key not in (*given, *_MONTHLY)}
+    if "options" not in record and earlier.get("models") == _FIRST_POOL:
+        del earlier["models"]
     found = locate(saved.folder, record, []) if "$file" in repr(earlier) else {}
     lost = []
     for key, value in earlier.items():

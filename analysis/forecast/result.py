@@ -178,7 +178,10 @@ class Forecast(Result):
     @property
     def history(self) -> pd.DataFrame:
         """The recorded counts by district and month."""
-        return history_table(self.past.panel, self.world)
+        table, months = history_table(self.past.panel, self.world), len(self.past.panel)
+        countries = np.split(np.array(self.past.countries, dtype=object), [len(self.world)])
+        countries = np.concatenate([np.tile(each, months) for each in countries])
+        return table.assign(country=pd.array(countries, "string")) if self.regional else table
 
     @cached_property
     def reasons(self) -> pd.DataFrame:
@@ -324,6 +327,11 @@ class Forecast(Result):
         if not gains:
             return "The months that tested the method had no events."
         return f"In past tests it beat the best simple benchmark by {gains}."
+
+    @property
+    def regional(self) -> bool:
+        """Whether the map has several countries."""
+        return len(set(self.past.countries) - {""}) > 1
 
     @property
     def _places(self) -> pd.DataFrame:

@@ -76,10 +76,12 @@ def actor_table(history: History, pairs: pd.DataFrame, events: Array, seed: int)
     ranges = {**figures(drawn), "mean": expected.mean(axis=1)}
 
     recent = log.day >= panel.future.first_day(1 - months)
-    took_part = (_labels(history)[log.sides[recent]] == names.to_numpy()[:, None, None]).any(axis=2)
+    sides = names.get_indexer(_labels(history))[log.sides[recent]]
+    once_each = np.append(sides[:, 0], sides[sides[:, 0] != sides[:, 1], 1])
+    took_part = np.bincount(once_each[once_each >= 0], minlength=len(names))
     known = 1 + 0 * latest_sum(panel.total("events"), months)
     opposed = rows[rows["b"] != UNKNOWN]
-    table = pd.DataFrame({"actor": names, "events_before": took_part.sum(axis=1) * known})
+    table = pd.DataFrame({"actor": names, "events_before": took_part * known})
     table = table.assign(
         **{f"events_{name}": values for name, values in ranges.items()},
         main_type=table["actor"].map(_main(rows, "type")),

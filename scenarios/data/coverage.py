@@ -15,6 +15,7 @@ Silence where a file speaks is zero, and anything else is missing. The principle
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -304,14 +305,14 @@ class Coverage:
         for span in spans:
             later = [other.days[0] for other in spans if other.days[-1] > span.days[-1]]
             days = np.arange(span.start(), span.end(resumed=min(later, default=None)) + DAY)
-            ranges.append(np.setdiff1d(days, span.unlisted))
+            ranges.append(np.setdiff1d(days, span.unlisted, assume_unique=True))
         if self.until is not None:
             quiet, longest = self._silences(spans)
             if quiet <= longest:
                 latest = max(spans, key=lambda span: span.days[-1])
                 days = np.arange(latest.start(), latest.capped(self.until) + DAY)
-                ranges.append(np.setdiff1d(days, latest.unlisted))
-        days = np.unique(np.concatenate(ranges))
+                ranges.append(np.setdiff1d(days, latest.unlisted, assume_unique=True))
+        days = reduce(np.union1d, ranges)
         if self.begins and len(days):
             days = days[days >= min(self.begins.get(country, days[0]) for country in countries)]
         if all(country in self.ends for country in countries):

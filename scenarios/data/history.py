@@ -31,6 +31,8 @@ from marchland.simulation.panel import EventLog, Panel, Shares
 
 SATURDAY = "1970-01-03"
 MAX_CELLS = 200_000_000
+#: The bits of a sorting key that hold the day. One key sorts several times as fast as two.
+DAY_BITS = 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,10 @@ def _panel(
     panel = _count_rows(events, rows, calendar, covered, by_type)
     if events.totals:
         return panel
-    spread = calendar.steps_of(rows["first"]) != calendar.steps_of(rows["last"])
+    spread = (rows["first"] != rows["last"]).to_numpy(copy=True)
+    spread[spread] = np.not_equal(
+        *(calendar.steps_of(rows[end][spread]) for end in ("first", "last"))
+    )
     rows = rows.assign(date=rows["last"].where(spread, rows["date"]))
     return replace(panel, log=event_log(replace(events, frame=rows)))
 
@@ -204,7 +209,10 @@ def event_log(events: Events) -> EventLog:
     day = frame["date"].to_numpy().astype("datetime64[D]")
     content = frame[["position", "latitude", "longitude", "deaths", "actor1", "actor2"]]
     # Within a day the order follows the content, so that the order of the rows never matters.
-    order = np.lexsort((pd.util.hash_pandas_object(content, index=False), day))
+    hashes = pd.util.hash_pandas_object(content, index=False).to_numpy() >> DAY_BITS
+    order = np.argsort(
+        (day - day.min(initial=np.datetime64(SATURDAY))).astype(np.uint64) << 64 - DAY_BITS | hashes
+    )
     names = _side_by_side(frame["actor1"], frame["actor2"], order)
     kinds = _side_by_side(frame["actor1_kind"], frame["actor2_kind"], order)
     firsts = ~pd.Index(names).duplicated() & (names != "")
@@ -329,11 +337,13 @@ def _pieces(rows: pd.DataFrame, calendar: Calendar, periods: int) -> tuple[Array
     (2, pieces).
     """
     first, last = (rows[name].to_numpy().astype("datetime64[D]") for name in ("first", "last"))
-    starts, ends = calendar.steps_of(first), calendar.steps_of(last)
+    starts, counts = calendar.steps_of(first), rows[["events", "deaths"]].to_numpy().T
+    ends, lasting = starts.copy(), first != last
+    ends[lasting] = calendar.steps_of(last[lasting])
     lengths = np.where(ends < periods, np.maximum(ends - np.maximum(starts, 0) + 1, 0), 0)
     row = np.repeat(np.arange(len(rows)), lengths)
     period = ends[row] - (np.cumsum(lengths)[row] - 1 - np.arange(len(row)))
-    counts = rows[["events", "deaths"]].to_numpy().T[:, row]
+    counts = counts[:, row]
     if (spread := starts < ends).any():
         offset, at = np.zeros(len(rows)), np.flatnonzero(spread[row])
         offset[spread] = _offsets(rows[spread])

@@ -11,11 +11,11 @@ import pandas as pd
 
 from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.data.receipt import counted, listed, runs
-from marchland.scenarios.geography.names import fold, tidy, whole
+from marchland.scenarios.geography.names import fold, whole
 from marchland.scenarios.readers.actors import actor_code, actor_kind, standing, without_regime
 from marchland.scenarios.readers.columns import Provider, modern, provider, roles
 from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_start, month_text
-from marchland.scenarios.readers.labels import categories, distinct, per_label, relabeled
+from marchland.scenarios.readers.labels import categories, distinct, per_label, relabeled, tidied
 from marchland.scenarios.readers.numbers import BLANKS, numbers
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, YEAR
@@ -260,9 +260,7 @@ def _labels(
     empty = pd.Categorical.from_codes(np.zeros(size, dtype=np.int8), [""])
 
     def text(role: str, blanks: tuple[str, ...] = BLANKS) -> pd.Categorical:
-        if role not in found:
-            return empty
-        return relabeled(lambda cell: "" if cell in blanks else tidy(cell), found[role])
+        return tidied(found[role], blanks) if role in found else empty
 
     # NA may be a place's name or code.
     labels = {role: text(role, ()) for role in PLACES}

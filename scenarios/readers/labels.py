@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.geography.names import fold
+from marchland.scenarios.geography.names import fold, tidy
 from marchland.simulation.arrays import Array
 
 
@@ -41,6 +41,15 @@ def relabeled(function: Callable[..., str], *columns: Any) -> pd.Categorical:
     return categories([function(*labels) for labels in combinations], codes)
 
 
+def tidied(cells: pd.Series, blanks: Sequence[str] = ()) -> pd.Categorical:
+    """Labels made :func:`tidy`, as categories. Of many thousands, few need any work."""
+    codes, found = pd.factorize(cells)
+    labels = pd.Series(found.astype(str))
+    if (untidy := labels.str.contains(r"[^ -~]|  |^ | $")).any():
+        labels[untidy] = list(map(tidy, labels[untidy].tolist()))
+    return categories(labels.mask(found.isin(blanks), ""), codes)
+
+
 def one_spelling(labels: Any) -> pd.Categorical:
     """Labels that differ only in case, accents or punctuation, all in their commonest spelling."""
     codes, written = distinct(labels)
@@ -49,7 +58,7 @@ def one_spelling(labels: Any) -> pd.Categorical:
     return categories([usual[fold(label)] for (label,) in written], codes)
 
 
-def categories(labels: Sequence[str], codes: Array) -> pd.Categorical:
+def categories(labels: Sequence[str] | pd.Series, codes: Array) -> pd.Categorical:
     """``labels[codes]``, as categories in alphabetical order."""
     few = pd.Categorical(labels)
     return pd.Categorical.from_codes(few.codes[codes], dtype=few.dtype, validate=False)

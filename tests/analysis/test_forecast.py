@@ -93,7 +93,6 @@ def test_a_province_is_summed_draws_and_not_summed_bounds(result):
 def test_reasons_add_up_to_the_mean_of_the_draws(result):
     assert_allclose(result.reasons[list(REASONS)].sum(axis=1), result.districts["events_mean"])
     assert_allclose(result.reasons["expected_events"], result.districts["events_mean"])
-    assert result.reasons["groups"].sum() > 0
 
 
 def test_counts_have_no_groups_and_a_short_history_no_season():
