@@ -21,6 +21,7 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.draws import Draws, Rebuilt, Slot
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.hindcast import hindcast_rules
 from marchland.simulation.interventions import ACTIONS, Intervention
 from marchland.simulation.rule import Basis
 
@@ -129,7 +130,7 @@ def slot_of(model: Model, key: str, values: Sequence[Any] | Array) -> Slot | Non
         return None
     if section == "rules" and name in model.setup.rules:
         rule = model.setup.rules[name]
-        if setting in rule.by_replicate:
+        if setting in rule.by_replicate and name not in hindcast_rules(model.setup.rules):
             return name, setting
     arm = model.arms.get(name, ()) if section == "interventions" else ()
     if len(arm) == 1 and setting in ACTIONS and arm[0].schedule is None:

@@ -24,8 +24,9 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import Engine, Setup
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.hindcast import fit_after_hindcast, hindcast_rules
 from marchland.simulation.recording import BASELINE
-from marchland.simulation.rule import Basis, Rule, fit_rules
+from marchland.simulation.rule import Basis, Rule
 from marchland.simulation.wiring import Wiring, joined_rules
 
 if TYPE_CHECKING:
@@ -251,9 +252,11 @@ class Scenario:
                 'Add a [history] section with files = ["events.csv"].'
             )
 
+        assumed = hindcast_rules(rules)
+
         def fit() -> dict[str, Rule]:
-            past = panel.with_series(table_series(self.tables, unfitted.values(), panel))
-            return fit_rules(unfitted, past, context.world)
+            series = table_series(self.tables, (unfitted | assumed).values(), panel)
+            return fit_after_hindcast(unfitted, assumed, panel.with_series(series), context.world)
 
         # A rule that holds a copy of another was built from that one's settings, whatever they are.
         nested = any(isinstance(v, Rule) for each in unfitted.values() for v in vars(each).values())
@@ -261,7 +264,7 @@ class Scenario:
         keys = {
             name: {k: v for k, v in self.settings.rules[name].items() if k not in free[name]}
             for name in unfitted
-        }
+        } | {name: self.settings.rules[name] for name in assumed}
         data = ("districts", "layers", "history", "tables")
         for name, rule in self._once(data, fit, repr(keys), *map(type, unfitted.values())).items():
             for key, value in free[name].items():
