@@ -1,10 +1,14 @@
-"""Where the boxes of a cognitive map stand."""
+"""Where the boxes of a cognitive map stand, and how a page shows the map."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.wording import signed, spoken, titled
+from marchland.scenarios.data.receipt import listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
@@ -12,6 +16,33 @@ Layout = Literal["flow", "circle", "spring"]
 STARTS, QUICK_CELLS = 40, 30  # A try costs about the cube of the cells, so large maps get fewer.
 # What a link costs, beside its length in half boxes.
 TOO_SHORT, BACKWARD = 12.0, 6.0
+DRAWN_CONCEPTS, WORDED_LINKS = 24, 150
+
+
+def add_concepts(page: Page, concept_map: ConceptMap) -> None:
+    """Say what raises and lowers each concept, beside a drawing if the map is small enough."""
+    links = sorted(concept_map.links(), key=lambda link: -abs(link[2]))
+    if len(links) > WORDED_LINKS:
+        page.text(f"Only the {WORDED_LINKS} strongest of {len(links):,} links are listed.")
+    sentences = [_pushes(target, links[:WORDED_LINKS]) for target in concept_map.concepts]
+    if len(concept_map.concepts) > DRAWN_CONCEPTS:
+        page.bullets(filter(None, sentences))
+    else:
+        caption = "A solid arrow raises and a dashed one lowers. A thicker one is stronger."
+        page.concepts(caption, column(concept_map), filter(None, sentences))
+
+
+def _pushes(target: str, links: Sequence[tuple[str, str, float]]) -> str:
+    """What raises and lowers a concept; empty if nothing does."""
+    parts = []
+    for verb, sign in (("rises", 1), ("falls", -1)):
+        sources = [
+            f"{spoken(source)} ({signed(weight)})"
+            for source, end, weight in links
+            if end == target and sign * weight > 0
+        ]
+        parts += [f"{verb} with {listed(sources, len(sources))}"] if sources else []
+    return f"{titled(target)} {', and '.join(parts)}." if parts else ""
 
 
 def arranged(concept_map: ConceptMap, style: Layout) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.concept_layout import column
+from marchland.analysis.reports.concept_layout import add_concepts
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import GRAY, Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
@@ -14,7 +14,6 @@ from marchland.analysis.reports.wording import (
     number,
     signed,
     signed_percent,
-    spoken,
     titled,
 )
 from marchland.analysis.results.effects import COST
@@ -23,7 +22,7 @@ from marchland.analysis.runs.agents_report import add_agents
 from marchland.analysis.runs.places_report import DRAWN_OUTCOMES, add_places, arm_colors, timeline
 from marchland.analysis.runs.result import RunResult, period
 from marchland.analysis.runs.wording import in_words
-from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.data.receipt import counted
 from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
@@ -32,7 +31,6 @@ from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 HIGHLIGHTS = 4
 BINS = 25
-DRAWN_CONCEPTS, WORDED_LINKS = 24, 150
 FILES = {
     "effects.csv": "each intervention's effect, overall and where it acts",
     "places.csv": "each district's outcomes, and their change under each intervention",
@@ -228,31 +226,8 @@ def histograms(samples: Sequence[Array]) -> tuple[list[str], list[Array]]:
 
 def _add_concepts(page: Page, concepts: ConceptMap) -> None:
     page.heading("The cognitive map that it rests on")
-    links = sorted(concepts.links(), key=lambda link: -abs(link[2]))
-    cut = f" Only the {WORDED_LINKS} strongest of {len(links):,} links are listed."
     page.text(
         "Each district holds these concepts, which push one another at every step. A weight is the "
         "strength of a push. The links are a view of how things work, and no finding of this run."
-        + cut
-        * (len(links) > WORDED_LINKS)
     )
-    sentences = [_pushes(target, links[:WORDED_LINKS]) for target in concepts.concepts]
-    sentences = [each for each in sentences if each]
-    if len(concepts.concepts) > DRAWN_CONCEPTS:
-        page.bullets(sentences)
-    else:
-        caption = "A solid arrow raises and a dashed one lowers. A thicker one is stronger."
-        page.concepts(caption, column(concepts), sentences)
-
-
-def _pushes(target: str, links: Sequence[tuple[str, str, float]]) -> str:
-    """What raises and lowers a concept; empty if nothing does."""
-    parts = []
-    for verb, sign in (("rises", 1), ("falls", -1)):
-        sources = [
-            f"{spoken(source)} ({signed(weight)})"
-            for source, end, weight in links
-            if end == target and sign * weight > 0
-        ]
-        parts += [f"{verb} with {listed(sources, len(sources))}"] if sources else []
-    return f"{titled(target)} {', and '.join(parts)}." if parts else ""
+    add_concepts(page, concepts)

@@ -88,6 +88,12 @@ def warning_page(result: Warnings, explain: Sequence[str] = (), week: int | None
     else:
         _record(page, result)
     page.basis([*model_basis(result.model), Basis("assumed", "Escalation", result.definition)])
+    page.files(
+        {
+            "warnings.csv": "every place's chance of escalation",
+            "forecast.csv": "each week's forecast",
+        }
+    )
     return page
 
 
@@ -227,5 +233,5 @@ def signed_figure(page: Page, explanation: Explanation) -> None:
 
 
 def _lag_axis(axes: Axes, lookback: int) -> None:
-    ticks = [1, *range(0, lookback + 1, max(lookback // 12, 2))[1:]]
+    ticks = [1, *range(0, lookback + 1, max(lookback // 6, 2))[1:]]
     axes.set(xlim=(lookback + 0.5, 0.5), xticks=ticks, xlabel="Weeks back (1 is the last observed)")
