@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 
 from marchland.scenarios.data.coverage import Span
 from marchland.scenarios.readers.columns import CIVILIAN_TARGETING
-from marchland.scenarios.readers.event_rows import PLACES, Part
+from marchland.scenarios.readers.event_rows import PLACES, Part, tolls_in
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import YEAR
 from marchland.simulation.errors import MarchlandError
@@ -65,7 +65,7 @@ def copies(frame: pd.DataFrame, parts: Sequence[Part]) -> Array:
     if not len(at):
         return found
     rows = frame if len(at) == len(frame) else frame.iloc[at]
-    content = _hashed(rows, [*_KEY, "events", "deaths"])
+    content = _hashed(rows, [*_KEY, "events", *tolls_in(rows)])
     copied = np.zeros(len(rows), dtype=bool)
     for number, own in rows.groupby("part").indices.items():
         copied[own] = _copies_within(rows.iloc[own], content[own], parts[number])

@@ -22,6 +22,7 @@ from marchland.scenarios.geography.names import NOT_FOUND
 from marchland.scenarios.geography.placement import PlacementSettings, needs_provinces
 from marchland.scenarios.readers.columns import VIOLENCE
 from marchland.scenarios.readers.dates import month_end
+from marchland.scenarios.readers.event_rows import OUTCOME, tolls_in
 from marchland.scenarios.readers.events import Events, EventSettings, EventSources
 from marchland.scenarios.settings import InputFile, OneOrMore, validated
 from marchland.simulation.arrays import Array
@@ -278,14 +279,15 @@ def _with_absent_rows(events: Events, rows: pd.DataFrame) -> pd.DataFrame:
     position, first = absent_rows(rows, events.provider, events.resolution)
     last = month_end(first) if events.resolution == "month" else first + 6 * DAY
     absent = rows.iloc[np.zeros(len(first), dtype=int)]
-    absent = absent.assign(position=position, first=first, last=last, events=np.nan, deaths=np.nan)
+    unknown = dict.fromkeys(["events", *tolls_in(rows)], np.nan)
+    absent = absent.assign(position=position, first=first, last=last, **unknown)
     return pd.concat([rows, absent])
 
 
 def _count_rows(
     events: Events, rows: pd.DataFrame, calendar: Calendar, covered: Array, by_type: bool
 ) -> Panel:
-    """``events`` and ``deaths`` of some rows by period and ``position``.
+    """``events``, ``deaths`` and any further outcomes of some rows by period and ``position``.
 
     A row is shared among the periods that it spans. One that ends after the last gives nothing.
 
@@ -308,9 +310,10 @@ def _count_rows(
         shares[name] = np.nan_to_num(values[early]) * own
 
     add("events", counts[0])
-    add("deaths", counts[1])
-    if events.frame["deaths"].isna().all():
-        series["deaths"][:] = np.nan
+    for toll, values in zip(tolls_in(rows), counts[1:], strict=True):
+        add(name := toll.removeprefix(OUTCOME), values)
+        if events.frame[toll].isna().all():
+            series[name][:] = np.nan
     for code in np.unique(kind) if by_type else ():
         name = rows["subtype"].cat.categories[code] or "unspecified"
         add(f"events:{name}", counts[0], kind == code)
@@ -333,11 +336,11 @@ def _count_rows(
 def _pieces(rows: pd.DataFrame, calendar: Calendar, periods: int) -> tuple[Array, ...]:
     """Share each row among its periods by days, in whole numbers that keep its sum.
 
-    Gives each piece's row, its period, its row's last period, and its events and deaths, shape
-    (2, pieces).
+    Gives each piece's row, its period, its row's last period, and its events and their tolls,
+    shape (count, pieces).
     """
     first, last = (rows[name].to_numpy().astype("datetime64[D]") for name in ("first", "last"))
-    starts, counts = calendar.steps_of(first), rows[["events", "deaths"]].to_numpy().T
+    starts, counts = calendar.steps_of(first), rows[["events", *tolls_in(rows)]].to_numpy().T
     ends, lasting = starts.copy(), first != last
     ends[lasting] = calendar.steps_of(last[lasting])
     lengths = np.where(ends < periods, np.maximum(ends - np.maximum(starts, 0) + 1, 0), 0)

@@ -35,6 +35,7 @@ class EventOptions(TypedDict, total=False):
     """How to read event files, and which rows to keep."""
 
     columns: Mapping[str, str]
+    outcomes: Mapping[str, str] | Sequence[str] | str
     date_order: Literal["day-first", "month-first"] | None
     countries: str | Sequence[str]
     types: str | Sequence[str]

@@ -27,6 +27,8 @@ Resolution = Literal["day", "week", "month"]
 PRECISE, PROVINCE, COUNTRY = 0, 1, 2
 PLACES = ("country", "province", "province_code", "district", "district_code", "location")
 MAX_COUNT = 10**7
+#: Begins the role, and the column, of each count besides events and deaths.
+OUTCOME = "outcome:"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -196,7 +198,7 @@ def _ids(cells: pd.Series) -> Any:
 def _counts(
     found: Mapping[str, pd.Series], size: int, totals: bool, notes: list[str]
 ) -> dict[str, Array]:
-    """Events and deaths. What is no count is NaN, so that it comes out missing and not zero."""
+    """Events, deaths and further outcomes. What is no count is NaN: missing, and not zero."""
 
     def count(role: str) -> Array:
         values = _number(found, role, size)
@@ -206,15 +208,23 @@ def _counts(
     events, deaths = count("events") if totals else np.ones(size), count("deaths")
     if "deaths" not in found:
         notes.append("no column of deaths, so they are unknown. Name it with --column deaths=NAME.")
-    elif len(unknown := found["deaths"].index.to_numpy()[np.isnan(deaths)]):
-        notes.append(
-            f"{counted(len(unknown), 'row')} without a number of deaths ({runs(unknown)}): "
-            "unknown, not zero."
-        )
+    tolls = {"deaths": deaths} | {role: count(role) for role in found if role.startswith(OUTCOME)}
+    for role in filter(found.__contains__, tolls):
+        if len(unknown := found[role].index.to_numpy()[np.isnan(tolls[role])]):
+            notes.append(
+                f"{counted(len(unknown), 'row')} without a number of {role.removeprefix(OUTCOME)} "
+                f"({runs(unknown)}): unknown, not zero."
+            )
     outside = (deaths < _number(found, "low", size)) | (deaths > _number(found, "high", size))
     if outside.any():
         notes.append(f"{counted(outside.sum(), 'row')} with a best estimate outside low to high.")
-    return {"events": events, "deaths": np.where(np.isnan(events), np.nan, deaths)}
+    known = {role: np.where(np.isnan(events), np.nan, toll) for role, toll in tolls.items()}
+    return {"events": events, **known}
+
+
+def tolls_in(frame: pd.DataFrame) -> list[str]:
+    """The columns that count what events did: ``deaths``, and any further outcomes."""
+    return ["deaths", *(name for name in frame if name.startswith(OUTCOME))]
 
 
 def _coordinates(

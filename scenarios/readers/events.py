@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self, TypeAlias, Unpack
+from typing import Any, Self, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
+from pydantic import field_validator
 
 from marchland.scenarios.data import duplicates
 from marchland.scenarios.data.coverage import Coverage, Span, span_of
@@ -19,6 +20,7 @@ from marchland.scenarios.readers.actors import nameable_actors, with_lasting_nam
 from marchland.scenarios.readers.columns import ALL, Provider, check_types, roles, selects, wanted
 from marchland.scenarios.readers.dates import DateOrder, window
 from marchland.scenarios.readers.event_rows import (
+    OUTCOME,
     PRECISE,
     Part,
     Resolution,
@@ -27,7 +29,7 @@ from marchland.scenarios.readers.event_rows import (
     read_part,
 )
 from marchland.scenarios.readers.labels import one_spelling, per_label, relabeled
-from marchland.scenarios.readers.table import Tabular, one_or_more, read_tables
+from marchland.scenarios.readers.table import Tabular, column, find_column, one_or_more, read_tables
 from marchland.scenarios.settings import InputFile, OneOrMore, Settings, When, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
@@ -55,7 +57,7 @@ class Events:
         ``events``, ``deaths``, ``latitude``, ``longitude``, ``precision`` (1 if located only to a
         province, 2 if worse), ``country``, ``province``, ``district`` and ``location`` as written,
         ``type``, ``subtype`` (the finest type known), ``actor1``, ``actor2`` and their kinds.
-        Unknown text is ``""`` and unknown numbers NaN.
+        Each further outcome is ``outcome:NAME``. Unknown text is ``""`` and unknown numbers NaN.
         Once placed, ``position`` is the row's place on the district axis. It is -1 if no
         district holds the row, and ``area`` is then its province, or ``""``.
     parts
@@ -163,6 +165,8 @@ class EventSettings(Settings):
 
     columns: dict[str, str] = {}  # noqa: RUF012
     """Columns that cannot be told by their names, as in ``{ date = "When", deaths = "Toll" }``."""
+    outcomes: dict[str, str] = {}  # noqa: RUF012
+    """Further counts, as in ``["wounded"]``, or ``{ wounded = "Injured" }`` to name the column."""
     date_order: DateOrder | None = None
     """How to read ``05/03/2024`` where no date in a file settles it."""
     countries: OneOrMore[str] = []  # noqa: RUF012
@@ -175,6 +179,15 @@ class EventSettings(Settings):
     """The last month or day to use. It declares that the files cover the time up to it."""
     actor_list: InputFile | None = None
     """UCDP's Actor Dataset. Pages may also name the groups to which it gives ``Org`` 1."""
+
+    @field_validator("outcomes", mode="before")
+    @classmethod
+    def _outcomes_by_name(cls, given: Any) -> Any:
+        given = [given] if isinstance(given, str) else given
+        given = {str(name): name for name in given} if isinstance(given, list | tuple) else given
+        if isinstance(given, Mapping) and given.keys() & {"events", "deaths"}:
+            raise ValueError("events and deaths are always read. List only further outcomes.")
+        return given
 
     def read(self, sources: EventSources, usual: Mapping[str, str] | None = None) -> Events:
         """The selected rows of some files or data frames. ``usual`` is as for :func:`roles`."""
@@ -251,18 +264,28 @@ def _read_parts(
     sources: EventSources, settings: EventSettings, usual: Mapping[str, str] | None
 ) -> list[Part]:
     parts: list[Part] = []
-    named = settings.columns
+    named, further = settings.columns, {OUTCOME + k: v for k, v in settings.outcomes.items()}
     for source in one_or_more(sources):
-        tables = read_tables(source, wanted(named, usual))
+        tables = read_tables(source, wanted(named, {**(usual or {}), **further}))
         if len(tables) > 1:  # Workbooks and archives also hold terms of use and notes.
             dated = {"date": named["date"]} if "date" in named else {}
             tables = [table for table in tables if is_dated(table, dated)] or tables
         for table in tables:
             if any(part.name == table.attrs["source"] for part in parts):
                 table.attrs["source"] += f" [{len(parts) + 1}]"
-            parts.append(read_part(table, roles(table, named, usual), settings.date_order))
+            found = roles(table, named, usual)
+            found |= {k: column(table, v) for k, v in further.items() if find_column(table, v)}
+            parts.append(read_part(table, found, settings.date_order))
+            parts[-1].notes.extend(
+                f"no column {further[role]!r}, so those counts are unknown, not zero."
+                for role in further
+                if role not in found
+            )
     if not parts:
         raise MarchlandError("Give at least one file of events.")
+    for role in further:
+        if not any(role in part.columns for part in parts):
+            column(table, further[role])  # Says which columns there are.
     for part in parts[1:]:
         if _layout(part) != _layout(parts[0]):
             raise MixedSourcesError(
