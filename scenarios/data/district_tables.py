@@ -333,7 +333,9 @@ def read_population(
     if name is None and len(alike) != 1 and "population" not in map(fold, alike):
         question = f"Which column of {table.source} holds the population?"
         choices = alike or list(table.cells)
-        remedy = f"Name one with --population-column: {listed(choices, 20)}."
+        remedy = (
+            f"Name one with --population-column (in a scenario, column): {listed(choices, 20)}."
+        )
         raise ChoiceNeededError(f"{question} {remedy}", question, "population_column", choices)
     name = name or (alike[0] if len(alike) == 1 else "population")
     people = table.values(name, before=before, complete=False)

@@ -99,7 +99,9 @@ class Districts:
         """What was understood, in words."""
         world, size = self.world, counted(len(self.world), self.level)
         islands = [
-            code if (name := world.names[world.numbers[code]]) == code else f"{name} ({code})"
+            f"id {code}"
+            if (name := world.names[world.numbers[code]]) == code
+            else f"{name} ({code})"
             for code in world.islands
         ]
         facts = {
@@ -110,7 +112,9 @@ class Districts:
             "District columns": ", ".join(f"{role}: {name}" for role, name in self.columns.items()),
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
             "Closed borders": listed(["/".join(pair) for pair in self.closed], 10),
-            "Islands": listed(islands, 20) or "none",
+            "Islands": f"{counted(len(islands), self.level)} with no neighbor: {listed(islands, 20)}"
+            if islands
+            else "none",
             "District notes": " ".join([*self.notes, self.left_out]).strip(),
             "Boundary credit": self.credit,
         }

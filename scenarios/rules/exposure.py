@@ -18,6 +18,8 @@ class ExposureSettings(RuleSettings):
 
     population: OneOrMore[InputFile] = []  # noqa: RUF012
     """Population rasters, or tables by district. By default, a table's column ``population``."""
+    column: str | None = None
+    """A table's column of people, if several could be."""
     unit: Unit | None = None
     """Whether a raster holds people in each cell or per km², if its name does not say."""
     radius_km: float = Field(RADIUS_KM, ge=0.5, le=100)
@@ -31,7 +33,12 @@ class ExposureSettings(RuleSettings):
             raise MarchlandError("People exposed need districts from a map.")
         if self.population:
             residents = read_residents(
-                self.population, districts, radius_km=radius_km, unit=self.unit, before=before
+                self.population,
+                districts,
+                radius_km=radius_km,
+                unit=self.unit,
+                column=self.column,
+                before=before,
             )
         elif tables:
             people = tables[0].values("population", before=before)

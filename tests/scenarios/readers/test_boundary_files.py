@@ -88,7 +88,7 @@ def test_an_island_is_listed_gives_no_nan_and_can_be_linked_by_hand(geojson):
 
     districts = read_districts(path)
 
-    assert districts.facts()["Islands"] == "c"
+    assert districts.facts()["Islands"] == "1 district with no neighbor: id c"
     assert districts.world.neighbor_mean(np.ones((3, 1))).ravel().tolist() == [1, 1, 0]
     assert links(read_districts(path, add=[("c", "a")], cut=[("b", "a")])) == {"ac"}
     with pytest.raises(MarchlandError, match="are not linked"):
