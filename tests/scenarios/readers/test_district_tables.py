@@ -123,7 +123,7 @@ def test_population_finds_its_districts_and_its_column(write, geojson, text):
 def test_two_columns_of_population_need_a_choice(write, squares):
     path, districts = write("district,pop_2014,pop_2024\nwest,1,2\n"), read_districts(squares)
 
-    with pytest.raises(MarchlandError, match="--population-column: pop_2014, pop_2024"):
+    with pytest.raises(MarchlandError, match=r"--population-column .*: pop_2014, pop_2024"):
         read_population(path, districts)
     assert_array_equal(read_population(path, districts, "pop_2024"), [2, NAN, NAN])
 
