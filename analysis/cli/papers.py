@@ -111,14 +111,17 @@ def groups_command(
 @click.command("replicate")
 @click.argument("paper", type=click.Choice(PAPERS))
 @click.option("--data", type=options.INPUT, help="Folder of real data; else invented data is used.")
+@click.option(
+    "--scenario", type=options.INPUT, help="Run the automaton's or Uganda's study on this scenario."
+)
+@options.rules
+@options.settings
 @options.out("replication-results")
 @options.seed
 @options.as_json
-def replicate_command(
-    paper: str, data: Path | None, out: Path, seed: int | None, as_json: bool
-) -> None:
+def replicate_command(paper: str, out: Path, as_json: bool, **choices: Any) -> None:
     """Rerun a paper's experiment and set its figures beside ours."""
     from marchland.analysis.replications.papers import replicate
 
-    result = replicate(paper, data=data, out=out, seed=seed or 0, progress=True)
+    result = replicate(paper, out=out, progress=True, **choices)
     options.announce(result.comparison, result.finding, out / "report.html", as_json)

@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
-from matplotlib.ticker import MaxNLocator
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import depth_first_order
 
 from marchland.analysis.cognitive_maps.fitting import MapFit
 from marchland.analysis.cognitive_maps.result import MapStudy
-from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, MISSING, panels
-from marchland.analysis.reports.page import Page, spoken
+from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, panels
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import Chart, Line
+from marchland.analysis.reports.wording import spoken, titled
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 
 ROWS = 15
+NAMED = ("concept", "source", "target", "outcome", "loop")
 LINES = 6
 MAX_CHARTS = 8
 PRESET_NAMES = {"paper": "Giabbanelli (2014)", "fcmpy": "FCMpy", "mental_modeler": "Mental Modeler"}
@@ -29,7 +31,7 @@ MAX_LABELS = 60
 def map_report(study: MapStudy) -> Page:
     """One page on a map."""
     page = Page(study.file.name, study.finding, kind="Cognitive map")
-    page.facts("What was read", study.file.facts())
+    page.receipt("What was read", study.file.facts())
     add_map(page, study.run.rule.map)
     if study.fit is not None:
         _fit(page, study.fit)
@@ -63,7 +65,9 @@ def map_report(study: MapStudy) -> Page:
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
-    shown = table.head(ROWS).round(3).rename(columns=spoken)
+    shown = table.head(ROWS).round(3)
+    names = {key: shown[key].map(spoken) for key in NAMED if key in shown}
+    shown = shown.assign(**names).rename(columns=titled)
     return shown.replace(-0.0, 0.0)
 
 
@@ -116,7 +120,7 @@ def _fit(page: Page, fit: MapFit) -> None:
         _shown(fit.links.sort_values("learned", ascending=False, kind="stable")),
         "Weights with 95% intervals. Learned is the share of the prior's variance that the cases "
         f"removed.{_rest(fit.links, 'fit.csv')}",
-        {"learned": ".0%"},
+        {"Learned": ".0%"},
     )
 
 
@@ -142,7 +146,7 @@ def _structure(page: Page, study: MapStudy) -> None:
         f"downstream.{_rest(concepts, 'concepts.csv')}",
     )
     if len(loops):
-        page.table(loops.head(8), "The strongest loops, by the product of their weights.")
+        page.table(_shown(loops.head(8)), "The strongest loops, by the product of their weights.")
 
 
 def _behavior(page: Page, study: MapStudy) -> None:
@@ -164,13 +168,9 @@ def _behavior(page: Page, study: MapStudy) -> None:
         )
     path = run.trajectory.head(101)
     moved = (path.max() - path.min()).nlargest(LINES).index
-    caption = "Each concept at each update. Those that move most are in color."
-    with panels(page, caption) as (axes,):
-        axes.plot(path.to_numpy(), color=MISSING, linewidth=0.7)
-        lines = axes.plot(path[moved].to_numpy())
-        axes.legend(lines, map(label, moved), loc="center left", bbox_to_anchor=(1, 0.5))
-        axes.set(xlabel="Update", ylabel="Value")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    lines = [Line(titled(label(concept)), path[concept]) for concept in moved]
+    chart = Chart("Value", list(path.index), lines, x_name="Update")
+    page.charts("The concepts that move most, at each update. All are in trajectory.csv.", chart)
     restless = 1 - states.index.to_numpy().sum()
     found = f"{len(states)} resting states" if len(states) != 1 else "one resting state"
     page.text(

@@ -1,9 +1,9 @@
 """What the five replications share: one table of findings, with one set of verdicts."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -61,6 +61,10 @@ class Replication(Result):
         Whether invented data stood in for the paper's, so that nothing can be compared.
     remark
         What the ``finding`` adds to its count of the verdicts.
+    study
+        The study of a user's own scenario, if that stood in. Its tables are this result's too.
+    pages
+        What makes each further page, by the name of its file.
     """
 
     COMMAND = "replicate"
@@ -69,10 +73,25 @@ class Replication(Result):
     claims: Iterable[Claim]
     invented: bool = False
     remark: str = ""
+    study: Result | None = field(default=None, repr=False)
+    pages: Mapping[str, Callable[[], Page]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        claims = [each._replace(holds=None) if self.invented else each for each in self.claims]
+        other_data = self.invented or self.study is not None
+        claims = [each._replace(holds=None) if other_data else each for each in self.claims]
         object.__setattr__(self, "claims", claims)
+        if self.study is not None:
+            object.__setattr__(self, "TABLES", {**self.TABLES, **self.study.TABLES})
+
+    def __getattr__(self, name: str) -> Any:
+        study = vars(self).get("study")
+        if study is None or name not in study.TABLES:
+            raise AttributeError(name)
+        return getattr(study, name)
+
+    def write_files(self, folder: Path) -> None:
+        for name, make in self.pages.items():
+            (folder / name).write_text(make().html(), encoding="utf-8")
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -85,7 +104,9 @@ class Replication(Result):
         """How many findings are reproduced, and which are not."""
         tested = [each for each in self.claims if each.verdict in (REPRODUCED, NOT_REPRODUCED)]
         missed = [each.finding for each in tested if not each.holds]
-        if self.invented:
+        if self.study is not None:
+            text = ""
+        elif self.invented:
             text = "This ran on an invented country, so it tests none of the paper."
         else:
             text = f"{len(tested) - len(missed)} of {len(tested)} comparable findings are "
@@ -113,6 +134,19 @@ def data_files(data: Path, *names: str) -> tuple[Path, ...]:
     for name in names:
         note_input(data / name)
     return tuple(data / name for name in names)
+
+
+def with_rule(scenario: Scenario, keys: Mapping[str, Any]) -> tuple[Scenario, str]:
+    """The scenario with a rule of these keys alone, unless it has that type, and a word on that."""
+    if any(section.type == keys["type"] for section in scenario.rule_settings.values()):
+        return scenario, ""
+    if scenario.history is None:
+        raise MarchlandError(
+            'This study needs past events. Add a [history] with files = ["a.csv"].'
+        )
+    changes = {"rules": {"violence": keys}, "interventions": None, "run.outcomes": None}
+    told = f"The scenario has no {keys['type']!r} rule, so one with the defaults ran on its data."
+    return scenario.with_settings(changes), told
 
 
 def rule_of(scenario: Scenario, kind: type[Kind], type_name: str) -> Kind:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from marchland import MarchlandError
+from marchland import MarchlandError, open_results
 from marchland.analysis.replications.automaton.result import measures
 from marchland.analysis.replications.automaton.study import study_automaton
 from marchland.analysis.results.backtest import POINT_BENCHMARKS, point_benchmarks
@@ -119,3 +119,22 @@ def _inline(value):
     if not isinstance(value, dict):
         return repr(value)
     return "{" + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + "}"
+
+
+def test_the_study_runs_on_a_scenario_with_its_own_rules_and_maps_each_month(command, tmp_path):
+    document = planted(tmp_path).document | {"rules": {"mine": {"type": "calm"}}}
+    sections = (f"{key} = {_inline(value)}" for key, value in document.items())
+    (tmp_path / "study.toml").write_text("\n".join(sections), encoding="utf-8")
+    (tmp_path / "mine.py").write_text(
+        "import marchland\n@marchland.district_rule(peace=0.0)\ndef calm(district, neighbors):\n"
+        "    return 1.0\n"
+    )
+    given = ("--scenario", "study.toml", "--rules", "mine.py", "--out", "out")
+    result = command("replicate", "automaton", *given)
+    assert "no 'analog' rule" in result.output, result.output
+    saved = open_results(tmp_path / "out")
+    assert set(saved.comparison["verdict"]) == {"not comparable", "not in the paper"}
+    assert set(saved.scores["outcome"]) == {"events", "deaths"}
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert all(page.count(f'"title":"2012-{month:02}"') == 2 for month in range(1, 13))
+    assert "in place of --data" in command("replicate", "early-warning", *given).output

@@ -1,9 +1,11 @@
 import json
 from hashlib import sha256
 
+import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from scipy.stats import ks_2samp
 
 from marchland import MarchlandError, write_country
 from marchland.analysis.replications.papers import replicate
@@ -72,3 +74,28 @@ def test_the_replication_without_data_says_that_it_is_invented():
     result = replicate("uganda")
     assert "invented country" in result.report().finding
     assert result.comparison["verdict"][0] == "not comparable"
+
+
+def test_the_study_of_a_scenario_locates_every_simulated_event(tmp_path):
+    mine = scenario().with_settings({"run.steps": 2})
+    result = replicate("uganda", scenario=mine, out=tmp_path)
+    events, world = pd.read_parquet(tmp_path / "events.parquet"), mine.setup.world
+    cells = events["step"] - 1, events["district"].map(world.numbers), events["replicate"]
+    counts = np.zeros(result.study.futures.shape)
+    np.add.at(counts, cells, 1)
+    assert (counts == result.study.futures).all()
+    inside = mine.districts.shapes[cells[1]]
+    assert shapely.intersects_xy(inside, events["longitude"], events["latitude"]).all()
+    exact = result.study.check.exact
+    assert ks_2samp(events[["latitude", "longitude"]], exact).statistic.max() < 0.04
+    assert set(result.comparison["verdict"]) == {"not comparable"}
+
+
+def test_an_event_keeps_its_place_in_any_block_and_arm():
+    rule = scenario().setup.rules["violence"]
+    everywhere = np.ones((1, len(rule.learned.shares), 2))
+    few = pd.DataFrame(rule.locate(everywhere[..., :1], [3], [7], seed=1))
+    many = pd.DataFrame(rule.locate(2 * everywhere, [3], [6, 7], seed=1))
+    assert len(few.merge(many).drop_duplicates()) == len(few)
+    places = few[["latitude", "longitude"]].to_numpy()
+    assert (rule.land.locate(places) == few["district"]).all()

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from marchland.analysis.replications.automaton import report
@@ -13,12 +14,14 @@ from marchland.analysis.replications.automaton.result import (
     AutomatonStudy,
 )
 from marchland.analysis.replications.automaton.study import study_automaton
-from marchland.analysis.replications.frame import Claim, Replication, data_files
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.replications.frame import Claim, Replication, data_files, with_rule
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.wording import number
 from marchland.scenarios.presets.fictional import COUNTRY, country_folder
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.rule import Basis
 
+HOLDOUT = 12
 #: The files of each country, and its six years: the paper's, and the last of the war in Uganda.
 COUNTRIES = {
     "Afghanistan": ("aid.csv", "population.csv", 2005),
@@ -38,12 +41,43 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
     }
     verdicts = (f"in {country} it {study.verdict()}" for country, study in studies.items())
     return Replication(
-        claims=[claim for country, study in studies.items() for claim in _claims(country, study)],
+        claims=[
+            claim._replace(finding=f"{country}: {claim.finding}")
+            for country, study in studies.items()
+            for claim in _claims(study)
+        ],
         invented=data is None,
         remark="The paper's data are not available, so the automaton was tried on others. "
         f"Predicting next month's deaths, {', and '.join(verdicts)}.",
         reporter=partial(_report, studies),
+        pages={_file(name): study.report for name, study in studies.items() if len(studies) > 1},
     )
+
+
+def on_scenario(scenario: Scenario, *, progress: bool) -> Replication:
+    """Run the paper's experiment on a user's scenario."""
+    series = scenario.history.panel.series if scenario.history else {}
+    default = {
+        "type": "analog",
+        "outcomes": [name for name, counts in series.items() if np.isfinite(counts).any()],
+        "columns": {name: name for name in scenario.tables},
+    }
+    scenario, told = with_rule(
+        scenario.with_settings({"run.steps": 1, "interventions": {}}), default
+    )
+    periods = len(scenario.history.panel) if scenario.history else 0
+    holdout = min(HOLDOUT, max(periods // 3, 1))
+    study = study_automaton(scenario, holdout=holdout, seed=scenario.setup.seed, progress=progress)
+    return Replication(
+        claims=_claims(study),
+        study=study,
+        remark=f"{study.finding} {told}",
+        reporter=partial(_report, {scenario.settings.title: study}),
+    )
+
+
+def _file(country: str) -> str:
+    return f"{country.lower()}.html"
 
 
 def _report(studies: dict[str, AutomatonStudy], result: Replication) -> Page:
@@ -56,10 +90,14 @@ def _report(studies: dict[str, AutomatonStudy], result: Replication) -> Page:
         "have matched its error on the killed if 3,600 people died in its test year."
     )
     for country, study in studies.items():
-        page.heading(country)
-        report.add_study(page, study, level=3)
+        if result.pages:  # A page maps one country.
+            page.heading(country)
+            page.text(f"{study.finding} Its scores, maps and data are in {_file(country)}.")
+            page.files({_file(country): f"the study of {country}"})
+        else:
+            report.add_study(page, study)
     page.basis(
-        Basis(item.status, f"{item.subject} ({country})", item.detail)
+        Basis(item.status, item.subject + f" ({country})" * bool(result.pages), item.detail)
         for country, study in studies.items()
         for item in study.rule.basis()
     )
@@ -94,14 +132,10 @@ def _scenario(
     return Scenario(document, folder)
 
 
-def _claims(country: str, study: AutomatonStudy) -> list[Claim]:
-    scores = study.scores_of("deaths")
+def _claims(study: AutomatonStudy) -> list[Claim]:
+    scores = study.scores_of(study.main_outcome)
+    of = "killed" if study.main_outcome == "deaths" else f"killed (ours: {study.main_outcome})"
     ours, plain, zero = (scores.T[model] for model in (WEIGHTED, STANDARDIZED, ALL_ZERO))
-    placebos = study.placebos[study.placebos["outcome"] == "deaths"]
-    real, shuffled = placebos.iloc[0], placebos.iloc[1:]
-    lead = placebos["down"] - placebos["up"]
-    as_large = int((lead.iloc[1:] >= lead.iloc[0]).sum())
-    beyond_chance = (1 + as_large) / len(placebos) <= 0.05
 
     def errors(row: pd.Series) -> str:
         return f"{number(row['mae'])} / {number(row['rmse'])}"
@@ -109,9 +143,9 @@ def _claims(country: str, study: AutomatonStudy) -> list[Claim]:
     def hits(row: pd.Series) -> str:
         return " / ".join(f"{100 * row[name]:.2f}" for name in ("exact", "one_away", "three_away"))
 
-    claims = [
-        Claim("standardized MAE / RMSE, killed", "0.92 / 3.81", errors(plain)),
-        Claim("weighted MAE / RMSE, killed", "0.75 / 3.07", errors(ours)),
+    return [
+        Claim(f"standardized MAE / RMSE, {of}", "0.92 / 3.81", errors(plain)),
+        Claim(f"weighted MAE / RMSE, {of}", "0.75 / 3.07", errors(ours)),
         Claim(
             "weights lower the MAE",
             "by 18%",
@@ -129,6 +163,17 @@ def _claims(country: str, study: AutomatonStudy) -> list[Claim]:
             None,
             f"{errors(zero)}: all zero {'wins' if zero['mae'] < ours['mae'] else 'loses'} on MAE",
         ),
+        *(_aid_claims(study) if study.group else ()),
+    ]
+
+
+def _aid_claims(study: AutomatonStudy) -> list[Claim]:
+    placebos = study.placebos[study.placebos["outcome"] == study.main_outcome]
+    real, shuffled = placebos.iloc[0], placebos.iloc[1:]
+    lead = placebos["down"] - placebos["up"]
+    as_large = int((lead.iloc[1:] >= lead.iloc[0]).sum())
+    beyond_chance = (1 + as_large) / len(placebos) <= 0.05
+    return [
         Claim(
             "doubled aid, districts down / up",
             "155 / 57",
@@ -143,4 +188,3 @@ def _claims(country: str, study: AutomatonStudy) -> list[Claim]:
             f"{len(shuffled)} shuffles lean as far toward down",
         ),
     ]
-    return [each._replace(finding=f"{country}: {each.finding}") for each in claims]

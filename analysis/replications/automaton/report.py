@@ -17,11 +17,13 @@ from marchland.analysis.replications.automaton.result import (
     AutomatonStudy,
     measures,
 )
-from marchland.analysis.reports.figures import COLORS, GRAY, panels
-from marchland.analysis.reports.maps import DistrictMap
-from marchland.analysis.reports.page import Page, number, spoken
+from marchland.analysis.reports.figures import panels
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS, GRAY, Chart, Line, Map
 from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.reports.wording import number, spoken, titled
 
+MAPPED_PERIODS = 12
 SHARES = {
     "exact": "Exact",
     "one_away": "One away",
@@ -39,24 +41,33 @@ MODES = {
 def study_page(study: AutomatonStudy) -> Page:
     """The whole report."""
     page = Page(study.scenario.settings.title, study.finding, kind="Analog automaton")
-    add_study(page, study, level=2)
+    add_study(page, study)
     page.basis(study.rule.basis())
     return page
 
 
-def add_study(page: Page, study: AutomatonStudy, level: int) -> None:
-    """Add every section but the basis, with headings of one level."""
-    districts = DistrictMap(study.scenario.setup.world, study.scenario.districts.shapes)
+def add_study(page: Page, study: AutomatonStudy) -> None:
+    """Add every section but the basis."""
+    page.districts = study.scenario.districts
     add_history(page, study.scenario)
     add_districts(page, study.scenario)
-    page.heading("Forecasts beside naive ones", level)
+    if study.left_out:
+        page.caution(
+            "The study runs the analog rule alone, so it does not match on "
+            f"{', '.join(study.left_out)}, which other rules simulate."
+        )
+    page.heading("Forecasts beside naive ones")
     _add_scores(page, study)
-    _add_forecasts(page, study, districts)
-    page.heading("Weights", level)
+    _add_hit_rates(page, study)
+    page.heading("Forecasts on the map")
+    for outcome in study.rule.outcomes:
+        page.heading(titled(outcome), 3)
+        _add_maps(page, study, outcome)
+    page.heading("Weights")
     _add_weights(page, study)
     if study.group is not None:
-        page.heading(f"What if {study.group} were multiplied by {study.scale:g}?", level)
-        _add_what_if(page, study, districts)
+        page.heading(f"What if {study.group} were multiplied by {study.scale:g}?")
+        _add_what_if(page, study)
 
 
 def _add_scores(page: Page, study: AutomatonStudy) -> None:
@@ -88,28 +99,43 @@ def _add_scores(page: Page, study: AutomatonStudy) -> None:
             page.table(table, caption, dict.fromkeys(SHARES.values(), ".1%"))
 
 
-def _add_forecasts(page: Page, study: AutomatonStudy, districts: DistrictMap) -> None:
+def _add_hit_rates(page: Page, study: AutomatonStudy) -> None:
     outcome, forecasts = study.main_outcome, study.forecasts
     rows = forecasts[(forecasts["outcome"] == outcome) & (forecasts["mode"] == ONE_STEP)]
+    periods, rates = list(rows["period"].unique()), {}
+    for model in (WEIGHTED, ALL_ZERO):
+        scored = rows[rows["model"] == model].dropna().groupby("period")
+        table = pd.DataFrame({period: _rates(cells) for period, cells in scored})
+        rates[model] = 100 * table.reindex(index=list(HIT_RATES), columns=periods)
+    charts = []
+    for name in HIT_RATES:
+        lines = [
+            Line("Automaton", rates[WEIGHTED].loc[name]),
+            Line("All zero", rates[ALL_ZERO].loc[name], color=GRAY),
+        ]
+        charts.append(Chart(f"{SHARES[name]}, %", periods, lines, covers=()))
     caption = f"Hit rates for {outcome}, one step ahead. A high rate mostly counts the zeros."
-    with panels(page, caption, len(HIT_RATES), height=2.6) as row:
-        for model, color in ((WEIGHTED, COLORS[0]), (ALL_ZERO, GRAY)):
-            periods = rows[rows["model"] == model].dropna().groupby("period")
-            rates = pd.DataFrame({period: _rates(cells) for period, cells in periods}).T
-            for axes, name in zip(row, HIT_RATES, strict=True):
-                days = pd.to_datetime(rates.index)
-                axes.plot(days, 100 * rates[name], color=color, marker=".", label=model)
-                axes.set_title(f"{SHARES[name]} (%)")
-        row[0].legend()
-    chosen = forecasts[(forecasts["outcome"] == outcome) & (forecasts["model"] == WEIGHTED)]
-    shape = (len(MODES), -1, len(districts.world))
-    totals = {"Observed": chosen["observed"].to_numpy().reshape(shape)[0].sum(axis=0)}
-    predicted = chosen["predicted"].to_numpy().reshape(shape).sum(axis=1)
-    totals |= dict(zip(("One step ahead", "Recursive"), predicted, strict=True))
-    limit = float(np.nan_to_num(list(totals.values())).max())
-    with panels(page, f"{outcome.capitalize()} over the held-out periods.", 3) as row:
-        for axes, (title, values) in zip(row, totals.items(), strict=True):
-            districts.draw(axes, values, title, skewed=True, limit=limit)
+    page.charts(caption, *charts)
+
+
+def _add_maps(page: Page, study: AutomatonStudy, outcome: str) -> None:
+    """Totals, and then each period's forecast, as in the paper's Figure 8."""
+    forecasts, unit = study.forecasts, titled(outcome)
+    rows = forecasts[(forecasts["outcome"] == outcome) & (forecasts["model"] == WEIGHTED)]
+    periods = list(rows["period"].unique())
+    shape = (len(MODES), len(periods), -1)
+    observed = rows["observed"].to_numpy().reshape(shape)[0]
+    stepwise, fed_back = rows["predicted"].to_numpy().reshape(shape)
+    totals = {"Observed": observed, "One step ahead": stepwise, "Recursive": fed_back}
+    maps = [Map(title, values.sum(axis=0), unit=unit) for title, values in totals.items()]
+    page.maps(f"{unit} over the held-out periods.", *maps, alike=True)
+    maps = [
+        Map(period, predicted, unit=unit, named=(), outlined=seen > 0, outline="Some observed")
+        for period, predicted, seen in zip(periods, stepwise, observed, strict=True)
+    ]
+    rest = " Earlier ones are in forecasts.parquet." * (len(maps) > MAPPED_PERIODS)
+    caption = f"{unit} predicted for each period, from the observed one before it.{rest}"
+    page.maps(caption, *maps[-MAPPED_PERIODS:], alike=True)
 
 
 def _rates(cells: pd.DataFrame) -> dict[str, float]:
@@ -134,7 +160,7 @@ def _add_weights(page: Page, study: AutomatonStudy) -> None:
     )
 
 
-def _add_what_if(page: Page, study: AutomatonStudy, districts: DistrictMap) -> None:
+def _add_what_if(page: Page, study: AutomatonStudy) -> None:
     outcomes = study.rule.outcomes
     page.caution(
         f"This is no estimate of what {study.group} does. Scaling a column changes which past "
@@ -147,9 +173,8 @@ def _add_what_if(page: Page, study: AutomatonStudy, districts: DistrictMap) -> N
     )
     page.bullets(study.placebo_finding(outcome) for outcome in outcomes)
     caption = "Change in the recursive forecast's total, by district. Blue is fewer."
-    with panels(page, caption, len(outcomes), columns=2, height=3.6) as row:
-        for axes, outcome in zip(row, outcomes, strict=True):
-            districts.draw(axes, study.what_if[outcome].to_numpy(), outcome, diverging=True)
+    maps = (Map(titled(n), study.what_if[n], unit="Change", scale="change") for n in outcomes)
+    page.maps(caption, *maps)
     caption = f"Districts that go down and up with the real {study.group} and with shuffled ones."
     with panels(page, caption, len(outcomes), columns=2) as row:
         for axes, outcome in zip(row, outcomes, strict=True):

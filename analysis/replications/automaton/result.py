@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import number
+from marchland.analysis.reports.wording import number
 from marchland.analysis.results.backtest import POINT_BENCHMARKS
 from marchland.analysis.results.result import Result
 from marchland.scenarios.scenario import Scenario
@@ -41,6 +41,8 @@ class AutomatonStudy(Result):
         ``change``. Shuffle 0 is the real table.
     scaled_cells
         The number of district-periods in which the what-if had anything to scale.
+    left_out
+        The rule's columns that other rules simulate, which the study did without.
     """
 
     COMMAND = "study_automaton"
@@ -57,6 +59,7 @@ class AutomatonStudy(Result):
     group: str | None
     scale: float
     scaled_cells: int
+    left_out: tuple[str, ...]
     rule: Analog = field(repr=False)
     scenario: Scenario = field(repr=False)
 

@@ -22,7 +22,7 @@ from marchland.analysis.replications.automaton.result import (
 )
 from marchland.analysis.replications.frame import rule_of
 from marchland.analysis.results.backtest import point_benchmarks
-from marchland.analysis.results.result import job
+from marchland.analysis.results.result import Rules, job
 from marchland.analysis.results.scores import crps
 from marchland.analysis.results.workers import progress_bar
 from marchland.scenarios.data.table_values import table_series
@@ -103,6 +103,7 @@ class Trial:
 def study_automaton(
     scenario: PathLike | Scenario,
     *,
+    rules: Rules = (),
     holdout: int = 12,
     group: str | None = None,
     scale: float = 2.0,
@@ -118,6 +119,8 @@ def study_automaton(
     ----------
     scenario
         A scenario or its file, with a history and one ``analog`` rule.
+    rules
+        Python files whose rules, agents and couplings the scenario may name.
     holdout
         The number of last periods that no library, scale or weight may see.
     group, scale
@@ -147,7 +150,8 @@ def study_automaton(
     ['one_step', 'recursive']
     """
     scenario = load_scenario(scenario, {"run.steps": 1, "interventions": {}, **(settings or {})})
-    rule = replace(rule_of(scenario, Analog, "analog"), nearest=1)
+    given = rule_of(scenario, Analog, "analog")
+    rule = _alone(given)
     group = group or ("aid" if "aid" in rule.columns else None)
     if group is not None and group not in rule.columns:
         raise unknown("group of columns", group, rule.columns)
@@ -177,11 +181,30 @@ def study_automaton(
         group=group,
         scale=scale,
         scaled_cells=0 if group is None else trial.cells_with(rule.columns[group]),
+        left_out=given.simulated,
         rule=rule,
         scenario=scenario,
         reporter=study_page,
         record={"settings": asked | scenario.resolved(), "seed": seed},
     )
+
+
+def _alone(rule: Analog) -> Analog:
+    """The rule as the paper has it: with one analog, and no column from another rule."""
+
+    def kept(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if name not in rule.simulated)
+
+    columns = {group: kept(names) for group, names in rule.columns.items() if kept(names)}
+    alone = replace(
+        rule, columns=columns, own_only=kept(rule.own_only), simulated=(), weights="search"
+    )
+    weights, keys = rule.weights, alone.layout.keys
+    if not isinstance(weights, str):
+        weights = {
+            name: {k: w for k, w in own.items() if k in keys} for name, own in weights.items()
+        }
+    return replace(alone, weights=weights, nearest=1)
 
 
 def _trial(scenario: Scenario, rule: Analog, holdout: int) -> Trial:
@@ -191,11 +214,6 @@ def _trial(scenario: Scenario, rule: Analog, holdout: int) -> Trial:
         raise MarchlandError(
             f"holdout must lie between 1 and {len(panel) - 3}, since the history has "
             f"{len(panel)} periods and three are needed to learn from. It is {holdout}."
-        )
-    if rule.simulated:
-        raise MarchlandError(
-            f"The study runs the analog rule alone, but {rule.simulated[0]!r} comes from another "
-            "rule. Leave that column out."
         )
     panel = panel.with_series(table_series(scenario.tables, [rule], panel))
     return Trial(panel, world, len(panel) - holdout)

@@ -20,9 +20,10 @@ from marchland.analysis.replications.cognitive_maps.experiments import (
     modes,
 )
 from marchland.analysis.replications.frame import Claim, Replication
-from marchland.analysis.reports.figures import COLORS, band, panels
-from marchland.analysis.reports.maps import DistrictMap
+from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import Chart, Line, Map
+from marchland.analysis.reports.wording import titled
 from marchland.analysis.results.washout import Washout, find_washout
 from marchland.analysis.results.workers import progress_bar
 from marchland.scenarios.geography.measures import space_measures
@@ -105,6 +106,7 @@ def _report(cases: dict[float, _Case], checks: _Checks, result: Replication) -> 
         f"means over {HIGH}, little under 5%, and almost 10% from 8% to 10%. The 15 starting "
         "values that it leaves open are 0; other choices follow below.",
     )
+    page.districts = main.scenario.districts
     page.caution(f"{NOTE} So this tests the method, and does not reproduce the paper's Table 1.")
     _without_space(page, main.alone)
     _on_the_network(page, main, checks)
@@ -192,22 +194,32 @@ def _claims(case: _Case) -> list[Claim]:
 def _without_space(page: Page, alone: Recording) -> None:
     page.heading(f"The map by itself, {RUNS:,} times")
     caption = (
-        "The counterpart of the paper's Figure 9. Above, the mean and the middle 90% of the runs "
-        "over the first 40 steps. Below, the values after 100 steps."
+        "The counterpart of the paper's Figure 9: the runs over their first 40 steps, and then "
+        "their values after 100 steps."
     )
-    with panels(page, caption, 4, columns=2, height=2.6) as axes:
-        for at, concept in enumerate((REBELLION, DEVELOPMENT)):
-            band(axes[at], alone.steps[:41], alone.values[concept][:41, 0], COLORS[1 - at])
-            axes[at].set(title=label(concept).capitalize(), xlabel="Step", ylim=(0, 1.02))
-        for at, concept in enumerate((REBELLION, ENABLER), 2):
-            axes[at].hist(final(alone, concept), bins=50, range=(0, 1), color=COLORS[3 - at])
-            axes[at].set(title=f"Final {label(concept)}", ylabel="Runs")
+    steps, edges = alone.steps[:41].tolist(), np.linspace(0, 1, 51)
+    middles = [f"{middle:.2f}" for middle in edges[:-1] + 0.01]
+    charts = [
+        Chart(
+            titled(c),
+            steps,
+            [Line.of_draws("Mean", alone.values[c][:41, 0])],
+            x_name="Step",
+            covers=(0, 1),
+        )
+        for c in (REBELLION, DEVELOPMENT)
+    ]
+    for concept in (REBELLION, ENABLER):
+        bars = Line("", np.histogram(final(alone, concept), edges)[0], kind="bars")
+        title = f"Runs by their final {label(concept)}"
+        charts.append(Chart(title, middles, [bars], x_name=titled(concept)))
+    page.charts(caption, *charts)
 
 
 def _on_the_network(page: Page, case: _Case, checks: _Checks) -> None:
     page.heading("Three interventions on the small world")
     world = case.scenario.setup.world
-    page.facts("The space", space_measures(world).facts())
+    page.receipt("The space", space_measures(world).facts())
     table = pd.DataFrame(
         {
             label(c): [final(arm, c).mean() for arm in case.arms.values()]
@@ -218,18 +230,16 @@ def _on_the_network(page: Page, case: _Case, checks: _Checks) -> None:
     table["cut at the end, %"] = [np.nan, *falls(case.arms).round(1)]
     table["cut over the run, %"] = [np.nan, *falls(case.arms, mean=True).round(1)]
     page.table(
-        table,
+        table.rename(columns=titled),
         f"The counterpart of the paper's Table 1: final means over {REPLICATES} replicates, and "
         "the cut in rebelliousness. Development and unemployment end near 0 in the baseline, so "
         "percentages of them would mislead.",
     )
-    drawing = DistrictMap(world)
-    with panels(page, "Final rebelliousness in one replicate.", 2, height=4.4) as pair:
-        for axes, arm in zip(pair, (BASELINE, "both"), strict=True):
-            drawing.draw(axes, case.arms[arm].values[REBELLION][-1, :, 0], arm.capitalize())
-        values = [case.arms[arm].values[REBELLION][-1, :, 0] for arm in (BASELINE, "both")]
-        for axes in pair:
-            axes.collections[-1].set_clim(np.min(values), np.max(values))
+    ends = {arm: case.arms[arm].values[REBELLION][-1, :, 0] for arm in (BASELINE, "both")}
+    maps = (
+        Map(titled(arm), ends[arm], unit="Rebelliousness", scale="level", named=()) for arm in ends
+    )
+    page.maps("Final rebelliousness in one replicate.", *maps, alike=True)
     page.text(
         "Couplings change a district's final rebelliousness by "
         f"{checks.coupled:.3f} on average. Fifty steps after both "

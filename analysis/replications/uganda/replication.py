@@ -1,13 +1,14 @@
 """``marchland replicate uganda``: Bull and Slavitt's (2014) model on their own events."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.replications.frame import Claim, Replication, data_files, rule_of
+from marchland.analysis.replications.frame import Claim, Replication, data_files, rule_of, with_rule
 from marchland.analysis.replications.uganda.report import (
     add_futures,
     add_space,
@@ -23,10 +24,9 @@ from marchland.analysis.replications.uganda.result import (
     SpaceTimeStudy,
     model_table,
 )
-from marchland.analysis.reports.maps import DistrictMap
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.results.result import job
+from marchland.analysis.results.result import Rules, job
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.scenarios.readers.events import read_events
@@ -65,15 +65,26 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
     if data is not None:
         return _on_the_papers_events(data_files(data, *FILES), seed)
     study = _study(country_folder(), seed, {"files": ["events.csv"]}, {})
-
-    def report(result: Replication) -> Page:
-        page = result.start_page(TITLE, DEPARTURES)
-        add_study(page, study)
-        page.basis(study.rule.basis())
-        return page
-
-    claims = _claims(study.fits[RAW], study.models, study.check)
+    claims, report = _claims(study.fits[RAW], study.models, study.check), partial(_report, study)
     return Replication(claims=claims, invented=True, remark=study.finding, reporter=report)
+
+
+def on_scenario(scenario: Scenario, *, progress: bool) -> Replication:
+    """Run the paper's analysis on a user's scenario."""
+    deaths = scenario.history is not None and scenario.history.receipt.deaths is not None
+    scenario, told = with_rule(scenario, {"type": "national_events", "deaths": deaths})
+    study = study_space_time(scenario)
+    claims, report = _claims(study.fits[RAW], study.models, study.check), partial(_report, study)
+    return Replication(
+        claims=claims, study=study, remark=f"{study.finding} {told}", reporter=report
+    )
+
+
+def _report(study: SpaceTimeStudy, result: Replication) -> Page:
+    page = result.start_page(TITLE if result.invented else "Space-time events", DEPARTURES)
+    add_study(page, study)
+    page.basis(study.rule.basis())
+    return page
 
 
 def _on_the_papers_events(files: tuple[Path, ...], seed: int) -> Replication:
@@ -97,11 +108,11 @@ def _on_the_papers_events(files: tuple[Path, ...], seed: int) -> Replication:
     def report(result: Replication) -> Page:
         page = result.start_page(TITLE, DEPARTURES)
         credit = {"Credit": "ACLED, acleddata.com"}
-        page.facts("The paper's events", events.receipt.facts() | credit)
-        districts = DistrictMap(study.scenario.setup.world, study.scenario.districts.shapes)
+        page.receipt("The paper's events", events.receipt.facts() | credit)
+        page.districts = study.scenario.districts
         add_time(page, calendar, counts, fits, models)
-        add_space(page, districts, check)
-        add_futures(page, study, districts)
+        add_space(page, check)
+        add_futures(page, study)
         page.text(
             f"These futures are fitted to UCDP's events up to {FUTURES_FROM}. The paper's events "
             "come from ACLED, and serve here only to check its results."
@@ -153,6 +164,7 @@ FUTURES = 200
 def study_space_time(
     scenario: PathLike | Scenario,
     *,
+    rules: Rules = (),
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
@@ -163,8 +175,10 @@ def study_space_time(
     ----------
     scenario
         A scenario or its file, with a ``national_events`` rule and districts that are polygons.
+    rules
+        Python files whose rules, agents and couplings the scenario may name.
     settings
-        Changes to it, by dotted key.
+        Changes to the scenario, by dotted key.
     seed
         Replaces the scenario's.
     out
@@ -173,7 +187,8 @@ def study_space_time(
     Returns
     -------
     SpaceTimeStudy
-        The count ``models``, the ``sampler``'s diagnostics, its ``places`` and the ``futures``.
+        The count ``models``, the ``sampler``'s diagnostics, its ``places``, the ``futures`` and
+        their located ``events``.
 
     Examples
     --------

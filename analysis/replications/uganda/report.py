@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from marchland.analysis.replications.uganda.result import (
@@ -15,18 +14,18 @@ from marchland.analysis.replications.uganda.result import (
     SamplerCheck,
     SpaceTimeStudy,
 )
-from marchland.analysis.reports.figures import COLORS, GRAY, SEQUENTIAL, band, panels
-from marchland.analysis.reports.maps import DistrictMap, outlines
-from marchland.analysis.reports.page import Page, number
+from marchland.analysis.reports.figures import SEQUENTIAL, panels
+from marchland.analysis.reports.page import Page
+from marchland.analysis.reports.pictures import COLORS, GRAY, Chart, Line, Map, Markers
 from marchland.analysis.reports.receipts import add_districts, add_history
+from marchland.analysis.reports.wording import number, titled
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.rules.national_events.counts import CountModel
-from marchland.simulation.rules.national_events.density import NAMES, Density
+from marchland.simulation.rules.national_events.density import NAMES
 
 GRID = 160
 SHOWN = 1000
-WATER = "#cfe5f5"
 
 
 def study_page(study: SpaceTimeStudy) -> Page:
@@ -40,12 +39,12 @@ def study_page(study: SpaceTimeStudy) -> Page:
 def add_study(page: Page, study: SpaceTimeStudy) -> None:
     """Add every section but the basis."""
     scenario, panel = study.scenario, study.history.panel
-    districts = DistrictMap(scenario.setup.world, scenario.districts.shapes)
+    page.districts = scenario.districts
     add_history(page, scenario)
     add_districts(page, scenario)
     add_time(page, panel.calendar, panel.series["events"].sum(axis=1), study.fits, study.models)
-    add_space(page, districts, study.check)
-    add_futures(page, study, districts)
+    add_space(page, study.check)
+    add_futures(page, study)
 
 
 def add_time(
@@ -65,53 +64,47 @@ def add_time(
         {"Diverging": ".0%", "Deviance": ".1f"}
         | {column.capitalize(): ".4f" for column in table if column.startswith("b")},
     )
-    with panels(page, "The national count, and each model's mean one step ahead.") as (axes,):
-        days = calendar.first_day(np.arange(len(counts)))
-        axes.plot(days, counts, color=GRAY, linewidth=0.8, label="observed")
-        for name in (LOG, RAW):
-            axes.plot(days, fits[name].means, linewidth=1.2, label=name)
-        axes.set_ylabel(f"Events a {calendar.unit}")
-        axes.legend()
+    lines = [Line("Observed", counts, kind="observed")]
+    lines += [Line(titled(name), fits[name].means) for name in (LOG, RAW)]
+    labels = [calendar.label(step) for step in range(len(counts))]
+    caption = "The national count, and each model's mean one step ahead."
+    page.charts(caption, Chart(f"Events a {calendar.unit}", labels, lines))
 
 
-def add_space(page: Page, districts: DistrictMap, check: SamplerCheck) -> None:
+def add_space(page: Page, check: SamplerCheck) -> None:
     """The density, its samples and the sampler's diagnostics."""
     density = check.density
     page.heading("Events in space")
-    caption = (
-        f"Past events, their density on a square-root scale ({NAMES[density.kernel]} kernel, "
-        f"{number(density.length_km)} km), the first {SHOWN:,} slice samples, and all of them."
+    sites = density.plane.restore(density.sites.T)
+    page.maps(
+        f"Up to {SHOWN:,} of the places with the most past events, and as many slice samples.",
+        _dots("Past events", "A place", sites[np.argsort(-density.shares, kind="stable")]),
+        _dots("Samples", "A sample", check.chains[0]),
     )
-    with panels(page, caption, 4, columns=2, height=4.0) as (past, smooth, first, counted):
-        _backdrop(past, districts, density, "Places of past events")
-        latitude, longitude = density.plane.restore(density.sites.T).T
-        sizes = 2 + 150 * density.shares / density.shares.max()
-        past.scatter(longitude, latitude, s=sizes, color=COLORS[1], alpha=0.6, linewidths=0)
-        up, across = (np.linspace(*ends, GRID) for ends in (past.get_ylim(), past.get_xlim()))
-        places = np.stack(np.meshgrid(up, across, indexing="ij"), axis=-1).reshape(-1, 2)
-        edges = (up[::3], across[::3])
-        counts = np.histogramdd(check.chains.reshape(-1, 2), bins=edges)[0]
-        grids = {
-            "Density over land": (smooth, across, up, density.at(places).reshape(GRID, GRID)),
-            "Histogram of the samples": (counted, *edges[::-1], counts),
-        }
-        for title, (axes, x, y, values) in grids.items():
-            _backdrop(axes, districts, density, title)
-            axes.pcolormesh(
-                x, y, np.ma.masked_equal(values, 0), cmap=SEQUENTIAL, norm=PowerNorm(0.5)
-            )
-        _backdrop(first, districts, density, "Samples")
-        latitude, longitude = check.chains[0, :SHOWN].T
-        first.scatter(longitude, latitude, s=4, color=COLORS[1], linewidths=0)
+    caption = (
+        f"The density of past events ({NAMES[density.kernel]} kernel, "
+        f"{number(density.length_km)} km) beside all the slice samples, on square-root scales."
+    )
+    samples = check.chains.reshape(-1, 2)
+    up, across = np.linspace(samples.min(axis=0), samples.max(axis=0), GRID).T
+    places = np.stack(np.meshgrid(up, across, indexing="ij"), axis=-1).reshape(-1, 2)
+    edges = (up[::3], across[::3])
+    grids = {
+        "Density over land": (across, up, density.at(places).reshape(GRID, GRID)),
+        "Histogram of the samples": (*edges[::-1], np.histogramdd(samples, bins=edges)[0]),
+    }
+    with panels(page, caption, len(grids), height=4.0) as pair:
+        for axes, (title, (x, y, values)) in zip(pair, grids.items(), strict=True):
+            shown = np.ma.masked_equal(values, 0)
+            axes.pcolormesh(x, y, shown, cmap=SEQUENTIAL, norm=PowerNorm(0.5), rasterized=True)
+            axes.set(title=title, xlabel="Longitude", ylabel="Latitude")
+            axes.set_aspect(1 / np.cos(np.radians(up.mean())))
     _add_diagnostics(page, check)
 
 
-def _backdrop(axes: Axes, districts: DistrictMap, density: Density, title: str) -> None:
-    districts.backdrop(axes, title)
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    if density.land is not None and density.land.water is not None:
-        for rings in outlines(density.land.water):
-            axes.fill(*rings[0].T, color=WATER, linewidth=0)
+def _dots(title: str, name: str, places: Array) -> Map:
+    """A map of the first of some (latitude, longitude) pairs."""
+    return Map(title, markers=[Markers(name, places[:SHOWN, ::-1], color=COLORS[1])])
 
 
 def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
@@ -137,7 +130,7 @@ def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
         row[0].legend()
 
 
-def add_futures(page: Page, study: SpaceTimeStudy, districts: DistrictMap) -> None:
+def add_futures(page: Page, study: SpaceTimeStudy) -> None:
     """The simulated counts and where they fall."""
     panel, futures = study.history.panel, study.futures
     page.heading("Simulated futures")
@@ -145,12 +138,17 @@ def add_futures(page: Page, study: SpaceTimeStudy, districts: DistrictMap) -> No
         f"{study.finding} To place supplies for them, give the folder that marchland run "
         "writes for this scenario to marchland plan."
     )
-    caption = "The national count with the mean and middle 90% of futures, and their mean total."
-    with panels(page, caption, 2, height=3.6) as (line, where):
-        recent = panel.series["events"].sum(axis=1)[-4 * len(futures) :]
-        days = panel.future.first_day(np.arange(1 - len(recent), 1 + len(futures)))
-        line.plot(days[: len(recent)], recent, color=GRAY, linewidth=0.8, label="observed")
-        band(line, days[len(recent) :], futures.sum(axis=1), COLORS[0], "simulated")
-        line.set_ylabel(f"Events a {panel.calendar.unit}")
-        line.legend()
-        districts.draw(where, futures.sum(axis=0).mean(axis=1), "Events by district", skewed=True)
+    recent = panel.series["events"].sum(axis=1)[-4 * len(futures) :]
+    labels = [panel.future.label(step) for step in range(1 - len(recent), 1 + len(futures))]
+    lines = [
+        Line("Observed", recent, kind="observed"),
+        Line.of_draws("Simulated", futures.sum(axis=1), at=len(recent)),
+    ]
+    chart = Chart(f"Events a {panel.calendar.unit}", labels, lines, band_name="9 futures in 10")
+    page.charts("The national count, and the mean of the futures.", chart)
+    first = study.events.loc[study.events["replicate"] == 0, list(AXES)].to_numpy()
+    page.maps(
+        f"The futures' mean total, and up to {SHOWN:,} events of the first future.",
+        Map("Events by district", futures.sum(axis=0).mean(axis=1), unit="Events"),
+        _dots("One future", "A simulated event", first),
+    )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.results.chains import autocorrelation, gelman_rubin, geweke
+from marchland.analysis.results.located import located_events
 from marchland.analysis.results.result import Result
 from marchland.scenarios.data.history import History
 from marchland.scenarios.scenario import Scenario
@@ -111,7 +112,10 @@ class SpaceTimeStudy(Result):
     """
 
     COMMAND = "study_space_time"
-    TABLES: ClassVar = {name: f"{name}.csv" for name in ("models", "sampler", "places")}
+    TABLES: ClassVar = {
+        **{name: f"{name}.csv" for name in ("models", "sampler", "places")},
+        "events": "events.parquet",
+    }
 
     models: pd.DataFrame
     futures: Array = field(repr=False)
@@ -120,6 +124,14 @@ class SpaceTimeStudy(Result):
     check: SamplerCheck = field(repr=False)
     rule: NationalEvents = field(repr=False)
     scenario: Scenario = field(repr=False)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """The futures' events, each with its replicate, step, date, district and place."""
+        steps, _, replicates = self.futures.shape
+        return located_events(
+            self.scenario.setup, self.futures, np.arange(1, steps + 1), range(replicates)
+        )
 
     @property
     def sampler(self) -> pd.DataFrame:

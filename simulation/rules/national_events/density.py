@@ -62,6 +62,12 @@ class Land:
         water = shapely.union_all(shapely.make_valid(self.water))
         return shapely.difference(shapely.make_valid(self.districts), water)
 
+    @property
+    def inner_points(self) -> Array:
+        """A (latitude, longitude) in each district, on its land if it has any."""
+        shapes = np.where(shapely.is_empty(self.dry), self.districts, self.dry)
+        return shapely.get_coordinates(shapely.point_on_surface(shapes))[:, ::-1]
+
     def locate(self, places: Array) -> Array:
         """The district of each (latitude, longitude), or -1 on water and beyond the borders."""
         order = np.argsort(places[:, 1])

@@ -1,6 +1,8 @@
 """The rule ``national_events``."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -8,7 +10,9 @@ import numpy as np
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.counts import negative_binomial
+from marchland.simulation.kernels.streams import stream_key, uniform_at
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
 from marchland.simulation.rules.events.deaths import DeathsPerEvent
@@ -63,6 +67,20 @@ class NationalFit:
     recent: Array
     last: Arrays
     deaths: DeathsPerEvent | None
+
+    @cached_property
+    def places(self) -> tuple[Array, Array]:
+        """The draws that gave the shares, by district: where each district's start, and all.
+
+        A district with none, in which only an intervention puts events, has a point on its land.
+        """
+        if self.density is None or self.density.land is None:
+            raise MarchlandError("Events are located only in districts that are polygons.")
+        land, drawn = self.density.land, self.density.propose(SHARE_SAMPLES, seed=0)
+        found, bare = land.locate(drawn), np.flatnonzero(self.shares == 0)
+        places, found = np.vstack([drawn, land.inner_points[bare]]), np.append(found, bare)
+        order = np.argsort(found, kind="stable")
+        return np.searchsorted(found[order], np.arange(len(self.shares) + 1)), places[order]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,6 +227,35 @@ class NationalEvents(Rule):
             values["deaths"] = model.deaths.draw(events, step.random)
         return values
 
+    def locate(
+        self, events: Array, steps: Sequence[int] | Array, replicates: Sequence[int], seed: int
+    ) -> Arrays:
+        """Give each simulated event a place, from the density within its district.
+
+        Parameters
+        ----------
+        events
+            Counts, shape (step, district, replicate).
+        steps, replicates, seed
+            Their numbers, which key the draws. Arms thus share the places of shared events.
+
+        Returns
+        -------
+        dict
+            Each event's ``replicate``, ``step``, ``district``, ``latitude`` and ``longitude``.
+        """
+        start, places = self.learned.places
+        counts = np.moveaxis(events, -1, 0).astype(np.int64)
+        cells = np.nonzero(counts)
+        sizes = counts[cells]
+        lane, row, district = (each.repeat(sizes) for each in cells)
+        replicate, step = np.asarray(replicates, np.int64)[lane], np.asarray(steps, np.int64)[row]
+        index = np.arange(len(district)) - (sizes.cumsum() - sizes).repeat(sizes)
+        luck = _uniforms(stream_key(seed, "density", "place"), step, replicate, district, index)
+        chosen = start[district] + (luck * np.diff(start)[district]).astype(int)
+        located = dict(zip(("latitude", "longitude"), places[chosen].T, strict=True))
+        return {"replicate": replicate, "step": step, "district": district, **located}
+
     def basis(self) -> list[Basis]:
         model = self.learned
         counts, density = model.counts, model.density
@@ -235,6 +282,14 @@ class NationalEvents(Rule):
             Basis("fitted", "Where events fall", space),
             Basis("assumed", "Space and time are independent", assumed),
         ]
+
+
+@kernel
+def _uniforms(key: int, step: Array, replicate: Array, district: Array, index: Array) -> Array:
+    values = np.empty(len(step))
+    for at in range(len(step)):
+        values[at] = uniform_at(key, step[at], replicate[at], district[at], index[at])
+    return values
 
 
 def _places(panel: Panel, world: World) -> tuple[Array, Array | None]:
