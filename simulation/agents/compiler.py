@@ -10,6 +10,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from types import FunctionType
@@ -335,7 +336,7 @@ class Elementwise:
     """A user's coupling, ``function(own, nearby)``, as a function of two arrays.
 
     One that is written for arrays gets them whole. One that is written for numbers, with ``if`` or
-    ``math``, is compiled.
+    ``math``, is compiled. So is one that gives no finite number, to raise as Python would.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -345,10 +346,10 @@ class Elementwise:
     def __call__(self, own: Array, nearby: Array) -> Array:
         function = self.__wrapped__
         own, nearby = np.broadcast_arrays(own, nearby)
-        try:
-            return function(own, nearby)
-        except (TypeError, ValueError):
-            pass
+        with suppress(TypeError, ValueError), np.errstate(all="ignore"):
+            # It gets copies, since it may change one and only then turn out to need numbers.
+            if np.isfinite(change := function(own.copy(), nearby.copy())).all():
+                return change
 
         def plain() -> Array:
             pairs = zip(own.ravel().tolist(), nearby.ravel().tolist(), strict=True)

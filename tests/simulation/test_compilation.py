@@ -234,6 +234,18 @@ def test_a_coupling_may_be_written_for_numbers():
         coupling(np.zeros((2, 2)), np.zeros((2, 2)))
 
 
+def test_a_coupling_means_the_same_as_on_plain_numbers():
+    def gap(own, nearby):
+        nearby -= own
+        return nearby if nearby > 0 else 0.0
+
+    own, nearby = np.array([[1.0, 0.0]]), np.array([[5.0, 2.0]])
+    assert Elementwise(gap)(own, nearby).tolist() == [[4, 2]]
+    assert Elementwise(lambda a, b: np.where(a > 0, b / a, 0))(own, nearby).tolist() == [[5, 0]]
+    with pytest.raises(ZeroDivisionError):
+        Elementwise(lambda own, nearby: nearby / own)(own, nearby)
+
+
 SCRIPT = """
 import marchland
 from marchland.simulation.agents import compiler
