@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 from fcmpy import ExpertFcm, FcmSimulator
 
-from marchland.analysis.cognitive_maps.running import ONE_PLACE, map_rule, run_map
+from marchland.analysis.cognitive_maps.running import ONE_PLACE, MapRun
 from marchland.scenarios.readers.maps.read import read_map
 from marchland.simulation.engine import Engine
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+from marchland.simulation.rules.cognitive_map.rule import PRESETS, CognitiveMap
 from marchland.simulation.rules.cognitive_map.starts import Uniform
 
 WORDS = ("VL", "L", "M", "H", "VH")
@@ -73,7 +74,7 @@ def one_run(count):
     return (
         f"One run of {count} concepts",
         theirs,
-        best_of(20, lambda: run_map(concept_map, "fcmpy").values),
+        best_of(20, lambda: MapRun(CognitiveMap(map=concept_map, **PRESETS["fcmpy"])).values),
     )
 
 
@@ -83,7 +84,7 @@ def many_starts(count, runs):
     def engine(steps):
         made = Engine(
             ONE_PLACE,
-            [map_rule(concept_map, "fcmpy", default_initial=Uniform(0, 1))],
+            [CognitiveMap(map=concept_map, **PRESETS["fcmpy"], default_initial=Uniform(0, 1))],
             replicates=runs,
         )
         made.step(steps)

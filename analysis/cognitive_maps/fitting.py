@@ -1,8 +1,9 @@
 """Weights fitted to cases or to a scenario's districts, with the experts' weights as the prior.
 
-Each free weight has a normal prior around its value in the map, and each observed column has normal
-noise of its own, estimated from the residuals. The fit is the posterior's mode within [-1, 1].
-Intervals and held-out errors treat the model as linear in the weights near that mode.
+Each free weight has a normal prior around its value in the map. A scenario is fitted by
+``calibrate``. For cases, each observed column has normal noise of its own, estimated from the
+residuals, and the fit is the posterior's mode within [-1, 1]. Intervals and held-out errors then
+treat the model as linear in the weights near that mode.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -12,18 +13,17 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.cognitive_maps.running import DRAWS, TO_THE_LIMIT, concept_values, draws_of
+from marchland.scenarios.expert_ranges import weight_key
 from marchland.scenarios.files import PathLike
-from marchland.scenarios.geography.names import Gazetteer, fold
-from marchland.scenarios.readers.dates import dates
 from marchland.scenarios.readers.maps.contents import Link, same_name
 from marchland.scenarios.readers.numbers import cell_ref, numbers
-from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
+from marchland.scenarios.readers.table import Tabular, read_table
 from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.simulation.arrays import Array
-from marchland.simulation.calendar import Calendar
 from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.interventions import Intervention
+from marchland.simulation.recording import record_run
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
@@ -32,6 +32,7 @@ from marchland.simulation.world import World
 SPREAD = 0.2
 LEAST_NOISE = 1e-3
 NOISE_ROUNDS = 8
+NUDGE = 1e-5  # How far a weight is moved to measure a slope.
 MAX_SLOPES = 50_000_000
 Spread = float | Mapping[Link, float]
 
@@ -47,7 +48,7 @@ class MapFit:
         the share of the prior's variance that the data removed; near 0, they say nothing of it.
     errors
         Each outcome's root mean square error ``before`` and ``after`` fitting, and ``held_out``,
-        with each case or district left out in turn.
+        with each case left out in turn. A scenario's fit has none held out.
     ignored
         Columns of the table that were not used.
     assumed
@@ -109,7 +110,7 @@ def fit_weights(
     """
     concepts, drivers = rule.map.concepts, rule.map.drivers
     table = read_table(cases, expect=concepts)
-    columns = _columns(table, dict.fromkeys(concepts, rule.bounds))
+    columns = _columns(table, concepts, *rule.bounds)
     inputs = {name: numbers(columns[name]) for name in drivers if name in columns}
     for name, values in inputs.items():
         for row in np.flatnonzero(np.isnan(values))[:1]:
@@ -133,17 +134,16 @@ def fit_weights(
     def predict(concept_map: ConceptMap) -> Array:
         return concept_values(run(replace(resting, map=concept_map)), list(observed))[:, :, 0]
 
-    fit = _posterior_mode(
-        predict, rule.map, observed, np.arange(len(table)), spread, links, nudge=1e-5
-    )
+    fit = _posterior_mode(predict, rule.map, observed, spread, links)
     restless = run(replace(resting, map=fit.map, tolerance=1e-5)).state[rule.keys["unsettled"]]
     if restless.any():
         raise MarchlandError(
             f"The map never comes to rest in row {table.index[restless.argmax()]} of "
             f"{table.attrs['source']}, so it cannot be fitted there. Lower gain or steepness."
         )
+    ignored = tuple(table.columns.drop([cells.name for cells in columns.values()]))
     assumed = tuple(name for name in drivers if name not in inputs)
-    return replace(fit, ignored=_ignored(table, columns.values()), assumed=assumed)
+    return replace(fit, ignored=ignored, assumed=assumed)
 
 
 def fit_scenario_weights(
@@ -157,8 +157,7 @@ def fit_scenario_weights(
 ) -> MapFit:
     """Fit a scenario's map, with its couplings and other rules, to values seen in its districts.
 
-    The baseline's mean over ``replicates`` is compared with the table, on common random
-    numbers. Counts such as events are compared as square roots.
+    This calls :func:`calibrate` with a key for each weight, and takes the posterior's mean.
 
     Parameters
     ----------
@@ -172,70 +171,64 @@ def fit_scenario_weights(
     spread, links
         As for :func:`fit_weights`.
     replicates
-        How many to average.
+        How many are averaged for the ``errors``, in which counts are square roots.
 
     Returns
     -------
     MapFit
         The fitted ``map``, each weight's interval in ``links``, and the ``errors``.
     """
-    loaded = load_scenario(scenario)
-    setup, fields = loaded.setup, loaded.engine().fields
-    maps = {name: each for name, each in setup.rules.items() if isinstance(each, CognitiveMap)}
+    from marchland.analysis.calibration.calibrate import calibrate  # Slow to import.
+
+    loaded = load_scenario(scenario, {"calibrate": None})
+    maps = {n: each.map for n, each in loaded.setup.rules.items() if isinstance(each, CognitiveMap)}
     name = rule or (next(iter(maps)) if len(maps) == 1 else "")
     if name not in maps:
         raise MarchlandError(f"Name the cognitive map to fit with rule. {suggestion(name, maps)}")
-    table = read_table(observed, expect=["district", *fields])
-    outcomes = [each for each in fields if each not in (*setup.inputs, *maps[name].drivers)]
-    ranges = {
-        each: fields[each].bounds or (0 if fields[each].count else -np.inf, np.inf)
-        for each in outcomes
+    free, cells, deviation = _free(maps[name], spread, links)
+    center, weights = maps[name].weights[cells], maps[name].weights.copy()
+    keys = {
+        weight_key(name, *link): {"range": [-1, 1], "normal": prior}
+        for link, *prior in zip(free, center.tolist(), deviation.tolist(), strict=True)
     }
-    columns = _columns(table, ranges)
-    values = _observed(table, columns, outcomes)
-    labels = column(table, "district", "id", "name")
-    districts = np.array(Gazetteer(setup.world).find_all(labels))
-    when = find_column(table, "step", "date", "month", "week")
-    last = loaded.settings.run.steps
-    steps = _steps(table[when], setup.calendar, last) if when else np.full(len(table), last)
-    counts = [fields[each].count for each in values]
+    result = calibrate(loaded, keys=keys, observed=observed)
+    draws, seen = result.posterior[list(keys)], result.simulator.observations
+    weights[cells] = draws.mean().to_numpy()
+    low, high = draws.quantile([0.025, 0.975]).to_numpy()
+    table = pd.DataFrame(free, columns=["source", "target"]).assign(
+        prior=center,
+        spread=deviation,
+        fitted=weights[cells],
+        low=low,
+        high=high,
+        learned=result.keys["learned"],
+    )
 
-    def predict(concept_map: ConceptMap) -> Array:
-        rules = {**setup.rules, name: replace(maps[name], map=concept_map)}
-        engine, means = replace(setup, rules=rules).engine(replicates), np.empty(values.T.shape)
-        for step in np.unique(steps):
-            engine.step(step - engine.number)
-            now = concept_values(engine, list(values))[:, districts[steps == step]]
-            now[counts] = np.sqrt(now[counts])
-            means[:, steps == step] = now.mean(axis=2)
-        return means
+    def error(model: Scenario) -> Array:
+        steps, engine = int(seen.steps[-1]), model.engine(replicates=replicates)
+        run = record_run(engine, steps, seen.fields).values
+        means = seen.leveled(np.array([run[each][seen.steps] for each in seen.fields])).mean(-1)
+        return np.sqrt(np.nanmean((means - seen.leveled(seen.values)) ** 2, axis=(1, 2)))
 
-    values.loc[:, counts] = np.sqrt(values.loc[:, counts])
-    # Thresholds and counts jump, so slopes are taken over a stretch that evens the jumps out.
-    fit = _posterior_mode(predict, maps[name].map, values, districts, spread, links, nudge=0.02)
-    used = [labels, *columns.values(), *([table[when]] if when else [])]
-    return replace(fit, ignored=_ignored(table, used))
+    errors = {
+        "outcome": seen.fields,
+        "observed": np.isfinite(seen.values).sum(axis=(1, 2)),
+        "before": error(loaded),
+        "after": error(loaded.with_settings(draws.mean().to_dict())),
+        "held_out": np.nan,
+    }
+    fitted = replace(maps[name], weights=weights)
+    return MapFit(map=fitted, links=table, errors=pd.DataFrame(errors), ignored=result.ignored)
 
 
 def _posterior_mode(
     predict: Callable[[ConceptMap], Array],
     prior: ConceptMap,
     observed: pd.DataFrame,
-    units: Array,
     spread: Spread,
     links: Iterable[Link] | None,
-    *,
-    nudge: float,
 ) -> MapFit:
-    """Fit the weights of ``links`` so that ``predict``, shape (outcome, row), nears ``observed``.
-
-    Parameters
-    ----------
-    units
-        Rows of one unit are held out together, and their errors may be correlated.
-    nudge
-        How far a weight is moved to measure a slope.
-    """
+    """Fit the weights so that ``predict``, shape (outcome, row), nears ``observed``."""
     from scipy.optimize import least_squares  # Slow to import, and most maps are not fitted.
 
     free, cells, deviation = _free(prior, spread, links)
@@ -263,7 +256,7 @@ def _posterior_mode(
         return np.concatenate([errors(weights) / noise[outcome], (weights - center) / deviation])
 
     def jacobian(weights: Array) -> Array:
-        moves = np.where(weights + nudge > 1, -nudge, nudge)
+        moves = np.where(weights + NUDGE > 1, -NUDGE, NUDGE)
         base = errors(weights)
         slopes = np.array([errors(weights + move) - base for move in np.diag(moves)]).T / moves
         return np.vstack([slopes / noise[outcome, None], np.diag(1 / deviation)])
@@ -283,17 +276,11 @@ def _posterior_mode(
         if np.allclose(noise, last, rtol=0.05):
             break
     held_out = np.empty(len(row))
-    for rows in pd.Series(row).groupby(units[row]).indices.values():
+    for rows in pd.Series(row).groupby(row).indices.values():
         leverage = slopes[rows] @ covariance @ slopes[rows].T
         scale = last[outcome[rows]]
         held_out[rows] = scale * np.linalg.solve(np.eye(len(rows)) - leverage, after[rows] / scale)
     error = np.sqrt(np.diag(covariance))
-    if len(set(units)) < len(units):
-        # A unit's errors may persist over its rows: the sandwich of Liang and Zeger (1986).
-        gradients = pd.DataFrame(slopes * (held_out / last[outcome])[:, None])
-        by_unit = gradients.groupby(units[row]).sum().to_numpy()
-        sandwich = covariance @ (by_unit.T @ by_unit + np.diag(deviation**-2.0)) @ covariance
-        error = np.clip(np.sqrt(np.diag(sandwich)), error, deviation)
     table = pd.DataFrame(free, columns=["source", "target"]).assign(
         prior=center,
         spread=deviation,
@@ -332,13 +319,13 @@ def _free(
 
 
 def _columns(
-    table: pd.DataFrame, ranges: Mapping[str, tuple[float, float]]
+    table: pd.DataFrame, concepts: Iterable[str], low: float, high: float
 ) -> dict[str, pd.Series]:
     """The cells of each concept that the table has, checked against its range."""
     headings = {same_name(heading): heading for heading in table.columns}
-    found = {n: table[headings[same_name(n)]] for n in ranges if same_name(n) in headings}
-    for name, cells in found.items():
-        values, (low, high) = numbers(cells), ranges[name]
+    found = {n: table[headings[same_name(n)]] for n in concepts if same_name(n) in headings}
+    for cells in found.values():
+        values = numbers(cells)
         for row in np.flatnonzero((values < low) | (values > high))[:1]:
             raise MarchlandError(
                 f"{cell_ref(cells, row)}: {values[row]:g} is outside {low:g} to {high:g}. "
@@ -355,21 +342,3 @@ def _observed(table: pd.DataFrame, columns: dict[str, pd.Series], names: list[st
             f"that has an incoming link. {suggestion('', names)}"
         )
     return values.dropna(axis=1, how="all")
-
-
-def _ignored(table: pd.DataFrame, used: Iterable[pd.Series]) -> tuple[str, ...]:
-    return tuple(table.columns.drop([cells.name for cells in used]))
-
-
-def _steps(cells: pd.Series, calendar: Calendar, last: int) -> Array:
-    if not calendar.dated or fold(str(cells.name)) == "step":
-        steps = numbers(cells, kind="count")
-    else:
-        days = dates(cells)
-        steps = np.array([np.nan if np.isnat(day) else calendar.step_of(str(day)) for day in days])
-    for row in np.flatnonzero(~np.isin(steps, np.arange(last + 1)))[:1]:
-        raise MarchlandError(
-            f"{cell_ref(cells, row)}: {cells.iloc[row]!r} is not a step of the run, which goes "
-            f"from {calendar.label(0)} to {calendar.label(last)}. Correct it, or raise run.steps."
-        )
-    return steps.astype(int)

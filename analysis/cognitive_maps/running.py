@@ -13,10 +13,10 @@ import pandas as pd
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine
-from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
-from marchland.simulation.rules.cognitive_map.rule import PRESETS, CognitiveMap
+from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 from marchland.simulation.rules.cognitive_map.starts import Uniform
 from marchland.simulation.world import World
 
@@ -34,13 +34,6 @@ DRAWS = 200
 MIDDLE_90 = (0.05, 0.95)
 SHORT = 0.01  # A run that stops farther than this from its limit has stopped short.
 Ending = Literal["fixed point", "cycle", "no convergence"]
-
-
-def map_rule(concept_map: ConceptMap, preset: str = "paper", **keys: Any) -> CognitiveMap:
-    """A rule with the dynamics of ``paper``, ``fcmpy`` or ``mental_modeler``, and any changes."""
-    if preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    return CognitiveMap(map=concept_map, **{**PRESETS[preset], **keys})
 
 
 def concept_values(engine: Engine, concepts: Sequence[str]) -> Array:
@@ -161,11 +154,6 @@ class MapRun:
 
     def _values(self, engine: Engine) -> Array:
         return concept_values(engine, self.rule.map.concepts).ravel()
-
-
-def run_map(concept_map: ConceptMap, preset: str = "paper", **keys: Any) -> MapRun:
-    """Run one map. The keys are those of ``CognitiveMap``, such as ``initial`` and ``gain``."""
-    return MapRun(map_rule(concept_map, preset, **keys))
 
 
 @dataclass(frozen=True, kw_only=True)

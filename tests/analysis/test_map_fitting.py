@@ -1,16 +1,20 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from marchland.analysis.cognitive_maps.fitting import fit_scenario_weights, fit_weights
-from marchland.analysis.cognitive_maps.running import map_rule
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+from marchland.simulation.rules.cognitive_map.rule import PRESETS, CognitiveMap
 
 LINKS = [("aid", "jobs", 0.3), ("roads", "jobs", 0.3), ("jobs", "trust", 0.6)]
-RULE = map_rule(ConceptMap.from_links(LINKS), inference="kosko", transfer="linear")
+RULE = CognitiveMap(
+    map=ConceptMap.from_links(LINKS), settle=True, inference="kosko", transfer="linear"
+)
 
 
 def cases(count, seed=0, weights=(0.55, 0.2), noise=0.02):
@@ -81,27 +85,34 @@ def test_bad_input(table, keys, message):
 
 
 def test_a_map_that_cycles_is_not_fitted():
-    rule = map_rule(ConceptMap(tuple("abc"), np.eye(3) - 1), "mental_modeler", transfer="tanh")
+    rule = CognitiveMap(
+        map=ConceptMap(tuple("abc"), np.eye(3) - 1),
+        **PRESETS["mental_modeler"] | {"transfer": "tanh"},
+    )
     with pytest.raises(MarchlandError, match="never comes to rest"):
         fit_weights(
             rule, pd.DataFrame({"a": [0.9, 0.95], "b": 0.9}), links=[("a", "b")], spread=0.01
         )
 
 
-def test_a_scenarios_weight_is_recovered_from_dated_values_through_couplings():
+def test_a_scenarios_weight_is_recovered_from_dated_values_through_couplings(tmp_path):
+    ids = list("abcdefghi")
+    pd.DataFrame({"id": ids, "aid": np.linspace(0, 1, 9)}).to_csv(tmp_path / "aid.csv", index=False)
     society = {
         "type": "cognitive_map",
         "links": [list(link) for link in LINKS],
         "memory": 0.5,
-        "initial": {"aid": {"uniform": [0, 1]}},
+        "initial": {"aid": {"table": "known"}},
         "couplings": [{"type": "rate", "source": "jobs", "target": "trust", "rate": 0.2}],
     }
     scenario = Scenario(
         {
-            "districts": {"generate": {"type": "grid", "rows": 3, "columns": 3}},
+            "districts": {"links": list(pairwise(ids))},
+            "tables": {"known": {"file": "aid.csv"}},
             "run": {"steps": 6, "origin": "2020-01"},
             "rules": {"society": society},
-        }
+        },
+        tmp_path,
     )
     engine = scenario.with_settings({"rules.society.weights.jobs.trust": 0.25}).engine(
         replicates=16
@@ -113,6 +124,10 @@ def test_a_scenarios_weight_is_recovered_from_dated_values_through_couplings():
     seen = pd.DataFrame(rows[::-1], columns=["district", "month", "trust"])
     fit = fit_scenario_weights(scenario, seen, links=[("jobs", "trust")])
     assert fit.links.fitted[0] == pytest.approx(0.25, abs=0.005)
+    assert fit.errors.after[0] < fit.errors.before[0] / 20
+    unknown = scenario.with_settings({"rules.society.initial.aid": {"uniform": [0, 1]}})
+    wider = fit_scenario_weights(unknown, seen, links=[("jobs", "trust")]).links
+    assert wider.low[0] < fit.links.low[0] < 0.25 < fit.links.high[0] < wider.high[0]
     with pytest.raises(MarchlandError, match="not a step of the run"):
         fit_scenario_weights(scenario, seen.assign(month="2021-01"))
 

@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose
 
 from marchland.analysis.cognitive_maps import structure as structures
 from marchland.analysis.cognitive_maps.running import (
+    MapRun,
     WhatIf,
     alone_and_together,
-    map_rule,
     resting_states,
-    run_map,
     what_ifs,
 )
 from marchland.analysis.cognitive_maps.structure import structure
@@ -20,11 +19,20 @@ from marchland.scenarios.readers.maps.read import open_map, read_map
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.concept_map import ConceptMap
+from marchland.simulation.rules.cognitive_map.rule import PRESETS, CognitiveMap
 from marchland.simulation.rules.cognitive_map.starts import Uniform
 
 CHAIN = ConceptMap.from_links([("aid", "jobs", 0.8), ("jobs", "unrest", -0.5)])
 RIVALS = ConceptMap(("a", "b", "c"), np.eye(3) - 1)
 TUTORIAL_START = {"initial": {"C1": 1, "C2": 1}, "default_initial": 0}
+
+
+def map_rule(concept_map, preset="paper", **keys):
+    return CognitiveMap(map=concept_map, **PRESETS[preset] | keys)
+
+
+def run_map(concept_map, preset="paper", **keys):
+    return MapRun(map_rule(concept_map, preset, **keys))
 
 
 def numbers(text):
