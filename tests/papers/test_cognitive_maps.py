@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from marchland import read_map
 from marchland.analysis.replications.cognitive_maps import experiments
 from marchland.analysis.replications.cognitive_maps.experiments import (
     REBELLION,
@@ -13,6 +14,7 @@ from marchland.analysis.replications.cognitive_maps.experiments import (
 )
 from marchland.analysis.replications.cognitive_maps.replication import replicate
 from marchland.scenarios.presets.insurgency import (
+    RATINGS,
     insurgency_links,
     insurgency_map,
     insurgency_scenario,
@@ -24,6 +26,15 @@ def test_the_reconstruction_has_the_papers_size():
     assert len(insurgency_map().concepts) == 24
     assert Counter(link[3] for link in links) == {"stated": 17, "implied": 9, "assumed": 18}
     assert [round(link[2], 4) for link in links if abs(link[2]) != 0.5] == [0.6573]
+
+
+def test_the_rated_weights_follow_from_the_papers_ratings(tmp_path):
+    weights = {link[:2]: link[2] for link in insurgency_links()}
+    for (source, target), words in RATINGS.items():
+        (tmp_path / "ratings.csv").write_text("\n".join([f"{source} -> {target}", *words]))
+        assert read_map(tmp_path / "ratings.csv").links()[0][2] == pytest.approx(
+            weights[source, target]
+        )
 
 
 def test_the_preset_agrees_with_the_edge_list_of_the_benchmark(shared):

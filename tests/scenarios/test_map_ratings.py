@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
 
-from marchland import Scenario
+from marchland import Scenario, sweep
 from marchland.scenarios.expert_ranges import with_expert_ranges
 from marchland.scenarios.readers.maps.fuzzy import LEVELS
 from marchland.scenarios.readers.maps.read import open_map, read_map
@@ -216,3 +216,10 @@ def test_one_key_stands_for_every_weight_that_the_experts_dispute(disputed):
         ranges({"rules.society.weights.aid.unrest": experts})
     with pytest.raises(MarchlandError, match="for the weights of a map"):
         ranges({"rules.society.gain": experts})
+
+
+def test_a_sweep_moves_each_weight_over_the_experts_range(disputed):
+    section = {"rules.society.weights": {"range": "experts", "count": 2}}
+    points = sweep(disputed, settings={"sweep": section}, workers=1).points
+    assert len(points) == 4
+    assert set(points['rules.society.weights.aid."U.N. jobs"'].round(6)) == {0.25, 0.75}

@@ -29,7 +29,6 @@ from marchland.analysis.results.workers import progress_bar
 from marchland.scenarios.geography.measures import space_measures
 from marchland.scenarios.presets.insurgency import (
     ASSUMED_SIGNS,
-    NOTE,
     insurgency_links,
     insurgency_scenario,
 )
@@ -107,14 +106,15 @@ def _report(cases: dict[float, _Case], checks: _Checks, result: Replication) -> 
         "values that it leaves open are 0; other choices follow below.",
     )
     page.districts = main.scenario.districts
-    page.caution(f"{NOTE} So this tests the method, and does not reproduce the paper's Table 1.")
+    note = main.scenario.settings.note
+    page.caution(f"{note} So this tests the method, and does not reproduce the paper's Table 1.")
     _without_space(page, main.alone)
     _on_the_network(page, main, checks)
     _assumptions(page, cases, checks)
     _the_map(page, main.scenario)
     page.basis(
         [
-            Basis("assumed", "The map", NOTE),
+            Basis("assumed", "The map", note),
             Basis(
                 "assumed",
                 "Dynamics",

@@ -104,7 +104,7 @@ def add_space(page: Page, check: SamplerCheck) -> None:
 
 def _dots(title: str, name: str, places: Array) -> Map:
     """A map of the first of some (latitude, longitude) pairs."""
-    return Map(title, markers=[Markers(name, places[:SHOWN, ::-1], color=COLORS[1])])
+    return Map(title, markers=[Markers(name, places[:SHOWN, ::-1], shape="speck", color=COLORS[1])])
 
 
 def _add_diagnostics(page: Page, check: SamplerCheck) -> None:
