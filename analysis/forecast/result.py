@@ -178,10 +178,7 @@ class Forecast(Result):
     @property
     def history(self) -> pd.DataFrame:
         """The recorded counts by district and month."""
-        table, months = history_table(self.past.panel, self.world), len(self.past.panel)
-        countries = np.split(np.array(self.past.countries, dtype=object), [len(self.world)])
-        countries = np.concatenate([np.tile(each, months) for each in countries])
-        return table.assign(country=pd.array(countries, "string")) if self.regional else table
+        return history_table(self.past.panel, self.world, self.past.countries * self.regional)
 
     @cached_property
     def reasons(self) -> pd.DataFrame:
@@ -297,6 +294,8 @@ class Forecast(Result):
         if self.exposed is not None and self.residents is not None:
             how = "On a rough estimate," if self.residents.approximate else "About"
             near = f"within {self.residents.radius_km:g} km of an event"
+            if unknown := np.isnan(self.residents.totals).sum():
+                near += f", leaving out {counted(unknown, 'district')} of unknown population"
             sentences.append(f"{how} {expected(EXPOSED, 'people')} will live {near}.")
         if self.comparison is not None and self.comparison.shared_months:
             sentences.append(self.comparison.sentence)

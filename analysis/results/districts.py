@@ -40,24 +40,29 @@ def write_geojson(table: pd.DataFrame, shapes: Any, path: PathLike) -> None:
     Path(path).write_text(text, encoding="utf-8")
 
 
-def history_table(panel: Panel, world: World) -> pd.DataFrame:
+def history_table(panel: Panel, world: World, countries: Sequence[str] = ()) -> pd.DataFrame:
     """Observed ``events`` and ``deaths`` by ``district`` and ``month``; null where unobserved.
 
     Events that no district holds have a null district, and their ``province`` if it is known.
+    ``countries``, as a history has them, adds a ``country``.
     """
-    months = [panel.calendar.label(period) for period in range(len(panel))]
+    months = pd.Series([panel.calendar.label(period) for period in range(len(panel))], dtype=str)
 
-    def rows(counts: Panel, ids: Sequence[str | None], provinces: Sequence[str]) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "district": pd.array(list(ids) * len(months), dtype="string"),
-                "month": np.repeat(months, len(ids)),
-                **{name: counts.series[name].ravel() for name in ("events", "deaths")},
-                "province": pd.array([name or None for name in provinces] * len(months), "string"),
-            }
-        )
+    def rows(counts: Panel, **labels: Sequence[str]) -> pd.DataFrame:
+        month, place = np.indices(counts.series["events"].shape).reshape(2, -1)
+        texts = {
+            key: pd.array([name or None for name in names], dtype="string").take(place)
+            for key, names in labels.items()
+            if names
+        }
+        series = {name: counts.series[name].ravel() for name in ("events", "deaths")}
+        first = {"district": texts.pop("district"), "month": months.array.take(month)}
+        return pd.DataFrame(first | series | texts)
 
-    parts = [rows(panel, world.ids, world.provinces or [""] * len(world))]
-    if (unplaced := panel.unplaced) is not None:
-        parts.append(rows(unplaced, [None] * len(unplaced.areas), unplaced.areas))
+    size = len(world)
+    provinces = world.provinces or [""] * size
+    parts = [rows(panel, district=world.ids, province=provinces, country=countries[:size])]
+    if (wider := panel.unplaced) is not None:
+        none = [""] * len(wider.areas)
+        parts.append(rows(wider, district=none, province=wider.areas, country=countries[size:]))
     return pd.concat(parts, ignore_index=True)
