@@ -125,17 +125,15 @@ def country(name, folder):
 
 
 def matplotlib_rate(scenario):
+    from geopandas import GeoDataFrame
     from matplotlib.figure import Figure
 
-    from marchland.analysis.reports.maps import DistrictMap
-
-    engine = scenario.engine()
-    districts = DistrictMap(engine.world, scenario.districts.shapes)
+    engine, shapes = scenario.engine(), GeoDataFrame(geometry=scenario.districts.shapes)
 
     def frame():
         engine.step()
         figure = Figure()
-        districts.draw(figure.add_subplot(), engine.state["events"][:, 0], skewed=True)
+        shapes.plot(engine.state["events"][:, 0], ax=figure.add_subplot(), legend=True)
         figure.savefig(io.BytesIO(), format="png")
 
     return 1 / best_of(8, frame)[0]

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import tempfile
+from dataclasses import replace
 from hashlib import sha256
 from math import prod
 from pathlib import Path
@@ -15,16 +16,15 @@ from marchland.analysis.app import editors, lessons, limits, own_data, saving
 from marchland.analysis.app.controls import describe_controls
 from marchland.analysis.app.ensemble import bands
 from marchland.analysis.app.forecasting import ForecastJob, Output
-from marchland.analysis.app.loader import Loaded, Loader
+from marchland.analysis.app.loader import Loaded, Loader, Opening
 from marchland.analysis.app.requests import Offered, edit
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.uploads import MissingFilesError
 from marchland.analysis.app.why import Phases, explain
 from marchland.analysis.app.wording import in_page_words
-from marchland.analysis.app.work import Extras, OwnData, Work
+from marchland.analysis.app.work import OwnData, Work
 from marchland.analysis.reports.drawing import short
 from marchland.analysis.results.records import plain
-from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.rule import EVENT_RATE
 
@@ -39,9 +39,9 @@ class Tab:
     loaded and started before it takes the place of the last, so a refused one spoils nothing.
     """
 
-    def __init__(self, scenario: Scenario, extras: Extras | None = None) -> None:
-        loader = Loader(scenario, extras or Extras())
-        self.now, self.revision = Loaded(loader.opening, scenario, loader), 0
+    def __init__(self, opening: Opening) -> None:
+        loader = Loader(opening)
+        self.now, self.revision = Loaded(loader.opening, loader.home, loader), 0
         self._session: Session | None = None
         self._phases: Phases | None = None
         self._staged: tuple[Any, dict[str, Any]] = None, {}
@@ -229,26 +229,15 @@ class Tab:
     def _adopt(self, work: Work) -> dict[str, Any]:
         view, work = work.extras.view, work.with_extras(view={})
         limits.at_most(limits.TEXT_BYTES, len(work.text), "characters in a scenario")
-        old, session = self.now.work, self.session
-        scenario, extras = self.now.scenario, work.extras
-        if (work.document, extras.source, extras.files) != (
-            old.document,
-            old.extras.source,
-            old.extras.files,
-        ):
-            scenario = self.now.loader.load(work)
-        now = Loaded(Work(work.document, extras), scenario, self.now.loader)
-        if (scenario, extras.arm, extras.replicate) != (
-            session.scenario,
-            session.arm,
-            session.replicate,
-        ):
-            session = Session(scenario, extras.arm, extras.replicate)
+        now, session = replace(self.now, work=replace(work, notes=())), self.session
+        if work.model != self.now.work.model:
+            now = replace(now, scenario=now.loader.load(work))
+        shown = now.scenario, work.extras.arm, work.extras.replicate
+        if shown != (session.scenario, session.arm, session.replicate):
+            session = Session(*shown)
             _check_cost(now, session)
-            _ = (
-                session.description,
-                session.tracks[0].values(1),
-            )  # A fault shows in the first steps.
+            session.tracks[-1].values(1)  # A fault in a rule shows in its first step.
+            _ = session.description
             self._phases, self.revision = None, self.revision + 1
         self.now, self._session, before = now, session, self._staged[1]
         reply = self._state() | {"notes": work.notes, "view": view}

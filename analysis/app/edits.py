@@ -112,12 +112,12 @@ def intervene(now: Loaded, change: InterventionSettings) -> Work:
     work, arm = now.work, now.work.extras.arm
     sections = work.document.get("interventions", {})
     keys = change.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    name = unused(_name_of(keys, now), sections)
+    name = unused(_name_of(keys, now), work.taken("interventions"))
     work = work.with_value(["interventions", name], keys)
     if arm is None:
         return work.with_extras(arm=name)
     parts = sections[arm].get("combine", []) if re.fullmatch(rf"{TOGETHER}(_\d+)?", arm) else []
-    both = arm if parts else unused(TOGETHER, sections)
+    both = arm if parts else unused(TOGETHER, work.taken("interventions"))
     combined = {"combine": [*(parts or [arm]), name]}
     return work.with_value(["interventions", both], combined).with_extras(arm=both)
 

@@ -6,7 +6,7 @@ the server's own scenario do.
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,15 @@ class _Number(Settings):
     value: int | float
 
 
+@dataclass(frozen=True)
+class Opening:
+    """What the app was started on. A ``portable`` scenario's files may go into a download."""
+
+    scenario: Scenario
+    extras: Extras = field(default_factory=Extras)
+    portable: bool = False
+
+
 class Loader:
     """Loads one tab's works, reusing what was read and fitted for earlier ones.
 
@@ -47,9 +56,10 @@ class Loader:
         The step, field and the like that were saved with it.
     """
 
-    def __init__(self, home: Scenario, saved: Extras) -> None:
-        self.home, self.uploads = home, Uploads()
-        self.view, self._saved = saved.view, saved
+    def __init__(self, opening: Opening) -> None:
+        self.home, self.uploads = opening.scenario, Uploads()
+        self.view, self.portable = opening.extras.view, opening.portable
+        self._saved = opening.extras
         self._uploaded: Scenario | None = None
 
     @cached_property

@@ -96,7 +96,7 @@ def _check_name(now: Loaded, name: str) -> None:
 
 def _with(now: Loaded, keys: list[Any], value: Any) -> Work:
     work, own, _ = written_out(now)
-    return work.with_value([*own, *keys], value)
+    return _unwaited(work, [*own, keys[0]]).with_value([*own, *keys], value)
 
 
 @edit
@@ -320,8 +320,8 @@ def set_coupling(
     now: Loaded, index: int, key: Literal["type", "source", "target"], value: str
 ) -> Work:
     """Change a coupling's concepts, or its template, which resets its numbers."""
-    work, keys, section = written_out(now)
-    work = work.with_value([*keys, "couplings", index, key], value)
+    _, keys, section = written_out(now)
+    work = _with(now, ["couplings", index, key], value)
     if key != "type":
         return work
     old = section["couplings"][index]

@@ -4,12 +4,11 @@ from typing import Any
 
 import solara
 
+from marchland.analysis.app.loader import Opening
 from marchland.analysis.app.view import View
-from marchland.analysis.app.work import Extras
-from marchland.scenarios.scenario import Scenario
 
 #: The scenario that the server was started with, and what the app had saved beside it.
-served: list[tuple[Scenario, Extras]] = []
+served: list[Opening] = []
 
 
 @solara.component

@@ -14,7 +14,7 @@ from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 Part = tuple[list[str], Any]
 OUTCOMES = 3
-_IDLE = "an idle rule"
+_IDLE = {"idle": {"type": "cognitive_map", "concepts": ["an idle concept"]}}
 
 
 def pruned(now: Loaded, work: Work, *, wait: bool = False) -> Work:
@@ -28,9 +28,9 @@ def pruned(now: Loaded, work: Work, *, wait: bool = False) -> Work:
         scenario = now.loader.load(whole)
     except MarchlandError:
         parts = [*_parts(now, work), *parts]
-        idle = {_IDLE: {"type": "cognitive_map", "concepts": [_IDLE]}}
-        whole = whole.with_value(["rules"], idle).with_value(["interventions"], None)
-        scenario = now.loader.load(whole)
+        whole = whole.with_value(["rules"], {}).with_value(["interventions"], None)
+        # A fault in the space itself is an error, and no part to leave out.
+        scenario = now.loader.load(whole.with_value(["rules"], _IDLE))
     # One part may need another, so those that fail are tried until no more succeed.
     while parts:
         left = []
@@ -41,11 +41,8 @@ def pruned(now: Loaded, work: Work, *, wait: bool = False) -> Work:
             except MarchlandError:
                 left.append((keys, value))
         parts = left if len(left) < len(parts) else []
-    if _IDLE in whole.document["rules"]:
-        whole = whole.with_value(["rules", _IDLE], None)
-        if not whole.document["rules"]:
-            raise MarchlandError("No rule would be left to run. Add a concept under Map first.")
-        scenario = now.loader.load(whole)
+    if not whole.document["rules"]:
+        raise MarchlandError("No rule would be left to run. Add a concept under Map first.")
     notes = _notes([part[0] for part in left if part not in work.extras.waiting], wait)
     outcomes = _outcomes(several(work.document.get("run", {}).get("outcomes")), now, scenario)
     arm = work.extras.arm if work.extras.arm in scenario.arms else None

@@ -10,11 +10,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from marchland.analysis.app.ensemble import REPLICATES
-from marchland.analysis.app.loader import Loaded, Loader
+from marchland.analysis.app.loader import Loaded, Loader, Opening
 from marchland.analysis.app.map_edits import with_map
 from marchland.analysis.app.requests import edit
 from marchland.analysis.app.uploads import checked, file_digest
-from marchland.analysis.app.work import Extras, Files, OwnData, Work, saved_extras, several
+from marchland.analysis.app.work import Files, OwnData, Work, saved_extras, several
 from marchland.scenarios.archive import unpacked
 from marchland.scenarios.files import PathLike, files_of
 from marchland.scenarios.presets.fictional import country_folder, demo_scenario
@@ -31,10 +31,14 @@ def runnable(work: Work) -> Work:
     return work.with_value(["run", "replicates"], max(given, REPLICATES, work.extras.replicate + 1))
 
 
+def _portable(now: Loaded) -> bool:
+    return now.work.extras.source != "served" or now.loader.portable
+
+
 def real_events(now: Loaded) -> list[str]:
     """The visitor's files that may name communities: events that do not say they are invented."""
     history = now.scenario.history
-    if now.work.extras.source != "uploaded" or history is None or history.events.invented:
+    if not _portable(now) or history is None or history.events.invented:
         return []
     section = now.work.document["history"]
     return [*several(section["files"]), *several(section.get("actor_list"))]
@@ -47,19 +51,21 @@ def download(now: Loaded, view: dict[str, Any], with_events: bool) -> dict[str, 
     """
     work, note, name = runnable(now.work).with_extras(view=view), "", "from_the_app"
     files = {part for file in now.scenario.files for part in files_of(file)}
-    if work.extras.source == "served" and files:
+    if files and not _portable(now):
         files, note = set(), "To run it, save it beside the original scenario."
     elif (events := real_events(now)) and with_events:
         name, note = "private_with_events", "It holds your events, so keep it to yourself."
     elif events:
-        files = {file for file in files if file.name not in events}
+        files -= {
+            part for each in events for part in files_of((now.scenario.folder / each).resolve())
+        }
         note = f"To run or open it elsewhere, put {', '.join(events)} beside it."
     packed = io.BytesIO()
     if files:
         with ZipFile(packed, "w", ZIP_DEFLATED) as archive:
             archive.writestr("scenario.toml", work.text)
             for file in sorted(files):
-                archive.write(file, file.name)
+                archive.write(file, file.relative_to(now.scenario.folder).as_posix())
     else:
         packed.write(work.text.encode())
     name += ".zip" if files else ".toml"
@@ -97,21 +103,22 @@ def opened(
     scenario: PathLike | Scenario | None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
-) -> tuple[Scenario, Extras]:
+) -> Opening:
     """What the app starts on: a scenario with any extras, or a map on the invented country."""
     if scenario is None or isinstance(scenario, Scenario | Mapping):
-        return load_scenario(scenario or demo_scenario(), settings, seed), Extras()
+        return Opening(load_scenario(scenario or demo_scenario(), settings, seed))
     path = Path(scenario)
     if path.is_dir() or path.suffix.lower() in MAP_SUFFIXES:
-        loader, found = Loader(demo_scenario(), Extras()), open_map(path)
+        loader, found = Loader(Opening(demo_scenario())), open_map(path)
         work = with_map(Loaded(loader.opening, loader.home, loader), found.map, _places(found), {})
         work = work.with_value(["title"], f"{path.stem}, on an invented country")
-        return load_scenario(loader.load(work), settings, seed), work.extras
+        return Opening(load_scenario(loader.load(work), settings, seed), work.extras)
     loaded = load_scenario(path, settings, seed)
     extras = saved_extras(sources(unpacked(path))[0].text())
     arm = extras.arm if extras.arm in loaded.arms else None
     own: dict[str, Any] = {"arm": arm, "files": {}, "data": OwnData(), "lesson": None}
-    return loaded, extras.model_copy(update=own)
+    inside = all(file.is_relative_to(loaded.folder) for file in loaded.files)
+    return Opening(loaded, extras.model_copy(update=own), inside and path.suffix.lower() == ".zip")
 
 
 def _invented(file: tuple[str, str]) -> bool:

@@ -5,13 +5,14 @@ import os
 import socket
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from marchland.analysis.app import limits
+from marchland.analysis.app.loader import Opening
 from marchland.analysis.app.saving import opened
 from marchland.analysis.app.session import Session
-from marchland.analysis.app.work import Extras
 from marchland.analysis.results.result import Rules, use_rules
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.scenario import Scenario
@@ -74,14 +75,16 @@ def serve(
         Once the server has stopped.
     """
     use_rules(rules)
-    loaded, extras = opened(scenario, settings, seed)
-    _ = Session(loaded).stage  # A fault in the first steps, or a wait to compile, belongs here.
+    opening = opened(scenario, settings, seed)
+    _ = Session(
+        opening.scenario
+    ).stage  # A fault in the first steps, or a wait to compile, belongs here.
     with _listen(host, port) as listener:
         import uvicorn
 
         address, port = listener.getsockname()[:2]
         config = uvicorn.Config(
-            _application((loaded, extras), local=address in ("127.0.0.1", "::1")),
+            _application(opening, local=address in ("127.0.0.1", "::1")),
             log_level="warning",
             proxy_headers=False,
             ws_max_size=limits.MESSAGE_BYTES,
@@ -122,7 +125,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _application(opening: tuple[Scenario, Extras], local: bool) -> "Starlette":
+def _application(opening: Opening, local: bool) -> "Starlette":
     os.environ.update(SOLARA)
     warnings.filterwarnings("ignore", "Cookies with samesite=none")
     from solara.server import kernel_context, server, settings
@@ -142,7 +145,7 @@ def _application(opening: tuple[Scenario, Extras], local: bool) -> "Starlette":
         mimetypes.add_type(kind, suffix)
     # A program that imported Solara earlier has read its settings already.
     settings.telemetry.mixpanel_enable = False
-    page.served[:] = [opening]
+    page.served[:] = [opening if local else replace(opening, portable=False)]
     client = patient_client((server.solara_static / "main-vuetify.js").read_text(encoding="utf-8"))
     routes = [
         Route("/static/main-vuetify.js", lambda _: Response(client, media_type="text/javascript")),

@@ -1,6 +1,6 @@
 """A scenario in play: one replicate of its baseline, and of the arm that is compared with it."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,6 @@ from marchland.analysis.reports.drawing import drawing_of
 from marchland.analysis.runs.wording import in_words
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import unknown
-from marchland.simulation.interventions import Intervention
 from marchland.simulation.recording import BASELINE
 
 
@@ -85,7 +84,10 @@ class Session:
         arms = [
             {
                 "name": name,
-                "does": [self._in_words(each) for each in scenario.arms[name]],
+                "does": [
+                    in_words(each, calendar, self.disclosure, self.setup.world)
+                    for each in scenario.arms[name]
+                ],
                 "combines": bool(section.combine),
                 "running": {*scenario.arms[name]} <= {*running},
             }
@@ -110,12 +112,3 @@ class Session:
                 {k: redacted(v) for k, v in asdict(each).items()} for each in scenario.basis()
             ],
         }
-
-    def _in_words(self, change: Intervention) -> str:
-        world, place = self.setup.world, change.where
-        if place.districts:
-            names = [world.names[world.number(each)] for each in place.districts]
-            change = replace(change, where=replace(place, districts=names))
-        if change.move_to is not None:
-            change = replace(change, move_to=world.names[world.number(change.move_to)])
-        return in_words(change, self.setup.calendar, self.disclosure)

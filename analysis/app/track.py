@@ -75,6 +75,8 @@ class Track:
     def engine(self, step: int) -> Engine:
         """An engine as it stood after a step, for the caller to keep or change."""
         self._reach(step)
+        if step == self._head.number:
+            self._recent = self._head.fork()
         nearest = self._bookmarks[step // self._every]
         engine = (self._recent if nearest.number < self._recent.number <= step else nearest).fork()
         engine.step(step - engine.number)

@@ -8,6 +8,7 @@ import traitlets
 
 from marchland.analysis.app import web
 from marchland.analysis.app.actions import Tab
+from marchland.analysis.app.loader import Opening
 from marchland.analysis.app.saving import opened, runnable
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.scenario import Scenario
@@ -22,11 +23,11 @@ class View(ipyvue.VueTemplate):
     height = traitlets.Unicode("100dvh").tag(sync=True)
     #: Whether the browser keeps the work. A notebook's kernel outlasts a reload by itself.
     kept = traitlets.Bool(False).tag(sync=True)
-    opening = traitlets.Tuple()
+    opening = traitlets.Instance(Opening)
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(script=web.script("live.js"), styles=web.styles(), **traits)
-        self.tab = Tab(*self.opening)
+        self.tab = Tab(self.opening)
         self._answered: tuple[Any, str | None] = None, None
 
     @property

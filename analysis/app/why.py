@@ -109,8 +109,7 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
     if step == 0:
         return answer
     before = session.tracks[-1].engine(step - 1)
-    after = before.fork()
-    after.step()
+    after = session.tracks[-1].engine(step)
     wiring, told = after.wiring, before.why(after.world.ids[district])
     told = {rule: [*map(session.disclosure.redacted, texts)] for rule, texts in told.items()}
     owner = wiring.owner.get(field, "")

@@ -5,7 +5,7 @@ browser keeps, what Undo goes back to, what Download saves and what Open reads.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -78,6 +78,11 @@ class Work:
         head = f"# Run this file with `marchland run`, or open it in `marchland app`. {shown}"
         return f"{head}\n\n{tomli_w.dumps(self.document)}\n{MARK}{extras}\n"
 
+    @property
+    def model(self) -> tuple[Document, str, dict[str, str]]:
+        """All that its scenario follows from."""
+        return self.document, self.extras.source, self.extras.files
+
     def with_value(self, keys: Keys, value: Any) -> Self:
         """The work with one part of the scenario replaced, or removed if the value is None."""
         return replace(self, document=with_value(self.document, keys, value))
@@ -85,6 +90,11 @@ class Work:
     def with_extras(self, **changes: Any) -> Self:
         """The work with some extras changed."""
         return replace(self, extras=self.extras.model_copy(update=changes))
+
+    def taken(self, section: str) -> set[str]:
+        """The names in a section, with those of the parts that wait to return to it."""
+        waiting = {keys[1] for keys, _ in self.extras.waiting if keys[:-1] == [section]}
+        return {*self.document.get(section, ()), *waiting}
 
     def noting(self, *notes: str) -> Self:
         """The work with more to tell."""
@@ -131,7 +141,7 @@ def several(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def unused(name: str, taken: Any, joint: str = "_") -> str:
+def unused(name: str, taken: Collection[str]) -> str:
     """The name, or else the name with the first number that makes it new."""
-    names = (name, *(f"{name}{joint}{number}" for number in range(2, len(taken) + 3)))
+    names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
     return next(each for each in names if each not in taken)

@@ -73,7 +73,7 @@ PATH = {
 
 class Page:
     def __init__(self, scenario=None):
-        self.tab = Tab(*opened(scenario))
+        self.tab = Tab(opened(scenario))
 
     def answer(self, action, /, **arguments):
         return json.loads(self.tab.answer(action, arguments))
@@ -206,6 +206,10 @@ def test_real_events_are_in_a_download_only_for_oneself(page, passing_for_real, 
         assert other.frame(3, "events")["maps"] == expected
         assert other.ask("describe_space")["uses_data"]
     assert Page(forwarded).frame(3, "events")["maps"] == expected
+    (again := tmp_path / "again").mkdir()
+    started = Page(private)
+    assert export.name not in zipfile.ZipFile(started.saved(again)).namelist()
+    assert Page(started.saved(again, with_events=True)).frame(3, "events")["maps"] == expected
 
 
 def test_each_neighbors_push_matches_a_hand_calculation():
@@ -237,7 +241,7 @@ def test_pushes_follow_a_parameter_that_is_changed_in_one_district():
 
 @given(st.lists(st.integers(0, 24), min_size=1, max_size=5))
 def test_the_timeline_gives_the_same_step_in_any_order(steps):
-    track = Tab(demo_scenario()).session.tracks[0]
+    track = Page().tab.session.tracks[0]
     for step in steps:
         found = track.engine(step)
     engine = demo_scenario().engine()
@@ -334,8 +338,13 @@ def test_what_another_space_cannot_take_is_named_and_comes_back(page):
     assert page.ask("describe_space")["generator"] == {"type": "grid", "rows": 3, "columns": 10}
     assert page.document["interventions"] == {"trust": {"target": "trust", "push": 0.2, "start": 6}}
     assert page.document["rules"]["society"]["initial"]["trust"] == {"uniform": [0.1, 0.3]}
+    page.edit("intervene", change={"target": "jobs", "push": 0.1})
     assert page.edit("use_opening_space")["notes"] == []
-    assert page.frame(8, "events")["maps"] == before
+    assert page.frame(8, "events")["maps"][0] == before[0]
+    assert [page.document["interventions"][each]["push"] for each in ("jobs", "jobs_2")] == [
+        0.5,
+        0.1,
+    ]
 
 
 @pytest.mark.parametrize("kind", ["analog", "national_events", None])
