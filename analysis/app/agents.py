@@ -38,13 +38,14 @@ class Markers:
         self.kinds = list(filter(disclosure.places, engine.kinds))
 
     def of(self, few: Mapping[str, Population]) -> tuple[list[list[Any]], dict[str, str]]:
-        """Each agent as [key, number of its kind, x, y], and the names of those that have one."""
+        """Each agent as [key, kind's number, district, x, y], and the names of those with one."""
         markers, names = [], {}
         for number, kind in enumerate(self.kinds):
             if kind in few:
                 points = self._points(few[kind]).round(1).tolist()
+                homes = few[kind]["district"].tolist()
                 for key, (row, name) in self._shown(few[kind]).items():
-                    markers.append([key, number, *points[row]])
+                    markers.append([key, number, homes[row], *points[row]])
                     names |= {key: isolated(name)} if name else {}
         return markers, names
 

@@ -42,7 +42,7 @@ def signals(engine: Engine) -> dict[str, tuple[Array, set[str]]]:
         hearers = {rule for rule, heard in wiring.receives.items() if name in heard}
         if np.shape(values) == shape and not name.endswith(":hold"):
             if wiring.signals[name].factor:
-                found[f"change in {spoken(name).replace(':', ' ')}, %"] = (
+                found[f"change in {spoken(name.replace(':', ' '))}, %"] = (
                     100 * (values[:, 0] - 1),
                     hearers,
                 )
@@ -52,11 +52,11 @@ def signals(engine: Engine) -> dict[str, tuple[Array, set[str]]]:
 
 
 def _label(rule: str, name: str) -> str:
-    target, _, action = spoken(name).rpartition(":")
+    target, _, action = name.rpartition(":")
     if action == "neighbors":
-        return f"neighbors' push on {target}"
+        return f"neighbors' push on {spoken(target)}"
     if action == "push":
-        return f"outside push on {target}"
+        return f"outside push on {spoken(target)}"
     return f"{spoken(rule)}: {spoken(name)}" if rule else spoken(name)
 
 

@@ -547,7 +547,7 @@ def test_users_agents_play_as_markers_when_few_and_as_counts_when_many(shared, n
 
     markers = [each for each in frame["traces"][0]["agents"][3] if stage["kinds"][each[1]] == kind]
     homes = engine.agents(kind)["district"]
-    assert [each[2:] for each in markers] == [stage["districts"]["points"][at] for at in homes]
+    assert [each[3:] for each in markers] == [stage["districts"]["points"][at] for at in homes]
     assert [sum(each["counts"]) for each in frame["crowds"][0]] == [2000] * (name == "rebellion")
     assert frame["why"]["own"][0][0] == kind
     assert page.frame(3, kind, agent=markers[1][0])["agent"]["district"] == homes[1]

@@ -49,7 +49,7 @@ def test_a_replay_plays_every_arm_from_one_file(visit, tmp_path):
     tab.control("Speed").select_option("Fastest")
     tab.press("Play")
     tab.at(24)
-    tab.district("D030").click()
+    tab.page.locator(".marker").first.click()
 
     engines = [demo_scenario().engine(arm) for arm in ("baseline", "both")]
     for engine in engines:
@@ -57,7 +57,8 @@ def test_a_replay_plays_every_arm_from_one_file(visit, tmp_path):
     totals = [f"{engine.state['events'].sum():.0f}" for engine in engines]
     expect(tab.reading("Events")).to_have_text(" → ".join(totals))
     expect(tab.page.locator("[data-concept]")).to_have_count(10)
-    expect(tab.page.locator(".marker")).to_have_count(10)
+    living = sum(int((each.agents("groups")["district"] >= 0).sum()) for each in engines)
+    expect(tab.page.locator(".marker")).to_have_count(living)
 
 
 def write_three_districts(folder):
@@ -118,4 +119,4 @@ def test_ids_stay_apart_and_groups_in_one_district_all_show(visit, serve, tmp_pa
     tab.district("7").click()
     expect(tab.page.locator(".marker")).to_have_count(0)
     expect(tab.control("District")).to_have_value("2")
-    expect(tab.page.locator(".tip")).to_contain_text("</script><b>Centre")
+    expect(tab.page.locator(".map .tip")).to_contain_text("</script><b>Centre")

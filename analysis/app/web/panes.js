@@ -85,11 +85,12 @@ function markersOf({ stage, traces, frame }, arm) {
   const { agents, names } = traces[arm];
   const trails = new Map(Object.keys(names).map((key) => [key, [...(stage.trails[key] ?? [])]]));
   for (const step of agents.slice(Math.max(0, frame.step - TRAIL_STEPS), frame.step + 1))
-    for (const [key, , ...place] of step) trails.get(key)?.push(place);
+    for (const [key, , , ...place] of step) trails.get(key)?.push(place);
   const labels = initialsOf(Object.values(names));
   const labelOf = new Map(Object.keys(names).map((key, at) => [key, labels[at]]));
-  return agents[frame.step].map(([key, kind, ...place]) => ({
+  return agents[frame.step].map(([key, kind, district, ...place]) => ({
     key,
+    district,
     kind: stage.kinds[kind],
     name: names[key] ?? `One of the ${spoken(stage.kinds[kind])}`,
     label: labelOf.get(key),
@@ -105,7 +106,10 @@ class Pane {
       `${districts.names[index]}${districts.provinces ? `, ${districts.provinces[index]}` : ""}: ` +
       this.scale.text(this.values[index]);
     this.map = new DistrictMap(districts, { label: "Map", describe, ...options });
-    this.markers = new MarkerLayer(this.map, { kinds, onpick: options.onagent });
+    this.markers = new MarkerLayer(this.map, {
+      kinds,
+      onpick: (key) => options.onagent(this.markers.agents.find((each) => each.key === key)),
+    });
     this.crowds = new CrowdLayer(this.map);
     [this.title, this.legend, this.extra] = [h("h3"), h("div"), s("g")];
     fill(this.map.marks, this.crowds.element, this.extra, this.markers.element);
@@ -166,7 +170,8 @@ function mapOptions(player, live, zoom) {
 export function mapArea(player, live, onpick) {
   let [panes, camera] = [[], null];
   const [options, row, key] = [h("div.options"), h("div.panes"), h("div.key")];
-  const onagent = live ? (agent) => player.show({ agent, district: null, panel: "Why" }) : null;
+  const onagent = ({ key, district }) =>
+    live ? player.show({ agent: key, district: null, panel: "Why" }) : onpick(district);
 
   function outline() {
     const { selected, district } = player.view;
@@ -215,6 +220,7 @@ export function mapArea(player, live, onpick) {
   });
   player.on("form", () => {
     redraw(options, mapOptions(player, live, zoom));
+    row.classList.toggle("choosing", player.view.panel === "Intervene");
     outline();
   });
   player.on("frame", draw);
