@@ -1,28 +1,28 @@
-"""Simulated events one by one, for a rule that knows where within a district they fall."""
+"""Simulated events one by one, from a rule that knows where within a district they fall."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
-from marchland.simulation.rules.national_events.rule import NationalEvents
+
+LOCATED = "located_events.parquet"
 
 
-def locating_rule(setup: Setup) -> NationalEvents | None:
-    """The rule that can give a setup's events their places, if it has one."""
-    rules = (each for each in setup.rules.values() if isinstance(each, NationalEvents))
-    return next((each for each in rules if each.learned.density is not None), None)
+def locating_rule(setup: Setup) -> Any:
+    """The rule that ``locates`` a setup's events, or None."""
+    return next((each for each in setup.rules.values() if getattr(each, "locates", False)), None)
 
 
 def located_events(
-    setup: Setup, events: Array, steps: Array, replicates: Sequence[int]
-) -> pd.DataFrame:
+    setup: Setup, events: Array, steps: Array, replicates: Sequence[int], arm: str | None = None
+) -> pa.Table:
     """A row for each event of counts shaped (step, district, replicate). Step 0 was observed."""
-    rule = locating_rule(setup)
-    assert rule is not None
-    table = pd.DataFrame(rule.locate(events[steps > 0], steps[steps > 0], replicates, setup.seed))
-    labels = np.array([setup.calendar.label(step) for step in range(steps.max() + 1)])
-    table.insert(2, "date", labels[table["step"]])
-    return table.assign(district=np.array(setup.world.ids)[table["district"]])
+    simulated = steps > 0
+    found = locating_rule(setup).locate(events[simulated], steps[simulated], replicates, setup.seed)
+    dates = pa.array([setup.calendar.label(step) for step in range(steps.max() + 1)])
+    table = pa.table({**found, "district": pa.array(setup.world.ids).take(found["district"])})
+    table = table.add_column(2, "date", dates.take(found["step"]))
+    return table if arm is None else table.add_column(0, "arm", pa.repeat(arm, len(table)))

@@ -79,7 +79,7 @@ def test_the_replication_without_data_says_that_it_is_invented():
 def test_the_study_of_a_scenario_locates_every_simulated_event(tmp_path):
     mine = scenario().with_settings({"run.steps": 2})
     result = replicate("uganda", scenario=mine, out=tmp_path)
-    events, world = pd.read_parquet(tmp_path / "events.parquet"), mine.setup.world
+    events, world = pd.read_parquet(tmp_path / "located_events.parquet"), mine.setup.world
     cells = events["step"] - 1, events["district"].map(world.numbers), events["replicate"]
     counts = np.zeros(result.study.futures.shape)
     np.add.at(counts, cells, 1)

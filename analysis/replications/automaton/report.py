@@ -129,10 +129,7 @@ def _add_maps(page: Page, study: AutomatonStudy, outcome: str) -> None:
     totals = {"Observed": observed, "One step ahead": stepwise, "Recursive": fed_back}
     maps = [Map(title, values.sum(axis=0), unit=unit) for title, values in totals.items()]
     page.maps(f"{unit} over the held-out periods.", *maps, alike=True)
-    maps = [
-        Map(period, predicted, unit=unit, named=(), outlined=seen > 0, outline="Some observed")
-        for period, predicted, seen in zip(periods, stepwise, observed, strict=True)
-    ]
+    maps = [Map(*each, unit=unit, named=()) for each in zip(periods, stepwise, strict=True)]
     rest = " Earlier ones are in forecasts.parquet." * (len(maps) > MAPPED_PERIODS)
     caption = f"{unit} predicted for each period, from the observed one before it.{rest}"
     page.maps(caption, *maps[-MAPPED_PERIODS:], alike=True)

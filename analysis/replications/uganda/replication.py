@@ -188,7 +188,7 @@ def study_space_time(
     -------
     SpaceTimeStudy
         The count ``models``, the ``sampler``'s diagnostics, its ``places``, the ``futures`` and
-        their located ``events``.
+        their ``located_events``.
 
     Examples
     --------

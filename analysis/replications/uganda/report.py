@@ -146,7 +146,7 @@ def add_futures(page: Page, study: SpaceTimeStudy) -> None:
     ]
     chart = Chart(f"Events a {panel.calendar.unit}", labels, lines, band_name="9 futures in 10")
     page.charts("The national count, and the mean of the futures.", chart)
-    first = study.events.loc[study.events["replicate"] == 0, list(AXES)].to_numpy()
+    first = study.located_events.query("replicate == 0")[list(AXES)].to_numpy()
     page.maps(
         f"The futures' mean total, and up to {SHOWN:,} events of the first future.",
         Map("Events by district", futures.sum(axis=0).mean(axis=1), unit="Events"),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.results.chains import autocorrelation, gelman_rubin, geweke
-from marchland.analysis.results.located import located_events
+from marchland.analysis.results.located import LOCATED, located_events
 from marchland.analysis.results.result import Result
 from marchland.scenarios.data.history import History
 from marchland.scenarios.scenario import Scenario
@@ -114,7 +114,7 @@ class SpaceTimeStudy(Result):
     COMMAND = "study_space_time"
     TABLES: ClassVar = {
         **{name: f"{name}.csv" for name in ("models", "sampler", "places")},
-        "events": "events.parquet",
+        "located_events": LOCATED,
     }
 
     models: pd.DataFrame
@@ -126,12 +126,12 @@ class SpaceTimeStudy(Result):
     scenario: Scenario = field(repr=False)
 
     @cached_property
-    def events(self) -> pd.DataFrame:
+    def located_events(self) -> pd.DataFrame:
         """The futures' events, each with its replicate, step, date, district and place."""
         steps, _, replicates = self.futures.shape
         return located_events(
             self.scenario.setup, self.futures, np.arange(1, steps + 1), range(replicates)
-        )
+        ).to_pandas()
 
     @property
     def sampler(self) -> pd.DataFrame:

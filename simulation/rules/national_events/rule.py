@@ -227,6 +227,11 @@ class NationalEvents(Rule):
             values["deaths"] = model.deaths.draw(events, step.random)
         return values
 
+    @property
+    def locates(self) -> bool:
+        """Whether :meth:`locate` can be used: there are polygons, and past events."""
+        return self.learned.density is not None
+
     def locate(
         self, events: Array, steps: Sequence[int] | Array, replicates: Sequence[int], seed: int
     ) -> Arrays:
