@@ -28,7 +28,6 @@ from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import child_id
 from marchland.simulation.rule import Rule
-from marchland.simulation.rules.armed_groups.agent import ArmedGroup  # noqa: F401
 from marchland.simulation.world import World
 
 CLOCKS = ("steps", "time")  # Which of these a model has depends on the version of Mesa.

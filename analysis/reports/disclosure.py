@@ -12,10 +12,11 @@ from typing import Self
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.readers.events import Events
 from marchland.scenarios.scenario import Scenario
+from marchland.simulation.agents.population import Kind
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.rule import Rule
 from marchland.simulation.rules.armed_groups.roster import SPLINTER
-from marchland.simulation.rules.armed_groups.rule import GROUPS, ArmedGroups
+from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.armed_groups.tallies import Tally
 
 UNNAMED = "communal or other violence"
@@ -48,10 +49,8 @@ class Disclosure:
 
     Attributes
     ----------
-    named
-        The first groups that may be named, by their place among those.
     unnamed
-        How many others there are.
+        How many of the groups at the start may not be named.
     positions
         Whether simulated positions may be shown.
     withheld
@@ -59,33 +58,45 @@ class Disclosure:
     secret
         The names that no page may show. On real data new groups are among them, since nothing
         shows that they would be organized.
+    real
+        The kinds of agent that bear real actors' names, as the armed groups do.
     """
 
-    named: dict[int, str]
     unnamed: int
     positions: bool
     withheld: frozenset[str]
     secret: frozenset[str] = frozenset()
+    real: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, scenario: Scenario, show_groups: bool = False) -> Self:
         """Decide for a scenario. Its events count as real unless they say they are invented."""
-        events = None if scenario.history is None else scenario.history.events
-        rules, groups = scenario.setup.rules.values(), scenario.setup.groups
-        rule = next((each for each in rules if isinstance(each, ArmedGroups)), None)
-        if events is None or events.invented or rule is None or rule.past is None:
-            return cls(dict(enumerate(groups)), 0, True, frozenset())
-        roster = rule.past.roster
-        shown = roster.nameable | set(filter(_PLAIN.fullmatch, roster.actors))
-        secret = frozenset(n for n in roster.names if n.removesuffix(SPLINTER) not in shown)
-        named = {number: name for number, name in enumerate(groups) if name not in secret}
-        fields = {name for field in rule.writes for name in field.names}
-        fields -= {"presence"} if show_groups else set()
-        for name in rule.tallies:
-            actors = {roster.names[actor] for actor in Tally.named(name, roster).actors}
-            if not actors or (show_groups and not actors & secret):
-                fields.discard(name)
-        return cls(named, len(groups) - len(named), show_groups, _following(fields, rules), secret)
+        history, rules, groups = (
+            scenario.history,
+            scenario.setup.rules.values(),
+            scenario.setup.groups,
+        )
+        log = None if history is None or history.events.invented else history.panel.log
+        actors = set(() if log is None else log.actors)
+        kinds = {
+            field: rule
+            for rule in rules
+            for field in rule.writes
+            if isinstance(field, Kind) and not actors.isdisjoint(field.roster)
+        }
+        if log is None or not kinds:
+            return cls(0, True, frozenset())
+        shown = log.nameable | set(filter(_PLAIN.fullmatch, actors))
+        names = actors.union(*(kind.roster for kind in kinds))
+        secret = frozenset(name for name in names if name.removesuffix(SPLINTER) not in shown)
+        fields = {name for rule in kinds.values() for name in _revealing(rule, secret, show_groups)}
+        return cls(
+            unnamed=len(secret.intersection(groups)),
+            positions=show_groups,
+            withheld=_following(fields, rules),
+            secret=secret,
+            real=frozenset(kind.label for kind in kinds),
+        )
 
     def shows(self, name: str) -> bool:
         """Whether an agent or an actor may be named."""
@@ -93,7 +104,7 @@ class Disclosure:
 
     def places(self, kind: str) -> bool:
         """Whether the positions of those agents of a kind that it :meth:`shows` may be drawn."""
-        return self.positions or kind != GROUPS
+        return self.positions or kind not in self.real
 
     def maps(self, arm: Iterable[Intervention]) -> bool:
         """Whether an arm may be shown by district.
@@ -140,11 +151,6 @@ class Disclosure:
             shown.append(UNNAMED_ACTOR if others == 1 else counted(others, "unnamed actor"))
         return " and ".join(shown)
 
-    @property
-    def placed(self) -> dict[int, str]:
-        """The groups whose positions may be shown. A place alone can identify an unnamed one."""
-        return self.named if self.positions else {}
-
     def mappable(self, fields: Iterable[str]) -> list[str]:
         """Those of the fields that may be shown by district."""
         return [field for field in fields if field not in self.withheld]
@@ -157,6 +163,18 @@ class Disclosure:
             "The option --show-groups adds them for organized groups."
         )
         return f"{unnamed_note(self.unnamed)} {'' if self.positions else hidden}".strip()
+
+
+def _revealing(rule: Rule, secret: frozenset[str], show_groups: bool) -> set[str]:
+    """The fields of a rule of real actors that say where they are. Types of violence do not."""
+    fields = {name for field in rule.writes for name in field.names}
+    if isinstance(rule, ArmedGroups) and rule.past is not None:
+        roster = rule.past.roster
+        for name in rule.tallies:
+            actors = {roster.names[actor] for actor in Tally.named(name, roster).actors}
+            if not actors or (show_groups and not actors & secret):
+                fields.remove(name)
+    return fields - {"presence"} if show_groups else fields
 
 
 def _following(own: set[str], rules: Collection[Rule]) -> frozenset[str]:

@@ -174,15 +174,17 @@ class Population:
 
     def changed(self, **columns: ArrayLike) -> Self:
         """The population with these columns replaced or added."""
-        new = {}
+        new, size = dict(self.columns), len(self)
         for name, given in columns.items():
-            values = np.array(given if np.ndim(given) else np.full(len(self), given))
-            if len(values) != len(self):
-                raise MarchlandError(f"{name!r} has {len(values)} values for {len(self)} agents.")
-            new[name] = frozen(self._typed(name, values) if name in self.columns else values)
-        if DISTRICT in new and np.any((new[DISTRICT] < -1) | (new[DISTRICT] >= self.shape[0])):
+            values = np.array(given)
+            values = values if values.ndim else np.full(size, values)
+            if len(values) != size:
+                raise MarchlandError(f"{name!r} has {len(values)} values for {size} agents.")
+            retyped = name in new and values.dtype != new[name].dtype
+            new[name] = frozen(self._typed(name, values) if retyped else values)
+        if DISTRICT in columns and ((new[DISTRICT] < -1) | (new[DISTRICT] >= self.shape[0])).any():
             raise MarchlandError(f"A district's number lies from 0 to {self.shape[0] - 1}.")
-        return replace(self, columns={**self.columns, **new})
+        return type(self)(self.kind, self.shape, new)
 
     def _typed(self, name: str, values: Array) -> Array:
         with np.errstate(invalid="ignore"):
@@ -214,11 +216,12 @@ class Population:
 
     def joined(self, columns: Arrays) -> Self:
         """The population with further agents, given by all their columns."""
+        order = np.argsort(np.concatenate([self[LANE], columns[LANE]]), kind="stable")
         both = {
-            name: np.concatenate([values, columns[name]], dtype=values.dtype)
+            name: frozen(np.concatenate([values, columns[name]], dtype=values.dtype)[order])
             for name, values in self.columns.items()
         }
-        return replace(self, columns=both).select(np.argsort(both[LANE], kind="stable"))
+        return replace(self, columns=both)
 
     @cached_property
     def by_district(self) -> tuple[Array, Array]:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import tomli_w
 
 import marchland
 from marchland.analysis.reports.disclosure import UNNAMED, Disclosure
+from marchland.scenarios.document import read_document, with_changes
 from marchland.scenarios.presets.fictional import country_folder
 
 RELEASED = Path(__file__).parents[1] / "released/format-1/inputs/scenario.toml"
@@ -59,11 +61,11 @@ def real_looking(tmp_path_factory):
 def test_real_groups_are_placed_only_on_request_and_communities_never(real_looking):
     scenario = marchland.load_scenario(real_looking)
     default, asked = Disclosure.of(scenario), Disclosure.of(scenario, show_groups=True)
-    organized = {0: "Highland Front", 1: "Eastern Brigades", 4: "Salt Road Militia"}
+    organized = ["Highland Front", "Eastern Brigades", "Salt Road Militia"]
 
-    assert (default.named, default.unnamed, default.placed) == (organized, 2, {})
+    assert (list(filter(asked.shows, scenario.setup.groups)), default.unnamed) == (organized, 2)
+    assert (default.places("groups"), asked.places("groups")) == (False, True)
     assert default.mappable(["events", "presence"]) == ["events"]
-    assert asked.placed == organized
     assert asked.mappable(["events", "presence"]) == ["events", "presence"]
 
 
@@ -76,7 +78,7 @@ def test_a_concept_that_presence_pushes_is_withheld_with_it(real_looking):
 @pytest.mark.parametrize("path", [RELEASED, None])
 def test_the_invented_country_shows_all_its_groups(path):
     disclosure = Disclosure.of(marchland.load_scenario(path or country_folder() / "scenario.toml"))
-    assert (len(disclosure.placed), disclosure.note) == (5, "")
+    assert (disclosure.secret, disclosure.places("groups"), disclosure.note) == (set(), True, "")
 
 
 @pytest.mark.parametrize("asked", [[], ["--show-groups"]])
@@ -88,8 +90,92 @@ def test_a_runs_pages(command, real_looking, asked):
         "Highland Front",
         UNNAMED,
     ]
-    assert ("Most often ends in" in text) == ("Presence, average" in text) == bool(asked)
+    assert ("Ends in" in text) == ("Presence, average" in text) == bool(asked)
     assert set(RENAMED.values()) < set(pd.read_parquet("run/groups.parquet")["group"])
+
+
+HERDERS = "Velmari Herders"
+ON_A_COMMUNITY = {
+    "run.outcomes": [
+        "events",
+        f"events:{HERDERS}",
+        f"deaths:Highland Front vs {HERDERS}",
+        "events:non-state",
+    ],
+    "rules.fear": {
+        "type": "link",
+        "source": f"events:{HERDERS}",
+        "target": "rebelliousness",
+        "push": 1,
+    },
+    "rules.anger": {
+        "type": "link",
+        "source": "trust",
+        "target": "activity",
+        "group": HERDERS,
+        "elasticity": -1,
+    },
+    "interventions": {
+        "calm": {"group": HERDERS, "target": "activity", "hold": 0},
+        "truce": {
+            "group": "Highland Front",
+            "opponent": HERDERS,
+            "target": "activity",
+            "scale": 0.5,
+        },
+        "leave": {"group": HERDERS, "move_to": "D007"},
+        "divide": {"group": HERDERS, "split": 0.5},
+        "join": {"group": "Highland Front", "merge": HERDERS},
+        "react": {
+            "target": "event_rate",
+            "scale": 0.5,
+            "when": {"field": f"events:{HERDERS}", "above": 0},
+        },
+        "break": {"group": "Highland Front", "split": 0.5},
+    },
+    "sweep": {"interventions.calm.group": [HERDERS, "Highland Front"]},
+    "run.steps": 3,
+    "run.replicates": 3,
+}
+
+
+def test_what_singles_out_a_community_is_neither_named_nor_mapped(real_looking):
+    scenario = marchland.load_scenario(real_looking, ON_A_COMMUNITY)
+    disclosure = Disclosure.of(scenario, show_groups=True)
+
+    assert [arm for arm, each in scenario.arms.items() if disclosure.maps(each)] == [
+        "baseline",
+        "break",
+    ]
+    assert disclosure.mappable([*scenario.outcomes, "groups", "rebelliousness"]) == [
+        "events",
+        "events:non-state",
+    ]
+    names = (f"{HERDERS} (splinter)", "New group 1", "Highland Front (splinter)", "Civilians")
+    assert [disclosure.shows(name) for name in names] == [False, False, True, True]
+    assert disclosure.in_words(*scenario.arms["truce"]) == (
+        "multiplies the activity of Highland Front against an unnamed actor by 0.5"
+    )
+
+
+@pytest.mark.parametrize("job", [["run", "--replay", "--show-groups"], ["sweep"]])
+def test_no_page_names_a_community_that_the_scenario_names(command, real_looking, job):
+    path = real_looking.with_name("community.toml")
+    path.write_text(tomli_w.dumps(with_changes(read_document(real_looking), ON_A_COMMUNITY)))
+    assert not named_in(shown_by(command, job[0], path, *job[1:]), RENAMED.values())
+
+
+def test_a_users_own_agents_with_real_names_follow_the_same_rule(real_looking):
+    class Side(marchland.Agent):
+        pass
+
+    table = real_looking.with_name("sides.csv")
+    table.write_text(f"district,name\nD007,{HERDERS}\nD008,Highland Front\n")
+    marchland.register("Side", Side)
+    disclosure = Disclosure.of(
+        marchland.load_scenario(real_looking, {"rules.sides": {"type": "Side", "file": table.name}})
+    )
+    assert (disclosure.places("sides"), disclosure.mappable(["sides"])) == (False, [])
 
 
 def test_groups_names_no_community_even_one_that_it_tracks(command, real_looking):

@@ -60,7 +60,8 @@ def _report(study: GroupStudy, result: Replication) -> Page:
     )
     # The authors' table has none of the columns by which ACLED's files are recognized.
     receipt = study.receipt if result.invented else replace(study.receipt, provider="acled")
-    page.facts("The events", receipt.facts())
+    page.districts = study.districts
+    page.receipt("The events", receipt.facts())
     add_study(page, study)
     return page
 

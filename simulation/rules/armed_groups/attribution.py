@@ -1,12 +1,11 @@
 """Giving a step's events their sides, places and deaths."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER, Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import unit_vectors
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rule import Step
 from marchland.simulation.rules.armed_groups.roster import (
     GROUP,
@@ -41,7 +40,7 @@ def _with_debuts(theater: Theater, step: Step, events: Population) -> tuple[Thea
     nth -= np.searchsorted(lane[event], lane[event])
     sides[side, event] = np.where(nth < NEW_GROUPS, roster.first_new + nth, sides[side, event])
     founded = theater.founded + np.bincount(lane[event], minlength=len(theater.founded))
-    return replace(theater, founded=founded), _with_pairs(events, rows, roster.pairs(sides))
+    return theater.but(founded=founded), _with_pairs(events, rows, roster.pairs(sides))
 
 
 def _with_first_clashes(theater: Theater, step: Step, events: Population) -> Population:
@@ -54,9 +53,11 @@ def _with_first_clashes(theater: Theater, step: Step, events: Population) -> Pop
     uniform = groups.uniform(step.random, "first clash")[busy]
     other = past.onsets.opponents(busy, *spans, vectors, uniform)
     busy, other = busy[other >= 0], other[other >= 0]
-    pairs = past.roster.pairs(groups[ROSTER][np.stack([busy, other])])
+    if not len(busy):
+        return events
+    pairs = past.roster.pairs(groups[ROSTER][np.array([busy, other])])
     keys = lane[busy].astype(np.int64) << PAIR_BITS | pairs
-    fresh = ~np.isin(pairs, past.pairs) & ~np.isin(keys, theater.trail.keys)
+    fresh = ~_among(pairs, past.pairs) & ~_among(keys, np.sort(theater.trail.keys))
     if not fresh.any():
         return events
     onset = np.full(len(groups) + 1, -1)
@@ -69,6 +70,10 @@ def _with_first_clashes(theater: Theater, step: Step, events: Population) -> Pop
     return _with_pairs(events, event[chosen], pairs[onset[chosen]])
 
 
+def _among(values: Array, rising: Array) -> Array:
+    return rising.searchsorted(values, "right") > rising.searchsorted(values, "left")
+
+
 def _with_pairs(events: Population, rows: Array, pairs: Array) -> Population:
     changed = events["pair"].copy()
     changed[rows] = pairs
@@ -79,15 +84,22 @@ def dealt(events: Population, totals: Array) -> Array:
     """Share (district, replicate) totals among the rows, by their events, in whole numbers."""
     cell = events[LANE].astype(np.int64) * events.shape[0] + events[DISTRICT]
     order = np.argsort(cell, kind="stable")
-    cell, size, total = cell[order], np.ceil(events["events"][order]), events.at(totals)[order]
-    running = np.append(0.0, np.cumsum(size))
-    start, end = (running[np.searchsorted(cell, cell, side)] for side in ("left", "right"))
-    before, after = (
-        np.minimum(np.ceil(total * (each - start) / (end - start)), total)
-        for each in (running[:-1], running[1:])
-    )
-    shares = np.empty(len(order))
-    shares[order] = after - before
+    return _dealt(order, cell, np.ceil(events["events"]), events.at(totals))
+
+
+@kernel
+def _dealt(order: Array, cell: Array, size: Array, total: Array) -> Array:
+    shares, start = np.empty(len(order)), 0
+    for end in range(1, len(order) + 1):
+        if end == len(order) or cell[order[end]] != cell[order[start]]:
+            whole = passed = given = 0.0
+            for row in order[start:end]:
+                whole += size[row]
+            for row in order[start:end]:
+                passed += size[row]
+                due = min(np.ceil(total[row] * passed / whole), total[row])
+                shares[row], given = due - given, due
+            start = end
     return shares
 
 

@@ -22,9 +22,10 @@ from marchland.simulation.rules.armed_groups.sides import Chronicle
 from marchland.simulation.rules.armed_groups.tracks import Tracks
 
 NEAREST_KM, USUAL_KM = 25.0, 100.0
-# Kim, Liu and Desmarais find a pair's chance of conflict ten times lower at 500 km than at 50.
-PRIOR_SLOPE, USUAL_RATE = -1.0, 1e-3
-PRIOR_MEAN, PRIOR_SD = np.array([np.log(USUAL_RATE), PRIOR_SLOPE]), np.array([1.5, 0.3])
+# Kim, Liu and Desmarais put a pair's chance of conflict at 0.01 to 0.02 within 100 km, and at 0.001
+# at 500 km: 15 times less over ten times the distance. Their coefficient's error is a fifth of it.
+PRIOR_SLOPE, USUAL_RATE = -np.log10(15), 1e-3
+PRIOR_MEAN, PRIOR_SD = np.array([np.log(USUAL_RATE), PRIOR_SLOPE]), np.array([1.5, 0.25])
 FITTED_MONTHS = 240
 _EDGES = np.linspace(np.log(NEAREST_KM / USUAL_KM) - 0.01, np.log(21_000 / USUAL_KM), 339)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from marchland.simulation.agents.population import DISTRICT, ID, LANE, Kind, Population
 from marchland.simulation.arrays import Array, frozen
-from marchland.simulation.kernels.compile import inlined, kernel
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.streams import stream_of, uniform_of
 from marchland.simulation.rule import Step
 from marchland.simulation.rules.armed_groups.roster import (
@@ -109,22 +109,18 @@ class Recall:
         new group takes over.
         """
         sides, borders, (size, lanes) = self.sides, step.world.layer(), step.shape
-        tables = tuple(
-            (_starts(keys, cells), keys & PAIR_MASK, sides.weights(memory))
-            for keys, memory, cells in (
-                (sides.keys, self.past, size),
-                (self.keys, self.memory, size * lanes),
-            )
-        )
+        # One table, in which the history's rows stand as a replicate before the first.
+        keys = np.concatenate([sides.keys, self.keys + (size << PAIR_BITS)])
+        table = _starts(keys, size * (lanes + 1)), keys & PAIR_MASK
+        weights = np.hstack([sides.weights(self.past), sides.weights(self.memory)])
         lane, district, nth, events = _rows(
             frozen(np.array(np.transpose(counts), float, order="C"))
         )
         pair, debut = _drawn(
             (lane, district, nth, step.random.bases("sides")),
-            (tables, self.shares_past, dormant, sides.comeback),
+            (*table, weights, self.shares_past, dormant),
             (borders.start, borders.neighbor, borders.share, sides.sources, sides.nearness),
-            sides.background,
-            sides.novelty,
+            (sides.background, sides.novelty, sides.comeback),
         )
         columns = {ID: district * np.int64(MAX_DRAWS) + nth, LANE: lane, DISTRICT: district}
         columns |= {"pair": pair, "events": events, "debut": debut}
@@ -177,57 +173,47 @@ def _rows(counts: Array) -> tuple[Array, Array, Array, Array]:
     return keys[0], keys[1], keys[2], sizes
 
 
-@inlined
-def _gather(
-    memory: tuple, lane: int, district: int, term: int, factor: float, found: tuple, count: int
-) -> int:
-    """Append a district's pairs, with running sums of one term's weights, to those ``found``."""
-    tables, shares_past, dormant, comeback = memory
-    pairs, sums = found
-    for own in range(0 if shares_past[lane] else 1, 2):
-        starts, pair, weights = tables[own]
-        cell = district + own * lane * (len(tables[0][0]) - 1)
-        for row in range(starts[cell], starts[cell + 1]):
-            weight = factor * weights[term, row]
-            first, second = (pair[row] >> SIDE_BITS) - 1, (pair[row] & SIDE_MASK) - 1
-            if dormant[lane, first] or dormant[lane, second]:
-                weight *= comeback
-            count += 1
-            pairs[count], sums[count] = pair[row], sums[count - 1] + weight
-    return count
-
-
-@inlined
-def _pick(found: tuple, count: int, uniform: float) -> int:
-    """A pair by weight. With none to choose from, both sides are unknown."""
-    pairs, sums = found
-    return pairs[np.searchsorted(sums[: count + 1], uniform * sums[count])]
-
-
 @kernel
-def _drawn(events: tuple, memory: tuple, links: tuple, background: float, novelty: float) -> tuple:
+def _drawn(events: tuple, memory: tuple, links: tuple, fitted: tuple) -> tuple[Array, Array]:
     lanes, districts, nth, bases = events
+    starts, pair, weights, shares_past, dormant = memory
     start, neighbor, share, sources, nearness = links
-    room = len(memory[0][0][1]) + len(memory[0][1][1]) + 1
-    near = np.empty(room, np.int64), np.empty(room)
-    far = np.empty(room, np.int64), np.empty(room)
-    near[0][0] = far[0][0] = near[1][0] = far[1][0] = 0
-    pairs, debut = np.empty(len(lanes), np.int64), np.zeros(len(lanes), np.bool_)
-    nearby = distant = 0
+    background, novelty, comeback = fitted
+    # A district's candidates and the running sums of their weights: the near ones, then the far.
+    found, sums = np.empty(2 * len(pair) + 1, np.int64), np.empty(2 * len(pair) + 1)
+    sums[0] = 0.0
+
+    def gather(lane: int, district: int, term: int, factor: float, count: int) -> int:
+        for table in range(0 if shares_past[lane] else 1, 2):
+            cell = district + table * (lane + 1) * len(sources)
+            for row in range(starts[cell], starts[cell + 1]):
+                first, second = (pair[row] >> SIDE_BITS) - 1, (pair[row] & SIDE_MASK) - 1
+                asleep = dormant[lane, first] or dormant[lane, second]
+                found[count], count = pair[row], count + 1
+                sums[count] = sums[count - 1] + factor * weights[term, row] * (
+                    comeback if asleep else 1
+                )
+        return count
+
+    pairs, debut = np.zeros(len(lanes), np.int64), np.zeros(len(lanes), np.bool_)
+    near = far = 0
     for row in range(len(lanes)):
         lane, district = lanes[row], districts[row]
         if nth[row] == 0:
-            nearby, distant = _gather(memory, lane, district, 0, 1.0, near, 0), 0
+            near = far = gather(lane, district, 0, 1.0, 0)
             for link in range(start[district], start[district + 1]):
-                nearby = _gather(memory, lane, neighbor[link], 1, share[link], near, nearby)
+                near = far = gather(lane, neighbor[link], 1, share[link], near)
         stream = stream_of(bases[lane], district * MAX_DRAWS + nth[row])
-        weight = near[1][nearby]
-        beyond = uniform_of(stream, 1) * (weight + background * (1 + novelty)) - weight
-        if beyond < 0:
-            pairs[row] = _pick(near, nearby, uniform_of(stream, 2))
-            continue
-        for at in range(0 if distant else sources.shape[1]):
-            source, factor = sources[district, at], nearness[district, at]
-            distant = _gather(memory, lane, source, 0, factor, far, distant)
-        pairs[row], debut[row] = _pick(far, distant, uniform_of(stream, 2)), beyond > background
+        beyond = uniform_of(stream, 1) * (sums[near] + background * (1 + novelty)) - sums[near]
+        low, high = 0, near
+        if beyond >= 0:
+            for at in range(sources.shape[1] if far == near else 0):
+                far = gather(lane, sources[district, at], 0, nearness[district, at], far)
+            low, high, debut[row] = near, far, beyond > background
+        wanted = sums[low] + uniform_of(stream, 2) * (sums[high] - sums[low])
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if sums[middle] < wanted else (low, middle)
+        if high > low:  # With nothing to choose from, both sides stay unknown.
+            pairs[row] = found[low]
     return pairs, debut

@@ -23,7 +23,7 @@ MAX_ACTORS = (SIDE_MASK - NEW_GROUPS) // 2
 
 def sides_of(pairs: Array) -> Array:
     """The actors of pairs, shape (2, pair); -1 where a side is unknown."""
-    return np.stack([pairs >> SIDE_BITS, pairs & SIDE_MASK]) - 1
+    return np.array([pairs >> SIDE_BITS, pairs & SIDE_MASK]) - 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,7 @@ MAX_DELTA = 2.0
 
 
 @dataclass(frozen=True)
-class Setting:
+class Surroundings:
     """What the rule knows of those beside it.
 
     Attributes
@@ -102,7 +102,7 @@ class ArmedGroups(Rule):
     tallies: tuple[str, ...] = ()
     """Fields such as `events:NAME` to make, beyond those that outcomes, links and triggers name."""
     past: Past | None = fitted()
-    setting: Setting | None = fitted()
+    surroundings: Surroundings | None = fitted()
 
     carries_out = (ACTIVITY, *ORDERS)
     revises = ("events",)
@@ -138,11 +138,11 @@ class ArmedGroups(Rule):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return ("events", "deaths") if self._setting.deaths else ("events",)
+        return ("events", "deaths") if self._around.deaths else ("events",)
 
     @property
     def receives(self) -> tuple[Signal, ...]:
-        return self._setting.signals
+        return self._around.signals
 
     @property
     def writes(self) -> tuple[Field, ...]:
@@ -151,7 +151,6 @@ class ArmedGroups(Rule):
             self._kind,
             *(Field(name, count=True, follows=ACTIVITY) for name in self.tallies),
             Field(THEATER, hidden=True, per_district=False),
-            *(Field(f"group_{name}", hidden=True, per_district=False) for name in OLD),
         )
 
     @property
@@ -163,8 +162,8 @@ class ArmedGroups(Rule):
         return self.past
 
     @property
-    def _setting(self) -> Setting:
-        return self.setting or Setting()
+    def _around(self) -> Surroundings:
+        return self.surroundings or Surroundings()
 
     @property
     def _given(self) -> dict[str, float]:
@@ -207,24 +206,24 @@ class ArmedGroups(Rule):
         made = {name: {each.name for each in rule.writes} for name, rule in rules.items()}
         maker = next((name for name in rules if "events" in made[name]), None)
         sent = {each for rule in rules.values() for each in rule.sends}
-        setting = Setting(
+        around = Surroundings(
             simulated=maker is not None,
             memories=None if maker is None else getattr(rules[maker], "memories", None),
             deaths="deaths" in (inputs if maker is None else made[maker]),
             signals=tuple(sorted((s for s in sent if s.name.endswith(f":{ACTIVITY}")), key=repr)),
         )
         past = self._past
-        past.sides(setting.memories or USUAL)  # Fitted here, so that workers need not.
-        for signal in setting.signals:
+        past.sides(around.memories or USUAL)  # Fitted here, so that workers need not.
+        for signal in around.signals:
             past.roster.number(signal.name.rpartition(":")[0])
         for name in self.tallies:
-            if Tally.named(name, past.roster).count == "deaths" and not setting.deaths:
+            if Tally.named(name, past.roster).count == "deaths" and not around.deaths:
                 raise MarchlandError(f"No rule simulates deaths, so there is no {name!r}.")
-        return replace(self, setting=setting)
+        return replace(self, surroundings=around)
 
     def check(self, intervention: Intervention, world: World) -> None:
         orders.check(intervention, self._past, world)
-        if not self._setting.simulated and intervention.split is None:
+        if not self._around.simulated and intervention.split is None:
             raise MarchlandError(
                 "The events are an input, which groups cannot change. Add a rule that makes them, "
                 "such as event_process."
@@ -232,7 +231,7 @@ class ArmedGroups(Rule):
 
     def start(self, step: Step) -> Values:
         past = self._past
-        sides = past.sides(self._setting.memories or USUAL)
+        sides = past.sides(self._around.memories or USUAL)
         theater = Theater.at_start(past, sides, self._kind, step.shape)
         return self._values(theater, past.presence(slice(-2, -1), self.roaming))
 
@@ -253,8 +252,8 @@ class ArmedGroups(Rule):
         else:
             theater, events = drawn(self._begun(step), step, latest["events"])
             remembered = events
-        events = sited(theater, step, events, latest["deaths"] if self._setting.deaths else None)
-        following = theater.after(step, events, events if self._setting.memories else remembered)
+        events = sited(theater, step, events, latest["deaths"] if self._around.deaths else None)
+        following = theater.after(step, events, events if self._around.memories else remembered)
         return self._values(following, theater.presence(self.roaming))
 
     def _theater(self, step: Step) -> Theater:
@@ -288,13 +287,7 @@ class ArmedGroups(Rule):
         tallies = {
             each: Tally.named(each, roster).of(theater.events, roster) for each in self.tallies
         }
-        rows = theater.rows[:, self._past.actors[self._past.active]].T
-        old = {
-            "group_district": np.append(theater.groups[DISTRICT], -1)[rows],
-            "group_position": np.pad(theater.position, ((0, 0), (0, 1)))[:, rows],
-            "group_activity": np.append(theater.groups["pace"], 0)[rows],
-        }
-        return {"presence": presence, GROUPS: theater.groups, THEATER: theater, **tallies, **old}
+        return {"presence": presence, GROUPS: theater.groups, THEATER: theater, **tallies}
 
     def events(self, state: Values) -> dict[str, Array]:
         """The events of a state's last step, as columns for a data frame.
@@ -339,8 +332,5 @@ class ArmedGroups(Rule):
         return [f"Events by their sides: {told}."] if told else []
 
     def basis(self) -> list[Basis]:
-        sides = self._past.sides(self._setting.memories or USUAL)
+        sides = self._past.sides(self._around.memories or USUAL)
         return wording.basis(self._past, sides, list(self._given), self.roaming)
-
-
-OLD = ("district", "position", "activity")

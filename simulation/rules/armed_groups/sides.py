@@ -15,9 +15,10 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, frozen, ordered_sum
+from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.memories import USUAL, Memories
 from marchland.simulation.panel import EventLog, Panel
 from marchland.simulation.rules.armed_groups.ground import closeness, tightness
@@ -159,7 +160,7 @@ class Sides:
         sides = cls(
             memories=memories,
             keys=frozen(keys),
-            memory=frozen(memory),
+            memory=memory,
             kept=kept,
             background=max(float(background), LEAST_BACKGROUND),
             sources=sources,
@@ -169,8 +170,7 @@ class Sides:
 
     def weights(self, memory: Array) -> Array:
         """The weights of memories (half-life, row) at home and next door, shape (2, row)."""
-        terms = np.array([self.memories.own, self.memories.nearby]).T
-        return np.array(ordered_sum(terms[..., None] * memory[:, None]), order="C")
+        return _weighted(np.array([self.memories.own, self.memories.nearby], float), memory)
 
     def _with_turnover(self, past: Chronicle, row: Array, world: World) -> Self:
         """The ``novelty`` and ``comeback`` that expect as many debuts and returns as were seen."""
@@ -221,6 +221,17 @@ class Sides:
             returns=returns,
             years=float(past.observed[first:].sum() * months / 12),
         )
+
+
+@kernel
+def _weighted(terms: Array, memory: Array) -> Array:
+    """The matrix product, summed in a fixed order."""
+    weights = np.zeros((len(terms), memory.shape[1]))
+    for term in range(len(terms)):
+        for scale in range(len(memory)):
+            for row in range(memory.shape[1]):
+                weights[term, row] += terms[term, scale] * memory[scale, row]
+    return weights
 
 
 def _remembered(past: Chronicle, row: Array, rows: int, kept: Array, period: int) -> Array:

@@ -1,9 +1,10 @@
 """The groups of a block of replicates and all that they remember, from one step to the next."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from marchland.simulation.agents.population import (
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.distance import unit_vectors
 from marchland.simulation.interventions import Intervention
+from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rule import Step
 from marchland.simulation.rules.armed_groups.past import Past
-from marchland.simulation.rules.armed_groups.projection import Projection, mean_point, wrapped
+from marchland.simulation.rules.armed_groups.projection import Projection, wrapped
 from marchland.simulation.rules.armed_groups.recall import EVENTS, Recall
 from marchland.simulation.rules.armed_groups.roster import sides_of
 from marchland.simulation.rules.armed_groups.sides import Sides
@@ -85,9 +87,8 @@ class Theater:
             done={},
         )
         start = start.at(tracks.position[:, track, -2], tracks.district[track, -2])
-        return start.changed(
-            **{name: start.sums(start.events[name]) for name in ("events", "deaths")}
-        )
+        events, deaths = start._sums(start.events)[:2]
+        return start.changed(events=events, deaths=deaths)
 
     @cached_property
     def rows(self) -> Array:
@@ -99,28 +100,32 @@ class Theater:
     @property
     def position(self) -> Array:
         """The groups' latitudes and longitudes, shape (2, group)."""
-        return np.stack([self.groups["latitude"], self.groups["longitude"]])
+        return np.array([self.groups["latitude"], self.groups["longitude"]])
 
     def sides(self, events: Population) -> Array:
         """The rows of events' sides among the groups, or -1, shape (2, event)."""
         return self.rows[events[LANE], sides_of(events["pair"])]
 
-    def sums(self, values: Array) -> Array:
-        """Each group's sum of a value of the events of which it is a side."""
-        first, second = self.sides(self.events) + 1
-        rows = np.concatenate([first, np.where(first == second, 0, second)])
-        return np.bincount(rows, np.tile(values, 2), len(self.groups) + 1)[1:].astype(float)
+    def _sums(self, events: Population) -> Array:
+        """Each group's events, deaths, credit, and sums of its events' coordinates, (5, group)."""
+        columns = [events[name] for name in ("events", "deaths", "latitude", "longitude")]
+        return _summed(self.sides(events), np.array(columns), len(self.groups))
 
     def changed(self, **columns: Array) -> Self:
         """With some of the groups' columns replaced."""
-        new = replace(self, groups=self.groups.changed(**columns))
-        vars(new)["rows"] = self.rows
+        return self.but(groups=self.groups.changed(**columns))
+
+    def but(self, **parts: Any) -> Self:
+        """With other parts, among which the groups keep their rows."""
+        new = copy(self)
+        vars(new).update(parts)
         return new
 
-    def at(self, position: Array, district: Array) -> Self:
+    def at(self, position: Array, district: Array, **columns: Array) -> Self:
         """With the groups at these positions (2, group), in these districts."""
+        latitude, longitude = position
         return self.changed(
-            latitude=position[0], longitude=position[1], district=district, placed=district
+            latitude=latitude, longitude=longitude, district=district, placed=district, **columns
         )
 
     def admitting(self, lane: Array, actor: Array, number: int) -> Self:
@@ -128,7 +133,8 @@ class Theater:
         fresh = self.past.moving[actor] & ~self.entered[lane, actor]
         if not fresh.any():
             return self
-        lane, actor = np.unique(np.stack([lane[fresh], actor[fresh]]), axis=1)
+        size = np.int64(len(self.past.moving))
+        lane, actor = np.divmod(np.unique(lane[fresh] * size + actor[fresh]), size)
         entered = self.entered.copy()
         entered[lane, actor] = True
         columns = _columns(self.past, self.groups.kind, lane, actor, number)
@@ -142,12 +148,12 @@ class Theater:
         position = wrapped(self.trail.project(groups, self.rows, number, past, projection))
         position = np.where(np.isnan(position), self.position, position)
         position[:, groups["silence"] >= past.chronicle.dormant_after] = np.nan
-        located = self.at(position, past.ground.districts(unit_vectors(position)))
-        return located.changed(base=base).stationed(np.where(np.isnan(position[0]), -1, base))
+        located = self.at(position, past.ground.districts(unit_vectors(position)), base=base)
+        return located.stationed(np.where(np.isnan(position[0]), -1, base))
 
     def stationed(self, district: Array) -> Self:
         """With each group that is given a district, and not -1, at its center."""
-        if not np.any(moved := district >= 0):
+        if not (moved := district >= 0).any():
             return self
         position = np.where(moved, self.past.centers[:, district], self.position)
         return self.at(position, np.where(moved, district, self.groups[DISTRICT]))
@@ -170,34 +176,44 @@ class Theater:
 
     def after(self, step: Step, events: Population, remembered: Population) -> Self:
         """With a step's events taken in. A group that arrives stands at the mean of its own."""
-        lanes, past = np.tile(events[LANE], 2), self.past
-        new = self.admitting(lanes, sides_of(events["pair"]).ravel(), step.number)
-        new = replace(
-            new,
+        past, lanes = self.past, np.concatenate([events[LANE], events[LANE]])
+        new = self.admitting(lanes, sides_of(events["pair"]).ravel(), step.number).but(
             events=events,
             recall=self.recall.after(remembered),
             trail=self.trail.after(events, step.number, past.delta),
         )
-        groups, size, months = new.groups, events["events"], past.chronicle.months_per_step
-        count, sides = new.sums(size), new.sides(events)
-        # An event between two groups counts half for each.
-        credit = new.sums(
-            np.where((sides >= 0).all(axis=0) & (sides[0] != sides[1]), 0.5, 1) * size
-        )
-        pace = groups["pace"] * 0.5 ** (months / ACTIVITY_HALF_LIFE_MONTHS)
-        new = new.changed(
-            events=count,
-            deaths=new.sums(events["deaths"]),
-            pace=pace + credit * ACTIVITY_PER_ENCOUNTER,
-            silence=np.where(count > 0, 0.0, np.round(groups["silence"] + months, 6)),
-        )
-        if len(arriving := np.flatnonzero((count > 0) & (groups[DISTRICT] < 0))):
-            sums = [count, *(new.sums(size * events[name]) for name in ("latitude", "longitude"))]
-            position, district = new.position, groups[DISTRICT].copy()
-            position[:, arriving] = wrapped(mean_point(np.array(sums)[:, arriving]))
+        groups, months = new.groups, past.chronicle.months_per_step
+        count, deaths, credit, *located = new._sums(events)
+        position, district = new.position, groups[DISTRICT].copy()
+        if len(arriving := np.flatnonzero((count > 0) & (district < 0))):
+            position[:, arriving] = wrapped(np.array(located)[:, arriving] / count[arriving])
             district[arriving] = past.ground.districts(unit_vectors(position[:, arriving]))
-            new = new.at(position, district)
-        return new
+        pace = groups["pace"] * 0.5 ** (months / ACTIVITY_HALF_LIFE_MONTHS)
+        return new.at(
+            position,
+            district,
+            events=count,
+            deaths=deaths,
+            pace=pace + credit * ACTIVITY_PER_ENCOUNTER,
+            silence=np.where(count > 0, 0.0, (groups["silence"] + months).round(6)),
+        )
+
+
+@kernel
+def _summed(sides: Array, columns: Array, groups: int) -> Array:
+    sums = np.zeros((5, groups))
+    for event in range(sides.shape[1]):
+        first, second = sides[:, event]
+        count, deaths, latitude, longitude = columns[:, event]
+        # An event between two groups is credited half to each.
+        credit = count / 2 if first != second and min(first, second) >= 0 else count
+        for group in (first, np.int32(-1) if first == second else second):
+            for row, value in enumerate(
+                (count, deaths, credit, count * latitude, count * longitude)
+            ):
+                if group >= 0:
+                    sums[row, group] += value
+    return sums
 
 
 def _columns(past: Past, kind: Kind, lane: Array, actor: Array, number: int) -> Arrays:
@@ -206,7 +222,7 @@ def _columns(past: Past, kind: Kind, lane: Array, actor: Array, number: int) -> 
     months = max(number - 1, 0) * past.chronicle.months_per_step
 
     def last(values: Array, otherwise: float) -> Array:
-        return np.append(values[:, -1], otherwise)[track]
+        return np.concatenate([values[:, -1], [otherwise]])[track]
 
     columns = {
         ID: first_ids(kind, 1) + actor,
@@ -219,6 +235,6 @@ def _columns(past: Past, kind: Kind, lane: Array, actor: Array, number: int) -> 
         "activity": np.ones(size),
         "pace": last(tracks.activity, 0.0) * 0.5 ** (months / ACTIVITY_HALF_LIFE_MONTHS),
         "reach_km": last(tracks.reach_km, PRIOR_REACH_KM),
-        "silence": last(tracks.silent_months + months, 0.0),
+        "silence": last(tracks.silent_months[:, -1:] + months, 0.0),
     }
     return {name: frozen(values) for name, values in columns.items()}

@@ -69,22 +69,22 @@ class Trail:
         ``rows`` gives each actor's row among the groups, or -1, shape (replicate, actor).
         """
         lanes, sides = self.keys >> PAIR_BITS, sides_of(self.keys & PAIR_MASK)
-        ages, age = np.unique((number - self.step) * past.days_per_step, return_inverse=True)
+        ages = (number - self.step) * past.days_per_step
         actor, outlook = groups[ROSTER], past.outlook
         # Those that the history lacks take the added last column, which is empty.
         track = past.track[actor]
 
         def recorded(history: HistorySums, decay: float) -> Array:
             sums = np.vstack([history.sums(decay, number - 1)[0], history.moments])
-            return np.pad(sums, ((0, 0), (0, 1)))[:, track]
+            return np.hstack([sums, np.zeros((SUMS, 1))]).take(track, axis=1)
 
-        weights = recency_weights(ages, projection.alpha)[age]
+        weights = recency_weights(ages, projection.alpha)
         own = _own(rows[lanes, sides], weights, self.sums, len(groups)).T
         own += recorded(outlook.own, projection.alpha)
         if projection.gamma <= NO_SHARE_GAMMA:
             return mean_point(own[:WEIGHTED])
         spans = np.searchsorted(lanes, groups[LANE] + np.arange(2)[:, None])
-        weights, armed = recency_weights(ages, projection.beta)[age], past.roster.roles <= GROUP
+        weights, armed = recency_weights(ages, projection.beta), past.roster.roles <= GROUP
         others = _opponents(actor, spans, past.ties, armed, sides, weights, self.sums).T
         others += recorded(outlook.opponents, projection.beta)
         balance = history_balance(own[WEIGHTED], others[WEIGHTED])
@@ -95,9 +95,10 @@ class Trail:
 
 def _pooled(keys: Array, step: Array, sums: Array) -> tuple[Array, Array, Array]:
     """One row a key, at its events' mean step, from sums of shape (sum, row)."""
-    keys, row = np.unique(keys, return_inverse=True)
-    totals = [np.bincount(row, each, len(keys)) for each in (step * sums[WEIGHTED], *sums)]
-    return keys, totals[0] / totals[1 + WEIGHTED], np.stack(totals[1:], axis=1, dtype=float)
+    order = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    totals = np.add.reduceat(np.vstack([step * sums[WEIGHTED], sums]).T[order], starts)
+    return keys[order[starts]], totals[:, 0] / totals[:, 1 + WEIGHTED], totals[:, 1:]
 
 
 @kernel

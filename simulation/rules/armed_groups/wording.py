@@ -24,7 +24,7 @@ def basis(past: Past, sides: Sides, given: list[str], roaming: float) -> list[Ba
     onsets = (
         f"Two groups 50 km apart start fighting {10**-past.onsets.slope:.1f} times as often as two "
         f"500 km apart. That rests on {past.onsets.clashes} first clashes, starting from the "
-        f"published {10**-PRIOR_SLOPE:g} times. It is an association."
+        f"published {10**-PRIOR_SLOPE:.0f} times. It is an association."
     )
     changes = (
         "The size of any intervention on a group is assumed. Its opponents and other groups do not "
