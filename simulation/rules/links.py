@@ -50,7 +50,7 @@ def saturated(values: Array, half: float) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Link(Rule):
-    """One field scales the event rate or a group's activity, or pushes a concept.
+    """One field scales the event rate, a group's activity or aid, or pushes a concept.
 
     Only the source's departure from a reference counts, so the baseline stays what the data say.
     With x the source and r its reference, the rate is multiplied by (x / r) to the power
@@ -66,7 +66,8 @@ class Link(Rule):
     source: str
     """A concept, a field such as events or presence, or a table's column."""
     target: str
-    """`event_rate` or `activity`, which need `elasticity`, or a concept, which needs `push`."""
+    """`event_rate`, `activity` or an analog rule's columns, such as `aid`, which need
+    `elasticity`, or a concept, which needs `push`."""
     group: str | None = None
     """With the target `activity`: the actor whose events it scales, wherever they fall."""
     elasticity: float = parameter(
@@ -77,8 +78,12 @@ class Link(Rule):
     reference: Literal["undisturbed", "start"] = "undisturbed"
     """Compare the source with its path if all else stood still, or with its value at step 0."""
     source_field: Field | None = fitted()
+    elastic: bool | None = fitted()
 
     def __post_init__(self) -> None:
+        if self.elastic is None:
+            given = self.elasticity is not LEFT_OUT and self.push is LEFT_OUT
+            object.__setattr__(self, "elastic", given)
         wanted, other = ("elasticity", "push") if self.scales_rate else ("push", "elasticity")
         if self.target == ACTIVITY and not self.group and self.push is LEFT_OUT:
             raise MarchlandError('Say whose activity the link drives, as in group = "NAME".')
@@ -97,12 +102,14 @@ class Link(Rule):
 
     @property
     def scales_rate(self) -> bool:
-        """Whether the target is a factor on events."""
-        return self.target == EVENT_RATE.name or bool(self.group)
+        """Whether the target is multiplied, and not pushed."""
+        return self.target == EVENT_RATE.name or bool(self.group or self.elastic)
 
     @property
     def _subject(self) -> str:
-        return f"the activity of {self.group}" if self.group else "the event rate"
+        if self.group:
+            return f"the activity of {self.group}"
+        return "the event rate" if self.target == EVENT_RATE.name else self.target
 
     @property
     def bounded(self) -> bool:
@@ -125,13 +132,23 @@ class Link(Rule):
     def sends(self) -> tuple[Signal, ...]:
         if self.group:
             return (Signal(f"{self.group}:{ACTIVITY}", factor=True),)
-        return (EVENT_RATE if self.scales_rate else Signal(f"{self.target}:push"),)
+        if self.target == EVENT_RATE.name:
+            return (EVENT_RATE,)
+        action = "factor" if self.scales_rate else "push"
+        return (Signal(f"{self.target}:{action}", factor=self.scales_rate),)
 
     @property
     def by_replicate(self) -> tuple[str, ...]:
         return ("elasticity" if self.scales_rate else "push",)
 
     def beside(self, rules: Mapping[str, Rule], inputs: Collection[str]) -> Self:
+        heard = {signal.name for rule in rules.values() for signal in rule.receives}
+        for action, keys in {
+            "push": "push, not elasticity",
+            "factor": "elasticity, not push",
+        }.items():
+            if self.sends[0].name not in heard and f"{self.target}:{action}" in heard:
+                raise MarchlandError(f"A link to {self.target!r} takes {keys}.")
         fields = (field for rule in rules.values() for field in rule.writes)
         return replace(self, source_field=next((f for f in fields if self.source in f.names), None))
 
