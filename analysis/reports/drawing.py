@@ -102,7 +102,7 @@ class Drawing:
     def _outlines(self, tolerance: float) -> dict[str, Any]:
         if self._shapes is None:
             return {
-                "paths": [_dot(*at, self._radius) for at in self.points.tolist()],
+                "paths": [_dot(x, y, self._radius) for x, y in self.points.tolist()],
                 "borders": {},
             }
         # Whole units would make small districts ragged.

@@ -7,7 +7,18 @@ export const DIFFERENCE_COLOR = "#b34700";
 export const OBSERVED_COLOR = "#7b8591";
 // Okabe and Ito's palette.
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
-const TINTS = ["#9cc8e3", "#f0bf99", "#99d8c7", "#ebc9dc", "#f7ef9e", "#c5bfe6", "#cfe3a3"];
+const TINTS = [
+  "#9cc8e3",
+  "#f0bf99",
+  "#99d8c7",
+  "#ebc9dc",
+  "#f7ef9e",
+  "#c5bfe6",
+  "#cfe3a3",
+  "#e6a3a3",
+  "#d9c7a3",
+  "#d3f0f5",
+];
 const MISSING_COLOR = "#b9c0c8";
 const SHADES = 49;
 // Both ramps change steadily in lightness: cream to brown, and blue through white to red.
@@ -104,7 +115,7 @@ export class ColorScale {
   }
 }
 
-/** Values that are places in a list of names. Past seven, colors repeat and there is no key. */
+/** Values that are places in a list of names. Past ten, colors repeat and there is no key. */
 export class CategoryScale {
   constructor(names) {
     this.names = names;

@@ -52,6 +52,8 @@ function candidateNames(map) {
 /** Elements for the names that fit on a map as it is now sized and aimed. */
 export function placeNames(map) {
   const taken = map.pins.map(({ at }) => [...map.pixel(at), 14, 14]);
+  const candidates = candidateNames(map);
+  taken.push(...candidates.filter(({ dot }) => dot).map(({ at }) => [...map.pixel(at), 4, 4]));
   const isFree = ([x, y, width, height]) =>
     y > height / 2 &&
     y < map.pixels[1] - height / 2 &&
@@ -59,7 +61,7 @@ export function placeNames(map) {
       (box) =>
         2 * Math.abs(box[0] - x) >= box[2] + width || 2 * Math.abs(box[1] - y) >= box[3] + height,
     );
-  return candidateNames(map).map(({ text, at, kind, room, dot }) => {
+  return candidates.map(({ text, at, kind, room, dot }) => {
     const [name, [x, y]] = [shortened(text), map.pixel(at)];
     const width = textWidth(name, TEXT_SIZES[kind]) + 3;
     if (room && kind !== "country" && width > (1.25 * room) / map.unit) return null;
@@ -68,13 +70,13 @@ export function placeNames(map) {
     const box = (kind === "chief" ? BESIDE : roomy ? NEAR : [[0, 0]])
       .map(([across, down]) => [
         clamp(x + across * (width / 2 + 7), width / 2, map.pixels[0] - width / 2),
-        y + down * (LINE_HEIGHT + (kind === "chief" && dot ? -3 : 1)),
+        y + down * (LINE_HEIGHT + (dot ? -3 : 1)),
         width,
         LINE_HEIGHT,
       ])
       .find(isFree);
     if (!box) return null;
-    taken.push(box, [x, y, 6, 6]);
+    taken.push(box);
     const offset = { x: Math.round(box[0] - x), y: Math.round(box[1] - y + 4) };
     const label = s("text", { class: kind, ...offset }, name);
     return pinned([x, y], map.pixels, dot && s("circle", { class: "spot", r: 2.2 }), label);
