@@ -19,7 +19,7 @@ from marchland import __version__
 from marchland.analysis.reports import web
 from marchland.analysis.reports.pictures import Chart, Map, rounded
 from marchland.analysis.reports.tables import Cards, listing, table_block
-from marchland.analysis.reports.wording import Format, plain_words, titled
+from marchland.analysis.reports.wording import Format, plain_words, subject
 from marchland.analysis.reports.wording import isolated as isolated
 from marchland.analysis.reports.wording import number as number
 from marchland.analysis.reports.wording import spoken as spoken
@@ -35,7 +35,7 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
 _TEMPLATES.filters["prose"] = lambda text: Markup(isolated(str(escape(text)), "<bdi>", "</bdi>"))
-_TEMPLATES.filters |= {"plain": plain_words, "titled": titled}
+_TEMPLATES.filters |= {"plain": plain_words, "subject": subject}
 _TEMPLATES.policies["json.dumps_kwargs"] = {
     "separators": (",", ":"),
     "ensure_ascii": False,

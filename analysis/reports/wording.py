@@ -58,6 +58,13 @@ def titled(name: str) -> str:
     return name[:1].upper() + spoken(name)[1:]
 
 
+def subject(text: str) -> str:
+    """A heading as words. The key ``rules.unrest.half_life`` becomes "Half life (unrest)"."""
+    if key := re.fullmatch(r"(?:rules|interventions)\.([^.]+)\.(\S+)", text):
+        return titled(f"{key[2].replace('.', ' ')} ({key[1]})")
+    return titled(text)
+
+
 def signed(value: float) -> str:
     """A change, with its sign."""
     return ("+" if value > 0 else "") + number(value)

@@ -167,3 +167,11 @@ def test_districts_are_given_by_name():
     assert "by 1 in Ash, from" in in_words(aid, Calendar("month", "2020-01"), world=world)
     shown = Disclosure({}, 0, True, frozenset())
     assert "Front on Birch" in in_words(advance, Calendar("month", "2020-01"), shown, world)
+
+
+def test_a_calibrated_key_is_labeled_fitted(tmp_path):
+    (tmp_path / "posterior.csv").write_text("rules.society.gain\n0.4\n0.5\n0.6\n", encoding="utf-8")
+    drawn = {"rules.society.gain": {"draws": "posterior.csv", "fitted": True}}
+    result = marchland.run(Scenario(SOCIETY, tmp_path), settings=drawn)
+
+    assert re.search(r"fitted\s+Gain \(society\)\s+Calibrated to data", words(result))
