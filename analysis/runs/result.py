@@ -12,6 +12,7 @@ import pandas as pd
 from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.wording import number, spoken, titled
 from marchland.analysis.results.districts import district_table, history_table, write_geojson
+from marchland.analysis.results.located import LOCATED
 from marchland.analysis.results.result import Result
 from marchland.analysis.runs.summary import RunSummary
 from marchland.analysis.runs.wording import in_words as in_words
@@ -36,6 +37,7 @@ class RunResult(Result):
     TABLES: ClassVar = {
         "results": "results.parquet",
         "groups": "groups.parquet",
+        "located_events": LOCATED,
         "effects": "effects.csv",
         "places": "places.csv",
         "districts": "districts.geojson",
@@ -57,6 +59,11 @@ class RunResult(Result):
     def groups(self) -> pd.DataFrame:
         """Each armed group's district by arm, replicate and recorded step."""
         return self.streamed["groups"].read()
+
+    @cached_property
+    def located_events(self) -> pd.DataFrame | None:
+        """Each simulated event's latitude and longitude, if its rule gives them."""
+        return self.streamed["located_events"].read() if "located_events" in self.streamed else None
 
     @cached_property
     def places(self) -> pd.DataFrame:
