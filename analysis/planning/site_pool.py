@@ -97,7 +97,7 @@ class SitePool:
             free = np.delete(np.arange(len(room)), sites)
             later = np.sort(room[free])[::-1][: self.count - len(sites) - 1].sum()
             fit = free[room[free] >= 1 - room[sites].sum() - later - TOLERANCE]
-            values = site_values(self.cost, self.need, nearest, self.capacity, fit)
+            values = site_values(self.cost, self.need, nearest, self.capacity)[fit]
             sites.append(fit[values.argmin()])
             nearest = np.minimum(nearest, self.cost[sites[-1]])
         return np.sort(sites)
@@ -126,16 +126,16 @@ class SitePool:
         Returns the best assignment seen, a floor under the cost of every plan that includes each
         site, and the prices that gave the highest bound.
         """
-        floors, alive = np.zeros(len(self.cost)), np.arange(len(self.cost))
+        floors = np.zeros(len(self.cost))
         bound, kept, step_size, stale = -np.inf, prices, 1.0, 0
         patience, momentum = (LIMITED_PATIENCE, MOMENTUM) if self.limited else (PATIENCE, 0.0)
         tried, direction = set(), np.zeros(len(prices))
         for _ in range(ROUNDS):
-            values = site_values(self.cost, self.need, prices, self.capacity, alive)
-            order, bounds = relaxed_plan(values, self.required[alive], self.count)
+            values = site_values(self.cost, self.need, prices, self.capacity)
+            order, bounds = relaxed_plan(values, self.required, self.count)
             bounds += prices @ self.need
-            floors[alive] = np.maximum(floors[alive], bounds)
-            sites, relaxed = np.sort(alive[order]), bounds.min()
+            floors = np.maximum(floors, bounds)
+            sites, relaxed = np.sort(order), bounds.min()
             stale += 1
             if relaxed > bound:
                 bound, kept, stale = relaxed, prices, 0
@@ -151,7 +151,6 @@ class SitePool:
                 break
             direction = momentum * direction + (1 - momentum) * unserved
             prices = prices + step_size * (best.mean_cost - relaxed) / slope * direction
-            alive = np.union1d(alive[floors[alive] < best.mean_cost], best.sites)
         return best, floors, kept
 
     def _program(self, sites: Array, reach: Array) -> tuple[Array, float]:

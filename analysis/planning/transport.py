@@ -88,15 +88,15 @@ def _path_to_room(extra: Array, room: Array, source: int, slack: float) -> tuple
 
 
 @kernel
-def site_values(cost: Array, need: Array, prices: Array, capacity: Array, sites: Array) -> Array:
+def site_values(cost: Array, need: Array, prices: Array, capacity: Array) -> Array:
     """Each site's costs less its takings, if it serves the best payers until it is full."""
-    values, work = np.empty(len(sites)), np.empty((2, len(need) + 1))
-    for index, site in enumerate(sites):
+    values, work = np.empty(len(cost)), np.empty((2, len(need) + 1))
+    for site in range(len(cost)):
         takings, load = _takings(cost[site], need, prices, 0.0)
         if load > capacity[site]:
             rent = _rent(cost[site], need, prices, capacity[site], work)
             takings = _takings(cost[site], need, prices, rent)[0] + rent * capacity[site]
-        values[index] = -takings
+        values[site] = -takings
     return values
 
 

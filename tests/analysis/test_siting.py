@@ -111,7 +111,7 @@ def test_transport_and_a_site_s_value_match_linear_programs(seed):
     prices = random.permutation(cost[0]) + 1
 
     shares = transport(cost, need, capacity)
-    values = site_values(cost, need, prices, capacity, np.arange(5))
+    values = site_values(cost, need, prices, capacity)
 
     assert (shares * cost).sum(axis=0) @ need == pytest.approx(least_cost(cost, need, capacity))
     assert np.all(shares @ need <= capacity + 1e-9)
