@@ -13,7 +13,7 @@ from marchland.analysis.planning.site_pool import TOLERANCE, Assignment, SitePoo
 from marchland.analysis.planning.transport import site_values
 from marchland.simulation.arrays import Array
 
-POOL = 200  # Sites in the first pool, and the most that join it in a pass.
+POOL = 100  # Sites in the first pool, and the most that join it in a pass.
 PASSES = 8
 BLOCK = 100_000  # Pairs of site and district that are valued together.
 
