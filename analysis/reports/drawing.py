@@ -10,12 +10,13 @@ import shapely
 from numpy.typing import ArrayLike
 from pyproj import Proj
 
-from marchland.analysis.reports.shapes import layout
 from marchland.analysis.reports.wording import isolated
 from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.arrays import Array
+from marchland.simulation.world import World
 
 SIDE = 1000
+MAX_SPRING_LAYOUT = 500
 # How far outlines are simplified, in the frame's units: for a map that zooms, and for a still one.
 FINE, COARSE = 0.5, 2.0
 CLOSEST = 3.0  # The zoom beyond which a still map would look ragged.
@@ -42,7 +43,7 @@ class Drawing:
 
     def __init__(self, districts: Districts) -> None:
         self._districts = districts
-        world, shapes, centers = districts.world, districts.shapes, layout(districts.world)
+        world, shapes, centers = districts.world, districts.shapes, _layout(districts.world)
         corners = centers if shapes is None else shapely.get_coordinates(shapes)
         self._projection = None
         if world.centers is not None:
@@ -153,6 +154,20 @@ class Drawing:
 def drawing_of(districts: Districts) -> Drawing:
     """The drawing of some districts, which every page and tab that shows them shares."""
     return Drawing(districts)
+
+
+def _layout(world: World) -> Array:
+    """An x and y for each district, shape (district, 2): its center, or a place in the network."""
+    if world.centers is not None:
+        return world.centers[:, ::-1]
+    if len(world) > MAX_SPRING_LAYOUT:
+        rows, columns = np.divmod(np.arange(len(world)), int(np.ceil(len(world) ** 0.5)))
+        return np.column_stack([columns, -rows]).astype(float)
+    import networkx as nx
+
+    graph = nx.empty_graph(len(world))
+    graph.add_edges_from(world.layer().links()[0].tolist())
+    return np.array(list(nx.kamada_kawai_layout(graph).values()))
 
 
 def _widths(shapes: Any) -> Array:

@@ -19,10 +19,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import LogFormatterSciNotation
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.reports.pictures import COLORS as COLORS
-from marchland.analysis.reports.pictures import GRAY as GRAY
+from marchland.analysis.reports.pictures import COLORS, GRAY
 from marchland.analysis.reports.wording import isolated
-from marchland.simulation.arrays import Array
 
 MISSING = "#c9ced4"
 SEQUENTIAL = "YlOrBr"
@@ -169,10 +167,3 @@ def _svg(figure: Figure, layout: str) -> str:
     svg = re.sub(r"(?<=>)[^<>]+(?=</text>)", lambda text: isolated(text[0]), svg)
     points = float(re.findall(r'width="([\d.]+)pt"', svg)[0])
     return f'<div class="plate {layout}" style="--points: {points:.0f}px">{svg}</div>'
-
-
-def band(axes: Axes, x: Array | Sequence, draws: Array, color: str, label: str = "") -> None:
-    """Plot the mean and the middle 90% of draws shaped (x, draw)."""
-    low, high = np.quantile(draws, [0.05, 0.95], axis=1)
-    axes.fill_between(x, low, high, color=color, alpha=0.15, linewidth=0)
-    axes.plot(x, draws.mean(axis=1), color=color, label=label)

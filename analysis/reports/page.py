@@ -19,10 +19,7 @@ from marchland import __version__
 from marchland.analysis.reports import web
 from marchland.analysis.reports.pictures import Chart, Map, rounded
 from marchland.analysis.reports.tables import Cards, listing, table_block
-from marchland.analysis.reports.wording import Format, plain_words, subject
-from marchland.analysis.reports.wording import isolated as isolated
-from marchland.analysis.reports.wording import number as number
-from marchland.analysis.reports.wording import spoken as spoken
+from marchland.analysis.reports.wording import Format, isolated, plain_words, subject
 from marchland.scenarios.files import PathLike, replacing
 from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.rule import Basis

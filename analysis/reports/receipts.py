@@ -8,6 +8,8 @@ def add_history(page: Page, scenario: Scenario) -> None:
     """The scenario's own caution, and the events that were read."""
     if scenario.settings.note:
         page.caution(scenario.settings.note)
+    if scenario.districts.left_out:
+        page.caution(scenario.districts.left_out)
     if scenario.history is not None:
         unplaced = scenario.history.receipt.unplaced_sentence
         if unplaced and unplaced not in page.finding:

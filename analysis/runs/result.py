@@ -15,7 +15,6 @@ from marchland.analysis.results.districts import district_table, history_table, 
 from marchland.analysis.results.located import LOCATED
 from marchland.analysis.results.result import Result
 from marchland.analysis.runs.summary import RunSummary
-from marchland.analysis.runs.wording import in_words as in_words
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.recording import BASELINE
