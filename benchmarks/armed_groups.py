@@ -139,11 +139,12 @@ def who():
     """Each group's events over the next six months, from six origins six months apart.
 
     The groups are those with an event in the two years before. The benchmarks are a group's own
-    last 12 months: sums of six drawn at random, and its seven runs of six.
+    last 12 months: sums of six drawn at random, and its seven runs of six. The last column compares
+    districts' monthly events with those of an event process that is fitted without groups.
     """
-    rows, rng = [], np.random.default_rng(0)
+    rows, skills, rng = [], [], np.random.default_rng(0)
     for country, panel, world in three():
-        whole, scores = Chronicle.of(panel), []
+        whole, scores, by_district = Chronicle.of(panel), [], np.zeros(2)
         counts = np.zeros((len(whole.roster.actors) + 1, len(panel)))
         first, second = sides_of(whole.pair)
         for side in (first, np.where(first == second, -1, second)):
@@ -152,8 +153,12 @@ def who():
         for origin in range(len(panel) - 36, len(panel), 6):
             actors = np.flatnonzero(counts[:, origin - 24 : origin].any(axis=1))
             engine, ours = started(panel.before(origin), world), 0
-            for _ in range(6):
+            process = {"violence": EventProcess().fit(panel.before(origin), world)}
+            alone = Engine(world, process, calendar=engine.calendar, replicates=DRAWS, seed=1)
+            for month in panel.series["events"][origin : origin + 6]:
                 engine.step()
+                alone.step()
+                by_district += [np.nansum(crps(e.state["events"], month)) for e in (engine, alone)]
                 theater = engine.state[THEATER]
                 ours += np.append(theater.groups["events"], 0)[theater.rows[:, actors].T]
             year = counts[actors, origin - 12 : origin]
@@ -163,10 +168,20 @@ def who():
             scores.append([crps(each, observed) for each in (ours, shuffled, runs)])
         ours, *others = np.hstack(scores).mean(axis=1)
         size = np.hstack(scores).shape[1]
-        rows.append((country, size, *np.round([ours, *others], 2), 1 - ours / min(others)))
-    header = ("Country", "Groups and origins", "marchland", "Months at random", "Runs", "Skill")
-    print_table(header, [(*row[:-1], f"{row[-1]:.0%}") for row in rows])
-    print(f"Mean skill: {np.mean([row[-1] for row in rows]):.0%}.")
+        skills.append(1 - ours / min(others))
+        change = f"{by_district[0] / by_district[1] - 1:+.1%}"
+        rows.append((country, size, *np.round([ours, *others], 2), f"{skills[-1]:.0%}", change))
+    header = (
+        "Country",
+        "Cases",
+        "marchland",
+        "Months at random",
+        "Runs",
+        "Skill",
+        "Districts' CRPS",
+    )
+    print_table(header, rows)
+    print(f"Mean skill: {np.mean(skills):.0%}.")
 
 
 def clashes():

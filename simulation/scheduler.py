@@ -145,7 +145,7 @@ class Scheduler:
                 values[key] = frozen(joined(variants, forms))
             elif np.shape(forms[0])[-1:] == self.replicates.shape:
                 # With no district axis, a field follows a form only where that acts everywhere.
-                whole = [(form, area.all(axis=0)) for form, area in variants]
+                whole = [(form, np.asarray(area.all(axis=0))) for form, area in variants]
                 values[key] = frozen(joined(whole, forms))
             else:
                 values[key] = forms[0]

@@ -319,6 +319,19 @@ def test_groups_appear_and_return_as_often_as_they_did():
     assert 0.4 < (~new).sum() / 300 < 1.5
 
 
+def test_the_slope_is_fitted_to_who_first_clashed():
+    """Twenty groups at each end of the map, of which forty pairs come to blows."""
+    rows = [(m, 3 * (g % 2), f"G{g}", "Civilians") for m in range(42) for g in range(40)]
+    slopes = []
+    for gap in (2, 1):
+        clashes = [(g + 1, 3 * (g % 2), f"G{g}", f"G{(g + gap) % 40}") for g in range(40)]
+        rule = ArmedGroups(model="one_parameter", alpha=0).fit(panel_of(rows + clashes, 42), WORLD)
+        assert rule.past.onsets.clashes == 40
+        slopes.append(rule.past.onsets.slope)
+    assert slopes[0] < -1.2
+    assert slopes[1] > 0
+
+
 def test_first_clashes_follow_the_fitted_slope():
     rows = [
         (m, d, name, "Civilians") for m in range(6) for d, name in ((0, "A"), (1, "B"), (3, "C"))

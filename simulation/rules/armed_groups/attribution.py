@@ -49,9 +49,9 @@ def _with_first_clashes(theater: Theater, step: Step, events: Population) -> Pop
     vectors, lane = unit_vectors(theater.position), groups[LANE]
     busy = np.flatnonzero(np.bincount(sides.ravel() + 1, minlength=len(groups) + 1)[1:])
     busy = busy[groups[DISTRICT][busy] >= 0]
-    spans = np.searchsorted(lane, lane[busy] + np.arange(2)[:, None])
+    first, last = np.searchsorted(lane, lane[busy] + np.arange(2)[:, None])
     uniform = groups.uniform(step.random, "first clash")[busy]
-    other = past.onsets.opponents(busy, *spans, vectors, uniform)
+    other = past.onsets.opponents(busy, first, last, vectors, uniform)
     busy, other = busy[other >= 0], other[other >= 0]
     if not len(busy):
         return events

@@ -47,13 +47,18 @@ class Onsets:
     @classmethod
     def fit(cls, past: Chronicle, tracks: Tracks, actors: Array) -> Self:
         """A Poisson regression on log distance. ``actors`` numbers the tracks' groups."""
+        from scipy import sparse  # Slow to import, and only fitting needs it.
+
         row = np.full(len(past.roster.roles), -1)
         row[actors] = np.arange(len(actors))
         sides, periods = row[sides_of(past.pair)], len(past.observed)
-        met, between = np.full((len(actors), len(actors)), periods), (sides >= 0).all(axis=0)
-        np.minimum.at(met, tuple(sides[:, between]), past.period[between])
-        met = np.minimum(met, met.T)
-        np.fill_diagonal(met, -1)
+        between = np.flatnonzero((sides >= 0).all(axis=0) & (sides[0] != sides[1]))
+        firsts = between[np.unique(past.pair[between], return_index=True)[1]]
+        # How many periods before the end each pair first met, so that never is zero.
+        ago = sparse.csr_array(
+            (periods - past.period[firsts], sides[:, firsts]), (len(actors),) * 2
+        )
+        ago = ago + ago.T + (periods + 1) * sparse.eye_array(len(actors), dtype=int)
         seen, exposed = np.zeros((2, len(_EDGES) - 1))
         for period in range(max(periods - int(FITTED_MONTHS / past.months_per_step), 0), periods):
             known = np.isfinite(tracks.silent_months[:, period])
@@ -61,7 +66,8 @@ class Onsets:
             now = slice(*np.searchsorted(past.period, [period, period + 1]))
             busy, position = np.intersect1d(active, sides[:, now]), tracks.position[..., period]
             km = haversine_km(*position[:, busy, None], *position[:, active])
-            logs, first = np.log(np.maximum(km, NEAREST_KM) / USUAL_KM), met[np.ix_(busy, active)]
+            logs = np.log(np.maximum(km, NEAREST_KM) / USUAL_KM)
+            first = periods - ago[busy].toarray()[:, active]
             exposed += np.histogram(logs[first >= period], _EDGES)[0] * past.months_per_step
             seen += np.histogram(logs[first == period], _EDGES)[0] / 2  # Both sides were busy.
         terms = np.stack([np.ones(len(seen)), (_EDGES[1:] + _EDGES[:-1]) / 2])

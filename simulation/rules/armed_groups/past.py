@@ -74,7 +74,7 @@ class Past:
     @property
     def centers(self) -> Array:
         """The districts' latitudes and longitudes, shape (2, district)."""
-        return np.transpose(self.world.centers)
+        return np.asarray(self.world.centers).T
 
     @cached_property
     def track(self) -> Array:

@@ -260,6 +260,10 @@ class ArmedGroups(Rule):
         """The last step's state, with what users and other rules have since done to the groups."""
         theater: Any = step.state[THEATER]
         groups = step.agents(GROUPS)
+        if groups is not theater.groups and (groups[ROSTER] < 0).any():
+            raise MarchlandError(
+                "An armed group cannot spawn. Divide it by an intervention's split."
+            )
         return theater if groups is theater.groups else replace(theater, groups=groups)
 
     def _begun(self, step: Step) -> Theater:
@@ -283,6 +287,7 @@ class ArmedGroups(Rule):
         return theater, events.select(events["events"] > 0)
 
     def _values(self, theater: Theater, presence: Array) -> Values:
+        theater = theater if self._around.deaths else theater.changed(deaths=np.array(np.nan))
         roster = self._past.roster
         tallies = {
             each: Tally.named(each, roster).of(theater.events, roster) for each in self.tallies

@@ -73,7 +73,7 @@ class Chronicle:
     def of(cls, panel: Panel, dormant_after: float = DORMANT_MONTHS) -> Self:
         """Read a history. Events that no district holds break an actor's silence too."""
         log, period = counted_events(panel)
-        observed = np.isfinite(panel.series["events"]).any(axis=1)
+        observed = np.asarray(np.isfinite(panel.series["events"]).any(axis=1))
         roster, kept, months = Roster.of(log), period >= 0, months_per_step(panel.calendar)
         fought = np.zeros((len(log.actors) + 1, len(panel)), bool)
         fought[log.sides[kept].T, period[kept]] = True
@@ -184,7 +184,7 @@ class Sides:
         level, cases, arrivals = self.weights(self.memory)[0].sum(), [], np.zeros(3, int)
         for period in range(first, periods):
             rows = row[slice(*np.searchsorted(past.period, [period, period + 1]))]
-            asleep, at = past.dormant(period)[sides].any(axis=0), district[rows]
+            asleep, at = np.asarray(past.dormant(period)[sides].any(axis=0)), district[rows]
             weights = self.weights(memory)
             own, nearby = (
                 np.bincount(2 * district + asleep, each, 2 * len(world)).reshape(-1, 2)
@@ -237,7 +237,7 @@ def _weighted(terms: Array, memory: Array) -> Array:
 def _remembered(past: Chronicle, row: Array, rows: int, kept: Array, period: int) -> Array:
     """Fading means before a period, over the observed periods only, shape (half-life, row)."""
     fading = kept ** np.arange(period)[::-1]
-    fading /= np.maximum(fading @ past.observed[:period], np.finfo(float).tiny)[:, None]
+    fading = fading / np.maximum(fading @ past.observed[:period], np.finfo(float).tiny)[:, None]
     known = past.period < period
     sums = [np.bincount(row[known], each[past.period[known]], rows) for each in fading]
     return np.array(sums, dtype=float)

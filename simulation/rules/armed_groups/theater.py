@@ -147,8 +147,11 @@ class Theater:
         base = np.where(by_hand, groups[DISTRICT], groups["base"])
         position = wrapped(self.trail.project(groups, self.rows, number, past, projection))
         position = np.where(np.isnan(position), self.position, position)
-        position[:, groups["silence"] >= past.chronicle.dormant_after] = np.nan
-        located = self.at(position, past.ground.districts(unit_vectors(position)), base=base)
+        silence = np.where(by_hand, 0.0, groups["silence"])
+        position[:, silence >= past.chronicle.dormant_after] = np.nan
+        located = self.at(
+            position, past.ground.districts(unit_vectors(position)), base=base, silence=silence
+        )
         return located.stationed(np.where(np.isnan(position[0]), -1, base))
 
     def stationed(self, district: Array) -> Self:
