@@ -47,7 +47,7 @@ def with_expert_ranges(
 
 def _ranges(key: str, scenario: Scenario) -> dict[str, list[float]]:
     """The lowest and highest answer on each disputed link whose key is or lies under ``key``."""
-    ranges, found = {}, False
+    ranges, found = dict[str, list[float]](), False
     for name, section in scenario.rule_settings.items():
         if isinstance(section, MapFileSettings) and section.map is not None:
             for (source, target), (low, high) in section.open().panel.ranges().items():

@@ -263,9 +263,10 @@ def country_folder() -> Path:
 
 
 def copy_country(folder: PathLike) -> None:
-    """Put the invented country's files in a folder, keeping any that the user has there."""
+    """Put the invented country and the other samples in a folder, keeping any files there."""
+    samples = [Path(__file__).with_name(name) for name in ("insurgency.toml", "joined.toml")]
     with staged(folder) as scratch:
-        for file in country_folder().iterdir():
+        for file in (*country_folder().iterdir(), *samples):
             if not (Path(folder) / file.name).exists():
                 shutil.copyfile(file, scratch / file.name)
 

@@ -33,7 +33,7 @@ ASSUMED_SIGNS = (
 def insurgency_links() -> list[tuple[str, str, float, str]]:
     """Each link as source, target, weight, and whether it is stated, implied or assumed."""
     links = insurgency_document()["rules"]["society"]["links"]
-    return [(*link, support) for link, support in zip(links, SUPPORT, strict=True)]
+    return [(a, b, weight, support) for (a, b, weight), support in zip(links, SUPPORT, strict=True)]
 
 
 def insurgency_map() -> ConceptMap:
