@@ -96,7 +96,7 @@ def _scale(field: Field, values: Array) -> dict[str, Any]:
         return {"low": low, "high": high, "root": False, "open": False}
     high = reach(values)
     signed = bool((values < 0).any())
-    skewed = field.count or np.isinf(field.bounds or 0).any()
+    skewed = field.count or field.stock or np.isinf(field.bounds or 0).any()
     return {"low": -high if signed else 0, "high": high, "root": bool(skewed), "open": True}
 
 

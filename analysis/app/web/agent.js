@@ -6,7 +6,7 @@ import { armName } from "./trends.js";
 import { districtOptions } from "./why.js";
 import { number, titled } from "./words.js";
 
-const AGENT_DRAFT = { deed: "", share: 0.5, relocate: 0, opponent: "", to: "", into: "" };
+const AGENT_DRAFT = { deed: "", share: 0.5, opponent: "", to: "", into: "" };
 
 /** For each action that a kind may offer: its name, its controls and its intervention's keys. */
 const DEEDS = {
@@ -74,7 +74,11 @@ function deedForm(player, agent) {
       "data-key": "deed",
       disabled: !keys || view.step >= settings.steps,
     }),
-    hint("Its size is your assumption."),
+    hint(
+      view.step >= settings.steps
+        ? "The run ends here. Go back a step."
+        : "Its size is your assumption.",
+    ),
   ];
 }
 
@@ -89,8 +93,13 @@ export function agentPart(player) {
       h(
         "p",
         {},
-        `In ${player.stage.districts.names[agent.district]}. `,
-        player.settings.arm && `${armName(player)}.`,
+        "In ",
+        button(
+          player.stage.districts.names[agent.district],
+          () => player.show({ district: agent.district, agent: null }),
+          { class: "quiet" },
+        ),
+        player.settings.arm && `. ${armName(player)}`,
       ),
       agent.facts.length > 0 && table(["About it", ""], rows(agent.facts)),
       agent.partners.length > 0 &&

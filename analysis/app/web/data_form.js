@@ -6,7 +6,7 @@ import { spoken } from "./words.js";
 const SLOTS = {
   events: ["Events", "an export from ACLED or UCDP, or any table of dates and places"],
   districts: ["Boundaries", "GeoJSON, GeoPackage, KML, or a shapefile's zip or parts"],
-  population: ["Population", "optional: a table by district, or a GeoTIFF"],
+  population: ["Population", "a table by district or a GeoTIFF, if you have one"],
 };
 
 /** `after()` follows each change. `problem` is a question that the readers could not settle. */

@@ -30,7 +30,10 @@ export function forecastPage(player) {
 
   async function showBrief() {
     const file = await player.ask("forecast_file", { name: "report.html" });
-    if (file && fetched) brief.srcdoc = new TextDecoder().decode(bytesOf(file.data));
+    if (!file || !fetched) return;
+    // An address of its own keeps the brief's links within it.
+    URL.revokeObjectURL(brief.src);
+    brief.src = URL.createObjectURL(new Blob([bytesOf(file.data)], { type: "text/html" }));
   }
 
   function outcome(data, { label, done, total, finding }) {

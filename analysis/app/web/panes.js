@@ -128,7 +128,9 @@ class Pane {
     this.map.enclose(acts && frame.targeted.length < values.length ? frame.targeted : []);
     const shown = arm !== undefined && view.agents;
     this.markers.draw(shown ? markersOf(player, arm) : []);
-    this.crowds.draw(shown ? frame.crowds[arm] : []);
+    // A crowd whose own field is in view is the shading.
+    const apart = ({ kind }) => !`${frame.field}_`.startsWith(`${kind}_`);
+    this.crowds.draw(shown ? frame.crowds[arm].filter(apart) : []);
     const reach = shown && arm === frame.maps.length - 1 && frame.agent?.reach;
     fill(
       this.extra,

@@ -127,9 +127,11 @@ export function appFrame(player, height, { tools, offer }, ...pages) {
     h("main", {}, note, pages),
     notice,
   );
-  player.on("settings", () => {
-    title.textContent = player.settings.title;
-    note.textContent = player.settings.note;
+  player.on("settings form", () => {
+    // A forecast is of the visitor's own data, and owes nothing to the scenario.
+    const own = player.view.page === "Forecast" ? { title: "Your forecast" } : player.settings;
+    redraw(title, own.title);
+    redraw(note, own.note);
   });
   player.on("busy", (busy) => element.toggleAttribute("data-busy", busy));
   player.on("frame", () => (element.dataset.step = player.frame.step));

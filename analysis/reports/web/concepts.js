@@ -63,8 +63,9 @@ export class ConceptPen {
     const lost = (point) =>
       outside(point) ? 1 : sum(others.map((name) => this.depth(name, point)));
     const opposed = this.links.some((link) => link[0] === target && link[1] === source);
+    const aside = Math.min(0.18, 40 / Math.hypot(across, down));
     let best = { hidden: Infinity };
-    for (const bow of opposed ? [0.18, 0.35] : [0, 0.2, -0.2, 0.4, -0.4, 0.65, -0.65]) {
+    for (const bow of opposed ? [aside, 2 * aside] : [0, 0.2, -0.2, 0.4, -0.4, 0.65, -0.65]) {
       const bend = [from[0] + across / 2 - down * bow, from[1] + down / 2 + across * bow];
       const along = (t) =>
         from.map(
