@@ -123,9 +123,11 @@ def test_a_forecast_is_made_from_dropped_files_after_a_question(tab, tmp_path):
     tab.press("Make the forecast")
     expect(tab.control("Progress")).to_be_visible()
 
-    expect(tab.page.frame_locator(".brief").locator(".map").first).to_be_visible()
     brief = tab.page.frame_locator(".brief")
+    expect(brief.get_by_role("application").first).to_be_visible()
     brief.get_by_role("link", name="The data").click()
     expect(brief.locator("#data")).to_be_in_viewport()
-    assert "February 2025" in tab.download(tmp_path, "Download the brief").read_text("utf-8")
+    assert "December 2024 to January 2025" in tab.download(
+        tmp_path, "Download the brief"
+    ).read_text("utf-8")
     assert zipfile.is_zipfile(tab.download(tmp_path, "Download the workbook"))
