@@ -1,7 +1,8 @@
 """Forecast skill on three countries' districts and on gridded country-periods.
 
-    python benchmarks/skill.py [three] [north-east] [development] [held-out] [shifted] [--peer] [--draws N]
+    python benchmarks/skill.py [SET ...] [--peer] [--draws N]
 
+The sets are three, north-east, development, held-out and shifted.
 Each case has six origins six months apart and horizons of 1 to 6 months, refitted at each origin.
 Skill is 1 - CRPS / the best benchmark's CRPS. ``--peer`` adds gradient boosting.
 """

@@ -18,7 +18,7 @@ from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis, Rule, Step, fit_rules
-from marchland.simulation.rules.armed_groups.rule import ArmedGroups
+from marchland.simulation.rules.events.covariates import PREFIX
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.world import World
 
@@ -54,11 +54,12 @@ Model = Callable[[Panel, World, int, int, int], Futures]
 
 
 def event_process(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
-    """The baseline of a scenario with the rules ``violence`` and, given events, ``groups``."""
-    rules: dict[str, Rule] = {"violence": EventProcess()}
-    if panel.log is not None and world.centers is not None:
-        rules["groups"] = ArmedGroups()
-    setup = _fitted(rules, panel, world, seed)
+    """The baseline of a scenario whose one rule, ``violence``, is the event process.
+
+    The panel's series whose names start with ``covariate:`` are its covariates.
+    """
+    covariates = tuple(name for name in panel.series if name.startswith(PREFIX))
+    setup = _fitted({"violence": EventProcess(covariates=covariates)}, panel, world, seed)
     explain = cache(partial(_reasons, setup, horizon))
     return Futures(_simulated(setup, horizon, draws), explain, _basis(setup))
 

@@ -230,16 +230,19 @@ class Backtest:
             for ahead in range(periods, horizon + 1):
                 span = slice(ahead - periods, ahead)
                 for model, draws in forecasts.items() if np.isfinite(observed[span]).any() else ():
-                    means = self._means(Hindcast(draws[span], observed[span], recent, active))
+                    means = self.means(Hindcast(draws[span], observed[span], recent, active))
                     yield dict(origin=origin, outcome=outcome, model=model, horizon=ahead, **means)
 
-    def _means(self, hindcast: Hindcast) -> dict[str, float]:
+    def means(self, hindcast: Hindcast) -> dict[str, float]:
+        """Each metric's mean, and how many cases it has."""
         means: dict[str, float] = {}
         for name, (metric, count) in self.metrics.items():
             values = metric(hindcast)
             values = values[~np.isnan(values)]
             means |= {name: values.mean() if len(values) else np.nan, count: len(values)}
         return means
+
+    _means = means
 
 
 MONTHLY = Backtest(

@@ -23,7 +23,7 @@ from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.events import fit
 from marchland.simulation.rules.events.deaths import DeathsPerEvent
 from marchland.simulation.rules.events.drivers import Drivers, fit_season, regional_season
-from marchland.simulation.rules.events.equations import NEIGHBORS, YEAR, damped
+from marchland.simulation.rules.events.equations import GROUPS, NEIGHBORS, OWN, YEAR, damped
 from marchland.simulation.rules.events.kernels import remembered
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.world import World
@@ -78,7 +78,7 @@ def test_the_first_step_is_the_fitted_model_even_after_a_short_history():
     panel = steady(5)
     engine = Engine(WORLD, [EventProcess().fit(panel, WORLD)], calendar=panel.future)
     engine.step()
-    memory = Drivers.of(panel, WORLD).sources[fit.OWN, :, -1]
+    memory = Drivers.of(panel, WORLD).sources[OWN, :, -1]
     assert_allclose(engine.state["event_memory"][..., 0], memory, atol=1e-12)
 
 
@@ -162,7 +162,7 @@ def test_planted_spread_and_presence_are_found():
 
     plain = weights(0, 0)
     assert weights(0.7, 0)[NEIGHBORS].sum() > 0.3 > 0.1 > plain[NEIGHBORS].sum()
-    assert weights(0, 1)[fit.GROUPS] > 0.5 > 0.05 > plain[fit.GROUPS]
+    assert weights(0, 1)[GROUPS] > 0.5 > 0.05 > plain[GROUPS]
 
 
 def test_a_season_is_found_in_a_cycle_and_not_in_noise():

@@ -55,9 +55,14 @@ class DeathsPerEvent:
         country = _shrunk(own.sum(axis=0), long_past / long_past.sum(), TO_LONG_PAST)
         near = world.neighbor_mean(own)
         region = _shrunk(near + world.neighbor_mean(near), country, TO_COUNTRY)
-        chances = _shrunk(own, region, TO_REGION) * (values + 3) ** -TAIL
+        chances = _shrunk(own, region, TO_REGION)
+        return cls(values, chances, np.cumsum(chances, axis=1)).thinned(np.full(len(world), TAIL))
+
+    def thinned(self, tail: Array) -> Self:
+        """With the chance of k deaths times (k + 3) to the power of minus a district's ``tail``."""
+        chances = self.chances * (self.values + 3) ** -tail[:, None]
         chances /= chances.sum(axis=1, keepdims=True)
-        return cls(values, chances, np.cumsum(chances, axis=1))
+        return type(self)(self.values, chances, np.cumsum(chances, axis=1))
 
     @property
     def mean(self) -> Array:

@@ -2,7 +2,7 @@
 
 A month's events are negative binomial, with the dispersion (6) and the mean
 
-    base rate (3) * regional factor (4) * national factor (5) * season.
+    base rate (3) * regional factor (4a, 4b) * national factor (5a, 5b) * season.
 
 The base rate rests on memories: fading means (2) of past events, with bursts damped (1).
 """
@@ -22,8 +22,9 @@ LAST_MONTH, QUARTER, YEAR, YEARS = range(len(HALF_LIVES))
 GAINS = 1 - 0.5 ** (1 / np.array(HALF_LIVES))
 BURST_FLOOR, BURST_SLOPE = 3.0, 5.0
 TREND_KEPT, SHOCK_KEPT = 0.88, 0.8
-REGIONAL_DRIFT, SETTLING_HALF_LIFE = 0.15, 12
-GROWTH_MONTHS = 6
+GROWTH_MONTHS, SETTLING_HALF_LIFE = 6, 12
+LEAST_PATH = 0.1
+TURN_CHANCE, TURN_SIZE, TURN_MONTHS, TURN_HALF_LIFE = 0.05, 0.4, 6, 6
 
 # Where each coefficient stands.
 OWN, NEIGHBORS, GROUPS, BACKGROUND = slice(0, 4), slice(4, 6), 6, 7
@@ -66,19 +67,25 @@ def trend_kept(month: int) -> float:
     return TREND_KEPT ** (month - 1)
 
 
-def regional_drift(month: int) -> float:
-    """The standard deviation of a region's log factor. It grows at first, and then settles."""
-    return REGIONAL_DRIFT * month**0.5 * 0.5 ** ((month - 1) / SETTLING_HALF_LIFE)
+@inlined
+def log_regional_trend(slopes: Array, trends: Array, shift: float) -> float:
+    """(4a) The region's two fading trends, and the learned ``shift`` of its course."""
+    return slopes[0] * trends[0] + slopes[1] * trends[1] + shift
 
 
 @inlined
-def log_regional_factor(slopes: Array, trends: Array, drift: float, noise: float) -> float:
-    """(4) The region's two fading trends, and a drift whose factor has a mean of one."""
-    return slopes[0] * trends[0] + slopes[1] * trends[1] + drift * (noise - drift / 2)
+def regional_path(spread: float, noise: float) -> float:
+    """(4b) A replicate's own factor, with a mean near one, from a standard normal ``noise``.
+
+    The cube is close to a gamma variable (Wilson and Hilferty, 1931). With a wide ``spread``, the
+    violence all but ends in some replicates and multiplies in a few.
+    """
+    root = max(1 + spread * noise / 3, LEAST_PATH)
+    return root * root * root / (1 + spread * spread / 3)
 
 
 def log_national_factor(month: int, trend: Array, brake: Array, shock: Array, size: float) -> Array:
-    """(5) The country's fading trend, the end of its growth, and shocks with a mean factor of one.
+    """(5a) The country's fading trend, the end of its growth, and shocks with a mean factor of one.
 
     ``brake`` is the log factor that would stop growth. ``shock`` keeps ``SHOCK_KEPT`` of itself
     each month and gains a standard normal number, and ``size`` scales it.
@@ -88,7 +95,19 @@ def log_national_factor(month: int, trend: Array, brake: Array, shock: Array, si
     return trend + leveled * brake + size * shock - variance / 2
 
 
+def log_turn(month: int, uniform: Array, size: Array | float) -> Array:
+    """(5b) A war that breaks out in a few replicates, and winds down in as many others.
+
+    The factor has a mean of one. It builds up over ``TURN_MONTHS``, and then leaves the new level
+    to the memories.
+    """
+    built = min(month, TURN_MONTHS) ** 0.5 * 0.5 ** (max(month - TURN_MONTHS, 0) / TURN_HALF_LIFE)
+    step = size * TURN_SIZE * built
+    direction = 1.0 * (uniform > 1 - TURN_CHANCE) - (uniform < TURN_CHANCE)
+    return direction * step - np.log1p(2 * TURN_CHANCE * (np.cosh(step) - 1))
+
+
 @inlined
-def dispersion(mean: Value, steady: float, clustered: float, bursts: Value) -> Value:
-    """(6) The a in variance = mean + a * mean**2. It is larger where events came in bursts."""
-    return bursts * (steady + clustered / (mean + 1e-12))
+def dispersion(mean: Value, steady: Value, clustered: Value) -> Value:
+    """(6) The a in variance = mean + a * mean**2. Both parts grow where events came in bursts."""
+    return steady + clustered / (mean + 1e-12)

@@ -5,28 +5,20 @@ from typing import Self
 
 import numpy as np
 
-from marchland.simulation.arrays import Array, frozen, ordered_sum
-from marchland.simulation.errors import MarchlandError
-from marchland.simulation.kernels.streams import Random
+from marchland.simulation.arrays import Array
 from marchland.simulation.likelihood import maximize
-from marchland.simulation.panel import Panel
-from marchland.simulation.rules.events.deaths import DeathsPerEvent
-from marchland.simulation.rules.events.drivers import MONTHS_FITTED, MONTHS_READ, Drivers
+from marchland.simulation.rules.events.drivers import Drivers
 from marchland.simulation.rules.events.equations import (
-    BACKGROUND,
     BURSTINESS,
     CLUSTERING,
     DISPERSION,
     GROUPS,
     LEVEL,
-    OWN,
     TRENDS,
     WEIGHTS,
     YEAR,
     dispersion,
 )
-from marchland.simulation.rules.events.kernels import absorbed
-from marchland.simulation.world import World
 
 # Each coefficient's prior mean and standard deviation. The means come from many conflicts, and
 # carry a short history. Weights, the level and the dispersions are logarithms.
@@ -55,7 +47,6 @@ SURPRISE = 3
 QUIET, THINNING = 0.1, 16
 LEAST_SHOCK, USUAL_SHOCK, GREATEST_SHOCK = 0.1, 0.28, 0.35
 SWING_HALF_LIFE, SHOCK_PER_SWING = 6, 0.8
-CEILING_TIMES_RECORD, CEILING_MARGIN = 3.0, 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +60,8 @@ class Cases:
     season: Array
     stands_for: Array
     weight: Array
+    district: Array
+    month: Array
 
     @classmethod
     def of(cls, drivers: Drivers) -> Self:
@@ -90,6 +83,8 @@ class Cases:
             drivers.season[drivers.months[month + 1], district],
             stands_for,
             weight,
+            district,
+            month + 1,
         )
 
     def mean(self, coefficients: Array) -> Array:
@@ -100,7 +95,7 @@ class Cases:
     def dispersion(self, coefficients: Array, mean: Array) -> Array:
         """Each case's a in variance = mean + a * mean**2."""
         steady, clustered = np.exp(coefficients[[DISPERSION, CLUSTERING]])
-        return dispersion(mean, steady, clustered, np.exp(coefficients[BURSTINESS] * self.bursts))
+        return np.exp(coefficients[BURSTINESS] * self.bursts) * dispersion(mean, steady, clustered)
 
     def log_likelihood(self, coefficients: Array) -> tuple[Array, Array]:
         """Each case's log likelihood up to a constant, and its scores (coefficient, case)."""
@@ -169,114 +164,3 @@ def fit_shock(drivers: Drivers) -> float:
     swings = np.sum((SHOCK_PER_SWING * drivers.trends[2:, 0]) ** 2, axis=0) + LEAST_SHOCK**2
     variance = weight @ swings + (1 - weight.sum()) * USUAL_SHOCK**2
     return min(float(np.sqrt(variance)), GREATEST_SHOCK)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class EventModel:
-    """All that the simulation needs of the history. Arrays end in the district axis.
-
-    Attributes
-    ----------
-    coefficients, root
-        The posterior's mode, in the order of ``PRIOR``, and its covariance's Cholesky factor.
-    sources, trends, borrowed, season
-        The last month's :class:`Drivers`.
-    last
-        The last month's ``events`` and ``deaths``, shape (district, 1).
-    restart
-        What makes the first step's memories those of the history, shape (memory, district, 1).
-    bursts
-        Each district's factor on the dispersion.
-    share_of_links
-        One over the weight of each district's borders, so that cutting one only takes away.
-    kept
-        The share of the country's recent events that the damping of bursts leaves.
-    shock
-        The standard deviation of a month's shock to the national log rate.
-    ceiling
-        The highest mean of any district-month.
-    deaths
-        None if the history gives none.
-    months
-        How many of the latest months were fitted.
-    """
-
-    coefficients: Array
-    root: Array
-    sources: Array
-    trends: Array
-    borrowed: Array
-    season: Array
-    last: dict[str, Array]
-    restart: Array
-    bursts: Array
-    share_of_links: Array
-    kept: float
-    shock: float
-    ceiling: float
-    deaths: DeathsPerEvent | None
-    uses_groups: bool
-    months: int
-
-    @classmethod
-    def fit(cls, panel: Panel, world: World) -> Self:
-        """Fit a monthly history."""
-        if panel.calendar.unit != "month":
-            raise MarchlandError(
-                f"The event process is fitted to months, not {panel.calendar.unit}s. "
-                'Count the history with step = "month".'
-            )
-        if np.isnan(panel.series["events"][-MONTHS_READ:]).all():
-            raise MarchlandError(
-                "The history covers no whole month, so the event process cannot be fitted. "
-                "Give more data or a later origin."
-            )
-        drivers = Drivers.of(panel, world)
-        coefficients, covariance = fit_coefficients(Cases.of(drivers))
-        sources, kept = drivers.sources[..., -1].copy(), drivers.kept[:, -1]
-        per_event, memory = DeathsPerEvent.fit(panel, world), frozen(sources[OWN, :, None].copy())
-        # Where the last month is missing, a run starts from a usual one.
-        last = {"events": _known(drivers.events[:, -1], sources[YEAR])}
-        if per_event is not None:
-            deaths = panel.series.get("deaths", np.zeros((1, len(world))) * np.nan)[-1]
-            last["deaths"] = _known(deaths, last["events"][:, 0] * per_event.mean)
-        links = world.neighbor_sum(np.ones((len(world), 1)))
-        return cls(
-            coefficients=coefficients,
-            root=np.linalg.cholesky(covariance),
-            sources=sources,
-            trends=drivers.trends[..., -1].copy(),
-            borrowed=drivers.borrowed,
-            season=drivers.season,
-            last=last,
-            restart=memory - absorbed(memory, last["events"], drivers.season[drivers.months[-1]]),
-            bursts=kept ** -coefficients[BURSTINESS],
-            share_of_links=1 / np.where(links > 0, links, 1)[:, 0],
-            kept=float(np.average(kept, weights=sources[YEAR] / kept + 1e-9)),
-            shock=fit_shock(drivers),
-            ceiling=CEILING_TIMES_RECORD * np.nanmax(panel.series["events"]) + CEILING_MARGIN,
-            deaths=per_event,
-            uses_groups="presence" in panel.series,
-            months=min(len(panel), MONTHS_FITTED),
-        )
-
-    def draw(self, random: Random) -> Array:
-        """Coefficients for each replicate, shape (coefficient + 1, replicate).
-
-        The weights and the level come out as factors whose means are the fitted ones. The added
-        row is the log factor that would hold the country at its present rate of events, or zero
-        if that rate is falling anyway.
-        """
-        normal = random.normal("coefficients", units=len(PRIOR))
-        drawn = self.coefficients[:, None] + ordered_sum(self.root.T[:, :, None] * normal[:, None])
-        logs = slice(0, LEVEL + 1)
-        drawn[logs] = np.exp(drawn[logs] - np.sum(self.root**2, axis=1)[logs, None] / 2)
-        # Events beget this many events in a steady state, directly or through the background.
-        reach = np.ones((WEIGHTS.stop, 1))
-        reach[GROUPS] = self.sources[GROUPS].mean() / self.sources[BACKGROUND].mean()
-        offspring = self.kept * drawn[LEVEL] * ordered_sum(reach * drawn[WEIGHTS])
-        return np.vstack([drawn, -np.log(np.maximum(offspring, 1))])
-
-
-def _known(values: Array, otherwise: Array) -> Array:
-    return frozen(np.where(np.isnan(values), np.round(otherwise), values)[:, None])

@@ -15,7 +15,8 @@ from marchland.simulation.rules.events.equations import (
     damped,
     dispersion,
     faded,
-    log_regional_factor,
+    log_regional_trend,
+    regional_path,
 )
 
 
@@ -75,15 +76,23 @@ def base_rates(weights: Array, memory: Array, nearby: Array, share: Array, sourc
 
 
 @kernel
-def log_regions(start: Array, slopes: Array, trends: Array, drift: float, noise: Array) -> Array:
-    """Each district's ``start`` plus its log regional factor, shape (district, replicate)."""
-    logs = np.empty(noise.shape)
+def log_trends(shift: Array, slopes: Array, trends: Array) -> Array:
+    """Each district's log regional trend, shape (district, replicate)."""
+    logs = np.empty((len(shift), slopes.shape[1]))
     for district in range(len(logs)):
-        own, offset = trends[:, district], start[district]
-        for lane in range(noise.shape[1]):
-            factor = log_regional_factor(slopes[:, lane], own, drift, noise[district, lane])
-            logs[district, lane] = offset + factor
+        own, offset = trends[:, district], shift[district]
+        for lane in range(logs.shape[1]):
+            logs[district, lane] = log_regional_trend(slopes[:, lane], own, offset)
     return logs
+
+
+@kernel
+def follow_paths(factors: Array, spread: Array, shocks: Array, noise: Array) -> None:
+    """Multiply ``factors`` in place by each replicate's path. ``shocks`` scales the spread."""
+    for district in range(len(factors)):
+        own = spread[district]
+        for lane in range(factors.shape[1]):
+            factors[district, lane] *= regional_path(own * shocks[lane], noise[district, lane])
 
 
 @kernel
@@ -92,9 +101,8 @@ def capped_dispersions(mean: Array, ceiling: float, bursts: Array, coefficients:
     steady, clustered = np.exp(coefficients[DISPERSION]), np.exp(coefficients[CLUSTERING])
     out = np.empty(mean.shape)
     for district in range(len(mean)):
+        first, second = bursts[0, district], bursts[1, district]
         for lane in range(mean.shape[1]):
             mean[district, lane] = capped = min(mean[district, lane], ceiling)
-            out[district, lane] = dispersion(
-                capped, steady[lane], clustered[lane], bursts[district]
-            )
+            out[district, lane] = dispersion(capped, first * steady[lane], second * clustered[lane])
     return out

@@ -1,5 +1,6 @@
 """The ``event_process`` rule: self-exciting counts of events, and deaths drawn for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,6 +13,7 @@ from marchland.simulation.kernels.streams import Random
 from marchland.simulation.memories import Memories
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
+from marchland.simulation.rules.events.covariates import LAGS
 from marchland.simulation.rules.events.equations import (
     BACKGROUND,
     GROUPS,
@@ -26,21 +28,24 @@ from marchland.simulation.rules.events.equations import (
     WEIGHTS,
     YEARS,
     log_national_factor,
-    regional_drift,
+    log_turn,
     trend_kept,
 )
-from marchland.simulation.rules.events.fit import EventModel
 from marchland.simulation.rules.events.kernels import (
     absorbed,
     base_rates,
     capped_dispersions,
-    log_regions,
+    follow_paths,
+    log_trends,
 )
+from marchland.simulation.rules.events.model import EventModel
 from marchland.simulation.rules.events.strata import stratified
 from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
 _REGION, _COUNTRY = slice(0, 2), slice(2, 4)
+#: The part of a region's variance that it shares with all districts of the same conflict.
+CONFLICT_SHARE = 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,11 +54,13 @@ class EventProcess(Rule):
 
     The count is negative binomial, with the mean
 
-        (own history + neighbors + groups + background) * region * country * season.
+        (own history + neighbors + groups + background) * region * country * season
+            * covariates.
 
     The first three terms answer to what is simulated. The regional and national levels start at
-    the history's trends and then wander alike in every arm, so an effect travels only by borders
-    and groups. Each replicate has its own draw of the fitted coefficients.
+    the history's trends, fade or escalate as such situations have elsewhere, and wander alike in
+    every arm, so an effect travels only by borders and groups. Each replicate has its own draw of
+    the fitted coefficients.
 
     Parameters
     ----------
@@ -63,16 +70,27 @@ class EventProcess(Rule):
         Multiply the fitted pull of neighbors' events, and of nearby groups.
     shocks
         Multiplies the national and regional shocks.
+    covariates
+        Columns of tables whose association with events is fitted. Each becomes a field.
     """
 
-    rate: float = parameter(1.0, 0.0, 3.0, "Multiplies the fitted rate of events.")
-    spread: float = parameter(1.0, 0.0, 10.0, "Multiplies the fitted pull of neighbors' events.")
-    group_pull: float = parameter(1.0, 0.0, 10.0, "Multiplies the fitted pull of nearby groups.")
-    shocks: float = parameter(1.0, 0.0, 3.0, "Multiplies the national and regional shocks.")
+    rate: float = parameter(1.0, 0.0, 3.0, "Multiplies the fitted rate of events.", refit=False)
+    spread: float = parameter(
+        1.0, 0.0, 10.0, "Multiplies the fitted pull of neighbors' events.", refit=False
+    )
+    group_pull: float = parameter(
+        1.0, 0.0, 10.0, "Multiplies the fitted pull of nearby groups.", refit=False
+    )
+    shocks: float = parameter(
+        1.0, 0.0, 3.0, "Multiplies the national and regional shocks.", refit=False
+    )
+    covariates: Sequence[str] = ()
+    """Columns of tables to fit as lagged drivers. Interventions may then target them."""
     model: EventModel | None = fitted()
 
     receives = (EVENT_RATE,)
     unit = "month"
+    by_replicate = ("rate", "spread", "group_pull", "shocks")
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -84,9 +102,12 @@ class EventProcess(Rule):
         return (
             *(Field(name, count=True) for name in counts),
             Field("expected_events", follows=EVENT_RATE.name),
+            *(Field(name) for name in self.covariates),
+            *(Field(f"changes of {name}", hidden=True) for name in self.covariates),
             Field("event_memory", hidden=True),
             Field("event_regions", hidden=True),
             Field("event_shock", hidden=True, per_district=False),
+            Field("event_turn", hidden=True, per_district=False),
             Field("event_coefficients", hidden=True, per_district=False),
         )
 
@@ -118,16 +139,19 @@ class EventProcess(Rule):
         return [each for each in super().parameters() if each.name != idle]
 
     def fit(self, panel: Panel, world: World) -> Self:
-        return replace(self, model=EventModel.fit(panel, world))
+        return replace(self, model=EventModel.fit(panel, world, self.covariates))
 
     def start(self, step: Step) -> Arrays:
         model, replicates = self.learned, len(step.replicates)
         return {
             **model.last,
+            **{each.name: each.last[:, None] for each in model.covariates},
+            **{f"changes of {name}": np.zeros((1 + LAGS, *step.shape)) for name in self.covariates},
             "expected_events": model.last["events"],
             "event_memory": np.repeat(model.sources[OWN, :, None], replicates, axis=-1),
-            "event_regions": _regional_noise(step.random, step.world),
+            "event_regions": _regional_noise(step.random, step.world, model.conflict),
             "event_shock": np.zeros((1, replicates)),
+            "event_turn": stratified(replace(step.random, districts=1), "turn"),
             "event_coefficients": model.draw(step.random),
         }
 
@@ -138,7 +162,14 @@ class EventProcess(Rule):
             memory = np.maximum(memory + self.learned.restart, 0)
         sent = weights[NEARBY] * memory[QUARTER] + weights[NEARBY + 1] * memory[YEARS]
         shock = SHOCK_KEPT * state["event_shock"] + step.random.normal("shock", units=1)
-        return {"memory": memory, "nearby": step.world.neighbor_sum(sent), "shock": shock}
+        changes = {
+            f"changes of {each.name}": each.absorbed(
+                state[f"changes of {each.name}"], state[each.name]
+            )
+            for each in self.learned.covariates
+        }
+        nearby = step.world.neighbor_sum(sent)
+        return {"memory": memory, "nearby": nearby, "shock": shock, **changes}
 
     def update(self, step: Step, signals: Arrays) -> Arrays:
         model, coefficients = self.learned, step.state["event_coefficients"]
@@ -151,6 +182,11 @@ class EventProcess(Rule):
             "events": events,
             **({} if model.deaths is None else {"deaths": model.deaths.draw(events, step.random)}),
             "expected_events": mean,
+            **{
+                each.name: np.broadcast_to(each.last[:, None], step.shape)
+                for each in model.covariates
+            },
+            **{f"changes of {name}": signals[f"changes of {name}"] for name in self.covariates},
             "event_memory": signals["memory"],
             "event_shock": signals["shock"],
         }
@@ -161,14 +197,17 @@ class EventProcess(Rule):
         ``signals`` are those of :meth:`influence`. The shape is (district, replicate).
         """
         country = self._country(step, signals) * self.rate
-        return self._sum(step, signals, country) * self._region(step, np.log(self._season(step)))
+        mean = self._sum(step, signals, country) * self._region(step, np.log(self._season(step)))
+        for log_factor in self._covariates(step, signals).values():
+            mean *= np.exp(log_factor)
+        return mean
 
     def reasons(self, step: Step, signals: Arrays) -> Arrays:
-        """:meth:`expected` in five parts that add up to it.
+        """:meth:`expected` in parts that add up to it: five, and one for each covariate.
 
         Each term counts as it stands. What the factors add or take away is shared among them in
-        proportion to their logarithms. The region's trend is divided between the district and its
-        neighbors, and the background counts with the national trend.
+        proportion to their logarithms. The region's trend and course are divided among the
+        district, its neighbors and the country. The background counts with the national trend.
         """
         weights = step.state["event_coefficients"]
         scale = self.rate * weights[LEVEL]
@@ -180,7 +219,10 @@ class EventProcess(Rule):
         region = np.log(self._region(step, np.zeros(len(step.world))))
         season = np.log(self._season(step))[:, None]
         borrowed = ordered_sum(self._slopes(step)[_REGION, None] * self.learned.borrowed[..., None])
-        total = region + country + season
+        of_neighbors, of_country = self.learned.borrowed_shifts(step.number, step.world)
+        borrowed, covariates = borrowed + of_neighbors[:, None], self._covariates(step, signals)
+        region, country = region - of_country[:, None], country + of_country[:, None]
+        total = region + country + season + sum(covariates.values())
         added = np.divide(np.expm1(total), total, out=np.ones(step.shape), where=total != 0)
         added *= own + neighbors + groups + background
         return {
@@ -189,12 +231,14 @@ class EventProcess(Rule):
             "groups": groups,
             "season": added * season,
             "national_trend": background + added * country,
+            **{name: added * log_factor for name, log_factor in covariates.items()},
         }
 
     def basis(self) -> list[Basis]:
         model = self.learned
         terms = np.exp(model.coefficients[WEIGHTS]) * model.sources.sum(axis=1)
-        own, neighbors, groups = (np.sum(terms[t]) / terms.sum() for t in (OWN, NEIGHBORS, GROUPS))
+        running = np.cumsum([np.sum(terms[t]) for t in (OWN, NEIGHBORS, GROUPS, BACKGROUND)])
+        own, neighbors, groups, rest = np.diff(np.round(running / running[-1], 2), prepend=0)
         changed = ", ".join(f"{p.name} = {p.value:g}" for p in self.parameters() if p.value != 1)
         deaths = (
             "The history gives no deaths, so none are simulated."
@@ -208,14 +252,22 @@ class EventProcess(Rule):
                 "Events",
                 f"Fitted to the last {model.months} months, starting from values typical of "
                 f"other conflicts. Of the rate, {own:.0%} goes with a district's own past, "
-                f"{neighbors:.0%} with its neighbors' and {groups:.0%} with nearby groups. These "
-                "are associations. Each replicate draws its own coefficients.",
+                f"{neighbors:.0%} with its neighbors', {groups:.0%} with nearby groups and "
+                f"{rest:.0%} with none of these. These are associations. Each replicate draws its "
+                "own coefficients.",
             ),
+            Basis(
+                "fitted",
+                "Fading and escalation",
+                "How far each district's violence may fade or grow in the next 15 months follows "
+                "its own, its region's and its conflicts' record, as learned from many wars.",
+            ),
+            *(each.basis() for each in model.covariates),
             Basis("observed" if model.deaths is None else "fitted", "Deaths", deaths),
             Basis(
                 "assumed",
                 "The long run of events",
-                "Recent trends fade within about a year, growth then levels off, and no district "
+                "After that, trends fade, growth levels off, and no district "
                 f"expects more than {model.ceiling:,.0f} events a month."
                 + f" The fit is altered by {changed}."
                 * bool(changed),
@@ -245,25 +297,44 @@ class EventProcess(Rule):
         return trend_kept(step.number) * step.state["event_coefficients"][TRENDS]
 
     def _region(self, step: Step, start: Array) -> Array:
-        """The regional factor, shape (district, replicate): a fading trend, and drift from it.
+        """The regional factor, shape (district, replicate): a trend, and a path about it.
 
         ``start`` is added to each district's logarithm.
         """
-        drift, noise = self.shocks * regional_drift(step.number), step.state["event_regions"]
-        logs = log_regions(start, self._slopes(step)[_REGION], self.learned.trends, drift, noise)
-        return np.exp(logs, out=logs)
+        model, shocks = self.learned, np.full(len(step.replicates), self.shocks, dtype=float)
+        shift = start + model.course.shift(step.number)
+        logs = log_trends(shift, self._slopes(step)[_REGION], model.trends)
+        factors, noise = np.exp(logs, out=logs), step.state["event_regions"]
+        follow_paths(factors, model.course.spread(step.number), shocks, noise)
+        return factors
+
+    def _covariates(self, step: Step, signals: Arrays) -> Arrays:
+        """Each covariate's log factor. A replicate keeps its own draw of the slopes' size."""
+        return {
+            each.name: each.log_factor(step.number, signals[f"changes of {each.name}"])
+            * (1 + each.doubt * replace(step.random, step=0).normal(each.name, units=1))
+            for each in self.learned.covariates
+        }
 
     def _country(self, step: Step, signals: Arrays) -> Array:
-        """The national factor, shape (replicate,): a fading trend, shocks, and growth's end."""
+        """The national factor, shape (replicate,): a fading trend, shocks, turns, growth's end."""
         model, coefficients = self.learned, step.state["event_coefficients"]
         trend = ordered_sum(self._slopes(step)[_COUNTRY] * model.trends[_COUNTRY, :1])
         size, shock = self.shocks * model.shock, signals["shock"][0]
         log = log_national_factor(step.number, trend, coefficients[-1], shock, size)
+        log += log_turn(step.number, step.state["event_turn"][0], self.shocks)
         return coefficients[LEVEL] * np.exp(log)
 
 
-def _regional_noise(random: Random, world: World) -> Array:
-    """Values of mean 0 and variance 1, shape (district, replicate), that neighbors partly share."""
+def _regional_noise(random: Random, world: World, conflict: Array) -> Array:
+    """Values of mean 0 and variance 1, shape (district, replicate).
+
+    Neighbors share a part of them, and so do the districts of one conflict.
+    """
     borders = replace(world.layer(), weight=np.ones(len(world.layer().weight)))
     noise = (random.uniform("regions") - 0.5) * 12**0.5
-    return (noise + borders.sum(noise)) / np.sqrt(1 + borders.degree)[:, None]
+    local = (noise + borders.sum(noise)) * np.sqrt((1 - CONFLICT_SHARE) / (1 + borders.degree))[
+        :, None
+    ]
+    shared = random.normal("conflicts", units=int(conflict.max()) + 1)
+    return local + (CONFLICT_SHARE**0.5 * shared)[conflict]
