@@ -1,0 +1,191 @@
+"""Train the network of ``simulation/rules/events/course.py``, and write ``course_weights.py``.
+
+    python benchmarks/train_course.py [--cases FILE.npz]
+
+The loss is the CRPS of the process's events and deaths, by month and summed over months. The process
+is followed in the mean along seven paths of its noise, and scored through characteristic functions:
+
+    CRPS = 1 / pi * integral from 0 to pi of |phi(t) - exp(i t y)|^2 / (2 - 2 cos t) dt.
+
+``--cases`` keeps the cases between runs. It needs JAX and Optax, and takes about two minutes.
+"""
+
+import timing  # noqa: F401  # isort: skip
+
+import argparse
+import os
+from pathlib import Path
+
+# One fusion of JAX 0.10 gave wrong sums over the tolls.
+os.environ["XLA_FLAGS"] = (
+    "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type="
+)
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from course_cases import HORIZON, TOLLS, cases
+
+from marchland.simulation.rules.events import course, course_weights
+from marchland.simulation.rules.events import equations as eq
+
+HIDDEN, STEPS, BATCH, FREQUENCIES = 12, 3000, 256, 4
+STEP_SIZE, PENALTY, TOTALS = 6e-3, 1.5e-3, 0.7
+#: A history counts by its usual error to this power less than 1, so that large wars do not rule.
+EVENNESS = 0.6
+MONTHS = np.arange(1, HORIZON + 1)
+KNOT_WEIGHTS = np.array([course.knot_weights(month) for month in MONTHS]).T
+# The best seven-point stand-in for a normal variable (Max, 1960), with its variance restored.
+PATHS = np.array([-2.033, -1.188, -0.561, 0, 0.561, 1.188, 2.033]) * 1.023
+CHANCES = np.array([0.0536, 0.1373, 0.1987, 0.2208, 0.1987, 0.1373, 0.0536])
+START = {
+    **{f"shift {month}": 0 for month in course.KNOTS},
+    **dict(zip((f"spread {m}" for m in course.KNOTS), np.log([0.15, 0.35, 0.6]), strict=True)),
+    **{"steady": 0, "clustered": 0, "tail": 0},
+}
+
+
+def rates(outputs, batch, national):
+    """Expected events, shape (month, path, case). Half of the national variance lasts."""
+    spread = jnp.sqrt(jnp.exp(2 * outputs[:, course.SPREAD] @ KNOT_WEIGHTS).T + national / 2)
+    path = jnp.maximum(1 + spread[:, None] * PATHS[:, None] / 3, eq.LEAST_PATH) ** 3
+    trend, brake = batch["trend"], batch["brake"]
+    logs = jnp.stack(
+        [eq.log_national_factor(h, trend * eq.trend_kept(h), brake, 0, 0) for h in MONTHS]
+    )
+    logs += (outputs[:, course.SHIFT] @ KNOT_WEIGHTS).T
+    factors = path * (jnp.exp(logs) / (1 + spread**2 / 3))[:, None]
+    weights, start = batch["own_weights"].T[:, None], batch["memory"].T[:, None]
+
+    def month(memory, given):
+        factor, season = given
+        base = jnp.maximum(batch["rate"] + (weights * (memory - start)).sum(axis=0), 1e-6)
+        rate = jnp.minimum(base * factor * season, 5000)
+        # Roughly the mean of equation (1) over a month's counts.
+        struck = rate / (1 + rate + 0.3 * rate / (1 + rate))
+        further, room = rate / struck - 1, eq.BURST_FLOOR + eq.BURST_SLOPE * memory[eq.QUARTER]
+        count = struck * (1 + further * room / (room + 1 + 1.3 * further)) / season
+        return memory + eq.GAINS[:, None, None] * (count - memory), rate
+
+    return jax.lax.scan(month, start.repeat(len(PATHS), 1), (factors, batch["season"].T))[1]
+
+
+def crps(rate, dispersion, size, observed, scale, uniform):
+    """Unbiased for the CRPS of each month and of their sum, shape (month + 1, case).
+
+    ``size`` gives 1 - phi of one event, as real and imaginary parts, at frequencies (t, case).
+    """
+    span = jnp.log(np.pi * scale / 0.025)
+    t = np.pi * jnp.exp(-span * uniform)
+    real, imaginary = (dispersion * rate * part[:, None, None] for part in size(t))
+    log_modulus = -jnp.log1p(2 * real + real**2 + imaginary**2) / (2 * dispersion)
+    angle = jnp.arctan(imaginary / (1 + real)) / dispersion
+    log_modulus, angle, turned = (
+        jnp.concatenate([each, each.sum(axis=1, keepdims=True)], axis=1)
+        for each in (log_modulus, angle, t[:, None] * jnp.nan_to_num(observed))
+    )
+    modulus = jnp.exp(log_modulus) * CHANCES[:, None]
+    error = sum(((modulus * f(angle)).sum(axis=2) - f(turned)) ** 2 for f in (jnp.cos, jnp.sin))
+    known = jnp.isfinite(observed)
+    counted = jnp.concatenate([known, TOTALS * known.all(axis=0, keepdims=True)])
+    return counted * (error * (t * span / np.pi / (4 * jnp.sin(t / 2) ** 2))[:, None]).mean(axis=0)
+
+
+def loss(net, batch, months, uniform):
+    outputs = jnp.tanh(batch["situation"] @ net["in"] + net["bias"]) @ net["out"] + net["start"]
+    kept = eq.SHOCK_KEPT**2
+    national = batch["shock"] ** 2 * (1 - kept ** MONTHS[:, None]) / (1 - kept)
+    rate = rates(outputs, batch, national)[months]
+    steady, clustered = (batch["dispersions"] * jnp.exp(outputs[:, course.DISPERSIONS])).T
+    dispersion = steady + (1 + steady) * national[months][:, None] / 2 + clustered / rate
+    tolls = batch["tolls"] * (TOLLS + 3) ** -outputs[:, course.TAIL, None]
+    tolls /= tolls.sum(axis=1, keepdims=True)
+
+    def event(t):
+        return 2 * jnp.sin(t / 2) ** 2, jnp.sin(t)
+
+    def toll(t):
+        return (jnp.einsum("cv,tcv->tc", tolls, part) for part in event(t[..., None] * TOLLS))
+
+    scale, total = 1 + jnp.maximum(batch["rate"], batch["memory"][:, eq.QUARTER]), 0
+    outcomes = ("events", event, 1), ("deaths", toll, 1 + batch["tolls"] @ TOLLS)
+    for at, (name, size, unit) in enumerate(outcomes):
+        errors = crps(rate, dispersion, size, batch[name].T[months], scale * unit, uniform[at])
+        total += (errors * batch["weight"][:, at]).mean()
+    return total + PENALTY * (jnp.sum(net["in"] ** 2) + jnp.sum(net["out"] ** 2))
+
+
+def trained(rows, seed=0):
+    """Adam on cases drawn by their likely error. The weights are the mean of the later steps'."""
+    random, inputs = np.random.default_rng(seed), rows["situation"].shape[1]
+    unit = np.array([1, 8])  # About the deaths in an event.
+    weight = rows["weight"][:, None] / unit / (rows["usual_errors"] / unit + 4) ** EVENNESS
+    error = np.sqrt(rows["rate"] + 0.01) * np.maximum(rows["rate"], 1) ** 0.25
+    need = error * (weight[:, 0] + 0.7 * weight[:, 1] * (1 + rows["tolls"] @ TOLLS))
+    rows = {**rows, "weight": 2 * weight / need[:, None]}
+    rows = {name: values.astype(np.float32) for name, values in rows.items()}
+    net = mean = {
+        "in": random.normal(0, 0.7 / inputs**0.5, (inputs, HIDDEN)),
+        "bias": random.normal(0, 0.3, HIDDEN),
+        "out": np.zeros((HIDDEN, len(START))),
+        "start": np.array([*START.values()], dtype=float),
+    }
+    schedule = optax.linear_schedule(STEP_SIZE, 0.3 * STEP_SIZE, STEPS)
+    adam = optax.chain(optax.clip_by_global_norm(3), optax.adam(schedule))
+
+    @jax.jit
+    def step(net, state, mean, share, *given):
+        updates, state = adam.update(jax.grad(loss)(net, *given), state)
+        net = optax.apply_updates(net, updates)
+        return net, state, jax.tree.map(lambda old, new: old + share * (new - old), mean, net)
+
+    state = adam.init(net)
+    for number, taken in enumerate(random.choice(len(need), (STEPS, BATCH), p=need / need.sum())):
+        batch = {name: values[taken] for name, values in rows.items()}
+        months = random.integers([0, 2, 4, 7], [2, 4, 7, HORIZON])
+        uniform = (np.arange(FREQUENCIES)[:, None] + random.random((2, 1, BATCH))) / FREQUENCIES
+        share = 1 / max(number - 0.4 * STEPS, 1)
+        net, state, mean = step(net, state, mean, share, batch, months, uniform)
+    return jax.tree.map(np.asarray, mean)
+
+
+def written(net, names, low, high, center, size):
+    """The weights, for inputs in their own units, as a Python module."""
+    weights = net["in"] / size[:, None]
+
+    def numbers(values):
+        return " ".join(f"{value:.4f}" for value in values)
+
+    def table(keys, rows):
+        lines = (f'    "{key}": "{numbers(row)}",\n' for key, row in zip(keys, rows, strict=True))
+        return "{\n" + "".join(lines) + "}\n"
+
+    return (
+        '"""The weights of the course\'s network, as ``benchmarks/train_course.py`` wrote them."""\n'
+        "\n# ruff: noqa: E501\n"
+        "#: Each input's lowest and highest value, and its weight in each hidden unit.\n"
+        f"INPUTS = {table(names, np.column_stack([low, high, weights]))}"
+        f'BIAS = "{numbers(net["bias"] - center @ weights)}"\n'
+        "#: Each output's constant, and the weight of each hidden unit in it.\n"
+        f"OUTPUTS = {table(START, np.column_stack([net['start'], net['out'].T]))}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=Path)
+    kept = parser.parse_args().cases
+    rows = dict(np.load(kept)) if kept and kept.exists() else cases()
+    if kept and not kept.exists():
+        np.savez(kept, **rows)
+    names = rows.pop("names")
+    low, high = np.quantile(rows["situation"], [0.001, 0.999], axis=0)
+    inputs = rows["situation"].clip(low, high)
+    center, size = inputs.mean(axis=0), inputs.std(axis=0)
+    net = trained({**rows, "situation": (inputs - center) / size})
+    Path(course_weights.__file__).write_text(written(net, names, low, high, center, size))
+
+
+if __name__ == "__main__":
+    main()
