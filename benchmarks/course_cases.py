@@ -61,7 +61,7 @@ def histories(random):
         counts = 1.0 * random.poisson(rate * random.gamma(1, 1, size), (140, size))
         series = {"events": counts, "deaths": 1.0 * random.poisson(random.uniform(1, 6) * counts)}
         panel = Panel(calendar=Calendar("month", "1995-01"), series=series)
-        yield panel, World.from_edges(pairwise(ids) if linked else [], ids=ids), 11, 1, cut
+        yield panel, World.from_edges(pairwise(ids) if linked else [], ids=ids), 11, 0.25, cut
 
 
 def cases(seed=0):

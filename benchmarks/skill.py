@@ -1,16 +1,18 @@
 """Forecast skill on three countries' districts and on gridded country-periods.
 
-    python benchmarks/skill.py [SET ...] [--peer] [--draws N]
+    python benchmarks/skill.py [SET ...] [--peer] [--chronos PYTHON] [--draws N]
 
 The sets are three, north-east, development, held-out and shifted.
 Each case has six origins six months apart and horizons of 1 to 6 months, refitted at each origin.
-Skill is 1 - CRPS / the best benchmark's CRPS. ``--peer`` adds gradient boosting.
+Skill is 1 - CRPS / the best benchmark's CRPS. ``--peer`` adds gradient boosting, and
+``--chronos`` a pretrained forecaster: see ``peers/chronos_2.py``.
 """
 
 from timing import SHARED, print_table  # isort: skip
 
 import argparse
 import hashlib
+from functools import partial
 from itertools import product
 
 import geopandas
@@ -18,9 +20,10 @@ import numpy as np
 import pandas as pd
 import shapely
 from boosting import boosted
+from peers import chronos_2
 
-from marchland.analysis.forecast.models import pooled
-from marchland.analysis.results.backtest import OURS, backtest, overall
+from marchland.analysis.forecast.models import OUTCOMES, Futures, pooled
+from marchland.analysis.results.backtest import NEIGHBORHOOD, OURS, backtest, overall
 from marchland.scenarios.data.history import read_history
 from marchland.scenarios.geography.districts import Districts
 from marchland.simulation.world import World
@@ -93,11 +96,28 @@ def grid(events, size):
     return Districts(world, shapely.box(west, south, west + size, south + size))
 
 
+def chronos(python, panel, world, horizon, draws, seed):
+    past = np.hstack([panel.series[outcome] for outcome in OUTCOMES])
+    counts = chronos_2.forecast(python, past, horizon, draws, seed)
+    return Futures(dict(zip(OUTCOMES, np.split(counts, len(OUTCOMES), axis=1), strict=True)))
+
+
 def scored(panel, world, model, draws):
-    table = backtest(
-        panel, HORIZON, lambda past: model(past, world, HORIZON, draws, 0).draws, world=world
+    """A model's row of figures."""
+
+    def predict(past):
+        return model(past, world, HORIZON, draws, 0).draws
+
+    table = backtest(panel, HORIZON, predict, world=world)
+    ours, alone = (
+        overall(each).set_index(["model", "outcome"]).loc[OURS]
+        for each in (table, table[table["model"] != NEIGHBORHOOD])
     )
-    return overall(table).set_index(["model", "outcome"]).loc[OURS]
+    row = {**ours["skill"].rename(str.title), "Both": ours["skill"].mean()}
+    row[f"Without {NEIGHBORHOOD}"] = alone["skill"].mean()
+    for label, column in (("Active", "coverage"), ("National", "national_coverage")):
+        row |= {f"{label}, {outcome}": share for outcome, share in ours[column].items()}
+    return row
 
 
 def main():
@@ -107,28 +127,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["three"], metavar="|".join(sets))
     parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--chronos", metavar="PYTHON")
     parser.add_argument("--draws", type=int, default=1000)
     asked = parser.parse_args()
+    models = {OURS: pooled}
+    if asked.peer:
+        models["gradient boosting"] = boosted
+    if asked.chronos:
+        models[chronos_2.MODEL] = partial(chronos, asked.chronos)
     for chosen in asked.sets:
-        rows = {}
-        for name, *case in sets[chosen]:
-            ours = scored(*case, pooled, asked.draws)
-            row = rows[name] = {
-                "Events": ours["skill"]["events"],
-                "Deaths": ours["skill"]["deaths"],
-            }
-            row["Both"] = ours["skill"].mean()
-            if asked.peer:
-                peer = scored(*case, boosted, asked.draws)["skill"]
-                row |= {"Boosting, events": peer["events"], "Boosting, deaths": peer["deaths"]}
-            for label, column in (("Active", "coverage"), ("National", "national_coverage")):
-                row |= {f"{label}, {outcome}": share for outcome, share in ours[column].items()}
-        table = 100 * pd.DataFrame(rows).T
-        table = pd.concat(
-            [table, table.agg(["mean", "min"]).rename({"mean": "Mean", "min": "Lowest"})]
-        )
-        print(f"\n{chosen}: skill, then the coverage of 90% intervals, in percent\n")
-        print_table(["Case", *table], [[name, *row] for name, row in table.round(1).iterrows()])
+        cases = list(sets[chosen])
+        for label, model in models.items():
+            rows = {name: scored(*case, model, asked.draws) for name, *case in cases}
+            table = 100 * pd.DataFrame(rows).T
+            summary = table.agg(["mean", "min"]).rename({"mean": "Mean", "min": "Lowest"})
+            table = pd.concat([table, summary]).round(1)
+            print(f"\n{chosen}, {label}: skill, then the coverage of 90% intervals, in percent\n")
+            print_table(["Case", *table], [[name, *row] for name, row in table.iterrows()])
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python benchmarks/train_course.py [--cases FILE.npz]
 
-The loss is the CRPS of the process's events and deaths, by month and summed over months. The process
-is followed in the mean along seven paths of its noise, and scored through characteristic functions:
+The loss is the CRPS of events and deaths, by month and summed over months. The event process is
+followed in the mean along seven paths of its noise, and scored through characteristic functions:
 
     CRPS = 1 / pi * integral from 0 to pi of |phi(t) - exp(i t y)|^2 / (2 - 2 cos t) dt.
 
@@ -30,8 +30,8 @@ from course_cases import HORIZON, TOLLS, cases
 from marchland.simulation.rules.events import course, course_weights
 from marchland.simulation.rules.events import equations as eq
 
-HIDDEN, STEPS, BATCH, FREQUENCIES = 12, 3000, 256, 4
-STEP_SIZE, PENALTY, TOTALS = 6e-3, 1.5e-3, 0.7
+HIDDEN, STEPS, BATCH, FREQUENCIES = 12, 2000, 256, 4
+STEP_SIZE, PENALTY, ANCHOR, TOTALS = 6e-3, 1e-3, 0.02, 0.7
 #: A history counts by its usual error to this power less than 1, so that large wars do not rule.
 EVENNESS = 0.6
 MONTHS = np.arange(1, HORIZON + 1)
@@ -41,7 +41,7 @@ PATHS = np.array([-2.033, -1.188, -0.561, 0, 0.561, 1.188, 2.033]) * 1.023
 CHANCES = np.array([0.0536, 0.1373, 0.1987, 0.2208, 0.1987, 0.1373, 0.0536])
 START = {
     **{f"shift {month}": 0 for month in course.KNOTS},
-    **dict(zip((f"spread {m}" for m in course.KNOTS), np.log([0.15, 0.35, 0.6]), strict=True)),
+    **dict(zip((f"spread {m}" for m in course.KNOTS), np.log([0.08, 0.25, 0.45]), strict=True)),
     **{"steady": 0, "clustered": 0, "tail": 0},
 }
 
@@ -113,6 +113,8 @@ def loss(net, batch, months, uniform):
     for at, (name, size, unit) in enumerate(outcomes):
         errors = crps(rate, dispersion, size, batch[name].T[months], scale * unit, uniform[at])
         total += (errors * batch["weight"][:, at]).mean()
+    # A spread near zero has no gradient to bring it back, so its constants are held near the start.
+    total += ANCHOR * jnp.sum((net["start"] - np.array([*START.values()]))[course.SPREAD] ** 2)
     return total + PENALTY * (jnp.sum(net["in"] ** 2) + jnp.sum(net["out"] ** 2))
 
 

@@ -75,12 +75,12 @@ def analog(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> F
 def recent_months(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
     """Whole past months over again, the later ones more often.
 
-    A month with missing counts is replayed only if there is no other. It then leaves them NaN.
+    A month is replayed only if it lacks no more counts than the last one. It leaves those NaN.
     """
     series = {name: panel.series[name] for name in OUTCOMES if name in panel.series}
     known = np.isfinite(list(series.values())).sum(axis=(0, 2))
     recent = np.flatnonzero(known)[-RECENT_MONTHS:]
-    recent = recent[known[recent] == known[recent].max()]
+    recent = recent[known[recent] >= known[recent[-1]]]
     chances = np.cumsum(0.5 ** ((recent[-1] - recent) / RECENT_HALF_LIFE))
     random = np.random.default_rng(seed)
     evenly = np.array([random.permutation(draws) + random.random() for _ in range(horizon)]) / draws

@@ -108,8 +108,9 @@ class Covariate:
         if lagged.any():
             lag = int(np.abs(lagged).argmax()) + 1
             found.append(
-                f"A value {rise} than a district's usual one goes with {np.exp(step * lagged.sum()):.3f} "
-                f"times the events, mostly {lag} month{'s' * (lag > 1)} later."
+                f"A value {rise} than a district's usual one goes with "
+                f"{np.exp(step * lagged.sum()):.3f} times the events, mostly {lag} "
+                f"month{'s' * (lag > 1)} later."
             )
         if level:
             found.append(
@@ -196,7 +197,7 @@ def _prepared(name: str, panel: Panel, cases: Cases) -> tuple[Covariate, Array]:
 
 
 def _departures(values: Array) -> tuple[Array, Array]:
-    """Each district's fading mean after each month, and the month's departure from the one before."""
+    """Each district's fading mean after each month, and each month's departure from the last."""
     usual, departures = np.full((2, *values.shape), np.nan)
     now, seen = np.full(values.shape[1], np.nan), np.zeros(values.shape[1])
     for month, row in enumerate(values):
