@@ -164,7 +164,7 @@ def written(net, names, low, high, center, size):
         return "{\n" + "".join(lines) + "}\n"
 
     return (
-        '"""The weights of the course\'s network, as ``benchmarks/train_course.py`` wrote them."""\n'
+        '"""The course\'s network, as ``benchmarks/train_course.py`` wrote them."""\n'
         "\n# ruff: noqa: E501\n"
         "#: Each input's lowest and highest value, and its weight in each hidden unit.\n"
         f"INPUTS = {table(names, np.column_stack([low, high, weights]))}"
@@ -186,7 +186,8 @@ def main():
     inputs = rows["situation"].clip(low, high)
     center, size = inputs.mean(axis=0), inputs.std(axis=0)
     net = trained({**rows, "situation": (inputs - center) / size})
-    Path(course_weights.__file__).write_text(written(net, names, low, high, center, size))
+    text = written(net, names, low, high, center, size)
+    Path(course_weights.__file__).write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

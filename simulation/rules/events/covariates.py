@@ -15,8 +15,8 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.events.drivers import MONTHS_FITTED
-from marchland.simulation.rules.events.equations import GAINS, YEAR
-from marchland.simulation.rules.events.fit import SURPRISE, Cases
+from marchland.simulation.rules.events.equations import GAINS, TRENDS, YEAR
+from marchland.simulation.rules.events.fit import SURPRISE, Cases, fit_coefficients
 
 #: A forecast takes every series whose name starts so as a covariate.
 PREFIX = "covariate:"
@@ -28,7 +28,7 @@ SEASON_YEARS = 4
 ODDS = np.r_[0.05, 0.04 / np.arange(1, LAGS + 1)]
 USUAL_EFFECT = 0.25
 NEGLIGIBLE = 0.05  # A term with less chance than this is dropped.
-ROUNDS = 4
+ROUNDS, TURNS = 3, 2
 FEWEST_GROUPS = 8
 
 
@@ -125,32 +125,50 @@ class Covariate:
         return Basis("fitted", f"Covariate {self.name.removeprefix(PREFIX)}", detail)
 
 
-def fit_covariates(
-    names: Sequence[str], panel: Panel, cases: Cases, coefficients: Array
-) -> tuple[Covariate, ...]:
-    """Fit series of the panel in turn, each to what the process and the others leave over."""
+def fit_with_covariates(
+    names: Sequence[str], panel: Panel, cases: Cases
+) -> tuple[Array, Array, tuple[Covariate, ...]]:
+    """The process's coefficients and their covariance, and the covariates of those names.
+
+    A covariate must first show in what the process leaves unexplained. The process's trends will
+    have taken up a part of it, so the two are then fitted in turn, starting from no trends.
+    """
     for name in names:
         if name not in panel.series or name in ("events", "deaths", "presence"):
             raise MarchlandError(
                 f"The covariate {name!r} is no table's column. Add a [tables.NAME] section that "
                 "has it, or correct the name."
             )
-    if not names:
-        return ()
-    prepared = {name: _prepared(name, panel, cases) for name in sorted(names)}
-    covariates, mean = (
-        {name: each for name, (each, _) in prepared.items()},
-        cases.mean(coefficients),
-    )
+    coefficients, covariance = fit_coefficients(cases)
+    prepared = [_prepared(name, panel, cases) for name in sorted(names)]
+    found, _ = _with_slopes(prepared, cases, coefficients)
+    shown = [each for each in prepared if found[each[0].name].slopes.any()]
+    if shown:
+        coefficients[TRENDS] = 0
+        for _ in range(TURNS):
+            refitted, factor = _with_slopes(shown, cases, coefficients)
+            coefficients, covariance = fit_coefficients(
+                replace(cases, season=cases.season * factor)
+            )
+        found |= refitted
+    return coefficients, covariance, tuple(found.values())
+
+
+def _with_slopes(
+    prepared: Sequence[tuple[Covariate, Array]], cases: Cases, coefficients: Array
+) -> tuple[dict[str, Covariate], Array]:
+    """Each covariate fitted to what the others leave over, and their factor on each case."""
+    found = {each.name: each for each, _ in prepared}
+    mean, factor = cases.mean(coefficients), np.ones(len(cases.events))
     for _ in range(ROUNDS if len(mean) else 0):
-        for name, (_, terms) in prepared.items():
-            dispersion = cases.dispersion(coefficients, mean)
-            slopes, error, center = _shrunk_slopes(terms, cases, mean, dispersion)
-            mean = mean * np.exp(slopes @ terms - slopes @ center)
-            old = covariates[name]
-            doubt = error / np.abs(slopes).sum() if slopes.any() else 1.0
-            covariates[name] = replace(old, slopes=old.slopes + slopes, doubt=min(old.doubt, doubt))
-    return tuple(covariates.values())
+        for each, terms in prepared:
+            dispersion = cases.dispersion(coefficients, mean * factor)
+            slopes, error = _shrunk_slopes(terms, cases, mean * factor, dispersion)
+            if slopes.any():
+                old, factor = found[each.name], factor * np.exp(slopes @ terms)
+                doubt = min(old.doubt, error / np.abs(slopes).sum())
+                found[each.name] = replace(old, slopes=old.slopes + slopes, doubt=doubt)
+    return found, factor
 
 
 def _transformed(values: Array, offset: float | None) -> Array:
@@ -234,8 +252,8 @@ def _size(values: Array) -> float:
 
 def _shrunk_slopes(
     terms: Array, cases: Cases, mean: Array, dispersion: Array
-) -> tuple[Array, float, Array]:
-    """Posterior mean slopes if at most one term matters, their standard error, and terms' means.
+) -> tuple[Array, float]:
+    """Posterior mean slopes if at most one term matters, and their standard error.
 
     Each term's estimate is one scoring step. Its variance is the largest of the model's and of
     those clustered by district, month and half-year, since neighbors in time and space err alike.
@@ -243,8 +261,7 @@ def _shrunk_slopes(
     weight = cases.weight / (1 + dispersion * mean)
     events = np.minimum(cases.events, SURPRISE * (1 + mean) * 2)
     expected = weight * mean * (weight @ events + 1e-9) / (weight @ mean + 1e-9)
-    center = terms @ expected / expected.sum()
-    terms = terms - center[:, None]
+    terms = terms - (terms @ expected / expected.sum())[:, None]
     information = terms**2 @ expected + 1e-9
     estimate = terms @ (weight * events - expected) / information
     scores = terms * (weight * events - expected * (1 + estimate[:, None] * terms))
@@ -260,4 +277,4 @@ def _shrunk_slopes(
     chances[(chances < NEGLIGIBLE) | (evidence <= np.log(ODDS) + 1)] = 0
     slopes = chances * trust * estimate
     second_moment = chances @ (trust * variance + (trust * estimate) ** 2)
-    return slopes, float(np.sqrt(max(second_moment - slopes.sum() ** 2, 0))), center
+    return slopes, float(np.sqrt(max(second_moment - slopes.sum() ** 2, 0)))

@@ -12,7 +12,7 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.events.course import DISPERSIONS, TAIL, Course
-from marchland.simulation.rules.events.covariates import Covariate, fit_covariates
+from marchland.simulation.rules.events.covariates import Covariate, fit_with_covariates
 from marchland.simulation.rules.events.deaths import DeathsPerEvent
 from marchland.simulation.rules.events.drivers import MONTHS_FITTED, MONTHS_READ, Drivers
 from marchland.simulation.rules.events.equations import (
@@ -27,7 +27,7 @@ from marchland.simulation.rules.events.equations import (
     WEIGHTS,
     YEAR,
 )
-from marchland.simulation.rules.events.fit import PRIOR, Cases, fit_coefficients, fit_shock
+from marchland.simulation.rules.events.fit import PRIOR, Cases, fit_shock
 from marchland.simulation.rules.events.kernels import absorbed
 from marchland.simulation.rules.events.situation import FLOORS, USUAL_DEATHS, Conflicts, situation
 from marchland.simulation.world import World
@@ -106,7 +106,7 @@ class EventModel:
             )
         drivers = Drivers.of(panel, world)
         cases, conflicts = Cases.of(drivers), Conflicts.of(panel, drivers)
-        coefficients, covariance = fit_coefficients(cases)
+        coefficients, covariance, found = fit_with_covariates(covariates, panel, cases)
         sources, kept = drivers.sources[..., -1].copy(), drivers.kept[:, -1]
         per_event, memory = DeathsPerEvent.fit(panel, world), frozen(sources[OWN, :, None].copy())
         bursts, shock = kept ** -coefficients[BURSTINESS], fit_shock(drivers)
@@ -136,7 +136,7 @@ class EventModel:
             bursts=bursts * np.exp(course.outputs[DISPERSIONS]),
             course=course,
             conflict=conflicts.main(world),
-            covariates=fit_covariates(covariates, panel, cases, coefficients),
+            covariates=found,
             share_of_links=1 / np.where(links > 0, links, 1)[:, 0],
             kept=float(np.average(kept, weights=sources[YEAR] / kept + 1e-9)),
             shock=shock,

@@ -12,7 +12,16 @@ from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.memories import Memories
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
+from marchland.simulation.rule import (
+    EVENT_RATE,
+    Basis,
+    Parameter,
+    Rule,
+    Step,
+    Values,
+    fitted,
+    parameter,
+)
 from marchland.simulation.rules.events.covariates import LAGS
 from marchland.simulation.rules.events.equations import (
     BACKGROUND,
@@ -44,6 +53,13 @@ from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
 _REGION, _COUNTRY = slice(0, 2), slice(2, 4)
+_WORDS = {
+    "own_history": "its own past",
+    "neighbors": "its neighbors",
+    "groups": "nearby groups",
+    "season": "the season",
+    "national_trend": "the country at large",
+}
 #: The part of a region's variance that it shares with all districts of the same conflict.
 CONFLICT_SHARE = 0.4
 
@@ -233,6 +249,21 @@ class EventProcess(Rule):
             "national_trend": background + added * country,
             **{name: added * log_factor for name, log_factor in covariates.items()},
         }
+
+    def why(self, step: Step, after: Values, district: int) -> list[str]:
+        parts = self.reasons(step, self.influence(step))
+        shares = {name: float(values[district, 0]) for name, values in parts.items()}
+        expected = float(after["expected_events"][district, 0])
+        shares["other rules"] = expected - sum(shares.values())
+        listed = ", ".join(
+            f"{share:+.2f} from {_WORDS.get(name, name)}"
+            for name, share in shares.items()
+            if abs(share) >= 0.005
+        )
+        return [
+            f"Expected events: {expected:.2f}{f' ({listed})' * bool(listed)}.",
+            f"Events that occurred: {after['events'][district, 0]:.0f}.",
+        ]
 
     def basis(self) -> list[Basis]:
         model = self.learned
