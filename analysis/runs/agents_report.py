@@ -16,7 +16,7 @@ from marchland.scenarios.data.receipt import listed
 from marchland.simulation.agents.population import DISTRICT, ID, Population
 from marchland.simulation.arrays import Array
 
-FEW = 150  # More agents of a kind than this are drawn as shading.
+FEW, FEW_TOGETHER = 150, 12  # More agents of a kind, in all or in a district, are drawn as shading.
 TRAILS, LISTED = 40, 15
 
 
@@ -35,10 +35,12 @@ class _Course:
         if max(self.heads) <= FEW:
             for agent, district in zip(agents[ID].tolist(), agents[DISTRICT].tolist(), strict=True):
                 self.paths[agent].append(district)
+        else:
+            self.paths.clear()
 
     def path(self, agent: int) -> list[int]:
         """The districts that an agent passed through."""
-        return [district for district, _ in groupby(self.paths[agent]) if district >= 0]
+        return [district for district, _ in groupby(self.paths.get(agent, ())) if district >= 0]
 
 
 def add_agents(page: Page, result: RunResult) -> None:
@@ -54,14 +56,12 @@ def add_agents(page: Page, result: RunResult) -> None:
                 page.text(f"Active at the start: {listed(sorted(first.names), LISTED)}.")
             continue
         titles = "At the start", "At the end"
-        if max(len(first), len(last)) <= FEW:
+        heads = np.array([_heads(first), _heads(last)])
+        if heads.sum(axis=1).max() <= FEW and heads.max() <= FEW_TOGETHER:
             maps = [_markers(titles[0], first), _markers(titles[1], last, course)]
         else:
             unit = f"{titled(kind)} in the district"
-            maps = [
-                Map(*each, unit=unit)
-                for each in zip(titles, map(_heads, (first, last)), strict=True)
-            ]
+            maps = [Map(*each, unit=unit) for each in zip(titles, heads, strict=True)]
         page.maps(
             f"Where {spoken(kind)} are in one run of the baseline. Others differ.",
             *maps,
