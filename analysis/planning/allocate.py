@@ -203,7 +203,7 @@ def _phases(
         raise MarchlandError("The intervention starts after the last step. Raise run.steps.")
     if any(each.when is not None or each.schedule is not None for each in arm):
         count = 1
-    phases = np.array_split(steps[shares > 0], min(count, np.count_nonzero(shares)))
+    phases = np.array_split(steps[shares > 0], min(count, int(np.count_nonzero(shares))))
     weights = np.array([shares[phase].sum() for phase in phases])
     return phases, weights / weights.sum()
 

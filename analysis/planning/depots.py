@@ -116,6 +116,8 @@ class Planner:
         self.choosing, self.held_out = futures.draws.times(settings.per_unit).halves()
         if not self.choosing.mean.any():
             raise MarchlandError(f"These futures hold no {futures.unit}s, so no site is best.")
+        if not self.held_out.mean.any():
+            raise MarchlandError(f"Too few futures hold {futures.unit}s to test a plan. Make more.")
         self.need = self.choosing.mean / self.choosing.mean.sum()
         self.risk_of, self.risk = _risk(futures, settings)
         self.sites = sites.assign(

@@ -224,7 +224,8 @@ class Plan(Result):
                 f"Keep your sites: {names}. The average trip to the need is {self._trip(CURRENT)}."
             )
             passed = [self._passed_over(name) for name in (SHORTEST, ONE_MOVE)]
-            return [kept, *(passed if any(passed) else ["No move was found that shortens it."])]
+            told = any(passed) or planner.settings.keep
+            return [kept, *(passed if told else ["No move was found that shortens it."])]
         sentences = [
             f"{_change(closed, opened)}.",
             f"The average trip to the need goes from {self._trip(CURRENT)} "
@@ -239,7 +240,8 @@ class Plan(Result):
             sentences.append(f"Today's sites cannot reach {percent(now['out_of_reach'])} of it.")
         elif then["need_met"] - now["need_met"] > planner.settings.min_gain:
             sentences.append(f"Today's sites can meet only {percent(now['need_met'])} of it.")
-        return [*sentences, self._passed_over(SHORTEST), self._passed_over(ONE_MOVE)]
+        others = (SHORTEST, ONE_MOVE) if len(opened) == len(closed) else ()
+        return [*sentences, *map(self._passed_over, others)]
 
     def _passed_over(self, option: str) -> str:
         """What an option would gain that the plan does not follow."""

@@ -95,8 +95,7 @@ class SitingProblem:
     def _floors(self, sites: Array, prices: Array) -> Array:
         """For each of these sites, a floor under the plans among them that include it."""
         values = [
-            site_values(pool.cost, self.need, prices, pool.capacity)
-            for pool in self._blocks(sites)
+            site_values(pool.cost, self.need, prices, pool.capacity) for pool in self._blocks(sites)
         ]
         floors = relaxed_plan(np.concatenate(values), self.required[sites], self.count)[1]
         return floors + prices @ self.need

@@ -65,6 +65,11 @@ def test_five_draws_cannot_give_a_95_percent_stock():
         planned(table(np.ones((5, 5))))
 
 
+def test_a_plan_is_not_tested_on_futures_with_no_need():
+    with pytest.raises(MarchlandError, match="Too few futures hold events"):
+        planned(table(np.eye(5, 40) * [[1], [0], [0], [0], [0]]))
+
+
 def test_a_district_with_no_draws_is_not_taken_to_have_no_need():
     with pytest.raises(MarchlandError, match="no row for e"):
         planned(steady(1, 1, 1, 1))
