@@ -19,6 +19,7 @@ from marchland.scenarios.files import (
 from marchland.simulation.errors import MarchlandError
 
 KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")
+PAGE_ROWS, PAGE_BYTES = 2**20, 2**25
 STAMP = {FORMAT_KEY: str(RESULTS_FORMAT)}
 
 
@@ -44,7 +45,13 @@ class TableStream:
                 self.sink,
                 table.schema,
                 store_schema=False,
-                use_dictionary=whole,
+                use_dictionary=[name for name in whole if name != "district"],
+                # The districts repeat in order, which zstd sees if a page holds many rounds.
+                compression={
+                    name: "zstd" if name in whole else "snappy" for name in table.schema.names
+                },
+                max_rows_per_page=PAGE_ROWS,
+                data_page_size=PAGE_BYTES,
                 write_statistics=["arm", "replicate"],
             )
             self._writer.add_key_value_metadata(STAMP)

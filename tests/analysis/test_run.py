@@ -296,3 +296,13 @@ def test_nigeria_follows_its_history_and_any_replicate_replays_in_mesa(shared):
     places = result.groups.query(chosen)["district"].fillna("").tolist()
     assert result.groups.query(chosen)["events"].tolist() == model.groups.get("events")
     assert [place or "" for place in model.groups.get("district")] == places
+
+
+def test_the_results_file_grows_no_faster_than_its_rows(tmp_path):
+    def size(side):
+        grid = {"districts": {"generate": {"type": "grid", "rows": side, "columns": side}}}
+        start = {"rules.society.default_initial": 0.5, "run.steps": 24, "interventions": None}
+        result = marchland.run(SMALL | grid, settings=start, workers=1)
+        return result.streamed["results"].source.size
+
+    assert size(60) < 4.4 * size(30)

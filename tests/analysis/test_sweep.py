@@ -280,3 +280,31 @@ def test_a_concept_with_a_period_can_be_swept_from_the_command_line():
 def test_the_finding_names_keys_and_arms_that_move_nothing():
     scenario = known({X: [0, 1], Z: [0, 1]}, nothing={"target": "harm", "push": 0})
     assert f"No outcome responds at all to {Z}, 'nothing'." in sweep(scenario).finding
+
+
+@pytest.mark.parametrize("replicates", [1, 3])
+def test_points_that_share_a_block_have_the_numbers_of_their_own_runs(replicates):
+    coupling = {"type": "rate", "source": "jobs", "target": "unrest", "rate": 0.1}
+    design = {
+        "rules.society.couplings.0.rate": [0.0, 0.2, 9.0],
+        "rules.society.steepness": [1.0, 2.0],
+        "interventions.aid.push": [0.1, 0.4],
+    }
+    rule = {"type": "cognitive_map", "links": [["jobs", "unrest", -0.2]], "couplings": [coupling]}
+    scenario = Scenario(
+        {
+            "districts": {"links": [["a", "b"], ["b", "c"]]},
+            "run": {"steps": 3, "replicates": replicates},
+            "rules": {"society": rule | {"default_initial": {"uniform": [0, 1]}}},
+            "interventions": {"aid": {"target": "jobs", "push": 0.2, "where": {"district": "a"}}},
+            "sweep": design,
+        }
+    )
+
+    result = sweep(scenario)
+
+    assert len(result.tally.experiment.trials(range(8))) == 2
+    assert result.failures["point"].tolist() == [8, 9, 10, 11]
+    for point, effects in result.effects.groupby("point"):
+        own = run(scenario, settings=result.tally.experiment.changes(point), workers=1).effects
+        assert_frame_equal(effects[own.columns].reset_index(drop=True), own, check_exact=True)

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.util import find_spec
 
 import pytest
 
 from marchland import MarchlandError
+from marchland.analysis.calibration.calibrate import calibrate
 from marchland.analysis.results import workers as cluster
 from marchland.analysis.sweeps.store import Store
 from marchland.analysis.sweeps.sweep import sweep
@@ -167,3 +169,61 @@ def test_a_cluster_worker_that_lacks_marchland_says_so(tmp_path, require):
         address, _ = start_cluster(stack, tmp_path, workers=1)
         with pytest.raises(MarchlandError, match=r"lacks a package .*Install marchland on each"):
             sweep(write_scenario(tmp_path), cluster=address)
+
+
+AGENTS = """
+from marchland import Agent, parameter
+
+
+class Walker(Agent):
+    tired: float = 0.0
+    pace: float = parameter(0.5, 0, 1)
+
+    def step(self):
+        self.tired += self.pace * self.random.random()
+"""
+STUDY = """
+districts.links = [["a", "b"]]
+run = { steps = 3, replicates = 4, outcomes = ["walkers_tired"] }
+rules.walkers = { type = "Walker", count = 20, compiled = false }
+
+calibrate = { observed = "seen.csv", simulations = 300, "rules.walkers.count".range = [5, 40] }
+
+[sweep]
+design = "search"
+minimize = "walkers_tired"
+samples = 8
+"rules.walkers.pace".range = [0, 1]
+"""
+
+
+@pytest.mark.parametrize("job", [calibrate, sweep])
+def test_work_in_rounds_resumes_and_is_the_same_on_workers_and_a_cluster(
+    job, tmp_path, stored, require
+):
+    require(find_spec("distributed"), "needs the cluster extra")
+    files = {"own.py": AGENTS, "study.toml": STUDY, "seen.csv": "district,walkers_tired\na,9\nb,7"}
+    (home := tmp_path / "home").mkdir()
+    for name, text in files.items():
+        (home / name).write_text(text, encoding="utf-8")
+    call = partial(job, home / "study.toml", rules=home / "own.py")
+
+    def outputs(name, **running):
+        call(out=tmp_path / name, **running)
+        return json.loads((tmp_path / name / "run.json").read_bytes())["outputs"]
+
+    def interrupt():
+        if len(stored[0]) == 5:
+            raise KeyboardInterrupt
+
+    stored[1].append(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        outputs("resumed", workers=1)
+    with pytest.raises(MarchlandError, match=r"Changed since: run\.seed"):
+        outputs("resumed", seed=1)
+    resumed = outputs("resumed", workers=2)
+
+    assert sorted(stored[0]) == list(range(len(stored[0])))
+    assert outputs("whole", workers=1) == resumed
+    with ExitStack() as stack:
+        assert outputs("far", cluster=start_cluster(stack, tmp_path, workers=1)[0]) == resumed
