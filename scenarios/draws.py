@@ -75,8 +75,8 @@ class Drawn:
         )
         if self.settings.fitted:
             caveat = "A fit shows association, and does not show that the model is right."
-            return Basis("fitted", key, f"Calibrated to data. {detail} {caveat}")
-        return Basis("assumed", key, f"No data inform it. {detail}")
+            return Basis("fitted", f"The key {key}", f"Calibrated to data. {detail} {caveat}")
+        return Basis("assumed", f"The key {key}", f"No data clearly inform it. {detail}")
 
 
 def drawn_keys(document: Document, folder: Path) -> dict[str, Drawn]:
@@ -180,7 +180,7 @@ def labeled(rules: Mapping[str, list[Basis]], drawn: Mapping[str, Basis]) -> lis
         for each in own:
             if keys and each.status == "assumed":
                 detail = each.detail.removesuffix(" No data support its size.")
-                apart = f"{detail} Not so {', '.join(keys)}, whose draws have their own entry."
+                apart = f"{detail} For {', '.join(keys)}, which is drawn, see its own entry."
                 each = Basis(each.status, each.subject, apart)
             entries.append(each)
     return entries

@@ -46,8 +46,9 @@ def calibration_page(result: Calibration) -> Page:
     keys = {key: each.basis(key) for key, each in scenario.drawn.items()}
     for key, informed in zip(result.keys["key"], result.keys["informed"], strict=True):
         fitted = "Calibrated to these data, if the rest of the model is right. That shows no cause."
-        idle = "The data do not inform it, so its draws follow the range that was given."
-        keys[key] = Basis("fitted", key, fitted) if informed else Basis("assumed", key, idle)
+        idle = "The data do not clearly inform it, so its draws rest on the range that was given."
+        name = f"The key {key}"
+        keys[key] = Basis("fitted", name, fitted) if informed else Basis("assumed", name, idle)
     add_basis(page, scenario, labeled(rules, keys))
     add_districts(page, scenario)
     return page
@@ -72,7 +73,8 @@ def _add_keys(page: Page, result: Calibration) -> None:
         for axes, key in zip(every, shown, strict=True):
             prior = result.simulator.priors[key]
             values = prior.at((np.arange(4000) + 0.5) / 4000)
-            edges = np.linspace(min(values), max(values) + prior.integer, BINS + 1)
+            bins = min(BINS, len(posterior) // 8)
+            edges = np.linspace(min(values), max(values) + prior.integer, bins + 1)
             edges = np.unique(edges.round()) if prior.integer else edges
             axes.hist(posterior[key], edges, density=True, color=COLORS[0])
             axes.hist(values, edges, density=True, histtype="step", color=GRAY)

@@ -97,7 +97,7 @@ class Calibration(Result):
             words.append(f"Fitted to {source}, and with 90% intervals, {keys}.")
         if idle := self.keys.loc[~self.keys["informed"], "key"].tolist():
             subject = "The data do" if told else f"The data, from {source}, do"
-            words.append(f"{subject} not inform {listed(idle, NAMED_KEYS)}.")
+            words.append(f"{subject} not clearly inform {listed(idle, NAMED_KEYS)}.")
         if self.inferred.missed:
             missed = listed(self.inferred.missed, 2)
             words.append(f"No run reproduces {missed}, so the intervals may be too narrow.")

@@ -28,7 +28,7 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import BASELINE, simulate
 
 SCENARIO = "scenario"
-HORIZON = 6
+HORIZON, ENOUGH_DRAWS = 6, 100
 MAX_VALUES = 50_000_000
 
 
@@ -197,6 +197,8 @@ def _page(result: ScenarioBacktest) -> Page:
         f"and ran {scenario.settings.run.replicates:,} replicates with no intervention. The "
         "model named marchland, where there is one, is the default forecast with as many draws."
     )
+    if scenario.settings.run.replicates < ENOUGH_DRAWS:
+        page.caution("So few draws add to both models' errors. Raise run.replicates to 100 or more.")
     if any(table.dated for table in scenario.tables.values()):
         page.caution(
             "The scenario's dated tables run on past each origin, so it may know what no "

@@ -92,6 +92,9 @@ class Search(Result):
         ]
         if not best["low"] * best["high"] > 0:
             words.append("That is no clear difference.")
+        elif goal.sign * best["difference"] > 0:
+            dear = own[COST] > _budget(self.experiment)
+            words.append(f"Those do better{', but break the budget' * bool(dear)}.")
         if self.experiment.cost:
             limit = "" if budget is None else f", with a budget of {number(budget)}"
             words.append(f"It costs {number(best[COST])}, against {number(own[COST])}{limit}.")

@@ -77,7 +77,7 @@ def test_the_posterior_is_the_textbooks_and_an_idle_key_keeps_its_prior():
     assert_allclose(draws[[MEAN, SD]].std(), [error, error / 2**0.5], rtol=0.2)
     assert_allclose(draws[IDLE].quantile([0.05, 0.5, 0.95]), [2.05, 2.5, 2.95], atol=0.1)
     assert result.keys["informed"].tolist() == [True, True, False]
-    assert f"do not inform {IDLE}" in result.finding
+    assert f"do not clearly inform {IDLE}" in result.finding
 
 
 def test_intervals_cover_planted_truths():
@@ -144,7 +144,7 @@ def test_each_replicate_of_the_written_scenario_takes_a_draw(key, tmp_path):
     assert draws[key].nunique() > 1
     assert_allclose(harm["baseline"], draws[key])
     assert_allclose(harm["calm"], draws.sum(axis=1))
-    status = {each.subject: each.status for each in run.scenario.basis()}
+    status = {each.subject.removeprefix("The key "): each.status for each in run.scenario.basis()}
     assert (status[key], status["interventions.calm.push"]) == ("fitted", "assumed")
     model = run.scenario.model("calm", 4)
     model.step()

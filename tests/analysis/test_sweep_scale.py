@@ -185,9 +185,9 @@ class Walker(Agent):
 STUDY = """
 districts.links = [["a", "b"]]
 run = { steps = 3, replicates = 4, outcomes = ["walkers_tired"] }
-rules.walkers = { type = "Walker", count = 20, compiled = false }
+rules.walkers = { type = "Walker", count = 4, compiled = false }
 
-calibrate = { observed = "seen.csv", simulations = 300, "rules.walkers.count".range = [5, 40] }
+calibrate = { observed = "seen.csv", simulations = 300, "rules.walkers.pace".range = [0, 1] }
 
 [sweep]
 design = "search"
@@ -202,7 +202,7 @@ def test_work_in_rounds_resumes_and_is_the_same_on_workers_and_a_cluster(
     job, tmp_path, stored, require
 ):
     require(find_spec("distributed"), "needs the cluster extra")
-    files = {"own.py": AGENTS, "study.toml": STUDY, "seen.csv": "district,walkers_tired\na,9\nb,7"}
+    files = {"own.py": AGENTS, "study.toml": STUDY, "seen.csv": "district,walkers_tired\na,2\nb,1"}
     (home := tmp_path / "home").mkdir()
     for name, text in files.items():
         (home / name).write_text(text, encoding="utf-8")
