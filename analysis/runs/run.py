@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from marchland.analysis.results.effects import COST, has_cost
+from marchland.analysis.results.located import LOCATED, located_events, locating_rule
 from marchland.analysis.results.parquet import (
     KEY_COLUMNS,
     StoredTable,
@@ -39,6 +40,8 @@ def run_arms(
     check_outcome_names(scenario.outcomes, [*KEY_COLUMNS, *[COST] * has_cost(arms)])
     results = TableStream(path := reserve_file("results.parquet"))
     groups = TableStream(reserve_file("groups.parquet"))
+    locates = "events" in scenario.outcomes and locating_rule(setup) is not None
+    located = TableStream(reserve_file(LOCATED) if locates else None)
     _check_size(scenario, MAX_ROWS if path else MAX_ROWS_IN_MEMORY)
     outcomes = (*scenario.outcomes, *scenario.alarms)
     kept = len(arms) * len(outcomes) * len(recorded_steps(plan.steps, plan.record))
@@ -48,15 +51,19 @@ def run_arms(
     work = partial(_run_block, setup, arms, plan.steps, outcomes, plan.record)
     summary = RunSummary()
     bar = progress_bar("Replicates", plan.replicates, progress)
-    with closing(results), closing(groups), bar as advance:
+    with closing(results), closing(groups), closing(located), bar as advance:
         finished = in_order(work, blocks, workers)
         for replicates, (block, group_tables) in zip(blocks, finished, strict=True):
             summary.add(block)
             for arm, recording in block.items():
                 results.write(_results_table(arm, replicates, recording, setup))
                 groups.write(group_tables[arm])
+                if locates:
+                    events = recording.values["events"]
+                    located.write(located_events(setup, events, recording.steps, replicates, arm))
             advance(len(replicates))
-    return summary, {"results": results.stored(), "groups": groups.stored()}
+    stored = {"results": results.stored(), "groups": groups.stored()}
+    return summary, stored | ({"located_events": located.stored()} if locates else {})
 
 
 def _run_block(
