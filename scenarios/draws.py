@@ -1,5 +1,6 @@
 """Keys that take a value for each replicate from a table, as ``calibrate`` writes them."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -139,7 +140,7 @@ def slot_of(model: Model, key: str, values: Sequence[Any] | Array) -> Slot | Non
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(value))
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def draws_of(model: Model, table: Mapping[str, Array], needed: int) -> Draws:
@@ -154,10 +155,10 @@ class _Rows(Sequence[Rebuilt]):
 
     def __init__(self, model: Model, table: Mapping[str, Array], needed: int) -> None:
         self.model, self.table, self.made = model, table, dict[int, Rebuilt]()
-        self.count = min(needed, *map(len, table.values()))
+        self.rows = min(needed, *map(len, table.values()))
 
     def __len__(self) -> int:
-        return self.count
+        return self.rows
 
     def __getitem__(self, row: Any) -> Any:
         if row not in self.made:

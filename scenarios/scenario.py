@@ -152,6 +152,7 @@ class Scenario:
                 ("districts", "layers"),
                 lambda: add_layers(self.districts.world, settings.layers, calendar),
                 calendar,
+                self.districts.world.ids,
             )
             panel = self.history.panel if self.history else None
             context = Context(
@@ -213,6 +214,7 @@ class Scenario:
         if (history := settings.history) is not None:
             with located("history"):
                 self.history = self._once(("districts", "history"), lambda: history.load(districts))
+            self.districts = districts = self.history.districts
 
         def load_tables() -> dict[str, Any]:
             tables = {}
@@ -221,7 +223,7 @@ class Scenario:
                     tables[name] = table.load(districts)
             return tables
 
-        self.tables = self._once(("districts", "tables"), load_tables)
+        self.tables = self._once(("districts", "tables"), load_tables, districts.world.ids)
 
     def _calendar(self) -> Calendar:
         run = self.settings.run

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -117,13 +118,13 @@ def calibrate(
         "the keys of [calibrate]": repr((asked.vary, total)),
         "the observations": hashlib.sha256(data).hexdigest(),
     }
-    running = {"workers": workers, "cluster": cluster, "restart": restart}
+    running: dict[str, Any] = {"workers": workers, "cluster": cluster, "restart": restart}
     jobs = total // max(simulator.lanes, SMALLEST_JOB)
     with (
         open_store(out, SIMULATIONS) as store,
         in_rounds(
             simulator.prepare, store, model, model.files, question, jobs=jobs, **running
-        ) as rounds,  # type: ignore[arg-type]
+        ) as rounds,
         progress_bar("Calibrating", total, progress) as advance,
         threadpool_limits(1),  # Sums over several threads would round differently.
     ):

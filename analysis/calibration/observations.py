@@ -60,6 +60,11 @@ def rewound(scenario: Scenario, periods: int, steps: int) -> Scenario:
     earlier = scenario.with_settings(changes)
     if earlier.setup.calendar != scenario.history.panel.calendar.starting_at(periods - 1):
         raise MarchlandError(f"The history has no data for the period that ends on {until}.")
+    if earlier.setup.world.ids != scenario.setup.world.ids:
+        raise MarchlandError(
+            f"Up to {until}, the history covers other districts than it does later. Give "
+            "boundaries of only the area that it covers throughout."
+        )
     return earlier
 
 

@@ -75,9 +75,9 @@ def _add_keys(page: Page, result: Calibration) -> None:
             values = prior.at((np.arange(4000) + 0.5) / 4000)
             bins = min(BINS, len(posterior) // 8)
             edges = np.linspace(min(values), max(values) + prior.integer, bins + 1)
-            edges = np.unique(edges.round()) if prior.integer else edges
-            axes.hist(posterior[key], edges, density=True, color=COLORS[0])
-            axes.hist(values, edges, density=True, histtype="step", color=GRAY)
+            cuts = np.unique(edges.round() if prior.integer else edges).tolist()
+            axes.hist(posterior[key], cuts, density=True, color=COLORS[0])
+            axes.hist(values, cuts, density=True, histtype="step", color=GRAY)
             axes.set(xlabel=key.removeprefix("rules."), yticks=[])
             axes.spines["left"].set_visible(False)
     ties = posterior.corr("spearman").stack()

@@ -11,6 +11,7 @@ import pandas as pd
 
 from marchland.analysis.calibration.observations import history_fields, rewound
 from marchland.analysis.forecast.models import pooled
+from marchland.analysis.forecast.review import MODEL_NAMES
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
@@ -29,6 +30,7 @@ from marchland.simulation.recording import BASELINE, simulate
 
 SCENARIO = "scenario"
 HORIZON, ENOUGH_DRAWS = 6, 100
+NAMES = MODEL_NAMES | {SCENARIO: "This scenario", OURS: "The default forecast"}
 MAX_VALUES = 50_000_000
 
 
@@ -61,7 +63,9 @@ class ScenarioBacktest(Result):
         outcome = self.scores["outcome"].iloc[0]
         errors = self.scores[self.scores["outcome"] == outcome].set_index("model")["crps"]
         own, rivals = errors[SCENARIO], errors.drop([SCENARIO, OURS], errors="ignore")
-        against = [f"{_compared(own, rivals.min())} the best benchmark's ({rivals.idxmin()})"]
+        against = [
+            f"{_compared(own, rivals.min())} the best benchmark's ({_named(rivals.idxmin()).lower()})"
+        ]
         if OURS in errors:
             against.append(f"{_compared(own, errors[OURS])} the default forecast's")
         ahead = counted(self.backtest["horizon"].max(), self.scenario.setup.calendar.unit)
@@ -182,6 +186,10 @@ def _forecasts(scenario: Scenario, horizon: int, origin: int) -> dict[str, Array
     return {SCENARIO: {name: own[name] for name in own if name in usual}, OURS: usual}
 
 
+def _named(model: object) -> str:
+    return NAMES.get(str(model), titled(str(model)))
+
+
 def _compared(error: float, other: float) -> str:
     if error == other or not other:
         return "the same as" if error == other else "above"
@@ -195,10 +203,12 @@ def _page(result: ScenarioBacktest) -> Page:
     page.text(
         f"The scenario was fitted anew to the history up to each of {', '.join(result.origins)}, "
         f"and ran {scenario.settings.run.replicates:,} replicates with no intervention. The "
-        "model named marchland, where there is one, is the default forecast with as many draws."
+        "default forecast, where there is one, has as many draws."
     )
     if scenario.settings.run.replicates < ENOUGH_DRAWS:
-        page.caution("So few draws add to both models' errors. Raise run.replicates to 100 or more.")
+        page.caution(
+            "So few draws add to both models' errors. Raise run.replicates to 100 or more."
+        )
     if any(table.dated for table in scenario.tables.values()):
         page.caution(
             "The scenario's dated tables run on past each origin, so it may know what no "
@@ -209,15 +219,21 @@ def _page(result: ScenarioBacktest) -> Page:
         page.heading(titled(str(outcome)))
         scores = result.scores.loc[result.scores["outcome"] == outcome, list(names)]
         page.table(
-            scores.sort_values("crps").rename(columns=names),
+            scores.sort_values("crps")
+            .assign(model=scores["model"].map(_named))
+            .rename(columns=names),
             "A lower error is better. Skill is the share of the best benchmark's error that is "
             "avoided. Of what happened in active districts, 90% should lie in the 90% range.",
             {"Skill": signed_percent, "In 90% range": ".0%"},
         )
         errors = rows.pivot_table("crps", "horizon", "model", sort=False)
         best = errors.drop(columns=[SCENARIO, OURS], errors="ignore").mean().idxmin()
-        lines = [Line(name, errors[name]) for name in (SCENARIO, OURS, best) if name in errors]
-        chart = Chart("Error (CRPS)", list(errors.index), lines, x_name=f"{titled(unit)}s ahead")
+        lines = [
+            Line(_named(name), errors[name]) for name in (SCENARIO, OURS, best) if name in errors
+        ]
+        chart = Chart(
+            "Error (CRPS)", list(errors.index), lines, x_name=f"{titled(unit)}s ahead", covers=()
+        )
         page.charts("The error at each horizon, beside the best benchmark's.", chart)
     add_basis(page, scenario, scenario.basis())
     add_districts(page, scenario)

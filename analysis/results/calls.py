@@ -101,8 +101,13 @@ def decoded(value: Any, find: Callable[[str, str], Path]) -> Any:
     return {key: decoded(item, find) for key, item in value.items()}
 
 
+def public(name: Any) -> Any:
+    """What marchland exports under a name, or None. A record can reach nothing else."""
+    return getattr(marchland, name) if name in vars(marchland)["__all__"] else None
+
+
 def _public_class(name: str) -> Any:
-    found = getattr(marchland, name) if name in marchland.__all__ else None
+    found = public(name)
     return found if isinstance(found, type) and is_dataclass(found) else None
 
 

@@ -11,9 +11,8 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-import marchland
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.calls import decoded
+from marchland.analysis.results.calls import decoded, public
 from marchland.analysis.results.comparison import VIEWS, difference
 from marchland.analysis.results.locating import Entry, entries, locate
 from marchland.analysis.results.records import read_record, versions
@@ -119,7 +118,7 @@ def _rerun(
 
     call = record.get("call") or _first_format_call(record)
     name = call.get("function")
-    job: Any = getattr(marchland, name) if name in marchland.__all__ else None
+    job = public(name)
     if not hasattr(job, "unrecorded"):
         raise MarchlandError(f"This version of marchland has no job {name!r}.")
     arguments = dict(supplied)

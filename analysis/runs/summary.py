@@ -73,7 +73,7 @@ class RunSummary:
         """Whether an arm leaves all these outcomes exactly as in the baseline."""
         return all(
             np.array_equal(*self.paired(arm, "all", outcome))
-            and np.array_equal(*(self.places.mean(each, outcome) for each in (arm, BASELINE)))
+            and np.array_equal(self.places.mean(arm, outcome), self.places.mean(BASELINE, outcome))
             for outcome in outcomes
         )
 

@@ -31,6 +31,7 @@ KEYS_IN_BARS = 10
 ARMS = 6
 DOTS = 1500
 TICKS = 8
+MARKED = 60
 #: Each design's name, and the index by which its keys are ranked.
 DESIGNS = {
     "grid": ("a grid", "total"),
@@ -342,7 +343,7 @@ def _line(
     else:
         x = x + 0.06 * len(axes.lines)
         axes.vlines(x, spread["min"], spread["max"], color=color, linewidth=1)
-    style = "o-" if ordered else "o"
+    style = "o" if not ordered else "o-" if len(x) <= MARKED else "-"
     axes.plot(
         x,
         spread["mean"],

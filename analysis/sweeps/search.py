@@ -12,7 +12,7 @@ import pandas as pd
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.reports.wording import number, spoken, titled
+from marchland.analysis.reports.wording import number, spoken, subject, titled
 from marchland.analysis.results.effects import COST, paired_effect
 from marchland.analysis.results.naming import Redaction, add_basis
 from marchland.analysis.results.result import Result, final_folder, reserve_file, scenario_record
@@ -289,7 +289,7 @@ def _page(result: Search) -> Page:
     )
     leading = points.loc[ranked.dropna().sort_values(kind="stable").index[:SHOWN_POINTS]]
     page.table(
-        leading.drop(columns=["error", *{"within_budget", *unused}]),
+        leading.drop(columns=["error", *{"within_budget", *unused}]).rename(columns=subject),
         "The best points. Where they differ in a key and hardly in the outcome, it matters little.",
     )
     page.files({BEST: "the scenario with the best settings"})

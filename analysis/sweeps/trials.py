@@ -100,7 +100,7 @@ def run_batch(batch: Sequence[tuple[list[int], Trial | str]]) -> Batch:
         try:
             results += zip(points, map(np.append, *trial.run()), strict=True)
         except Exception as error:  # A user's rule may raise anything; other points must go on.
-            alone = trial.singly() if points[1:] else [reason(error)]
+            alone: Sequence[Trial | str] = trial.singly() if points[1:] else [reason(error)]
             results += run_batch([([n], each) for n, each in zip(points, alone, strict=True)])
     return results
 
