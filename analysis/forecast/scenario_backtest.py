@@ -63,9 +63,8 @@ class ScenarioBacktest(Result):
         outcome = self.scores["outcome"].iloc[0]
         errors = self.scores[self.scores["outcome"] == outcome].set_index("model")["crps"]
         own, rivals = errors[SCENARIO], errors.drop([SCENARIO, OURS], errors="ignore")
-        against = [
-            f"{_compared(own, rivals.min())} the best benchmark's ({_named(rivals.idxmin()).lower()})"
-        ]
+        best = _named(rivals.idxmin()).lower()
+        against = [f"{_compared(own, rivals.min())} the best benchmark's ({best})"]
         if OURS in errors:
             against.append(f"{_compared(own, errors[OURS])} the default forecast's")
         ahead = counted(self.backtest["horizon"].max(), self.scenario.setup.calendar.unit)

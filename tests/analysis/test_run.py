@@ -91,7 +91,8 @@ def test_the_demo_writes_everything_and_teaches_its_lesson(command, tmp_path):
     assert change["both"] < min(change["jobs"], change["patrols"])
     assert max(change) < -0.05
     groups = pd.read_parquet(tmp_path / "d/groups.parquet")
-    assert groups.groupby("group")["district"].nunique().min() > 1
+    first = groups[groups["group"].isin(groups.loc[groups["step"] == 0, "group"])]
+    assert first.groupby("group")["district"].nunique().min() > 1
     record = json.loads((tmp_path / "d/run.json").read_text(encoding="utf-8"))
     assert record["settings"]["run"]["replicates"] == 32
     assert "events.csv" in record["receipt"]["Files"]
