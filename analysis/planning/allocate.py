@@ -19,7 +19,7 @@ from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.scenarios.settings import Settings, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import Intervention
+from marchland.simulation.interventions import ACTIVITY, Intervention
 
 SMOOTH_REPLICATES = 48
 SIMULATED_ARMS = 250  # About the most that a search takes.
@@ -250,12 +250,18 @@ def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
     """What the search follows, and on how many replicates.
 
     A count's expected value has the same mean with far less noise. It will not do if an
-    intervention changes the count after it is drawn.
+    intervention may change the count after it is drawn, as one on a group's activity does.
     """
-    fields, count = scenario.engine().fields, scenario.settings.run.replicates
-    expected = f"expected_{spending.outcome}"
+    engine, count = scenario.engine(), scenario.settings.run.replicates
+    fields, expected = engine.fields, f"expected_{spending.outcome}"
     targets = {str(each.target) for each in spending.arm}
-    if expected in fields and not any(name in fields and fields[name].count for name in targets):
+    driven = (signal.name for rule in engine.rules.values() for signal in rule.receives)
+    after_the_draw = (
+        any(name in fields and fields[name].count for name in targets)
+        or any(name.rpartition(":")[2] == ACTIVITY for name in (*targets, *driven))
+        or any(each.on_groups for each in spending.arm)
+    )
+    if expected in fields and not after_the_draw:
         return replace(spending, outcome=expected), min(count, SMOOTH_REPLICATES)
     return spending, count if fields[spending.outcome].count else min(count, SMOOTH_REPLICATES)
 
