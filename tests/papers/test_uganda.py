@@ -7,7 +7,7 @@ import pytest
 import shapely
 from scipy.stats import ks_2samp
 
-from marchland import MarchlandError, write_country
+from marchland import MarchlandError, open_results, run, write_country
 from marchland.analysis.replications.papers import replicate
 from marchland.analysis.replications.uganda.replication import study_space_time
 from marchland.scenarios.presets.fictional import country_folder
@@ -99,3 +99,12 @@ def test_an_event_keeps_its_place_in_any_block_and_arm():
     assert len(few.merge(many).drop_duplicates()) == len(few)
     places = few[["latitude", "longitude"]].to_numpy()
     assert (rule.land.locate(places) == few["district"]).all()
+
+
+def test_a_run_stores_each_arms_located_events(tmp_path):
+    calm = {"target": "event_rate", "scale": 0}
+    settings = {"run.steps": 2, "run.replicates": 3, "interventions.calm": calm}
+    result = run(scenario(), settings=settings, out=tmp_path)
+    keys = ["arm", "replicate", "step", "district"]
+    counts = result.results.query("step > 0 and events > 0").set_index(keys)["events"]
+    assert open_results(tmp_path).located_events.groupby(keys).size().to_dict() == counts.to_dict()
