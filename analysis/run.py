@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.effects import COST, has_cost
 from marchland.analysis.results.result import Rules, job, reserve_file, scenario_record
@@ -66,13 +67,15 @@ def run(
         reserve_file("replay.html")
     summary, streamed = run_arms(scenario, workers, progress)
     costs = [COST] if has_cost(scenario.arms) else []
+    disclosure = Disclosure.of(scenario, show_groups)
+    unmapped = [name for name, arm in scenario.arms.items() if not disclosure.maps(arm)]
     return RunResult(
         scenario=scenario,
         summary=summary,
         effects=summary.effects(list(scenario.arms), [*scenario.outcomes, *costs]),
         streamed=streamed,
         show_groups=show_groups,
-        record=scenario_record(scenario) | {"show_groups": show_groups},
+        record=scenario_record(scenario) | {"show_groups": show_groups, "unmapped_arms": unmapped},
         reporter=_report,
         write_replay=partial(_write_replay, scenario, show_groups) if replay else None,
     )

@@ -97,6 +97,11 @@ def read_futures(
     command = record.get("command", "forecast" if (folder / "draws.parquet").exists() else "run")
     if command not in ("forecast", "run", "demo"):
         raise MarchlandError(f"{folder} holds a {command}. Give the folder of a forecast or a run.")
+    if arm in record.get("unmapped_arms", ()):
+        raise MarchlandError(
+            f"A plan for {arm!r} would map a community, or real groups' simulated positions. Plan "
+            "for another arm. If it concerns only organized groups, rerun it with --show-groups."
+        )
     name = "draws.parquet" if command == "forecast" else "results.parquet"
     paths = [folder / each for each in (name, LAYOUTS[name], "history.parquet")]
     if not (paths[0].exists() and paths[1].exists()):

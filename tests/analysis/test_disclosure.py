@@ -165,6 +165,12 @@ def test_no_page_names_a_community_that_the_scenario_names(command, real_looking
     assert not named_in(shown_by(command, job[0], path, *job[1:]), RENAMED.values())
 
 
+def test_no_plan_maps_an_arm_that_singles_out_a_community(real_looking, tmp_path):
+    marchland.run(real_looking, settings=ON_A_COMMUNITY, out=tmp_path)
+    with pytest.raises(marchland.MarchlandError, match="would map a community"):
+        marchland.plan(tmp_path, 2, arm="truce")
+
+
 def test_a_users_own_agents_with_real_names_follow_the_same_rule(real_looking):
     class Side(marchland.Agent):
         pass
