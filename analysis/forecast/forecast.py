@@ -26,7 +26,6 @@ from marchland.analysis.results.backtest import origins
 from marchland.analysis.results.result import job, reserve_file
 from marchland.analysis.results.scores import quantiles
 from marchland.analysis.results.workers import progress_bar
-from marchland.scenarios.data.extent import reported
 from marchland.scenarios.data.history import History, read_placed
 from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.population import PopulationSources, read_residents
@@ -156,11 +155,11 @@ def forecast(
         progress("Reading the files", 0, 1)
     if "districts" not in files:
         raise MarchlandError("Give the boundaries with --districts, or a folder with --previous.")
-    rows, whole, reading = read_placed(events, files["districts"], **given)
-    history = reading.count(*((rows, whole) if settings.whole_map else reported(rows, whole)))
+    rows, mapped, reading = read_placed(events, files["districts"], **given)
+    history = reading.count(*reading.reported(rows, mapped))
     if saved is not None:
         check_comparable(saved, history)
-    world, (panel, residents) = history.districts.world, _tables(history, whole, files, settings)
+    world, (panel, residents) = history.districts.world, _tables(history, files, settings)
     futures, track_record = _drawn_and_tested(panel, world, residents, settings, progress)
     drawn, exposed = futures.draws["events"], None
     if residents is not None and world.centers is not None:
@@ -188,19 +187,16 @@ def forecast(
 
 
 def _tables(
-    history: History, whole: Districts, files: Mapping[str, Any], settings: ForecastSettings
+    history: History, files: Mapping[str, Any], settings: ForecastSettings
 ) -> tuple[Panel, Residents | None]:
     """The history's panel with the covariates, and where people live."""
-    # Tables are joined to the whole map, so that a row never passes to a namesake.
-    panel, kept = history.panel, np.isin(whole.world.ids, history.districts.world.ids)
-    series = read_covariates(files.get("covariates", ()), whole, panel)
-    panel = panel.with_series({PREFIX + name: values[:, kept] for name, values in series.items()})
+    series = read_covariates(files.get("covariates", ()), history.districts, history.panel)
+    panel = history.panel.with_series({PREFIX + name: values for name, values in series.items()})
     if not one_or_more(files.get("population")):
         return panel, None
     residents = read_residents(
         files["population"],
-        whole,
-        kept=kept,
+        history.districts,
         radius_km=settings.radius_km,
         unit=settings.population_unit,
         column=settings.population_column,

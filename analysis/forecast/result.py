@@ -57,7 +57,6 @@ class ForecastSettings(Settings):
     population_column: str | None = None
     population_unit: Unit | None = None
     radius_km: float = Field(RADIUS_KM, ge=0.5, le=100)
-    whole_map: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -124,7 +124,9 @@ class TableSettings(PlacementSettings):
                 f"{source}, column {joined.key!r} names none of the districts, whose ids "
                 f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
             )
-        misspelled = near_misses(table[joined.key][~found], districts.world, position)
+        misspelled = (
+            near_misses(table[joined.key][~found], districts.world, position) if missed else ()
+        )
         aside, table = {UNMATCHED: table.index[~found]}, table[found]
         rows, used = self._dated(table)
         rows["position"] = position[found]
@@ -157,7 +159,7 @@ class TableSettings(PlacementSettings):
             averaged=prices and not flow,
             fill=self.fill,
             set_aside={why: {source: at.to_numpy()} for why, at in aside.items() if len(at)},
-            notes=() if found.all() else (note,),
+            notes=(note,) if missed else (),
         )
 
     def _markets(self, table: pd.DataFrame, position: Array, districts: Districts) -> Array:

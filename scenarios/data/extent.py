@@ -115,7 +115,7 @@ def reported(events: Events, districts: Districts) -> tuple[Events, Districts]:
     )
     unknown = tuple(int(moved[at]) for at in events.unknown_districts if not gone[at])
     frame = frame.assign(position=position, area=area)
-    smaller = replace(districts.only(~gone), left_out=note)
+    smaller = replace(districts.only(~gone), whole=districts, left_out=note)
     return replace(events, frame=frame, unknown_districts=unknown), smaller
 
 

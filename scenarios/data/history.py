@@ -9,7 +9,12 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from marchland.scenarios.data.coverage import absent_rows
-from marchland.scenarios.data.extent import covering_countries, shown_countries, unplaced_areas
+from marchland.scenarios.data.extent import (
+    covering_countries,
+    reported,
+    shown_countries,
+    unplaced_areas,
+)
 from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import Receipt, counted
 from marchland.scenarios.geography.districts import (
@@ -63,11 +68,17 @@ class HistorySettings(PlacementSettings, EventSettings):
     """The event types, sub-types or classes to keep, or ``"all"``."""
     step: Literal["month", "week"] = "month"
     """The length of a period. Weeks start on Saturday, or on the day that weekly totals do."""
+    whole_map: bool = False
+    """Count provinces and countries that look unreported as peaceful, and keep them."""
 
     def load(self, districts: Districts) -> History:
         """Read the files and count their rows by period and district."""
         events = self.read(self.files, _place_columns(districts))
         return self.count(self.place(events, districts), districts)
+
+    def reported(self, events: Events, districts: Districts) -> tuple[Events, Districts]:
+        """Placed events with the part of the map that they speak of, unless the whole is wanted."""
+        return (events, districts) if self.whole_map else reported(events, districts)
 
     def count(self, events: Events, districts: Districts, *, by_type: bool = False) -> History:
         """Count events that :meth:`place` has given their districts."""
@@ -320,15 +331,15 @@ def _count_rows(
     if by_type:  # A count that is unknown may be of any type.
         for values in series.values():
             values[np.isnan(series["events"])] = np.nan
-    reported = None
+    known = None
     if events.resolution == "week" and calendar.unit == "month":
         starts = calendar.first_day(np.arange(len(covered) + 1))
         open_days = (starts[1:] - np.datetime64(rows["first"].iloc[0], "D")).astype(int) % 7
-        reported = 1 - open_days / np.diff(starts).astype(int)
+        known = 1 - open_days / np.diff(starts).astype(int)
     elif not early.any():
         return Panel(calendar=calendar, series=series)
     spread = Shares(
-        period=period[early], place=place[early], ends=ends[early], values=shares, reported=reported
+        period=period[early], place=place[early], ends=ends[early], values=shares, reported=known
     )
     return Panel(calendar=calendar, series=series, shares=spread).before(len(covered))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -38,6 +38,10 @@ def join(
     match: Mapping[str, str] | None = None,
 ) -> Join:
     """Join rows by the column ``key``, or else by the one that finds most districts."""
+    if (whole := districts.whole) is not None:  # So that no row passes to a namesake.
+        joined = join(table, whole, key, province, match)
+        moved = [districts.world.numbers.get(each, NOT_FOUND) for each in whole.world.ids]
+        return replace(joined, position=np.append(moved, NOT_FOUND)[joined.position])
     gazetteer = Gazetteer(districts.world, match)
     above = find_column(table, districts.columns.get("province", ""), *ALIASES["province"])
     above = str(column(table, province).name) if province else above

@@ -33,7 +33,6 @@ def read_residents(
     sources: PopulationSources,
     districts: Districts,
     *,
-    kept: Array | None = None,
     radius_km: float = RADIUS_KM,
     unit: Unit | None = None,
     column: str | None = None,
@@ -43,8 +42,6 @@ def read_residents(
 
     Parameters
     ----------
-    kept
-        A mask of the districts wanted. Tables are joined to them all, which tells namesakes apart.
     radius_km
         How near an event must be to expose someone.
     unit
@@ -53,11 +50,9 @@ def read_residents(
         For tables, as for :func:`read_population`.
     """
     files: list[Any] = one_or_more(sources)
-    whole, kept = districts, np.ones(len(districts.world), dtype=bool) if kept is None else kept
-    districts = whole if kept.all() else whole.only(kept)
     if not any(map(is_raster, files)):
-        tables = [read_population(each, whole, column, before) for each in files]
-        return spread_evenly(np.fmax.reduce(tables)[kept], districts, radius_km)
+        tables = [read_population(each, districts, column, before) for each in files]
+        return spread_evenly(np.fmax.reduce(tables), districts, radius_km)
     if not all(map(is_raster, files)) or districts.shapes is None:
         raise MarchlandError(
             "A population raster needs districts with boundaries, and no table beside it. Give "

@@ -50,8 +50,8 @@ class Districts:
         The file's columns that gave ``id``, ``name`` and ``province``.
     linking
         How the links were made, in words.
-    left_out
-        Which of the map's districts are not among these and why, in words.
+    whole, left_out
+        The map that these are a part of, if they are, and why the rest is left out, in words.
     """
 
     world: World
@@ -63,6 +63,7 @@ class Districts:
     source: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     linking: str = "as listed"
+    whole: "Districts | None" = field(default=None, repr=False)
     left_out: str = ""
     credit: str = ""
     notes: tuple[str, ...] = ()
