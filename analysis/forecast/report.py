@@ -30,6 +30,7 @@ FILES = {
     "scored": "the previous forecast beside what happened",
     "revisions": "the counts that the source revised",
     "rising": "quiet districts whose risk is rising",
+    "unplaced": "the futures of events that no district holds",
     "backtest": "the scores on past months",
 }
 

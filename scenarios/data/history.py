@@ -72,9 +72,9 @@ class HistorySettings(PlacementSettings, EventSettings):
     """Count provinces and countries that look unreported as peaceful, and keep them."""
 
     def load(self, districts: Districts) -> History:
-        """Read the files and count their rows by period and district."""
+        """Read the files and count their rows by period and district, where any are reported."""
         events = self.read(self.files, _place_columns(districts))
-        return self.count(self.place(events, districts), districts)
+        return self.count(*self.reported(self.place(events, districts), districts))
 
     def reported(self, events: Events, districts: Districts) -> tuple[Events, Districts]:
         """Placed events with the part of the map that they speak of, unless the whole is wanted."""

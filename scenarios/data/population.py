@@ -90,8 +90,8 @@ def spread_evenly(people: Array, districts: Districts, radius_km: float = RADIUS
         small = np.setdiff1d(district, within)
         points, district = np.concatenate([grid, centers[small]]), np.append(within, small)
         how = (
-            "its people were spread evenly over its area. People and violence both gather in towns, so "
-            "the true figure is usually higher. A population raster gives it."
+            "its people were spread evenly over its area. People and violence both gather in "
+            "towns, so the true figure is usually higher. A population raster gives it."
         )
     share = 1 / np.bincount(district, minlength=size)[district]
     cells = pd.DataFrame(points, columns=["latitude", "longitude"])

@@ -105,6 +105,7 @@ class Districts:
             else f"{name} ({code})"
             for code in world.islands
         ]
+        alone = f"{counted(len(islands), self.level)} with no neighbor: {listed(islands, 20)}"
         facts = {
             "Districts": f"{size} from {self.source}" if self.source else size,
             "District countries": listed(
@@ -113,9 +114,7 @@ class Districts:
             "District columns": ", ".join(f"{role}: {name}" for role, name in self.columns.items()),
             "Links": f"{world.layer().degree.sum() // 2:,}, {self.linking}",
             "Closed borders": listed(["/".join(pair) for pair in self.closed], 10),
-            "Islands": f"{counted(len(islands), self.level)} with no neighbor: {listed(islands, 20)}"
-            if islands
-            else "none",
+            "Islands": alone if islands else "none",
             "District notes": " ".join([*self.notes, self.left_out]).strip(),
             "Boundary credit": self.credit,
         }

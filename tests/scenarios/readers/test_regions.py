@@ -124,3 +124,18 @@ def test_north_east_nigeria_is_told_from_the_whole(shared):
     for name, provinces in (("north_east_events", 3), ("events", 37)):
         _, districts = reported(*read_placed(folder / f"{name}.csv.gz", whole)[:2])
         assert len(set(districts.world.provinces)) == provinces
+
+
+def test_a_scenario_simulates_only_what_is_reported(region, tmp_path):
+    region.to_file(tmp_path / "region.geojson")
+    as_ucdp(rows("Chad", 11.5)).to_csv(tmp_path / "events.csv", index=False)
+    region[["id"]].assign(population=range(6)).to_csv(tmp_path / "people.csv", index=False)
+    document = {
+        "districts": {"file": "region.geojson"},
+        "history": {"files": "events.csv"},
+        "tables": {"people": {"file": "people.csv"}},
+        "rules": {"violence": {"type": "event_process"}},
+    }
+    scenario = marchland.Scenario(document, tmp_path)
+    assert (scenario.setup.world.ids, list(scenario.population)) == (("c", "d"), [2, 3])
+    assert len(scenario.with_settings({"history.whole_map": True}).population) == 6
