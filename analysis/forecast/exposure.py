@@ -70,5 +70,5 @@ def tested_exposure(panel: Panel, past: Panel, exposed: Exposed) -> pd.DataFrame
     rows = []
     for model, draws in models.items():
         row = {"outcome": EXPOSED, "model": model, "horizon": months}
-        rows.append(row | MONTHLY._means(Hindcast(draws, observed, before, active)))
+        rows.append(row | MONTHLY.means(Hindcast(draws, observed, before, active)))
     return pd.DataFrame(rows)

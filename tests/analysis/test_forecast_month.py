@@ -207,3 +207,20 @@ def test_a_folder_of_the_first_format_serves_as_the_previous(tmp_path):
         marchland.forecast(
             fighting().assign(date=lambda t: t["date"] + pd.DateOffset(years=3)), ROW, previous=old
         )
+
+
+def test_a_planted_covariate_gains_and_its_future_is_never_read():
+    random, world = np.random.default_rng(0), World.from_edges([], ids=map(str, range(12)))
+    months = pd.period_range("2018-01", periods=48, freq="M").astype(str)
+    rows = pd.MultiIndex.from_product([months, world.ids], names=["month", "district"])
+    stress = random.normal(size=(48, 12))
+    events = random.poisson(4 * np.exp(0.6 * np.roll(stress, 1, axis=0)))
+    counts = pd.DataFrame({"events": events.ravel()}, rows).reset_index()
+    driver = pd.DataFrame({"stress": stress.ravel()}, rows).reset_index()
+    asked = {"origin": "2021-06", "horizon": 1, "draws": 100}
+    result = marchland.forecast(counts, Districts(world), covariates=driver, **asked)
+    assert result.covariates["gain_events"][0] > 0.05
+    assert "The covariate stress helped" in result.report().html()
+    cut = driver[driver["month"] <= "2021-06"]
+    again = marchland.forecast(counts, Districts(world), covariates=cut, backtest=False, **asked)
+    assert_frame_equal(again.draws, result.draws)
