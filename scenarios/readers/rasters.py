@@ -69,13 +69,15 @@ def read_raster(
         ) from None
 
 
-def cells_within(shapes: Array, transform: Any, size: tuple[int, int]) -> Array:
-    """The position of the shape at each cell's center, or -1. The smaller of two shapes wins."""
+def cells_within(
+    shapes: Array, transform: Any, size: tuple[int, int], touched: bool = False
+) -> Array:
+    """The position of the shape at each cell's center, or that it has ``touched``; else -1."""
     from rasterio.features import rasterize
 
-    order = np.argsort(-shapely.area(shapes), kind="stable")
+    order = np.argsort(-shapely.area(shapes), kind="stable")  # The smaller of two shapes wins.
     burned = zip(shapes[order], order.tolist(), strict=True)
-    return rasterize(burned, size, fill=-1, transform=transform, dtype="int32")
+    return rasterize(burned, size, fill=-1, transform=transform, all_touched=touched, dtype="int32")
 
 
 def _read(
@@ -114,9 +116,12 @@ def _read(
     pixel_km2 = area_km2(np.array([window.height / 2]), np.array([window.width / 2]), 1)[0]
     unit = unit or _unit(raster, name, pixel_km2)
     side = max(int(cell_km / np.sqrt(pixel_km2)), 1)
-    sums = np.concatenate(list(_block_sums(raster, window, side)))
+    land = np.array([shapely.union_all(shapes)]) if side > 1 else None
+    sums = np.concatenate(list(_block_sums(raster, window, side, land)))
     coarse = raster.window_transform(window) * raster.transform.scale(side)
     district = cells_within(shapes, coarse, sums.shape)
+    if side > 1:  # A block on the map's edge holds only the map's people, wherever its center is.
+        district = np.where(district < 0, cells_within(shapes, coarse, sums.shape, True), district)
     row, column = np.nonzero((district >= 0) & ~np.isnan(sums))
     people = sums[row, column].astype(float)
     if unit == "density":
@@ -131,8 +136,8 @@ def _read(
     return pd.DataFrame(cells | {"district": district[row, column]}), covered, unit
 
 
-def _block_sums(raster: Any, window: Any, side: int) -> Iterator[Array]:
-    """Strips of sums over square blocks of pixels; NaN where a block has no value."""
+def _block_sums(raster: Any, window: Any, side: int, land: Array | None) -> Iterator[Array]:
+    """Strips of sums over square blocks of the pixels on ``land``; NaN where a block has no value."""
     rows = max(STRIP_PIXELS // (window.width * side), 1) * side
     columns = np.arange(0, window.width, side)
     for top in range(0, window.height, rows):
@@ -141,6 +146,8 @@ def _block_sums(raster: Any, window: Any, side: int) -> Iterator[Array]:
         )
         values = raster.read(1, window=strip, masked=True, out_dtype="float32").filled(-1)
         known = (values >= 0) & (values < MOST_PEOPLE)  # Some files do not declare their no-data.
+        if land is not None:
+            known &= cells_within(land, raster.window_transform(strip), values.shape) == 0
         sums, counts = (
             np.add.reduceat(np.add.reduceat(each, columns, 1), np.arange(0, len(each), side), 0)
             for each in (np.where(known, values * raster.scales[0], 0), known)
