@@ -17,7 +17,7 @@ from marchland.simulation.rules.exposure.rule import EXPOSED
 MOVERS, MISSES = 8, 5
 #: A gain in skill of less than this is within the noise of the draws.
 LEAST_GAIN = 0.002
-MODEL_NAMES = {
+MODEL_NAMES: dict[str, str] = {
     OURS: "This forecast",
     "all_zero": "All quiet",
     "last_value": "As just before",

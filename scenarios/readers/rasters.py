@@ -137,7 +137,7 @@ def _read(
 
 
 def _block_sums(raster: Any, window: Any, side: int, land: Array | None) -> Iterator[Array]:
-    """Strips of sums over square blocks of the pixels on ``land``; NaN where a block has no value."""
+    """Strips of sums over square blocks of the pixels on ``land``; NaN where there are none."""
     rows = max(STRIP_PIXELS // (window.width * side), 1) * side
     columns = np.arange(0, window.width, side)
     for top in range(0, window.height, rows):
