@@ -101,7 +101,7 @@ class Tab:
     @action
     def restore(self, text: str) -> dict[str, Any]:
         """Go back to a work that the browser kept."""
-        return self._adopt(Work.read(text))
+        return self._adopt(Work.read(self.now.loader.checked(text)))
 
     @action
     def upload(self, name: str, data: Base64Bytes) -> dict[str, Any]:
@@ -228,7 +228,7 @@ class Tab:
 
     def _adopt(self, work: Work) -> dict[str, Any]:
         view, work = work.extras.view, work.with_extras(view={})
-        limits.at_most(limits.TEXT_BYTES, len(work.text), "characters in a scenario")
+        self.now.loader.checked(work.text)
         now, session = replace(self.now, work=replace(work, notes=())), self.session
         if work.model != self.now.work.model:
             now = replace(now, scenario=now.loader.load(work))

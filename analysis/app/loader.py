@@ -70,6 +70,12 @@ class Loader:
         source = "invented" if invented else "served"
         return Work(document, self._saved).with_extras(source=source, view={})
 
+    def checked(self, text: str) -> str:
+        """A work's text, if it is not much longer than the server's own."""
+        most = limits.TEXT_BYTES + len(self.opening.text)
+        limits.at_most(most, len(text), "characters in a scenario")
+        return text
+
     def load(self, work: Work) -> Scenario:
         """The work's scenario, if a visitor may have it."""
         document, extras = work.document, work.extras

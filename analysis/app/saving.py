@@ -83,7 +83,7 @@ def open_files(now: Loaded, files: Files) -> Work:
         return work.noting(found.example().partition(" If ")[0])
     if len(scenarios) > 1:
         raise MarchlandError("Open one scenario at a time.")
-    work = Work.read(sources(folder / scenarios[0])[0].text())
+    work = Work.read(now.loader.checked(sources(folder / scenarios[0])[0].text()))
     given = {name: digest for name, digest in files.items() if name not in scenarios}
     if given and work.extras.source == "invented" and all(map(_invented, given.items())):
         return work.with_extras(data=OwnData())

@@ -67,7 +67,6 @@ class Work:
     @classmethod
     def read(cls, text: str) -> Self:
         """The work in a scenario file's text, whether or not the app wrote it."""
-        limits.at_most(limits.TEXT_BYTES, len(text), "characters in a scenario")
         return cls(as_written(parse_document(text)), saved_extras(text))
 
     @cached_property

@@ -31,9 +31,9 @@ export function forecastPage(player) {
   async function showBrief() {
     const file = await player.ask("forecast_file", { name: "report.html" });
     if (!file || !fetched) return;
-    // An address of its own keeps the brief's links within it.
-    URL.revokeObjectURL(brief.src);
-    brief.src = URL.createObjectURL(new Blob([bytesOf(file.data)], { type: "text/html" }));
+    // Without a base of its own, the brief's links to its parts would lead to this page.
+    const page = new TextDecoder().decode(bytesOf(file.data));
+    brief.srcdoc = page.replace("<head>", '<head><base href="about:srcdoc">');
   }
 
   function outcome(data, { label, done, total, finding }) {
