@@ -77,7 +77,7 @@ def examine_map(now: Loaded) -> dict[str, Any] | None:
         return None
     unsettled = replace(rule, settle_first=False)
     setup = now.scenario.setup
-    starts = replace(setup, rules={**setup.rules, name: unsettled}).engine().state
+    starts = replace(setup, rules={**setup.rules, name: unsettled}, draws=None).engine().state
     means = {concept: float(starts[concept].mean()) for concept in rule.map.concepts}
     alone: CognitiveMap = replace(unsettled, couplings=(), initial=means, default_initial=0.5)
     run, measured = MapRun(replace(alone, max_iterations=TRIAL_UPDATES)), structure(rule.map)

@@ -15,6 +15,7 @@ from marchland.analysis.app import limits
 from marchland.analysis.app.uploads import PARTS, Uploads
 from marchland.analysis.app.work import SPACE, Extras, Work, as_written
 from marchland.scenarios.document import Document
+from marchland.scenarios.draws import STUDIES
 from marchland.scenarios.geography.generators import GeneratorSettings
 from marchland.scenarios.presets.fictional import country_folder, demo_scenario
 from marchland.scenarios.registry import OWN_RULES
@@ -25,6 +26,8 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 PROJECTION = r"(?i)EPSG:\d{4,6}"
+_DRAWN = object()
+_NUMBER = r"[\d\s._e+]+"  # A scenario takes digits in quotes for a number too.
 _LARGEST = {
     "steps": (limits.STEPS, "steps"),
     "count": (limits.AGENTS, "agents of a kind"),
@@ -106,7 +109,7 @@ class Loader:
             return set()
         texts = {value for _, value in _leaves(home) if isinstance(value, str) and len(value) < 999}
         names = {Path(text) for text in texts if (self.home.folder / text).resolve() in files}
-        new = set(_leaves(document.get("rules"))) - set(_leaves(home["rules"]))
+        new = set(_leaves(document)) - set(_leaves(home))
         return names - {Path(value) for _, value in new if isinstance(value, str)}
 
     def _check_size(self, scenario: Scenario) -> None:
@@ -143,6 +146,8 @@ def _like(base: Scenario, document: Document) -> Scenario:
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """Each text and number in nested data, with the key that it stands under."""
     if isinstance(value, Mapping):
+        if key in _LARGEST and "draws" in value:
+            yield key, _DRAWN
         for name, item in value.items():
             yield from _leaves(item, name)
     elif isinstance(value, list):
@@ -157,11 +162,11 @@ def _check_keys(document: Document, home: Document) -> None:
     if any(not key.isidentifier() for key in document):
         raise MarchlandError("That is not a scenario.")
     own = set(_leaves(home))
-    run = {key: value for key, value in document.items() if key != "sweep"}
-    for key, value in set(_leaves(run)) - own:
-        if key in _LARGEST and re.fullmatch(
-            r"[\d\s._e+]+", str(value)
-        ):  # Digits count as text too.
+    model = {key: value for key, value in document.items() if key not in STUDIES}
+    for key, value in set(_leaves(model)) - own:
+        if value is _DRAWN:
+            raise MarchlandError(f"In the app, {key} takes one number and no table of draws.")
+        if key in _LARGEST and re.fullmatch(_NUMBER, str(value)):
             limit, what = _LARGEST[key]
             most = max([limit, *(v for k, v in own if k == key and isinstance(v, int))])
             limits.at_most(most, int(validated(_Number, {"value": value}).value), what)

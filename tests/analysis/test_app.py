@@ -446,6 +446,8 @@ def test_a_bad_edit_gets_a_plain_message_and_changes_nothing(page, edit, argumen
         ({"rules.society.map": "../private.csv"}, "not among those"),
         ({"rules.society.map": "../absent.csv"}, "not among those"),
         ({"rules.society.map": "events.csv"}, "not among those"),
+        ({"interventions.jobs.push": {"draws": "events.csv", "column": "id"}}, "not among those"),
+        ({"run.steps": {"draws": "events.csv"}}, "no table of draws"),
         ({"districts.name": "id"}, "not among those"),
         ({"districts": {"generate": {"type": "graphml", "file": "map.csv"}}}, "not among those"),
         ({"districts": {"generate": {"type": "voronoi", "districts": 10**5}}}, "2,000 districts"),
