@@ -284,9 +284,13 @@ def _check_cost(now: Loaded, session: Session) -> None:
     sized = [each for each in changes if each.target is not None]
     fields = session.tracks[0].fields
     counts = {EVENT_RATE.name, *(name for name, field in fields.items() if field.count)}
-    counts |= {name for rule in scenario.setup.rules.values() for name in rule.targets} - {*fields}
+    counts |= {name for rule in scenario.setup.rules.values() for name in rule.carries_out}
     factor = prod(max(1.0, each.amount.max()) for each in sized if each.scale is not None)
-    added = sum(abs(c.amount).max() for c in sized if c.scale is None and c.target in counts)
+    added = sum(
+        abs(each.amount).max()
+        for each in sized
+        if each.scale is None and str(each.target).rpartition(".")[2] in counts
+    )
     if factor > limits.FACTOR or added > limits.ADDED_COUNT:
         raise MarchlandError(
             f"In the app, interventions together multiply by at most {limits.FACTOR}, and push "

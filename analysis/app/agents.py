@@ -39,7 +39,7 @@ class Markers:
 
     def of(self, few: Mapping[str, Population]) -> tuple[list[list[Any]], dict[str, str]]:
         """Each agent as [key, kind's number, district, x, y], and the names of those with one."""
-        markers, names = [], {}
+        markers, names = [], dict[str, str]()
         for number, kind in enumerate(self.kinds):
             if kind in few:
                 points = self._points(few[kind]).round(1).tolist()
@@ -82,9 +82,9 @@ class Markers:
         reach = None
         if about.reach_km and np.isfinite(center := _degrees(agents)[row]).all():
             facts["reach in km"] = about.reach_km
-            starts = np.tile(center, (len(AZIMUTHS), 1)).T
+            east, north = np.tile(center, (len(AZIMUTHS), 1)).T
             meters = np.full(len(AZIMUTHS), 1000 * about.reach_km)
-            ring = Geod(ellps="WGS84").fwd(*starts, AZIMUTHS, meters)[:2]
+            ring = Geod(ellps="WGS84").fwd(east, north, AZIMUTHS, meters)[:2]
             reach = self.drawing.project(np.transpose(ring)).round(1).tolist()
         return {
             "id": name,
