@@ -314,6 +314,41 @@ def test_totals_say_what_they_cannot_do():
         engine_of({"violence": EventProcess().fit(totals, WORLD)}, Intervention(**WEST, hold=0))
 
 
+def test_the_keys_for_groups_can_be_swept(tmp_path):
+    front = {"group": "Highland Front"}
+    settings = {
+        "interventions": {
+            "schism": {**front, "split": 0.5},
+            "advance": {**front, "move_to": "D001"},
+            "pressure": {
+                **front,
+                "target": "activity",
+                "hold": 0,
+                "where": {"top": 30, "by": "presence"},
+            },
+        },
+        "run": {"steps": 3, "replicates": 4, "outcomes": ["events:Highland Front"]},
+        "sweep": {
+            "interventions.schism.split": [0.0, 1.0],
+            "interventions.pressure.relocate": [0.0, 1.0],
+            "interventions.advance.move_to": ["D007"],
+            "rules.groups.alpha": [0.5],
+        },
+    }
+    swept = marchland.sweep(
+        marchland.write_country(tmp_path), settings=settings, workers=1
+    ).outcomes
+
+    def means_by(arm, key):
+        rows = swept[swept["arm"] == arm]
+        return rows.groupby(f"interventions.{arm}.{key}")["events:Highland Front"].mean().tolist()
+
+    usual = swept.query("arm == 'baseline'")["events:Highland Front"].mean()
+    assert means_by("schism", "split") == pytest.approx([usual, 0], abs=0.5)
+    stopped, relocated = means_by("pressure", "relocate")
+    assert stopped < usual / 2 < relocated
+
+
 def test_nigerias_what_ifs(shared):
     pair = "events:IS vs Government of Nigeria"
     path = shared / "scenarios/actors.toml"
