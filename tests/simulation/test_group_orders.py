@@ -146,6 +146,13 @@ def test_a_government_and_violence_against_civilians_are_sides_too(rules):
     )
 
 
+def test_a_group_that_stops_also_stops_under_a_joint_label(rules):
+    allied = replace(PANEL, log=replace(PANEL.log, actors=(*ACTORS[:4], "East, West")))
+    groups = ArmedGroups(tallies=("events:West",)).fit(allied, WORLD)
+    assert means(rules, groups=groups)["West"][5] == pytest.approx(5, abs=0.1)
+    assert means(rules, Intervention(**WEST, hold=0), groups=groups)["events"][5] < 0.1
+
+
 def test_relocated_events_are_conserved_and_stay_within_reach(rules):
     pressure = Intervention(**WEST, hold=0, where=Place(districts="a"), relocate=1)
     before, after = means(rules), means(rules, pressure)

@@ -158,13 +158,13 @@ class Conduct:
         own[(rows < 0) & theater.entered[events[LANE], sides]] = 0
         factor = own[0] * np.where(sides[0] == sides[1], 1, own[1])
         for name, values in self.signals.items():
-            driven = (sides == roster.number(name.rpartition(":")[0])).any(axis=0)
+            driven = roster.involving([name.rpartition(":")[0]])[sides].any(axis=0)
             factor = factor * np.where(driven, events.at(values), 1)
         levels: dict[tuple, Array] = {}
         orders = [o for o in self.step.orders if o.intervention.target and o is not without]
         for order in sorted(orders, key=lambda each: ACTIONS.index(each.intervention.action)):
             change = order.intervention
-            subject = tuple(frozenset(_numbers(roster, n)) for n in (change.group, change.opponent))
+            subject = frozenset(change.group), frozenset(change.opponent)
             level = levels.get(subject, np.ones(len(events)))
             changed = change.change(level, events.at(order.amount))
             levels[subject] = np.where(self._covered(events, order).any(axis=0), changed, level)
@@ -176,11 +176,9 @@ class Conduct:
         """Which side of each event an order acts on, shape (2, event). With no group, on all."""
         change, roster = order.intervention, self.theater.past.roster
         sides = sides_of(events["pair"])
-        named = np.isin(sides, _numbers(roster, change.group))
-        named = named if change.group else roster.roles[sides] == GROUP
-        if change.opponent:
-            named &= np.isin(sides[::-1], _numbers(roster, change.opponent))
-        return named & events.at(order.mask)
+        named = roster.involving(change.group) if change.group else roster.roles == GROUP
+        against = roster.involving(change.opponent)[sides[::-1]] if change.opponent else True
+        return named[sides] & against & events.at(order.mask)
 
     def _moved(self, events: Population) -> Population:
         """The events of groups that have a base or are told to move, placed around there."""

@@ -1,5 +1,6 @@
 """Who can be a side of an event, and what type of violence two sides make."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -18,6 +19,7 @@ SIDE_BITS = 16
 PAIR_BITS = 2 * SIDE_BITS
 SIDE_MASK, PAIR_MASK = 2**SIDE_BITS - 1, 2**PAIR_BITS - 1
 NEW_GROUPS, SPLINTER = 1000, " (splinter)"
+ALLIES = ", "  # UCDP joins the names of allies who fight as one side.
 MAX_ACTORS = (SIDE_MASK - NEW_GROUPS) // 2
 
 
@@ -78,6 +80,21 @@ class Roster:
             error = unknown("actor", name, [each for each in self.actors if each in self.nameable])
             raise MarchlandError(f"{error} The command groups lists all in locations.csv.")
         return self.numbers[name]
+
+    @cached_property
+    def _joint(self) -> dict[str, list[int]]:
+        labels: dict[str, list[int]] = {}
+        for number, label in enumerate(self.actors):
+            for name in label.split(ALLIES) if ALLIES in label else ():
+                labels.setdefault(name.strip(), []).append(number)
+        return labels
+
+    def involving(self, names: Iterable[str]) -> Array:
+        """Which actors are any of these, or a joint label that lists one, and last nobody."""
+        found = np.zeros(len(self.roles), bool)
+        for name in names:
+            found[[self.number(name), *self._joint.get(name, ())]] = True
+        return found
 
     def pairs(self, sides: Array) -> Array:
         """The pairs of sides (2, event), whichever comes first. Infighting keeps both sides."""

@@ -52,5 +52,5 @@ class Tally:
         if self.type is not None:
             chosen = roster.types(events["pair"]) == self.type
         for actor in self.actors:
-            chosen &= (sides == actor).any(axis=0)
+            chosen &= roster.involving([roster.names[actor]])[sides].any(axis=0)
         return events.total(np.where(chosen, np.nan_to_num(events[self.count]), 0.0))
