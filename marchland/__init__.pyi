@@ -26,6 +26,7 @@ from .analysis.sweeps.trials import OutcomeFunction as OutcomeFunction
 from .analysis.warning.warn import warn as warn
 from .scenarios.data.district_tables import read_district_table as read_district_table
 from .scenarios.data.history import read_history as read_history
+from .scenarios.data.options import ChoiceNeededError as ChoiceNeededError
 from .scenarios.geography.districts import read_districts as read_districts
 from .scenarios.geography.generators import generate_space as generate_space
 from .scenarios.geography.generators import world_from_graph as world_from_graph
