@@ -80,7 +80,8 @@ class ArmedGroups(Rule):
     """
 
     model: Model = "four_parameter"
-    """Whether opponents' locations pull on a group. `extended` also fits `zeta` and `delta`."""
+    """Whether opponents' locations pull on a group. `extended` also fits `zeta` and `delta`.
+    A parameter of the projection that is left out is fitted."""
     governments: bool = False
     """Move governments too. Otherwise they are sides with no position."""
     dormant_after: int = DORMANT_MONTHS

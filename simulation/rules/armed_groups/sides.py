@@ -236,8 +236,8 @@ def _weighted(terms: Array, memory: Array) -> Array:
 
 def _remembered(past: Chronicle, row: Array, rows: int, kept: Array, period: int) -> Array:
     """Fading means before a period, over the observed periods only, shape (half-life, row)."""
-    fading = kept ** np.arange(period)[::-1]
-    fading = fading / np.maximum(fading @ past.observed[:period], np.finfo(float).tiny)[:, None]
+    fading: Array = kept ** np.arange(period)[::-1]
+    fading /= np.maximum(fading @ past.observed[:period], np.finfo(float).tiny)[:, None]
     known = past.period < period
     sums = [np.bincount(row[known], each[past.period[known]], rows) for each in fading]
     return np.array(sums, dtype=float)
