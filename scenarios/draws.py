@@ -181,7 +181,7 @@ def labeled(rules: Mapping[str, list[Basis]], drawn: Mapping[str, Basis]) -> lis
         for each in own:
             if keys and each.status == "assumed":
                 detail = each.detail.removesuffix(" No data support its size.")
-                apart = f"{detail} For {', '.join(keys)}, which is drawn, see its own entry."
+                apart = f"{detail} Drawn, and listed apart: {', '.join(keys)}."
                 each = Basis(each.status, each.subject, apart)
             entries.append(each)
     return entries

@@ -3,7 +3,8 @@
 A regression turns many statistics into an estimate of each key and of its square (Fearnhead and
 Prangle, 2012). The runs whose estimates lie nearest the data's are kept, and each is moved by a
 second regression to where it would lie had it matched exactly (Beaumont, Zhang and Balding, 2002).
-Both regressions judge a run by a fit to the others, so that overfitting narrows no interval.
+A run's error is enlarged to what it would be had both regressions left it out, so that overfitting
+narrows no interval.
 
 A key is handled as its share of the prior, from 0 to 1, which makes every prior uniform.
 """
@@ -29,12 +30,12 @@ def posterior(shares: Array, statistics: Array, observed: Array) -> Array:
     both = np.arcsinh(_standardized(both) / 3)
     keys = _standardized(shares)
     targets = np.hstack([keys, _standardized(keys**2)])
-    estimate, errors = _regression(both[:-1], targets, both[-1])
+    estimate, errors, leverage = _regression(both[:-1], targets, both[-1])
     estimates, precision = targets - errors, 1 / (errors.std(axis=0) + RIDGE)
     distance = (((estimates - estimate) * precision) ** 2).sum(axis=1)
     kept = np.sort(np.argsort(distance, kind="stable")[: round(KEPT_SHARE * len(shares))])
-    middle, errors = _regression(estimates[kept], shares[kept], estimate)
-    draws = middle.clip(0, 1) + errors
+    middle, errors, second = _regression(estimates[kept], shares[kept], estimate)
+    draws = middle.clip(0, 1) + errors / ((1 - leverage[kept]) * (1 - second))[:, None]
     return 1 - np.abs(1 - np.abs(draws) % 2)  # Reflected at the prior's ends.
 
 
@@ -50,8 +51,8 @@ def _standardized(values: Array) -> Array:
     return (values - values.mean(axis=0)) / np.where(spread > 1e-11 * size, spread, np.inf)
 
 
-def _regression(x: Array, y: Array, at: Array) -> tuple[Array, Array]:
-    """The least-squares value of y at one x, and each row's error when it is left out."""
+def _regression(x: Array, y: Array, at: Array) -> tuple[Array, Array, Array]:
+    """The least-squares value of y at one x, and each row's error and leverage."""
     both = _standardized(np.vstack([x, at]))
     both = np.column_stack([np.ones(len(both)), both])
     design = both[:-1]
@@ -59,6 +60,4 @@ def _regression(x: Array, y: Array, at: Array) -> tuple[Array, Array]:
     mean = y.mean(axis=0)
     coefficients = solved @ (y - mean)
     leverage = np.minimum((design * solved.T).sum(axis=1), 0.9)
-    return mean + both[-1] @ coefficients, (y - mean - design @ coefficients) / (1 - leverage)[
-        :, None
-    ]
+    return mean + both[-1] @ coefficients, y - mean - design @ coefficients, leverage

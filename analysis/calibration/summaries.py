@@ -46,6 +46,9 @@ class Summaries:
     noise
         The variance of the noise that is added to each field's simulated values, by value, by
         district and by step. It stands for what the model could not produce with any settings.
+    plain
+        The fields in which that noise outweighs the model's own chance. Only their levels are
+        compared, since their spread and texture would be those of the made-up noise.
     """
 
     observations: Observations
@@ -55,6 +58,7 @@ class Summaries:
     scale: Array
     slopes: Array
     noise: Array
+    plain: Array
 
     @classmethod
     def near(
@@ -83,7 +87,9 @@ class Summaries:
             (1, 2), keepdims=True
         )
         scale = seen / np.sqrt(variance + np.where(typical > TINY**2, typical / 4, 1))
-        return cls(observations, borders, seen, center, scale, slopes * scale[..., None], noise)
+        plain = 2 * noise.sum(axis=1) > typical.ravel()
+        slopes = slopes * scale[..., None]
+        return cls(observations, borders, seen, center, scale, slopes, noise, plain)
 
     def of_runs(self, values: Array, random: np.random.Generator) -> Array:
         """The statistics of simulated values, with the noise added, shape (run, statistic)."""
@@ -110,6 +116,8 @@ class Summaries:
             seen, own = self.seen[at], scaled[at]
             for name, statistic in _levels(own, seen, self.center[at]):
                 yield f"{name} of {field}", statistic
+            if self.plain[at]:
+                continue
             own = (own - own.sum(axis=(0, 1)) / seen.sum()) * seen[..., None]
             size = np.sqrt((own**2).sum(axis=(0, 1))) + TINY
             yield f"the spread of {field}", np.log(size)

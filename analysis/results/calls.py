@@ -12,7 +12,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import date
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +63,7 @@ def encoded(value: Any, files: Mapping[Path, str], folder: Path, *, paths: bool)
 
 
 def _file(given: Any, files: Mapping[Path, str], folder: Path) -> dict[str, Any] | None:
-    """A path to an input, to a folder of inputs or to several by a pattern, by one such file."""
+    """The path of an input, or that of a folder by one of the inputs in it."""
     with suppress(OSError, ValueError):  # Most text is no path.
         path = (folder / Path(given).expanduser()).resolve()
         if path in files:
@@ -73,8 +72,6 @@ def _file(given: Any, files: Mapping[Path, str], folder: Path) -> dict[str, Any]
             entry = {"$file": file.name, "sha256": digest}
             if path in file.parents:
                 return entry | {"levels_up": file.parents.index(path) + 1}
-            if file.parent == path.parent and fnmatch(file.name, path.name):
-                return entry | {"pattern": path.name}
     return None
 
 
@@ -86,8 +83,6 @@ def decoded(value: Any, find: Callable[[str, str], Path]) -> Any:
         return value
     if "$file" in value:
         path = find(value["$file"], value["sha256"])
-        if "pattern" in value:
-            return str(path.with_name(value["pattern"]))
         return str([path, *path.parents][min(value.get("levels_up", 0), len(path.parents))])
     if "$number" in value:
         return float(value["$number"])

@@ -71,9 +71,11 @@ def test_the_posterior_is_the_textbooks_and_an_idle_key_keeps_its_prior():
 
     result = calibrate(normal(), keys=keys, observed=table(values))
 
-    draws, error = result.posterior, values.std() / 10
+    # Under flat priors, the posterior mean of the deviation has n - 3.5 in its divisor.
+    deviation = values.std(ddof=3.5)
+    draws, error = result.posterior, deviation / 10
     assert list(draws) == [MEAN, SD, IDLE]
-    assert_allclose(draws[[MEAN, SD]].mean(), [values.mean(), values.std()], atol=0.4 * error)
+    assert_allclose(draws[[MEAN, SD]].mean(), [values.mean(), deviation], atol=0.4 * error)
     assert_allclose(draws[[MEAN, SD]].std(), [error, error / 2**0.5], rtol=0.2)
     assert_allclose(draws[IDLE].quantile([0.05, 0.5, 0.95]), [2.05, 2.5, 2.95], atol=0.1)
     assert result.keys["informed"].tolist() == [True, True, False]
@@ -110,6 +112,24 @@ def test_a_model_without_chance_is_as_sure_as_the_datas_noise_allows(size, error
 
     assert result.posterior[MEAN].mean() == pytest.approx(np.mean(values), abs=error / 2 + 1e-3)
     assert result.posterior[MEAN].std() == pytest.approx(error, rel=0.35, abs=1e-3)
+
+
+def test_a_curved_response_is_not_mistaken_for_noise(tmp_path):
+    society = {"type": "cognitive_map", "links": [["jobs", "harm", -0.3], ["anger", "harm", 0.6]]}
+    anger = {"district": normal().setup.world.ids, "anger": np.linspace(0, 1, DISTRICTS)}
+    pd.DataFrame(anger).to_csv(tmp_path / "anger.csv", index=False)
+    society |= {"memory": 0.5, "initial": {"anger": {"table": "start", "column": "anger"}}}
+    scenario = normal().with_settings(
+        {"rules.own": society, "tables.start.file": tmp_path / "anger.csv"}
+    )
+    truth = {"rules.own.weights.jobs.harm": -0.6, "rules.own.gain": 1.3}
+    results = marchland.run(scenario, settings=truth, workers=1).results
+    observed = results.query("arm == 'baseline' and replicate == 0").round(3)
+    keys = dict(zip(truth, ({"range": [-1, 0]}, {"range": [0.5, 4]}), strict=True))
+
+    found = calibrate(scenario, keys=keys, observed=observed[["district", "step", "harm"]]).keys
+
+    assert found["median"].tolist() == pytest.approx(list(truth.values()), abs=0.01)
 
 
 def test_both_signs_are_kept_if_the_data_cannot_tell_them_apart():
