@@ -19,7 +19,7 @@ from marchland.scenarios.data.history import read_history
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.panel import Panel
 from marchland.simulation.rules.events import equations as eq
-from marchland.simulation.rules.events.course import DISPERSIONS, KNOTS
+from marchland.simulation.rules.events.course import KNOTS
 from marchland.simulation.rules.events.deaths import DeathsPerEvent
 from marchland.simulation.rules.events.model import EventModel
 from marchland.simulation.world import World
@@ -97,8 +97,7 @@ def at_origin(model, past, world):
     coefficients, per_event = model.coefficients, DeathsPerEvent.fit(past, world)
     weights = np.exp(coefficients[eq.WEIGHTS] + coefficients[eq.LEVEL])
     bins = np.eye(len(TOLLS))[np.searchsorted(EDGES[1:-1], per_event.values)]
-    dispersions = model.bursts / np.exp(model.course.outputs[DISPERSIONS])
-    year = model.sources[eq.YEAR] * dispersions[0] ** (1 / coefficients[eq.BURSTINESS])
+    year = model.sources[eq.YEAR] * model.bursts ** (1 / coefficients[eq.BURSTINESS])
     error = np.sqrt(year * (1 + 0.15 * year) * np.minimum(year, 1)) / 2  # About the usual CRPS.
     shared = {
         "own_weights": weights[eq.OWN],
@@ -112,7 +111,7 @@ def at_origin(model, past, world):
         "memory": model.sources[eq.OWN].T,
         "rate": weights @ model.sources,
         "trend": coefficients[eq.TRENDS] @ model.trends,
-        "dispersions": dispersions.T * np.exp(coefficients[[eq.DISPERSION, eq.CLUSTERING]]),
+        "dispersions": model.bursts[:, None] * np.exp(coefficients[[eq.DISPERSION, eq.CLUSTERING]]),
         "season": model.season[past.future.month_of_year(np.arange(1, HORIZON + 1))].T,
         "tolls": per_event.chances @ bins,
     }

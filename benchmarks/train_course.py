@@ -2,7 +2,7 @@
 
     python benchmarks/train_course.py [--cases FILE.npz]
 
-The loss is the CRPS of events and deaths, by month and summed over months. The event process is
+The loss is the CRPS of events and deaths by district and month. The event process is
 followed in the mean along seven paths of its noise, and scored through characteristic functions:
 
     CRPS = 1 / pi * integral from 0 to pi of |phi(t) - exp(i t y)|^2 / (2 - 2 cos t) dt.
@@ -31,9 +31,12 @@ from marchland.simulation.rules.events import course, course_weights
 from marchland.simulation.rules.events import equations as eq
 
 HIDDEN, STEPS, BATCH, FREQUENCIES = 12, 2000, 256, 4
-STEP_SIZE, PENALTY, ANCHOR, TOTALS = 6e-3, 1e-3, 0.02, 0.7
+STEP_SIZE, PENALTY, ANCHOR = 6e-3, 4e-4, 0.002
+#: The part of each knot's shift that is kept. At short range, the full simulation of the
+#: development cases did best with half.
+SHIFT_KEPT = np.array([0.5, 0.5, 1.0])
 #: A history counts by its usual error to this power less than 1, so that large wars do not rule.
-EVENNESS = 0.6
+EVENNESS = 0.4
 MONTHS = np.arange(1, HORIZON + 1)
 KNOT_WEIGHTS = np.array([course.knot_weights(month) for month in MONTHS]).T
 # The best seven-point stand-in for a normal variable (Max, 1960), with its variance restored.
@@ -42,7 +45,7 @@ CHANCES = np.array([0.0536, 0.1373, 0.1987, 0.2208, 0.1987, 0.1373, 0.0536])
 START = {
     **{f"shift {month}": 0 for month in course.KNOTS},
     **dict(zip((f"spread {m}" for m in course.KNOTS), np.log([0.08, 0.25, 0.45]), strict=True)),
-    **{"steady": 0, "clustered": 0, "tail": 0},
+    "tail": 0,
 }
 
 
@@ -72,7 +75,7 @@ def rates(outputs, batch, national):
 
 
 def crps(rate, dispersion, size, observed, scale, uniform):
-    """Unbiased for the CRPS of each month and of their sum, shape (month + 1, case).
+    """Unbiased for the CRPS of each month, shape (month, case).
 
     ``size`` gives 1 - phi of one event, as real and imaginary parts, at frequencies (t, case).
     """
@@ -81,15 +84,11 @@ def crps(rate, dispersion, size, observed, scale, uniform):
     real, imaginary = (dispersion * rate * part[:, None, None] for part in size(t))
     log_modulus = -jnp.log1p(2 * real + real**2 + imaginary**2) / (2 * dispersion)
     angle = jnp.arctan(imaginary / (1 + real)) / dispersion
-    log_modulus, angle, turned = (
-        jnp.concatenate([each, each.sum(axis=1, keepdims=True)], axis=1)
-        for each in (log_modulus, angle, t[:, None] * jnp.nan_to_num(observed))
-    )
+    turned = t[:, None] * jnp.nan_to_num(observed)
     modulus = jnp.exp(log_modulus) * CHANCES[:, None]
     error = sum(((modulus * f(angle)).sum(axis=2) - f(turned)) ** 2 for f in (jnp.cos, jnp.sin))
-    known = jnp.isfinite(observed)
-    counted = jnp.concatenate([known, TOTALS * known.all(axis=0, keepdims=True)])
-    return counted * (error * (t * span / np.pi / (4 * jnp.sin(t / 2) ** 2))[:, None]).mean(axis=0)
+    weight = t * span / np.pi / (4 * jnp.sin(t / 2) ** 2)
+    return jnp.isfinite(observed) * (error * weight[:, None]).mean(axis=0)
 
 
 def loss(net, batch, months, uniform):
@@ -97,7 +96,7 @@ def loss(net, batch, months, uniform):
     kept = eq.SHOCK_KEPT**2
     national = batch["shock"] ** 2 * (1 - kept ** MONTHS[:, None]) / (1 - kept)
     rate = rates(outputs, batch, national)[months]
-    steady, clustered = (batch["dispersions"] * jnp.exp(outputs[:, course.DISPERSIONS])).T
+    steady, clustered = batch["dispersions"].T
     dispersion = steady + (1 + steady) * national[months][:, None] / 2 + clustered / rate
     tolls = batch["tolls"] * (TOLLS + 3) ** -outputs[:, course.TAIL, None]
     tolls /= tolls.sum(axis=1, keepdims=True)
@@ -154,7 +153,8 @@ def trained(rows, seed=0):
 
 def written(net, names, low, high, center, size):
     """The weights, for inputs in their own units, as a Python module."""
-    weights = net["in"] / size[:, None]
+    weights, outputs = net["in"] / size[:, None], np.column_stack([net["start"], net["out"].T])
+    outputs[course.SHIFT] *= SHIFT_KEPT[:, None]
 
     def numbers(values):
         return " ".join(f"{value:.4f}" for value in values)
@@ -170,7 +170,7 @@ def written(net, names, low, high, center, size):
         f"INPUTS = {table(names, np.column_stack([low, high, weights]))}"
         f'BIAS = "{numbers(net["bias"] - center @ weights)}"\n'
         "#: Each output's constant, and the weight of each hidden unit in it.\n"
-        f"OUTPUTS = {table(START, np.column_stack([net['start'], net['out'].T]))}"
+        f"OUTPUTS = {table(START, outputs)}"
     )
 
 

@@ -18,7 +18,7 @@ KNOTS = (1, 4, 15)
 #: After the last knot, the course loses half of its pull in this many months.
 RELEASE_HALF_LIFE = 6
 # Where each output stands. All but the last are logarithms.
-SHIFT, SPREAD, DISPERSIONS, TAIL = slice(0, 3), slice(3, 6), slice(6, 8), 8
+SHIFT, SPREAD, TAIL = slice(0, 3), slice(3, 6), 6
 LEVELS = ("level", "swing", "fitted")
 
 
@@ -32,7 +32,7 @@ class Course:
         The network's inputs, by name.
     outputs
         At each knot, a factor on the mean and the spread of the region's path about it. Then
-        factors on the two dispersions, and how much to thin the deadliest events.
+        how much to thin the deadliest events.
     """
 
     situation: Arrays

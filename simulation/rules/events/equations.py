@@ -24,7 +24,7 @@ BURST_FLOOR, BURST_SLOPE = 3.0, 5.0
 TREND_KEPT, SHOCK_KEPT = 0.88, 0.8
 GROWTH_MONTHS, SETTLING_HALF_LIFE = 6, 12
 LEAST_PATH = 0.1
-TURN_CHANCE, TURN_SIZE, TURN_MONTHS, TURN_HALF_LIFE = 0.05, 1.3, 6, 6
+TURN_CHANCE, TURN_SIZE, TURN_MONTHS, TURN_HALF_LIFE = 0.07, 1.5, 6, 6
 
 # Where each coefficient stands.
 OWN, NEIGHBORS, GROUPS, BACKGROUND = slice(0, 4), slice(4, 6), 6, 7
@@ -108,6 +108,6 @@ def log_turn(month: int, uniform: Array, size: Array | float) -> Array:
 
 
 @inlined
-def dispersion(mean: Value, steady: Value, clustered: Value) -> Value:
-    """(6) The a in variance = mean + a * mean**2. Both parts grow where events came in bursts."""
-    return steady + clustered / (mean + 1e-12)
+def dispersion(mean: Value, steady: float, clustered: float, bursts: Value) -> Value:
+    """(6) The a in variance = mean + a * mean**2. It is larger where events came in bursts."""
+    return bursts * (steady + clustered / (mean + 1e-12))

@@ -95,7 +95,7 @@ class Cases:
     def dispersion(self, coefficients: Array, mean: Array) -> Array:
         """Each case's a in variance = mean + a * mean**2."""
         steady, clustered = np.exp(coefficients[[DISPERSION, CLUSTERING]])
-        return np.exp(coefficients[BURSTINESS] * self.bursts) * dispersion(mean, steady, clustered)
+        return dispersion(mean, steady, clustered, np.exp(coefficients[BURSTINESS] * self.bursts))
 
     def log_likelihood(self, coefficients: Array) -> tuple[Array, Array]:
         """Each case's log likelihood up to a constant, and its scores (coefficient, case)."""

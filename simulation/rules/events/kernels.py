@@ -101,8 +101,9 @@ def capped_dispersions(mean: Array, ceiling: float, bursts: Array, coefficients:
     steady, clustered = np.exp(coefficients[DISPERSION]), np.exp(coefficients[CLUSTERING])
     out = np.empty(mean.shape)
     for district in range(len(mean)):
-        first, second = bursts[0, district], bursts[1, district]
         for lane in range(mean.shape[1]):
             mean[district, lane] = capped = min(mean[district, lane], ceiling)
-            out[district, lane] = dispersion(capped, first * steady[lane], second * clustered[lane])
+            out[district, lane] = dispersion(
+                capped, steady[lane], clustered[lane], bursts[district]
+            )
     return out

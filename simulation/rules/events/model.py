@@ -11,7 +11,7 @@ from marchland.simulation.arrays import Array, frozen, ordered_sum
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
-from marchland.simulation.rules.events.course import DISPERSIONS, TAIL, Course
+from marchland.simulation.rules.events.course import TAIL, Course
 from marchland.simulation.rules.events.covariates import Covariate, fit_with_covariates
 from marchland.simulation.rules.events.deaths import DeathsPerEvent
 from marchland.simulation.rules.events.drivers import MONTHS_FITTED, MONTHS_READ, Drivers
@@ -50,7 +50,7 @@ class EventModel:
     restart
         What makes the first step's memories those of the history, shape (memory, district, 1).
     bursts
-        Factors on the two dispersions, shape (2, district).
+        Each district's factor on the dispersion.
     course
         How such violence usually fades or escalates.
     conflict
@@ -133,7 +133,7 @@ class EventModel:
             season=drivers.season,
             last=last,
             restart=memory - absorbed(memory, last["events"], drivers.season[drivers.months[-1]]),
-            bursts=bursts * np.exp(course.outputs[DISPERSIONS]),
+            bursts=bursts,
             course=course,
             conflict=conflicts.main(world),
             covariates=found,

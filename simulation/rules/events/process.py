@@ -61,7 +61,7 @@ _WORDS = {
     "national_trend": "the country at large",
 }
 #: The part of a region's variance that it shares with all districts of the same conflict.
-CONFLICT_SHARE = 0.4
+CONFLICT_SHARE = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -298,7 +298,7 @@ class EventProcess(Rule):
             Basis(
                 "assumed",
                 "The long run of events",
-                "After that, trends fade, growth levels off, and no district "
+                "After 15 months trends fade, growth levels off, and no district "
                 f"expects more than {model.ceiling:,.0f} events a month."
                 + f" The fit is altered by {changed}."
                 * bool(changed),
