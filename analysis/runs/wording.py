@@ -13,18 +13,15 @@ from marchland.simulation.world import World
 def in_words(
     intervention: Intervention,
     calendar: Calendar,
-    disclosure: Disclosure | None = None,
+    disclosure: Disclosure,
     world: World | None = None,
 ) -> str:
     """What an intervention does, where and when.
 
-    Without a disclosure it names no actor. Without a world, districts are as the user gave them.
+    Without a world, districts are as the user gave them.
     """
     if world is not None:
         intervention = _with_names(intervention, world)
-    if disclosure is None:
-        actors = {*intervention.group, *intervention.opponent, intervention.merge or ""} - {""}
-        disclosure = Disclosure({}, 0, True, frozenset(), frozenset(actors))
     start, end = intervention.start, intervention.end
     when = f"from {_date(start, calendar)}" + ("" if end is None else f" to {_date(end, calendar)}")
     when += disclosure.redacted(_trigger(intervention, calendar))

@@ -19,6 +19,7 @@ from marchland.simulation.interventions import Intervention, Place, Trigger
 from marchland.simulation.recording import simulate
 from marchland.simulation.world import World
 
+ALL_SHOWN = Disclosure(0, True, frozenset())
 SOCIETY = {
     "districts": {"links": [["Ash", "Birch"], ["Birch", "Cedar"]]},
     "run": {"steps": 4, "replicates": 6, "outcomes": ["civil_unrest"]},
@@ -104,7 +105,7 @@ def test_a_trigger_is_put_in_words():
         lasts=3,
         cost=10,
     )
-    assert in_words(patrols, Calendar("month", "2020-01")) == (
+    assert in_words(patrols, Calendar("month", "2020-01"), ALL_SHOWN) == (
         "multiplies the recruitment rate of bands by 0.5 in the top 2 districts by past deaths "
         "(chosen anew every 6 months), from 2020-02, but only for 3 months after each month with "
         "events above 5 there, at a cost of 10 for each district and month"
@@ -150,7 +151,7 @@ def test_a_community_is_neither_named_nor_placed_by_an_intervention():
         where=Place(provinces="Highmoor"),
         when=Trigger("events:Velmari Herders", above=1),
     )
-    disclosure = Disclosure({}, 1, False, frozenset(), frozenset({"Velmari Herders"}))
+    disclosure = Disclosure(1, False, frozenset(), frozenset({"Velmari Herders"}))
 
     assert in_words(herders, Calendar("month", "2020-01"), disclosure) == (
         "multiplies the activity of an unnamed actor against Highland Front by 0.5 in some "
@@ -164,9 +165,8 @@ def test_districts_are_given_by_name():
     aid = Intervention(target="jobs", push=1, where=Place(districts="59680162B1"))
     advance = Intervention(group="Front", move_to="7")
 
-    assert "by 1 in Ash, from" in in_words(aid, Calendar("month", "2020-01"), world=world)
-    shown = Disclosure({}, 0, True, frozenset())
-    assert "Front on Birch" in in_words(advance, Calendar("month", "2020-01"), shown, world)
+    assert "by 1 in Ash, from" in in_words(aid, Calendar("month", "2020-01"), ALL_SHOWN, world)
+    assert "Front on Birch" in in_words(advance, Calendar("month", "2020-01"), ALL_SHOWN, world)
 
 
 def test_a_calibrated_key_is_labeled_fitted(tmp_path):
