@@ -33,8 +33,8 @@ from marchland.simulation.rules.events import equations as eq
 HIDDEN, STEPS, BATCH, FREQUENCIES = 12, 2000, 256, 4
 STEP_SIZE, PENALTY, ANCHOR = 6e-3, 4e-4, 0.002
 #: The part of each knot's shift that is kept. At short range, the full simulation of the
-#: development cases did best with half.
-SHIFT_KEPT = np.array([0.5, 0.5, 1.0])
+#: development cases did best with little of it.
+SHIFT_KEPT = np.array([0.25, 0.25, 1.0])
 #: A history counts by its usual error to this power less than 1, so that large wars do not rule.
 EVENNESS = 0.4
 MONTHS = np.arange(1, HORIZON + 1)

@@ -97,7 +97,7 @@ MODELS: dict[str, Model] = {
     "recent_months": recent_months,
     "analog": analog,
 }
-POOL = {"event_process": 0.85, "recent_months": 0.15}
+POOL: dict[str, float] = {"event_process": 0.85, "recent_months": 0.15}
 HOW_DRAWN = {
     "event_process": "are simulated by the fitted model",
     "recent_months": f"replay months of the last {RECENT_MONTHS} as they were recorded",

@@ -60,7 +60,7 @@ def neighborhood(recent: Array, horizon: int, world: World) -> Array:
     levels = (np.arange(NEIGHBORHOOD_DRAWS) + 0.5) / NEIGHBORHOOD_DRAWS
     random = np.random.default_rng(0)
     total = np.nansum(recent, axis=0)[:, None]
-    for place in np.flatnonzero(total + world.neighbor_sum(total)):
+    for place in np.flatnonzero(total + world.neighbor_sum(total)).tolist():
         pool = recent[:, np.append(borders.of(place), place)]
         pool = np.sort(pool[np.isfinite(pool)])
         draws[place] = random.permutation(pool[(levels * len(pool)).astype(int)])
@@ -241,8 +241,6 @@ class Backtest:
             values = values[~np.isnan(values)]
             means |= {name: values.mean() if len(values) else np.nan, count: len(values)}
         return means
-
-    _means = means
 
 
 MONTHLY = Backtest(

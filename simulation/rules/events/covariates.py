@@ -87,7 +87,7 @@ class Covariate:
         Departures after the history are unknown, so the last one fades by its persistence.
         """
         total = np.zeros(changes.shape[1:])
-        for lag in np.flatnonzero(self.slopes):
+        for lag in np.flatnonzero(self.slopes).tolist():
             if lag == 0:
                 term = self.usual
             else:

@@ -24,7 +24,7 @@ BURST_FLOOR, BURST_SLOPE = 3.0, 5.0
 TREND_KEPT, SHOCK_KEPT = 0.88, 0.8
 GROWTH_MONTHS, SETTLING_HALF_LIFE = 6, 12
 LEAST_PATH = 0.1
-TURN_CHANCE, TURN_SIZE, TURN_MONTHS, TURN_HALF_LIFE = 0.07, 1.5, 6, 6
+TURN_CHANCE, TURN_SIZE, TURN_MONTHS, TURN_HALF_LIFE = 0.07, 0.45, 6, 6
 
 # Where each coefficient stands.
 OWN, NEIGHBORS, GROUPS, BACKGROUND = slice(0, 4), slice(4, 6), 6, 7
@@ -98,7 +98,7 @@ def log_national_factor(month: int, trend: Array, brake: Array, shock: Array, si
 def log_turn(month: int, uniform: Array, size: Array | float) -> Array:
     """(5b) A war that breaks out in a few replicates, and winds down in as many others.
 
-    The factor has a mean of one. It grows with the ``size`` of shocks, builds up over
+    The factor has a mean of one. ``size`` scales its logarithm. It builds up over
     ``TURN_MONTHS``, and then leaves the new level to the memories.
     """
     built = min(month, TURN_MONTHS) ** 0.5 * 0.5 ** (max(month - TURN_MONTHS, 0) / TURN_HALF_LIFE)

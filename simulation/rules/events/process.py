@@ -353,7 +353,7 @@ class EventProcess(Rule):
         trend = ordered_sum(self._slopes(step)[_COUNTRY] * model.trends[_COUNTRY, :1])
         size, shock = self.shocks * model.shock, signals["shock"][0]
         log = log_national_factor(step.number, trend, coefficients[-1], shock, size)
-        log += log_turn(step.number, step.state["event_turn"][0], size)
+        log += log_turn(step.number, step.state["event_turn"][0], self.shocks)
         return coefficients[LEVEL] * np.exp(log)
 
 
