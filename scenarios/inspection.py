@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.district_tables import TableSettings, date_column, read_district_table
 from marchland.scenarios.data.history import read_placed
-from marchland.scenarios.data.options import HistoryOptions
+from marchland.scenarios.data.options import ChoiceNeededError, HistoryOptions
+from marchland.scenarios.data.population import read_residents
 from marchland.scenarios.data.receipt import listed, stated, tally
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.districts import (
@@ -27,11 +28,12 @@ from marchland.scenarios.readers.delimited import Delimited
 from marchland.scenarios.readers.events import EventSettings, MixedSourcesError, read_events
 from marchland.scenarios.readers.gdal import is_spatial
 from marchland.scenarios.readers.maps.read import NotAMapError, open_map
+from marchland.scenarios.readers.rasters import Unit, is_raster, raster_grid
 from marchland.scenarios.readers.sources import sources
 from marchland.scenarios.readers.table import Wanted, one_or_more, read_tables
 from marchland.simulation.errors import MarchlandError
 
-Kind = Literal["events", "boundaries", "map", "table", "unknown"]
+Kind = Literal["events", "boundaries", "map", "table", "raster", "unknown"]
 
 #: A larger file is not read twice to find its kind. Unless it is CSV, it is taken for events.
 LARGE_BYTES = 10_000_000
@@ -54,14 +56,14 @@ def inspect(
     where: Mapping[str, str] | None = None,
     **options: Unpack[HistoryOptions],
 ) -> list[Inspection]:
-    """Read events, counts, boundaries, cognitive maps or district tables, and say what they hold.
+    """Say what events, counts, boundaries, maps, district tables or population rasters hold.
 
     Parameters
     ----------
     files
         Files of any of those kinds. Event files are merged, and keep every type of event.
     districts
-        Boundaries or points to place events and tables in.
+        Boundaries or points to place events, tables and people in.
     where
         The rows of a district table to keep, as in ``{"commodity": "Maize"}``.
     **options
@@ -89,6 +91,8 @@ def inspect(
     for path, kind in kinds.items():
         if kind == "boundaries":
             found.append(_boundaries(read_districts(path, **_only(keys, DistrictSettings))))
+        elif kind == "raster":
+            found.append(_raster(path, districts, keys))
         elif kind != "events":
             found.append(_map_or_table(path, kind, districts, keys, where or {}))
     return found
@@ -103,6 +107,8 @@ def _kind(path: Path, named: dict[str, str]) -> Kind:
         return "map"
     if path.suffix.lower() == ".toml":
         raise MarchlandError(f"{path.name} is a scenario. Run it, or inspect the files it names.")
+    if is_raster(path):
+        return "raster"
     if is_spatial(path):
         return "boundaries"
     large = path.is_file() and path.stat().st_size > LARGE_BYTES
@@ -225,10 +231,39 @@ def _map_or_table(
     )
 
 
+def _districts(source: Any, keys: dict[str, Any]) -> Districts:
+    if isinstance(source, Districts):
+        return source
+    return read_districts(source, **_only(keys, DistrictSettings))
+
+
+def _raster(path: Path, source: Any, keys: dict[str, Any]) -> Inspection:
+    width, height, crs = raster_grid(path)
+    facts = {"Population raster": f"{path.name}: {width:,} by {height:,} cells, in {crs}"}
+    summary: dict[str, Any] = {"width": width, "height": height, "crs": crs}
+    if source is None:
+        facts["People"] = "Add --districts FILE to count them."
+        return Inspection("raster", facts, summary)
+    districts = _districts(source, keys)
+    try:
+        residents = read_residents(path, districts)
+    except ChoiceNeededError:
+        totals = {
+            unit: int(np.nansum(read_residents(path, districts, unit=unit).totals))
+            for unit in get_args(Unit)
+        }
+        either = ", or ".join(f"{n:,} with --population-unit {u}" for u, n in totals.items())
+        facts["People"] = f"It does not say its unit. A forecast would count {either}."
+        return Inspection("raster", facts, summary | {"people_by_unit": totals})
+    ids, people = districts.world.ids, residents.totals
+    known = {each: int(n) for each, n in zip(ids, people, strict=True) if not np.isnan(n)}
+    total = sum(known.values())
+    facts["People"] = f"{total:,} in {len(known):,} of {len(ids):,} districts. {residents.source}"
+    return Inspection("raster", facts, summary | {"people": total, "people_by_district": known})
+
+
 def _table(path: Path, source: Any, keys: dict[str, Any], where: Mapping[str, str]) -> Inspection:
-    districts = source
-    if not isinstance(source, Districts):
-        districts = read_districts(source, **_only(keys, DistrictSettings))
+    districts = _districts(source, keys)
     own = _only(keys, PlacementSettings) | _only(_only(keys, EventSettings), TableSettings)
     table = read_district_table(path, districts, where=where, **own)
     set_aside = tally(table.set_aside)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -51,6 +52,18 @@ def read_raster(
     unit
         Whether its values were read as people in each pixel, or for each square kilometer.
     """
+    with _opened(path) as raster:
+        return _read(raster, path.name, shapes, cell_km, unit)
+
+
+def raster_grid(path: Path) -> tuple[int, int, str]:
+    """A raster's numbers of columns and rows, and its projection."""
+    with _opened(path) as raster:
+        return raster.width, raster.height, raster.crs.to_string()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     import rasterio
 
     note_input(existing(path))
@@ -61,7 +74,12 @@ def read_raster(
             rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
             rasterio.open(path.resolve(), driver="GTiff") as raster,
         ):
-            return _read(raster, path.name, shapes, cell_km, unit)
+            if raster.crs is None or raster.transform.b or raster.count != 1:
+                raise MarchlandError(
+                    f"{path.name} is no population grid: that has one band, a projection and north "
+                    "at the top. Give the total population, as its publisher saved it."
+                )
+            yield raster
     except rasterio.errors.RasterioError:
         raise MarchlandError(
             f"{path.name} cannot be read as a GeoTIFF: it is truncated or damaged. Download it "
@@ -86,11 +104,6 @@ def _read(
     from pyproj import Transformer
     from rasterio.windows import Window
 
-    if raster.crs is None or raster.transform.b or raster.count != 1:
-        raise MarchlandError(
-            f"{name} is no population grid: that has one band, a projection and north at the top. "
-            "Give the total population, as its publisher saved it."
-        )
     project = Transformer.from_crs("EPSG:4326", raster.crs, always_xy=True)
     shapes = shapely.transform(shapes, project.transform, interleaved=False)
     inside = shapely.area(shapely.clip_by_rect(shapes, *shapely.box(*raster.bounds).bounds))

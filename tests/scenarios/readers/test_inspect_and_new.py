@@ -2,8 +2,10 @@ import json
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 
 from marchland.scenarios.scenario import load_scenario
 
@@ -161,3 +163,22 @@ def test_new_writes_down_every_boundary_file(command, acled, squares, geojson):
 
     assert made.exit_code == 0, made.output
     assert ("east", "far") in load_scenario("scenario.toml").districts.world.edges()
+
+
+def test_inspect_counts_a_rasters_people(command, squares, tmp_path):
+    told, untold = tmp_path / "people_count.tif", tmp_path / "people.tif"
+    grid = rasterio.Affine(0.1, 0, 30, 0, -0.1, 2)
+    with rasterio.open(told, "w", "GTiff", 20, 10, 1, 4326, grid, "float32") as file:
+        file.write(np.full((10, 20), 3, dtype="float32"), 1)
+    untold.write_bytes(told.read_bytes())
+
+    assert summary(command, told) == {
+        "kind": "raster",
+        "width": 20,
+        "height": 10,
+        "crs": "EPSG:4326",
+    }
+    found = summary(command, told, "--districts", squares)
+    assert found["people_by_district"] == {"west": 300, "middle": 300}
+    either = summary(command, untold, "--districts", squares)["people_by_unit"]
+    assert either == {"count": 600, "density": pytest.approx(3 * 2 * 111.2**2, rel=0.01)}
