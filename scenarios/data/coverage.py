@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.receipt import runs
+from marchland.scenarios.data.strays import EDGE_DATES, FEW_DATES, STRAY_DAYS, STRAY_GAPS, body
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.columns import Provider
 from marchland.scenarios.readers.dates import month_end, month_start
@@ -35,12 +36,6 @@ Day = np.datetime64
 QUIET_DAYS = 3
 LONG_SILENCE_DAYS = 3 * 365
 RECENT_DAYS = 3653
-#: How many dates at the edge of a file show its usual rhythm, at the least and at the most.
-FEW_DATES, EDGE_DATES = 10, 50
-#: So few dates, beyond a silence this long and this many times any other, are strays.
-STRAY_DATES, STRAY_DAYS, STRAY_GAPS = 5, 20, 3
-#: A war has faded if its last few dates are spread over so many days.
-FADED_DAYS = 365
 #: A country's last dates are steady if no gap is longer than this, or at a year's end than that.
 STEADY_DAYS, YEAR_END_DAYS = 14, 60
 #: A war that broke out within so many days may well stop dead.
@@ -142,7 +137,7 @@ def span_of(part: Part, others: Sequence[Part], until: Day | None) -> Span | Non
         recent = days >= month_start(days[-1])
         if sizes[recent].sum() >= ONE_MONTH_SHARE * sizes.sum():
             days, sizes = days[recent], sizes[recent]
-    first, stop = _body(part, days, sizes, others, until)
+    first, stop = body(part, days, sizes, others, until)
     strays = np.concatenate([days[:first], days[stop:]])
     days, ucdp = days[first:stop], part.provider == "ucdp"
     finished = ucdp and len(days) > 0 and (rows["last"] == month_end(days[-1])).any()
@@ -171,53 +166,10 @@ def span_of(part: Part, others: Sequence[Part], until: Day | None) -> Span | Non
     )
 
 
-def _body(
-    part: Part, days: Array, sizes: Array, others: Sequence[Part], until: Day | None
-) -> tuple[int, int]:
-    """Where the dates that are no strays start and stop. ``sizes`` are their numbers of rows."""
-    if part.resolution != "day":
-        unit = "datetime64[M]" if part.resolution == "month" else "datetime64[W]"
-        steps = days.astype(unit).astype(int)
-        return _thin_periods(steps, sizes), len(days) - _thin_periods(-steps[::-1], sizes[::-1])
-    if others and len(days) <= STRAY_DATES:  # Too few to show a rhythm, so the others' serves.
-        rest = np.concatenate([other.frame["date"][other.usable].unique() for other in others])
-        pooled = np.union1d(rest.astype("datetime64[D]"), days)
-        late = _stray_dates(-pooled[::-1].astype(int), EDGE_DATES)
-        late = int(np.isin(days, pooled[len(pooled) - late :]).sum())
-    else:
-        late = _stray_dates(-days[::-1].astype(int), EDGE_DATES)
-    if late and part.provider != "other":
-        # Its publisher checks dates, so a war that had faded, or the user's word, explains them.
-        lately = days[: len(days) - late][-FEW_DATES:]
-        faded = len(lately) == FEW_DATES and np.ptp(lately) > FADED_DAYS * DAY
-        late = 0 if faded or (until is not None and days[-late] <= until) else late
-    # Wars start with lone events, so the start is judged by the longest silence of all.
-    seen = days[: len(days) - late]
-    seen = seen if until is None else seen[seen <= until]
-    return _stray_dates(seen.astype(int), len(days)), len(days) - late
-
-
-def _stray_dates(days: Array, rhythm: int) -> int:
-    """How many of the first days are strays, judged by the next ``rhythm`` silences."""
-    gaps = np.diff(days)
-    for count in range(min(STRAY_DATES, len(days) // 4, len(days) - FEW_DATES), 0, -1):
-        if gaps[count - 1] > max(STRAY_DAYS, STRAY_GAPS * gaps[count : count + rhythm].max()):
-            return count
-    return 0
-
-
-def _thin_periods(steps: Array, sizes: Array) -> int:
-    """How many of the first periods of a table are strays: nearly empty, and oddly so."""
-    gaps = np.diff(steps)
-    for count in range(min(STRAY_DATES, len(steps) // 4), 0, -1):
-        rows, usual = sizes[:count].max(), sizes[count:]
-        cut_off = gaps[count - 1] >= STRAY_GAPS * gaps[count:].max()
-        # In a table whose periods are all about as long, a short one needs no silence beside it.
-        even = np.quantile(usual, 0.1) >= COMPLETE * usual.max()
-        thin = rows <= np.median(usual) / 2
-        if (cut_off and (thin or rows == count == 1)) or (even and thin and count == 1):
-            return count
-    return 0
+def _dwindles(totals: pd.DataFrame) -> bool:
+    """Whether the last two periods of some totals have under half the usual number of events."""
+    counts = totals.groupby("date")["events"].sum().to_numpy()[-EDGE_DATES:]
+    return bool(counts[-2:].mean() < np.median(counts) / 2)
 
 
 def _by_place(rows: pd.DataFrame) -> pd.DataFrame:
@@ -282,6 +234,10 @@ class Coverage:
         day, last = frame["date"].to_numpy().astype("datetime64[D]"), max(s.days[-1] for s in spans)
         latest = pd.Series(day).groupby(code).max()
         last, ends = min(last, self.until or last), {}
+        # Totals are dated by their first days, and monthly ones can be no closer than a month.
+        exact, steady = spans[0].exact, STEADY_DAYS * DAY
+        if exact:
+            steady = max(steady, (frame["last"] - frame["date"]).max() + DAY)
         for number in latest.index[latest < last - STRAY_DAYS * DAY]:
             own = np.unique(day[code == number])
             days, since = own[-EDGE_DATES:], max(day.min(), own[-1] - SHORT_WAR_DAYS * DAY)
@@ -291,9 +247,12 @@ class Coverage:
             gap, year = np.diff(days).max(), days[-1].astype("datetime64[Y]")
             end = (year + 1).astype("datetime64[D]") - DAY
             yearly = end - days[-1] <= np.diff(days).mean() * 2 and gap <= YEAR_END_DAYS * DAY
-            if (yearly or gap <= STEADY_DAYS * DAY) and last - days[-1] > STRAY_GAPS * gap:
-                whole = Span.reaches(days, month_end(days[-1]))
-                ends[names[number]] = month_end(days[-1]) if whole else days[-1]
+            if (yearly or gap <= steady) and last - days[-1] > STRAY_GAPS * gap:
+                if not exact:
+                    whole = Span.reaches(days, month_end(days[-1]))
+                    ends[names[number]] = month_end(days[-1]) if whole else days[-1]
+                elif not _dwindles(rows := frame[code == number]):
+                    ends[names[number]] = Day(rows["last"].max(), "D")
         return replace(self, ends=ends)
 
     def days(self, countries: Collection[str]) -> Array:

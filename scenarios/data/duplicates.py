@@ -38,6 +38,8 @@ PASTED_ROWS = 8
 DOUBLED_ROWS = 24
 #: A table in which this share of places and periods has rows that differ is split by something.
 BROKEN_DOWN = 0.25
+#: Coordinates that agree to so many decimals, about ten meters, are one place.
+DECIMALS = 4
 _KEY = ["date", *PLACES, "latitude", "longitude", "subtype", "actor1", "actor2"]
 _CONTENT = ["date", "deaths", "latitude", "longitude", "district", "subtype", "actor1", "actor2"]
 
@@ -76,7 +78,15 @@ def copies(frame: pd.DataFrame, parts: Sequence[Part]) -> Array:
 
 
 def _hashed(rows: pd.DataFrame, columns: list[str]) -> Array:
-    return pd.util.hash_pandas_object(rows[columns], index=False).to_numpy()
+    """A number for each row that survives a change of case, and a spreadsheet's saving it."""
+    cells = {name: rows[name] for name in columns}
+    for name in cells.keys() & {*PLACES, "actor1", "actor2"}:
+        labels = cells[name].cat.categories.astype(str).str.casefold()
+        labels = labels.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
+        cells[name] = pd.util.hash_array(labels.to_numpy(dtype=object))[cells[name].cat.codes]
+    for name in cells.keys() & {"latitude", "longitude"}:
+        cells[name] = cells[name].round(DECIMALS)
+    return pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
 
 
 def _copies_within(rows: pd.DataFrame, content: Array, part: Part) -> Array:
@@ -265,8 +275,7 @@ def _within_later(
     keys = _KEY
     if parts[0].provider == "acled":  # HDX has a monthly workbook for each class of event.
         keys = ["date", "country", *["type"] * (parts[0].resolution == "month")]
-    same = rank.groupby([frame[key] for key in keys], observed=True, dropna=False)
-    return (rank < same.transform("max")).to_numpy()
+    return (rank < rank.groupby(_hashed(frame, keys)).transform("max")).to_numpy()
 
 
 def counted_twice(frame: pd.DataFrame) -> Array:

@@ -27,6 +27,7 @@ Resolution = Literal["day", "week", "month"]
 PRECISE, PROVINCE, COUNTRY = 0, 1, 2
 PLACES = ("country", "province", "province_code", "district", "district_code", "location")
 MAX_COUNT = 10**7
+UCDP_FIRST_YEAR = 1989
 #: Begins the role, and the column, of each count besides events and deaths.
 OUTCOME = "outcome:"
 
@@ -45,6 +46,8 @@ class Part:
         Whether a row is a count of events rather than one event.
     provisional
         Whether this is one of UCDP's monthly Candidate files.
+    confirmed
+        Which rows of a UCDP release have a ``year`` that bears their date out.
     access_until
         The limit of the account that downloaded it, as ``marchland fetch`` records it.
     """
@@ -58,6 +61,7 @@ class Part:
     resolution: Resolution
     totals: bool
     provisional: bool
+    confirmed: Array
     access_until: np.datetime64 | None
     notes: list[str]
 
@@ -111,6 +115,11 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
     }
     if "error" in found and totals:
         problems["marked as an error by its source"] = ~found["error"].isin(BLANKS).to_numpy()
+    provisional = whose == "ucdp" and _provisional(found, name)
+    confirmed = np.zeros(len(table), dtype=bool)
+    if whose == "ucdp" and not provisional:
+        year = _number(found, "year", len(table))
+        confirmed = (year == _years(day)) & (year >= UCDP_FIRST_YEAR)
     limit = None
     if "access_until" in found:
         limits = dates(found["access_until"], order=order or "day-first", strict=False)
@@ -124,7 +133,8 @@ def read_part(table: pd.DataFrame, found: dict[str, pd.Series], order: DateOrder
         provider=whose,
         resolution=resolution,
         totals=totals,
-        provisional=whose == "ucdp" and _provisional(found, name),
+        provisional=provisional,
+        confirmed=confirmed,
         access_until=limit,
         notes=notes,
     )
@@ -134,6 +144,10 @@ def _number(found: Mapping[str, pd.Series], role: str, size: int, kind: Any = "c
     if role not in found:
         return np.broadcast_to(np.nan, size)
     return numbers(found[role], kind=kind, strict=False)
+
+
+def _years(day: Array) -> Array:
+    return day.astype("datetime64[Y]").astype(int) + 1970
 
 
 def _days(
@@ -152,7 +166,7 @@ def _days(
         )
     apart = np.zeros(len(day))
     if "year" in found:
-        apart = day.astype("datetime64[Y]").astype(int) + 1970 - _number(found, "year", len(day))
+        apart = _years(day) - _number(found, "year", len(day))
     if short := int((cells.str.startswith("00").to_numpy() & (apart == 0)).sum()):
         notes.append(f"{counted(short, 'date')} mended: a year such as 0016 is read as 2016.")
     unread = np.isnat(day)

@@ -66,6 +66,46 @@ def test_a_publishers_lone_late_event_is_believed_only_after_a_war_has_faded(ucd
     assert (last_month("5D"), last_month("60D")) == ("2020-12", "2023-05")
 
 
+def test_a_release_keeps_the_first_and_last_events_of_a_war_that_ended(ucdp, squares):
+    war = pd.date_range(end="2006-12-31", periods=146, freq="5D").strftime("%Y-%m-%d")
+    days = ["1999-03-04", *war, "2015-06-07", "2016-01-31"]
+
+    def counted(year):
+        return events_of(ucdp(*({"date_start": d, "year": year(d)} for d in days)), squares).sum()
+
+    assert counted(lambda day: day[:4]) == len(days)
+    assert counted(lambda day: {"1999": 2000, "2016": 2015}.get(day[:4], day[:4])) == len(war)
+
+
+def test_a_mistyped_year_is_noticed_among_few_and_uneven_events():
+    days = pd.Timestamp("2023-12-31") - pd.to_timedelta(np.cumsum([0, *[2, 1, 25, 3, 4] * 8]), "D")
+    rows = pd.DataFrame({"date": [*days, pd.Timestamp("2024-03-01")], "district": "Alder"})
+
+    assert read_history(rows, LISTED).panel.future.origin == "2023-12"
+
+
+@pytest.mark.parametrize(
+    ("least", "wrong"), [(5, ["2024-01"]), (2, ["2024-02"]), (2, ["2002-03", "2024-08"])]
+)
+def test_a_mistyped_year_moves_no_edge_of_a_table_without_zeros(least, wrong):
+    names = [f"District {n}" for n in range(12)]
+    months = pd.period_range("2022-01", "2023-12", freq="M").astype(str)
+    cells = [(month, name) for n, month in enumerate(months) for name in names[: least + n % 7]]
+    cells += [(month, names[0]) for month in wrong]
+    rows = pd.DataFrame(cells, columns=["month", "district"]).assign(events=2)
+
+    panel = read_history(rows, DistrictSettings(ids=names).load()).panel
+
+    assert (panel.calendar.origin, panel.future.origin) == ("2022-01", "2023-12")
+
+
+def test_a_copy_that_a_spreadsheet_saved_counts_once():
+    rows = pd.DataFrame({"date": pd.date_range("2023-01-01", periods=40), "longitude": 10.25})
+    first = rows.assign(latitude=5.123456789012, district_code="0101")
+
+    assert len(read_events([first, rows.assign(latitude=5.1234568, district_code=101)]).frame) == 40
+
+
 def test_an_event_with_unknown_deaths_still_counts(six):
     assert events_of(FAULTS / "deaths-unknown/events.csv", six).sum() == 183
 
@@ -228,6 +268,8 @@ def spoiled(flaw, rows, random):
     match flaw:
         case "file twice":
             return [rows, rows.sample(frac=1, random_state=random)]
+        case "copy in capitals":
+            return [rows, rows.assign(district=rows["district"].str.upper())]
         case "overlapping files":
             return [rows[: cut + 10], rows[cut - 10 :]]
         case "pasted twice":
@@ -254,7 +296,7 @@ def spoiled(flaw, rows, random):
 
 
 FLAWS = ["file twice", "overlapping files", "pasted twice", "year mistyped", "late report"]
-FLAWS += ["pasted twice and sorted", "thrice and shuffled"]
+FLAWS += ["pasted twice and sorted", "thrice and shuffled", "copy in capitals"]
 
 
 @settings(max_examples=3, derandomize=True, deadline=None)

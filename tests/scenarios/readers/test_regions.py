@@ -64,6 +64,28 @@ def test_a_country_whose_rows_stop_dead_is_missing_afterwards(region, apart):
     assert history.receipt.facts()["Months without coverage"] == "Niger: 2021-07 to 2021-12"
 
 
+@pytest.mark.parametrize(
+    ("column", "every", "end"), [("month", "MS", "2021-06-01"), ("week", "W-SAT", "2021-07-17")]
+)
+def test_a_country_whose_totals_stop_dead_is_missing_afterwards(region, column, every, end):
+    periods = pd.date_range("2019-01-01", "2022-01-08", freq=every)
+    cells = [("Niger", day) for day in periods[periods <= end]] + [("Chad", d) for d in periods]
+    table = pd.DataFrame(cells, columns=["country", column]).assign(district="North", events=3)
+    table = pd.concat([table, table[-3:].assign(district="South")], ignore_index=True)
+    history = marchland.read_history(table, region)
+    missing = np.isnan(history.panel.series["events"][-7:, :4]).sum(axis=0)
+    assert missing.tolist() == [7 if column == "month" else 6] * 2 + [0, 0]
+
+
+def test_totals_that_dwindle_end_in_peace(region):
+    months = pd.date_range("2018-01-01", "2021-12-01", freq="MS")
+    niger = pd.DataFrame({"month": months[:36], "country": "Niger", "events": [9] * 34 + [3, 1]})
+    chad = pd.DataFrame({"month": months, "country": "Chad", "events": 5})
+    table = pd.concat([niger, chad], ignore_index=True).assign(district="North")
+    table = pd.concat([table, table[-3:].assign(district="South")], ignore_index=True)
+    assert (marchland.read_history(table, region).panel.series["events"][36:, 0] == 0).all()
+
+
 def test_a_short_war_may_end_at_once(region):
     table = as_ucdp(rows("Niger", 10.5, "2021-06-30", "2021-02-01"), rows("Chad", 11.5))
     assert np.isfinite(marchland.read_history(table, region).panel.series["events"]).all()
