@@ -18,7 +18,7 @@ from marchland.analysis.forecast.previous import (
     open_previous,
     recorded_options,
 )
-from marchland.analysis.forecast.report import brief
+from marchland.analysis.forecast.report import brief, gaps
 from marchland.analysis.forecast.result import QUIET_MONTHS, Forecast, ForecastSettings
 from marchland.analysis.forecast.track_record import TrackRecord
 from marchland.analysis.forecast.workbook import WORKBOOK
@@ -170,7 +170,7 @@ def forecast(
     record |= {"receipt": history.receipt.facts(), "closed_borders": history.districts.closed}
     if residents is not None:
         record["population_from_table"] = residents.approximate
-    return Forecast(
+    result = Forecast(
         months=[panel.future.label(step) for step in range(1, settings.horizon + 1)],
         settings=settings,
         past=history,
@@ -184,6 +184,8 @@ def forecast(
         reporter=brief,
         record=record,
     )
+    result.record["gaps"] = gaps(result)  # A plan repeats them.
+    return result
 
 
 def _tables(

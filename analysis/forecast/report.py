@@ -43,7 +43,7 @@ def brief(result: Forecast) -> Page:
         f"{title}, {months}", result.finding, kind="Forecast brief", districts=past.districts
     )
     _add_highlights(page, result)
-    for caution in (*_lost_tests(result), *_gaps(result)):
+    for caution in (*_lost_tests(result), *gaps(result)):
         page.caution(caution)
     _add_places(page, result)
     _add_outlook(page, result)
@@ -98,7 +98,7 @@ def _lost_tests(result: Forecast) -> list[str]:
     return notes
 
 
-def _gaps(result: Forecast) -> list[str]:
+def gaps(result: Forecast) -> list[str]:
     """What the data lack, which a reader must know before relying on the forecast."""
     past, names = result.past, np.array(result.world.names)
     panel, notes = past.panel, list(filter(None, [past.districts.left_out]))

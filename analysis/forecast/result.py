@@ -19,7 +19,7 @@ from marchland.analysis.forecast.previous import Comparison
 from marchland.analysis.forecast.sides import actor_table, pair_shares, stories
 from marchland.analysis.forecast.track_record import TrackRecord
 from marchland.analysis.forecast.workbook import WORKBOOK, level_sheets, write_workbook
-from marchland.analysis.reports.wording import number
+from marchland.analysis.reports.wording import in_a_row, number
 from marchland.analysis.results.backtest import OURS, overall
 from marchland.analysis.results.districts import district_table, history_table, write_geojson
 from marchland.analysis.results.parquet import write_parquet
@@ -258,10 +258,10 @@ class Forecast(Result):
     def place(self) -> str:
         """The countries, in words; empty if neither the map nor the events name any."""
         names = sorted(set(self.past.countries) - {""})
-        whole = _joined(names) if len(names) <= NAMED_COUNTRIES else f"{len(names)} countries"
+        whole = in_a_row(names) if len(names) <= NAMED_COUNTRIES else f"{len(names)} countries"
         provinces = sorted(set(self.world.provinces or ()))
         if self.past.districts.left_out and 0 < len(provinces) <= NAMED_COUNTRIES:
-            return _joined(provinces) + f" ({whole})" * bool(whole)
+            return in_a_row(provinces) + f" ({whole})" * bool(whole)
         return whole
 
     @property
@@ -289,7 +289,7 @@ class Forecast(Result):
             sentences.append(f"{unplaced} Such events are in the totals, but not on the maps.")
         worst = self.totals("district").nlargest(NAMED_DISTRICTS, "events_mean")
         if names := list(worst["name"][worst["events_mean"] >= 1]):
-            sentences.append(f"The most events are expected in {_joined(names)}.")
+            sentences.append(f"The most events are expected in {in_a_row(names)}.")
         if self.exposed is not None and self.residents is not None:
             how = "On a rough estimate," if self.residents.approximate else "About"
             near = f"within {self.residents.radius_km:g} km of an event"
@@ -317,7 +317,7 @@ class Forecast(Result):
         if self.backtest.empty:
             return "The method was not tested on this history."
         if lost := self.winning_benchmarks:
-            outcomes = _joined([name.replace(EXPOSED, "people exposed") for name in lost])
+            outcomes = in_a_row([name.replace(EXPOSED, "people exposed") for name in lost])
             return f"A simple benchmark did better on past {outcomes}."
         ours = self.scores[(self.scores["model"] == OURS) & self.scores["outcome"].isin(OUTCOMES)]
         ours = ours.dropna(subset="skill")
@@ -390,7 +390,3 @@ class Forecast(Result):
 def about(value: float) -> str:
     """A forecast figure, to the two digits that it can bear."""
     return number(float(f"{value:.2g}") if value >= 1 else round(value, 1))
-
-
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

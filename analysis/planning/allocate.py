@@ -1,5 +1,6 @@
 """Where and when an intervention's budget does most good."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -256,9 +257,12 @@ def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
     fields, expected = engine.fields, f"expected_{spending.outcome}"
     targets = {str(each.target) for each in spending.arm}
     driven = (signal.name for rule in engine.rules.values() for signal in rule.receives)
+    # Armed groups revise the events only through their activity. Another rule may do so at will.
+    others = (rule for rule in engine.rules.values() if ACTIVITY not in rule.carries_out)
     after_the_draw = (
         any(name in fields and fields[name].count for name in targets)
-        or any(name.rpartition(":")[2] == ACTIVITY for name in (*targets, *driven))
+        or any(re.split("[:.]", name)[-1] == ACTIVITY for name in (*targets, *driven))
+        or any(spending.outcome in rule.revises for rule in others)
         or any(each.on_groups for each in spending.arm)
     )
     if expected in fields and not after_the_draw:

@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.planning.plan_result import in_a_row, stretch
+from marchland.analysis.planning.plan_result import stretch
 from marchland.analysis.planning.spending import Spending
 from marchland.analysis.reports.disclosure import Disclosure
-from marchland.analysis.reports.wording import between, number, percent, spoken
+from marchland.analysis.reports.wording import between, in_a_row, number, percent
 from marchland.analysis.results.districts import district_table
 from marchland.analysis.results.effects import paired_effect
 from marchland.analysis.results.result import Result
+from marchland.analysis.runs.result import outcome_words
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
@@ -109,7 +110,7 @@ class Allocation(Result):
     @property
     def outcome_name(self) -> str:
         """The outcome, as the report may call it."""
-        return spoken(self.disclosure.redacted(self.spending.outcome))
+        return outcome_words(self.spending.outcome, self.scenario, self.disclosure)
 
     @property
     def shows_places(self) -> bool:

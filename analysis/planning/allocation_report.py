@@ -8,7 +8,7 @@ import pandas as pd
 from marchland.analysis.planning.allocation import ALLOCATED, STEADY, Allocation
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import Map
-from marchland.analysis.reports.receipts import add_history
+from marchland.analysis.reports.receipts import add_districts, add_history
 from marchland.analysis.reports.wording import (
     between,
     number,
@@ -57,6 +57,7 @@ def allocation_page(result: Allocation) -> Page:
     rules = (Basis(b.status, redacted(b.subject), redacted(b.detail)) for b in scenario.basis())
     page.basis([Basis("assumed", "Doses", parts), *rules])
     _request(page, result)
+    add_districts(page, scenario)
     page.files(FILES)
     return page
 
@@ -88,8 +89,8 @@ def _places(page: Page, result: Allocation) -> None:
     page.cards({"This plan": figures} | ({"Doses": phases} if by_phase else {}), {"Change": signed})
     funded = result.allocation["district"][result.allocation["dose"] > 0]
     if len(funded):
-        shown = figures.iloc[:, 1:] if by_phase else figures
-        table = pd.concat([districts["name"].rename("District"), phases, shown], axis="columns")
+        totals = figures.iloc[:, 1:] if by_phase else figures
+        table = pd.concat([districts["name"].rename("District"), phases, totals], axis="columns")
         page.table(
             table.loc[funded[:SHOWN]],
             f"The doses of {min(len(funded), SHOWN):,} of {counted(len(funded), 'funded district')}"

@@ -4,22 +4,15 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.planning.advice import CURRENT, PLAN, SHORTEST
-from marchland.analysis.planning.plan_result import (
-    HELD_OUT,
-    NAMED,
-    PAST,
-    RISKY,
-    Plan,
-    in_a_row,
-    stretch,
-)
+from marchland.analysis.planning.plan_result import HELD_OUT, PAST, RISKY, Plan, stretch
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import COLORS, GRAY, Map, Markers
-from marchland.analysis.reports.wording import chance, number, percent, titled
+from marchland.analysis.reports.wording import chance, in_a_row, number, percent, titled
 from marchland.scenarios.data.receipt import counted, listed, stated
 from marchland.simulation.recording import BASELINE
 from marchland.simulation.rule import Basis
 
+NAMED = 6
 WHO_COUNTS = {
     "people": ". A resident counts once for each period in which their district has an event.",
     "exposed": ". Each person who lives near an event counts once.",
@@ -43,6 +36,8 @@ def plan_page(plan: Plan) -> Page:
     page.highlight("Need met on time", percent(tested["need_met"]), "in simulated futures")
     if note := futures.record.get("settings", {}).get("note"):
         page.caution(note)
+    for gap in futures.record.get("gaps", ()):
+        page.caution(f"From the {futures.record['command']}: {gap}")
     _depots(page, plan)
     if futures.world.centers is not None:
         _maps(page, plan)

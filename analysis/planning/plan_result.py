@@ -1,6 +1,5 @@
 """A supply plan's result: its tables, and its finding in a manager's words."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -8,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast.result import span
+from marchland.analysis.forecast.areas import span
 from marchland.analysis.planning.advice import (
     CURRENT,
     ONE_MOVE,
@@ -20,14 +19,13 @@ from marchland.analysis.planning.advice import (
     objection,
 )
 from marchland.analysis.planning.depots import Depots, Planner
-from marchland.analysis.reports.wording import chance, number, percent
+from marchland.analysis.reports.wording import chance, in_a_row, number, percent
 from marchland.analysis.results.result import Result
-from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.data.receipt import counted
 from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE
 
 HELD_OUT, PAST = "held-out futures", "real past"
-NAMED = 6
 RISKY = 0.1  # From this chance on, the finding warns of a depot's own risk.
 
 
@@ -284,13 +282,6 @@ class Plan(Result):
             orders or "",
             f"That should meet {percent(tested['need_met'])} of the need, and {lasting}.",
         ]
-
-
-def in_a_row(names: Sequence[str], most: int = NAMED) -> str:
-    """Names as in "A, B and C", or the first of many."""
-    if len(names) > most + 1:
-        return listed(names, most)
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def stretch(periods: list[str]) -> str:

@@ -1,12 +1,14 @@
 """Names and numbers as a reader wants them, in any script."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+
+from marchland.scenarios.data.receipt import listed
 
 #: A format such as ``",.1f"``, or a function that gives a value's text.
 Format: TypeAlias = str | Callable[[Any], str]
@@ -63,6 +65,13 @@ def subject(text: str) -> str:
     if key := re.fullmatch(r"(?:rules|interventions)\.([^.]+)\.(\S+)", text):
         return titled(f"{key[2].replace('.', ' ')} ({key[1]})")
     return titled(text)
+
+
+def in_a_row(names: Sequence[str], most: int = 6) -> str:
+    """Names as in "A, B and C", or the first of many."""
+    if len(names) > most + 1:
+        return listed(names, most)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def signed(value: float) -> str:

@@ -18,6 +18,7 @@ from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.recording import BASELINE
+from marchland.simulation.rules.exposure.rule import EXPOSED, Exposure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,7 +83,7 @@ class RunResult(Result):
 
     def label(self, name: str) -> str:
         """An outcome or an arm in words, without any actor that a page may not name."""
-        return spoken(self.disclosure.redacted(name))
+        return outcome_words(name, self.scenario, self.disclosure)
 
     def measure(self, outcome: str) -> str:
         """What an outcome is called once it is summed or averaged over the run."""
@@ -122,6 +123,13 @@ class RunResult(Result):
         write_geojson(self.districts, self.scenario.districts.shapes, folder / "districts.geojson")
         if self.write_replay:
             self.write_replay(folder / "replay.html")
+
+
+def outcome_words(name: str, scenario: Scenario, disclosure: Disclosure) -> str:
+    """What a page may call an outcome."""
+    if name == EXPOSED and any(isinstance(r, Exposure) for r in scenario.setup.rules.values()):
+        return "people exposed"
+    return spoken(disclosure.redacted(name))
 
 
 def period(scenario: Scenario) -> str:

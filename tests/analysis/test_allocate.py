@@ -73,6 +73,37 @@ def test_a_district_is_credited_with_what_it_does_for_its_neighbors(planted):
     assert doses(allocate(planted(at_home={"d41": 3}, next_door={"d20": 6}), 1)) == {"d20": 1}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Usual(Rule):
+    """Harm, and its expected value."""
+
+    reads = ("usual",)
+    writes = (Field("harm"), Field("expected_harm"))
+
+    def update(self, step, signals):
+        return dict.fromkeys(["harm", "expected_harm"], step.state["usual"] * np.ones(step.shape))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relief(Rule):
+    """Aid that lowers harm after it is made."""
+
+    reads = ("at_home",)
+    receives = (Signal("aid"),)
+    revises = ("harm",)
+
+    def revise(self, step, signals, name, values):
+        return {name: values - step.state["at_home"] * signals.get("aid", 0.0)}
+
+
+def test_an_expected_value_is_no_guide_to_a_revised_outcome(planted, monkeypatch):
+    monkeypatch.setitem(registry.OWN_RULES, "usual", Usual)
+    monkeypatch.setitem(registry.OWN_RULES, "relief", Relief)
+    rules = {"rules.harm.type": "usual", "rules.relief.type": "relief"}
+
+    assert doses(allocate(planted(at_home={"d41": 5}), 1, settings=rules)) == {"d41": 1}
+
+
 def test_diminishing_returns_split_the_budget_as_calculus_does(planted):
     # The best of a sqrt(x) + b sqrt(y) has x : y = a squared : b squared.
     result = allocate(planted(at_home={"d10": 3 * np.sqrt(3), "d41": 3}), 1)

@@ -168,6 +168,8 @@ def test_a_run_has_the_outcome_in_the_step_of_its_events():
     assert (engine.state["exposed"].sum(axis=0) > 0).all()
     engine.step()
     assert not engine.state["exposed"].any()
+    settings = {"run.outcomes": ["exposed"], "run.replicates": 2}
+    assert " people exposed" in marchland.run(scenario, settings=settings).finding
 
 
 @pytest.mark.parametrize(("radius_km", "people"), [(5, 9_642_763), (2, 2_785_885)])

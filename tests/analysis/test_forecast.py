@@ -1,9 +1,11 @@
 import json
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
@@ -184,6 +186,17 @@ def test_a_district_with_no_counts_is_not_forecast_as_peaceful():
     result = forecast(table, ROW, **QUICK)
     assert result.districts["events_mean"].iloc[-1] > 2
     assert "no counts for Delta" in brief(result).html()
+
+
+def test_a_plan_repeats_what_the_forecasts_data_lack(command, country, tmp_path):
+    shapes, events = geopandas.read_file(country[1]), pd.read_csv(country[0])
+    province = shapes[shapes["province"] == "Westshore"].union_all()
+    events = events[shapely.contains_xy(province, events["longitude"], events["latitude"])]
+    result = forecast(events, country[1], out=tmp_path / "part", **QUICK)
+
+    assert command("plan", tmp_path / "part", "--sites", 1).exit_code == 0
+    assert "look unreported" in result.past.districts.left_out
+    assert "look unreported" in (tmp_path / "plan-results/report.html").read_text("utf-8")
 
 
 def test_the_analog_model_joins_the_pool_under_its_own_name():
