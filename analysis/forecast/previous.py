@@ -113,6 +113,9 @@ class Comparison:
         By area and month since, the earlier forecast and what was recorded.
     revisions
         The districts and months whose recorded counts the source has changed.
+    straddling
+        How many events are dated only to a stretch that spans the earlier origin. They change past
+        counts with no revision, since they were set aside then.
     changed_options
         The options that differ between the two.
     """
@@ -122,6 +125,7 @@ class Comparison:
     changes: pd.DataFrame
     scored: pd.DataFrame
     revisions: pd.DataFrame
+    straddling: int
     changed_options: list[str]
 
     @property
@@ -152,17 +156,21 @@ class Comparison:
         changes = places.assign(previous=previous, current=current, change=current - previous)
         changes = changes.sort_values("change", key=abs, ascending=False, kind="stable")
         earlier, options = saved.record["settings"], json.loads(to_json(options))
-        compared = earlier.keys() | {key for key in ("types", "countries") if key in options}
+        earlier = {"radius_km": options["radius_km"]} | earlier  # Format 1 had no radius.
+        compared = earlier.keys() | options.keys()
+        rows, after = history.events.frame, np.datetime64(earlier["origin"], "M") + 1
+        spans = (rows["first"].to_numpy() < after) & (rows["last"].to_numpy() >= after)
         return cls(
-            origin=saved.record["settings"]["origin"],
+            origin=earlier["origin"],
             shared_months=shared,
             changes=changes.head(len(changes) if shared else 0).reset_index(drop=True),
             scored=_scored(old, areas, history, saved.record["format_version"] > 1),
             revisions=_revisions(saved.history, places, history),
+            straddling=int(spans.sum()),
             changed_options=sorted(
                 key
                 for key in compared - {*_MONTHLY, *_FILES, *_OF_FILE, "population_column"}
-                if earlier.get(key) != options.get(key)
+                if (earlier.get(key) or None) != (options.get(key) or None)
             ),
         )
 

@@ -49,13 +49,13 @@ def add_changes(page: Page, result: Forecast) -> None:
         formats = {"Previous": ",.1f", "Current": ",.1f", "Change": "+,.1f"}
         caption = "The biggest movers, in expected events over those months."
         page.table(table, caption, formats, districts=movers["district"], bars=["Change"])
-    _add_revisions(page, result, since.revisions)
+    _add_revisions(page, result, since)
     _add_score(page, result, since)
 
 
-def _add_revisions(page: Page, result: Forecast, revisions: pd.DataFrame) -> None:
+def _add_revisions(page: Page, result: Forecast, since: Comparison) -> None:
     page.heading("What the source revised", 3)
-    if revisions.empty:
+    if (revisions := since.revisions).empty:
         page.text("No district's count of a past month has changed.")
         return
     events, deaths = (
@@ -68,6 +68,11 @@ def _add_revisions(page: Page, result: Forecast, revisions: pd.DataFrame) -> Non
         + f", and {deaths.sum():+,.0f} deaths in all" * bool(deaths.count())
         + "."
     )
+    if since.straddling:
+        page.text(
+            "Not all of this need be the source's doing. The previous forecast could not count "
+            f"{counted(since.straddling, 'record')} whose range of dates ran past its last month."
+        )
     largest = revisions.iloc[np.lexsort((-deaths.abs().fillna(0), -events.abs()))[:MISSES]]
     table = named(largest, "district", result).assign(Month=largest["month"])
     for name in result.futures.draws:

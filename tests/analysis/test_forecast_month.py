@@ -193,6 +193,20 @@ def test_months_in_a_row_keep_their_options_and_are_compared(command, tmp_path):
     assert "another folder" in again.output
 
 
+def test_changes_that_are_not_the_sources_doing_are_told_apart(tmp_path):
+    days = pd.date_range("2021", "2022-12-31", freq="2D")
+    rows = pd.DataFrame({"district": "007", "date_start": days, "date_end": days, "deaths": 1})
+    rows.loc[len(rows)] = ["b", pd.Timestamp("2022-08-01"), pd.Timestamp("2022-10-20"), 1]
+    rows = rows.rename(columns={"deaths": "best"}).assign(type_of_violence=1, id=rows.index)
+    marchland.forecast(rows, ROW, origin="2022-09", **QUICK, out=tmp_path)
+
+    result = marchland.forecast(rows, ROW, previous=tmp_path, origin="2022-11", since="2021-06")
+
+    assert set(result.revisions["district"]) == {"b"}
+    assert "could not count 1 record" in result.report().html()
+    assert result.comparison.changed_options == ["since"]
+
+
 def test_a_folder_of_the_first_format_serves_as_the_previous(tmp_path):
     released = Path(__file__).parents[1] / "released/format-1"
     old = shutil.copytree(released / "forecast", tmp_path / "old")
