@@ -94,5 +94,6 @@ def test_a_plain_table_names_only_governments_unless_its_country_is_invented(wri
 def test_the_keywords_are_the_keys_of_a_scenario(keywords, sections):
     keys = {key for section in sections for key in section.model_fields}
 
-    # A function takes its files as arguments.
-    assert set(keywords.__annotations__) == keys - {"file", "files", "ids", "generate"}
+    # A function takes its files as arguments. Only forecast cuts the map, and it names that key.
+    named = {"file", "files", "ids", "generate", "whole_map"}
+    assert set(keywords.__annotations__) == keys - named
