@@ -62,7 +62,7 @@ def titled(name: str) -> str:
 
 def subject(text: str) -> str:
     """A heading as words. The key ``rules.unrest.half_life`` becomes "Half life (unrest)"."""
-    if key := re.fullmatch(r"(?:rules|interventions)\.([^.]+)\.(\S+)", text):
+    if key := re.fullmatch(r"(?:The key )?(?:rules|interventions)\.([^.]+)\.(\S+)", text):
         return titled(f"{key[2].replace('.', ' ')} ({key[1]})")
     return titled(text)
 
