@@ -84,6 +84,8 @@ OWN_RULES: dict[str, Any] = {}
 OWN_COUPLINGS: dict[str, Callable[[Array, Array], Array]] = {}
 #: Rule files become modules with names that begin so, apart from any that the user can import.
 FILE_MODULE = "rules_file_"
+#: The source of each module that a rules file imported from beside it. An edit reloads them all.
+_HELPERS: dict[str, bytes] = {}
 
 
 def register(name: str, rule: type[Rule | RuleSettings | Member] | Rule) -> None:
@@ -170,28 +172,37 @@ def _run_file(file: Path) -> Any:
     spec = spec_from_file_location(FILE_MODULE + file.stem.replace(".", "_"), file)
     if spec is None or not file.is_file():
         raise MarchlandError(f"There is no Python file {str(file)!r}.")
-    known = set(sys.modules)
+    if any(kept != _source_beside(file, name) for name, kept in _HELPERS.items()):
+        while _HELPERS:
+            sys.modules.pop(_HELPERS.popitem()[0], None)
+    known, unwritten = set(sys.modules), sys.dont_write_bytecode
     module = sys.modules[spec.name] = module_from_spec(spec)
     sys.path.insert(0, str(file.parent))
+    # Python's cached bytecode would miss an edit that is made within the same second.
+    sys.dont_write_bytecode = True
     try:
-        # Python's cached bytecode would miss an edit that is made within the same second.
         exec(
             compile(decode_source(file.read_bytes()), file, "exec", dont_inherit=True), vars(module)
         )
     finally:
         sys.path.remove(str(file.parent))
-    for name in {spec.name, *sys.modules.keys() - known}:
-        beside = getattr(sys.modules[name], "__file__", None) or ""
-        if (
-            name == spec.name
-            or Path(beside).is_relative_to(file.parent / name.split(".")[0])
-            or Path(beside) == file.with_name(f"{name}.py")
-        ):
-            cloudpickle.register_pickle_by_value(sys.modules[name])
-            for value in vars(sys.modules[name]).values():
-                if getattr(value, "__module__", None) == name:
-                    remember_source(value)
+        sys.dont_write_bytecode = unwritten
+        sources = {name: _source_beside(file, name) for name in sys.modules.keys() - known}
+        _HELPERS.update({name: source for name, source in sources.items() if source is not None})
+    for name in {spec.name, *_HELPERS}:
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+        for value in vars(sys.modules[name]).values():
+            if getattr(value, "__module__", None) == name:
+                remember_source(value)
     return module
+
+
+def _source_beside(file: Path, name: str) -> bytes | None:
+    """What an imported module's file holds now, if that lies beside a rules file."""
+    path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+    beside = path.is_relative_to(file.parent / name.split(".")[0])
+    beside = beside or path == file.parent / f"{name}.py"
+    return path.read_bytes() if beside and path.is_file() else None
 
 
 def _is_rule(value: Any) -> bool:

@@ -221,7 +221,48 @@ def _power_for(base: Any, exponent: Any) -> Any:
     return lambda base, exponent: _finite(float(base) ** float(exponent))
 
 
+def _exact(operation: Any, checked: str) -> Any:
+    """An operator that raises where Python's whole numbers would pass 64 bits."""
+
+    @intrinsic
+    def whole(_: Any, one: Any, other: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            result = getattr(builder, checked)(*arguments)
+            with builder.if_then(builder.extract_value(result, 1), likely=False):
+                context.call_conv.return_user_exc(builder, ArithmeticError)
+            return builder.extract_value(result, 0)
+
+        return types.int64(types.int64, types.int64), emit
+
+    def helper(one: Any, other: Any) -> Any: ...
+
+    @_overload(helper)
+    def choose(one: Any, other: Any) -> Any:
+        if all(isinstance(present(each), types.Integer | types.Boolean) for each in (one, other)):
+            return lambda one, other: whole(one, other)  # type: ignore[call-arg]
+        return lambda one, other: operation(one, other)
+
+    return helper
+
+
 _inlined = numba.njit(**INLINE)
+
+
+@_inlined
+def _small(value: Any) -> Any:
+    """A number that is to be made whole, which NaN and those past 64 bits cannot be."""
+    if not abs(float(value)) < 2.0**63:
+        raise ArithmeticError
+    return value
+
+
+@_inlined
+def _rounded(value: Any, digits: int) -> Any:
+    """Python's ``round``. Near a tie only Python knows the decimal digits that decide it."""
+    scaled = abs(value) * 10.0**digits
+    if not (0 <= digits <= 15 and scaled < 1e12) or abs(scaled % 1 - 0.5) < 1e-15 * scaled:
+        raise ArithmeticError
+    return round(value, digits)
 
 
 @_inlined
@@ -324,6 +365,8 @@ for _each in (
     _place,
     _power,
     _finite,
+    _small,
+    _rounded,
     _assigned,
     _spawn,
     _remove,
@@ -336,3 +379,5 @@ for _each in (
     HELPERS[_each.__name__] = _each
 for _draw in (views.choice, views.randint, views.uniform, views.gauss):
     HELPERS[f"_{_draw.__name__}"] = _inlined(_draw)
+for _name in ("add", "sub", "mul", "iadd", "isub", "imul"):
+    HELPERS[f"_{_name}"] = _exact(getattr(operator, _name), f"s{_name[-3:]}_with_overflow")

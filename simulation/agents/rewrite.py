@@ -34,6 +34,9 @@ from marchland.simulation.errors import MarchlandError
 
 _TEXTS = ("id", "name", "province", "date")
 _SLOW_MATH = ("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "tanh", "sin", "cos", "erf")
+_CHECKED = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
+_REWRITTEN = (ast.Pow, ast.LShift, ast.RShift)
+_TO_WHOLE = (int, round, math.floor, math.ceil, math.trunc)
 _DRAWS = {"choice": "u", "randint": "u", "uniform": "u", "gauss": "uv"}
 _UNCOMPILED = (
     ast.Try,
@@ -210,6 +213,8 @@ class _Body(ast.NodeTransformer):
 
     def constant(self, value: Any, node: Any) -> Any:
         value = getattr(value, "py_func", value.item() if isinstance(value, np.generic) else value)
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise self.refusal("a whole number has more than 64 bits", node)
         if value is None or type(value) in (bool, int, float, str):
             return ast.Constant(value)
         home = getattr(value, "__module__", None) or ""
@@ -308,9 +313,24 @@ class _Body(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
+        self.generic_visit(node)
+        left, right = node.left, node.right
         if isinstance(node.op, ast.Pow):
-            return self.helper("_power", self.visit(node.left), self.visit(node.right))
+            return self.helper("_power", left, right)
+        if isinstance(node.op, ast.LShift):
+            return self.helper("_mul", left, self.helper("_power", ast.Constant(2), right))
+        if isinstance(node.op, ast.RShift):
+            return ast.BinOp(left, ast.FloorDiv(), self.helper("_power", ast.Constant(2), right))
+        checked = _CHECKED.get(type(node.op))
+        return self.helper(f"_{checked}", left, right) if checked else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Invert):  # Numba takes ~True for False, and Python for -2.
+            raise self.refusal("~ cannot be compiled", node)
         return self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return self.constant(node.value, node) if isinstance(node.value, int) else node
 
     def visit_Raise(self, node: ast.Raise) -> Any:
         # Any error has the turn run again in Python, which then raises the user's own.
@@ -334,14 +354,29 @@ class _Body(ast.NodeTransformer):
         return self.visit(ast.Assign([node.target], node.value)) if node.value else ast.Pass()
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
-        if not isinstance(node.target, ast.Attribute):
-            if isinstance(node.op, ast.Pow):
-                raise self.refusal("**= cannot be compiled", node)
-            return self.generic_visit(node)
-        holder = self.temporary()
-        old = ast.Attribute(ast.Name(holder, ast.Load()), node.target.attr, ast.Load())
-        new = self.stored(old.attr, self.visit(ast.BinOp(old, node.op, node.value)), old.value)
-        return [assign(holder, self.visit(node.target.value)), ast.Expr(new)]
+        target, first = node.target, []
+
+        def once(part: Any) -> ast.Name:
+            first.append(assign(name := self.temporary(), self.visit(part)))
+            return ast.Name(name, ast.Load())
+
+        if not isinstance(target, ast.Name):
+            target.value = once(target.value)
+        if isinstance(target, ast.Subscript):
+            if any(isinstance(each, ast.Slice) for each in ast.walk(target.slice)):
+                raise self.refusal("this assignment cannot be compiled", node)
+            target.slice = once(target.slice)
+        old = copy.deepcopy(target)
+        old.ctx = ast.Load()
+        if checked := _CHECKED.get(type(node.op)):
+            new = self.helper(f"_i{checked}", self.visit(old), self.visit(node.value))
+        elif isinstance(target, ast.Attribute) or isinstance(node.op, _REWRITTEN):
+            new = self.visit(ast.BinOp(old, node.op, node.value))
+        else:
+            return [*first, ast.AugAssign(target, node.op, self.visit(node.value))]
+        if isinstance(target, ast.Attribute):
+            return [*first, ast.Expr(self.stored(target.attr, new, target.value))]
+        return [*first, ast.Assign([target], new)]
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         later: list[Any] = []
@@ -384,6 +419,12 @@ class _Body(ast.NodeTransformer):
                 return self.loop(name, ast.Tuple(node.args, ast.Load()), options)
         if called is _UNKNOWN and isinstance(node.func, ast.Attribute):
             return self.method(node.func, node)
+        given = [*node.args, *options.values()]
+        if called is round and len(given) == 2:
+            return self.helper("_rounded", *map(self.visit, given))
+        if any(called is each for each in _TO_WHOLE) and len(given) == 1:
+            number = self.helper("_small", self.visit(given[0]))
+            return ast.Call(self.visit(node.func), [number], [])
         if called is not getattr(math, name, None):
             return self.generic_visit(node)
         slow = self.owner and name in _SLOW_MATH

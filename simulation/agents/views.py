@@ -310,6 +310,8 @@ class Attribute:
         if not number or (holds is not float and holds(value) != value):
             wanted = {float: "a finite number", int: "a whole number", bool: "True or False"}[holds]
             raise MarchlandError(f"{self.name!r} holds {wanted}, not {value!r}.")
+        if holds is int and not -(2**63) <= int(value) < 2**63:
+            raise MarchlandError(f"{self.name!r} holds 64 bits, not {value!r}. Make it a float.")
         return holds(value)
 
 

@@ -20,8 +20,10 @@ from marchland import (
     Place,
     World,
     district_rule,
+    load_rules,
     parameter,
 )
+from marchland.scenarios import registry
 from marchland.simulation.agents.compiler import CompilationWarning, Elementwise
 
 WORLD = World.from_edges(
@@ -269,3 +271,58 @@ def test_code_compiles_once_and_again_when_edited(tmp_path):
         return subprocess.run(command, capture_output=True, text=True, env=env).stdout.split()
 
     assert [run(1), run(1), run(2)] == [["1.0", "0"], ["1.0", "1"], ["2.0", "0"]]
+
+
+def test_whole_numbers_and_rounding_are_pythons():
+    @district_rule(x=0.0, reads=["rain"])
+    def sums(district, neighbors):
+        step, n, kept = district.step, int(district.rain) - 4, [1, 2]
+        if step == 1:
+            kept[0] <<= 3
+            kept[1] -= n
+            return (
+                n % 3 + 10 * (n // 3) + (n >> 1) + kept[0] * kept[1] + round(district.rain / 7, 2)
+            )
+        if step == 2:
+            return (n * 6364136223846793005 + 1) % 1009
+        if step == 3:
+            n += 2**62
+            n += 2**62
+            return n % 1009
+        if step == 4:
+            return int(district.rain * 1e19) % 1009
+        if step == 5:
+            return (n << 62) % 1009
+        return round(2.675 + district.rain, 2)
+
+    engines = [Engine(WORLD, [sums(compiled=way)], inputs=INPUTS) for way in (True, False)]
+    for _ in range(6):
+        for engine in engines:
+            engine.step()
+        assert_array_equal(*(engine.state["x"] for engine in engines))
+
+
+def test_an_attribute_that_outgrows_64_bits_is_an_error_at_the_users_line():
+    class Growing(Agent):
+        size: int = 1
+
+        def step(self):
+            self.size *= 100_000
+
+    with pytest.raises(MarchlandError, match=r"test_compilation.py, line \d+: 'size' holds 64"):
+        Engine(WORLD, [Growing.rule(count=1)]).step(4)
+
+
+def test_an_edited_helper_beside_a_rules_file_is_loaded_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "OWN_RULES", {})
+    for folder, gain in (("one", 1), ("one", 2), ("other", 3)):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "gains.py").write_text(f"def gain(): return {gain}")
+        (tmp_path / folder / "mine.py").write_text(
+            "import marchland\nfrom gains import gain\n"
+            "@marchland.district_rule(x=0.0)\ndef gaining(district, neighbors): return gain()"
+        )
+        load_rules(tmp_path / folder / "mine.py")
+        engine = Engine(WORLD, [registry.OWN_RULES["gaining"]])
+        engine.step()
+        assert engine.state["x"].max() == gain
