@@ -159,6 +159,7 @@ class ConflictModel(mesa.Model):
         super().__init__(rng=np.random.default_rng([abs(world.seed), int(world.replicates[0])]))
         self._engine = world
         self._mobile: dict[int, Any] = {}
+        self._moving: Any = None
         self._turn = _BetweenSteps(self)
         self.datacollector: Any = None
         self._next_id = 1
@@ -176,6 +177,12 @@ class ConflictModel(mesa.Model):
         if not isinstance(agent, Agent):
             agent.unique_id = self._next_id
             self._next_id += 1
+
+    def deregister_agent(self, agent: Any) -> None:
+        if isinstance(agent, Agent) and agent.unique_id in self._mobile:
+            agent.remove()
+        else:
+            super().deregister_agent(agent)
 
     @property
     def engine(self) -> Engine:
@@ -247,9 +254,9 @@ class ConflictModel(mesa.Model):
             links = (each.layer().links()[0].tolist() for each in (self._linked, world))
             before, after = (set(map(tuple, each)) for each in links)
             for source, target in sorted(before - after):
-                self.grid.remove_connection(self.grid[source], self.grid[target])
+                Network.remove_connection(self.grid, self.grid[source], self.grid[target])
             for source, target in sorted(after - before):
-                self.grid.add_connection(self.grid[source], self.grid[target])
+                Network.add_connection(self.grid, self.grid[source], self.grid[target])
             self._linked = world
         turn = self._turn = _BetweenSteps(self)
         gone = set(self._mobile)
@@ -263,7 +270,9 @@ class ConflictModel(mesa.Model):
     def _put(self, agent: Any, district: int) -> None:
         cell = None if district < 0 else self.grid[district]
         if cell is not agent.cell:
+            self._moving = agent
             CellAgent.cell.fset(agent, cell)
+            self._moving = None
 
     def _dismiss(self, agent: Any) -> None:
         self._put(agent, -1)
@@ -391,6 +400,17 @@ class _BetweenSteps(Turn):
 class _Cell(Cell):
     """A cell that is copied as its place in the model's copy."""
 
+    def add_agent(self, agent: Any) -> None:
+        super().add_agent(self._moved(agent))
+
+    def remove_agent(self, agent: Any) -> None:
+        super().remove_agent(self._moved(agent))
+
+    def _moved(self, agent: Any) -> Any:
+        if isinstance(agent, Agent) and agent is not self.model._moving:
+            raise MarchlandError("A cell follows its agents. Use the agent's move_to or remove.")
+        return agent
+
     def __reduce__(self) -> tuple:
         return _view, (self.model, "grid", self.coordinate)
 
@@ -400,6 +420,11 @@ class _Network(Network):
 
     def __getitem__(self, key: int | str) -> Any:
         return super().__getitem__(self.model._linked.number(key) if isinstance(key, str) else key)
+
+    def add_connection(self, *cells: Any) -> None:
+        raise MarchlandError("Change links by an intervention with add or cut, not in the grid.")
+
+    remove_connection = add_connection
 
     def __reduce__(self) -> tuple:
         return getattr, (self.model, "grid")

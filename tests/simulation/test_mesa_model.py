@@ -302,3 +302,20 @@ def test_mesas_own_space_component_draws_every_agent():
     draw = make_space_component(lambda _: AgentPortrayalStyle(), post_process=axes.append)
     solara.render(draw(traders()), handle_error=False)
     assert len(axes[0].collections[0].get_offsets()) == 6
+
+
+def test_changes_behind_the_engines_back_reach_it_or_are_refused():
+    class Idler(Agent):
+        pass
+
+    model = ConflictModel(World.from_edges(["ab", "bc"]), {"idlers": Idler.rule(count=3)})
+    agent, grid = next(iter(model.agents_of("idlers"))), model.grid
+    for change in (grid["a"].add_agent, agent.cell.remove_agent):
+        with pytest.raises(MarchlandError, match="move_to"):
+            change(agent)
+    for change in (grid.add_connection, grid.remove_connection):
+        with pytest.raises(MarchlandError, match="intervention"):
+            change(grid["a"], grid["b"])
+    model.deregister_agent(agent)
+    model.step()
+    assert model.engine.state["idlers"].sum() == len(model.agents_by_type[Idler]) == 2
