@@ -6,7 +6,7 @@
 3. Commit all fields together. Rules that only measure then observe the new state.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.rule import Step, Values
 from marchland.simulation.state import Field, State
-from marchland.simulation.variants import Variants, joined, run_variants
+from marchland.simulation.variants import Variants, check_totals, joined, run_variants
 from marchland.simulation.wiring import Wiring
 
 Adjust = Callable[[str, Array], Array]
@@ -115,7 +115,12 @@ class Scheduler:
             else:
                 results = run_variants(variants, step, partial(_update, variants, signals))
                 results = [self.checked(name, values, step.shape) for values in results]
-                following.update(self._joined(name, variants, results, following))
+                values = self._joined(name, variants, results, following)
+                if amounts := self._amounts(name, values.keys() - adjusted):
+                    heard = {s: v for s, v in signals[0].items() if s in wiring.receives[name]}
+                    everywhere = partial(self._everywhere, variants, heard)
+                    check_totals({key: values[key] for key in amounts}, step, everywhere)
+                following.update(values)
             for key in (*in_force.fields, *wiring.revisers):
                 if wiring.owner[key] == name and key not in adjusted:
                     following = following.replaced(key, step.adjust(key, following[key]))
@@ -131,6 +136,23 @@ class Scheduler:
             measured |= self._joined(name, variants, results, following)
         following.update(measured)
         return following
+
+    def _amounts(self, rule: str, keys: Iterable[str]) -> list[str]:
+        """Those of a rule's fields that may be people or goods: stocks, and any with no ceiling."""
+        assumed = rule not in self.wiring.fitted
+        fields = (self.wiring.owned[rule].get(key) for key in sorted(keys))
+        return [
+            field.name
+            for field in fields
+            if field and field.names and not isinstance(field, Kind)
+            if field.stock or (assumed and field.limits[1] == np.inf)
+        ]
+
+    def _everywhere(self, variants: Variants, heard: Arrays, step: Step) -> list[Arrays]:
+        """A rule's new values under each of its settings, were that in force in all districts."""
+        step = replace(step, adjust=lambda _, values: values)
+        results = (form.update(step, {**form.influence(step), **heard}) for form, _ in variants)
+        return [{**step.state, **self.checked(step.rule, each, step.shape)} for each in results]
 
     def _joined(
         self, rule: str, variants: Variants, results: Sequence[Values], state: State
@@ -152,7 +174,10 @@ class Scheduler:
         return values
 
     def settled(self, number: int, in_force: InForce) -> "Scheduler":
-        """The scheduler with its undisturbed state one step on. There, the date stands still."""
+        """The scheduler with its undisturbed state one step on.
+
+        There the date stands still, except for fitted rules, whose seasons and trends are usual.
+        """
         state, still = State(self.undisturbed, self.wiring.parts), replace(self, random_step=number)
         following = still.update(1, state, still.influence(1, state, in_force), in_force)
         return replace(self, undisturbed=following)
@@ -180,6 +205,8 @@ class Scheduler:
             random = Random(self.seed, rule, number, self.replicates, len(in_force.world))
             return in_force.adjusted(name, values, random)
 
+        if self.random_step is not None and rule in self.wiring.fitted:
+            number = self.random_step
         run = (in_force.world, self.calendar, self.replicates, self.seed)
         more = (self.undisturbed, self.random_step, self.wiring.visible, in_force.parameters)
         return Step(number, state, *run, rule, adjust, *more, in_force.orders.get(rule, ()))

@@ -4,6 +4,8 @@ The rule runs once for each distinct setting, and each district takes the result
 a district sends across a link must follow the sender's setting too, or people who leave at one
 rate would arrive at another. So the values that enter each neighbor sum are joined by district in
 the same way, and the rule runs again until none of them changes.
+
+A rule may move people in other ways, which cannot be followed. :func:`check_totals` refuses those.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +21,10 @@ from marchland.simulation.rule import Rule, Step
 
 #: A rule's forms and where each applies. The first applies wherever no later one does.
 Variants = Sequence[tuple[Rule, Array]]
+#: Totals that differ by less than this share of the amounts are equal but for rounding.
+ROUNDING = 1e-9
+#: How often a rule is tried anew before it is refused, and how often its setting must matter.
+TRIALS, TELLING_TRIALS = 40, 10
 
 
 def joined(variants: Variants, values: Sequence[Array]) -> Array:
@@ -58,6 +64,45 @@ def run_variants(
             settled.append(first)
         else:
             return results
+
+
+def check_totals(values: Arrays, step: Step, everywhere: Callable[[Step], list[Arrays]]) -> None:
+    """Refuse joined values with a total other than that which all settings agree on.
+
+    ``everywhere(step)`` gives the rule's results under each setting alone.
+    """
+    results = everywhere(step)
+    for name, together in values.items():
+        alone = [result[name] for result in results]
+        if not _same_totals(alone) or _same_totals([alone[0], together]):
+            continue
+        if _only_moves(name, step, everywhere):
+            raise MarchlandError(
+                f"The rule {step.rule!r} only moves {name!r} about, but with its parameter changed "
+                f"in one place some would be created or lost at step {step.number}. Move it with "
+                "world.flow or as agents, or change the parameter everywhere. If it is a level "
+                "and not an amount, give its Field bounds."
+            )
+
+
+def _only_moves(name: str, step: Step, everywhere: Callable[[Step], list[Arrays]]) -> bool:
+    """Whether the settings' totals agree on other states and draws too, and so not by chance."""
+    telling = 0
+    for trial in range(1, TRIALS + 1):
+        order = np.random.default_rng(trial).permutation(len(step.world))
+        state = step.state.replaced(name, step.state[name][..., order, :])
+        results = everywhere(replace(step, state=state, random_step=step.number + trial))
+        alone = [result[name] for result in results]
+        if not _same_totals(alone):
+            return False
+        telling += any(not np.array_equal(alone[0], other) for other in alone[1:])
+    return telling >= TELLING_TRIALS
+
+
+def _same_totals(arrays: Sequence[Array]) -> bool:
+    """Whether each replicate has one total over districts in all of these."""
+    totals, size = [each.sum(axis=-2) for each in arrays], np.abs(arrays[0]).sum(axis=-2)
+    return bool(np.all(np.ptp(totals, axis=0) <= ROUNDING * size))
 
 
 @dataclass

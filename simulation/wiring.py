@@ -34,6 +34,8 @@ class Wiring:
         The rules that measure each new state.
     revisers
         The rules that revise each field.
+    fitted
+        The rules that are fitted to a history.
     settling
         The rules that are also run undisturbed, because another rule compares with their fields.
     """
@@ -67,6 +69,7 @@ class Wiring:
                 self.revisers.setdefault(revised, []).append(name)
         self.rules = {name: self.rules[name] for name in sorted(self.rules, key=self._turn)}
         self.observers = [n for n, r in self.rules.items() if type(r).observe is not Rule.observe]
+        self.fitted = {n for n, r in self.rules.items() if type(r).fit is not Rule.fit}
         self.settling = self._settling()
 
     def _turn(self, name: str, within: tuple[str, ...] = ()) -> tuple[str, ...]:
@@ -79,32 +82,40 @@ class Wiring:
         return (*max((self._turn(each, (*within, name)) for each in owners), default=()), name)
 
     def _settling(self) -> tuple[str, ...]:
-        compared = (name for rule in self.rules.values() for name in rule.compares)
-        waiting = [self.owner[name] for name in compared if name in self.owner]
-        upstream: dict[str, set[str]] = {}
-        while waiting:
-            name = waiting.pop()
-            rule = self.rules[name]
+        observed = {name for name in self.fitted if self.rules[name].starts_at_rest}
+        upstream: set[str] = set()
+        settling: set[str] = set()
+        for rule in self.rules.values():
+            sources = {self.owner[each] for each in rule.compares if each in self.owner}
             # A rule that starts from the history is as observed, whatever it reads.
-            observed = rule.starts_at_rest and type(rule).fit is not Rule.fit
-            if name not in upstream and not observed:
-                upstream[name] = {self.owner[each] for each in rule.reads if each in self.owner}
-                upstream[name] |= {
-                    other
-                    for other, sent in self.sends.items()
-                    if sent & self.receives[name] and not self.rules[other].compares
-                }
-                upstream[name] |= {self.owner[kind] for kind in rule.meets}
-                upstream[name] |= {
-                    other
-                    for other, each in self.rules.items()
-                    if any(self.owner[kind] == name for kind in each.meets)
-                }
-                waiting += upstream[name]
-        settling = {name for name in upstream if not self.rules[name].starts_at_rest}
+            upstream |= self._upstream(sources, without=observed)
+            # But if it feeds its own rate, one noisy period is no measure of what is usual.
+            loop = self._upstream(sources)
+            factors = {signal.name for signal in rule.sends if signal.factor}
+            if any(factors & self.receives[each] for each in loop & observed):
+                settling |= loop
+        settling |= {name for name in upstream if not self.rules[name].starts_at_rest}
         for _ in upstream:
-            settling |= {name for name, sources in upstream.items() if sources & settling}
-        return tuple(sorted(settling))
+            settling |= {name for name in upstream if self._sources(name) & settling}
+        return tuple(name for name in self.rules if name in settling)
+
+    def _upstream(self, rules: set[str], without: Collection[str] = ()) -> set[str]:
+        """These rules and all that act on them."""
+        found: set[str] = set()
+        while rules := rules - found - {*without}:
+            found |= rules
+            rules = {source for name in rules for source in self._sources(name)}
+        return found
+
+    def _sources(self, name: str) -> set[str]:
+        """The rules that act directly on one, but for those that pass on only disturbances."""
+        rule = self.rules[name]
+        return {self.owner[each] for each in (*rule.reads, *rule.meets) if each in self.owner} | {
+            other
+            for other, each in self.rules.items()
+            if (self.sends[other] & self.receives[name] and not each.compares)
+            or name in map(self.owner.get, (*each.meets, *each.revises))
+        }
 
     def _claim(self, rule: str, field: Field) -> None:
         for name in (field.name, *field.parts):

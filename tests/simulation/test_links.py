@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import marchland
 from marchland import Engine, Field, Intervention, Link, Rule, World, district_rule
 from marchland.simulation.recording import record_run
 from marchland.simulation.rule import EVENT_RATE
@@ -91,3 +92,23 @@ def test_a_rules_own_growth_is_passed_on_when_asked():
         return 4 * district.price
 
     assert_allclose(rates([inflation], "price", reference="start")[:, 0], [1, 2, 4, 8])
+
+
+@pytest.mark.parametrize("source", ["fear", "events"])
+def test_a_loop_through_fitted_events_leaves_the_baseline_and_amplifies_a_change(source):
+    @district_rule(fear=0.0, reads=["events"])
+    def fear(district, neighbors):
+        return (district.fear + district.events) / 2
+
+    demo = marchland.load_scenario(marchland.demo_scenario()).engine()
+    fitted = {name: demo.rules[name] for name in ("violence", "groups")}
+    link = Link(source=source, target="event_rate", elasticity=0.5)
+    halved = Intervention(target="event_rate", scale=0.5)
+
+    def events(rules, *changes):
+        engine = Engine(demo.world, rules, calendar=demo.calendar, replicates=8).fork(changes)
+        return record_run(engine, 14, ["events"]).values["events"]
+
+    looped = {**fitted, "fear": fear, "link": link}
+    assert_array_equal(events(looped), events(fitted))
+    assert events(looped, halved).sum() < 0.95 * events(fitted, halved).sum()
