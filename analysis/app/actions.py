@@ -10,6 +10,7 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Base64Bytes, Field
 
 from marchland.analysis.app import editors, lessons, limits, own_data, saving
@@ -26,6 +27,7 @@ from marchland.analysis.app.work import OwnData, Work
 from marchland.analysis.reports.drawing import short
 from marchland.analysis.results.records import plain
 from marchland.simulation.errors import MarchlandError, unknown
+from marchland.simulation.interventions import Intervention
 from marchland.simulation.rule import EVENT_RATE
 
 Count = Annotated[int, Field(ge=0, le=2**31)]
@@ -190,6 +192,8 @@ class Tab:
     @action
     def start_forecast(self) -> dict[str, Any]:
         """Forecast from the form's files, in place of any forecast under way."""
+        if problem := self.describe_data()["problem"]:
+            raise MarchlandError(problem["text"])
         self.close()
         self._forecast = ForecastJob(self.now.work.extras.data, self.now.loader.uploads)
         return self._forecast.status
@@ -266,6 +270,14 @@ class Tab:
         }
 
 
+def _largest(change: Intervention) -> float:
+    """The size of an intervention where and when it is largest."""
+    if change.target is None:
+        return 0.0
+    scheduled = 1.0 if change.schedule is None else np.nanmax(abs(change.schedule))
+    return float(abs(change.amount).max() * scheduled)
+
+
 def _check_cost(now: Loaded, session: Session) -> None:
     """Each simulated event takes time, so a visitor cannot call for them without end."""
     scenario, home = now.scenario, now.loader.home
@@ -279,15 +291,16 @@ def _check_cost(now: Loaded, session: Session) -> None:
         for name, section in scenario.settings.interventions.items()
         if not section.combine and section == home.settings.interventions.get(name)
         for change in scenario.arms[name]
+        if _largest(change) <= _largest(home.arms[name][0])
     }
     changes = [each for each in session.tracks[-1].interventions if each not in given]
     sized = [each for each in changes if each.target is not None]
     fields = session.tracks[0].fields
     counts = {EVENT_RATE.name, *(name for name, field in fields.items() if field.count)}
     counts |= {name for rule in scenario.setup.rules.values() for name in rule.carries_out}
-    factor = prod(max(1.0, each.amount.max()) for each in sized if each.scale is not None)
+    factor = prod(max(1.0, _largest(each)) for each in sized if each.scale is not None)
     added = sum(
-        abs(each.amount).max()
+        _largest(each)
         for each in sized
         if each.scale is None and str(each.target).rpartition(".")[2] in counts
     )

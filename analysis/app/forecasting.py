@@ -61,13 +61,17 @@ class ForecastJob:
     def _run(self, keys: dict[str, Any]) -> None:
         from marchland.analysis.forecast.forecast import forecast
 
+        while not limits.FORECASTS.acquire(timeout=0.1):
+            if self.stopped:  # Otherwise each press of the button would leave a thread waiting.
+                return
         try:
-            with limits.FORECASTS:
-                self._progress("Reading the files", 0, 0)
-                result = forecast(**keys, out=self._scratch.name, progress=self._progress)
+            self._progress("Reading the files", 0, 0)
+            result = forecast(**keys, out=self._scratch.name, progress=self._progress)
             self.status = {"finding": result.finding}
         except MarchlandError as error:
             self.status = {"problem": question(error)}
         except Exception:
             logging.getLogger("marchland").exception("A forecast in the app failed.")
             self.status = {"problem": {"text": "That failed. The server's log says why."}}
+        finally:
+            limits.FORECASTS.release()

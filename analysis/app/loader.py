@@ -5,7 +5,7 @@ the server's own scenario do.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +23,15 @@ from marchland.scenarios.scenario import Scenario
 from marchland.scenarios.schema import FORMAT_VERSION
 from marchland.scenarios.settings import Settings, only_files, validated
 from marchland.simulation.errors import MarchlandError
+from marchland.simulation.interventions import ACTIONS
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 PROJECTION = r"(?i)EPSG:\d{4,6}"
+#: Rules for a scenario that only reads its space.
+IDLE = {"idle": {"type": "cognitive_map", "concepts": ["an idle concept"]}}
 _DRAWN = object()
 _NUMBER = r"[\d\s._e+]+"  # A scenario takes digits in quotes for a number too.
+_WITHIN_A_START = ("then", "otherwise", "areas", "start")
 _LARGEST = {
     "steps": (limits.STEPS, "steps"),
     "count": (limits.AGENTS, "agents of a kind"),
@@ -93,12 +97,18 @@ class Loader:
             names = {Path(each.name) for each in base.folder.iterdir()}
         else:
             base, names = self.home, self._served_names(document)
+        self._check_counts(document, {*names, *self.home.files})
         with only_files(names):
-            scenario = Scenario(document, folder) if base is None else _like(base, document)
+            if base is None or document.get("districts") != as_written(base.document["districts"]):
+                # Too many districts are refused before anything is placed in them or fitted.
+                space = {"districts": document.get("districts", {}), "rules": IDLE}
+                base = Scenario(space, folder) if base is None else _like(base, space)
+                self._check_size(base)
+            scenario = _like(base, document)
         if extras.source == "uploaded":
             self._uploaded = scenario
         self._check_size(scenario)
-        if extras.source == "served" and scenario.setup.inputs.keys() - self.home.setup.inputs:
+        if extras.source == "served" and _columns(scenario) - _columns(self.home):
             raise MarchlandError("The app shows only the columns that its own scenario uses.")
         return scenario
 
@@ -111,6 +121,13 @@ class Loader:
         names = {Path(text) for text in texts if (self.home.folder / text).resolve() in files}
         new = set(_leaves(document)) - set(_leaves(home))
         return names - {Path(value) for _, value in new if isinstance(value, str)}
+
+    def _check_counts(self, document: Document, files: Collection[Path]) -> None:
+        """Refuse a document of too many parts, before each of them is read or fitted."""
+        names = {each.name for each in files}
+        own = _counts(self.opening.document, names)
+        for what, (limit, count) in _counts(document, names).items():
+            limits.at_most(max(limit, own[what][1]), count, what)
 
     def _check_size(self, scenario: Scenario) -> None:
         sizes, own = _sizes(scenario), _sizes(self.home)
@@ -146,7 +163,7 @@ def _like(base: Scenario, document: Document) -> Scenario:
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """Each text and number in nested data, with the key that it stands under."""
     if isinstance(value, Mapping):
-        if key in _LARGEST and "draws" in value:
+        if key in (*_LARGEST, *ACTIONS) and "draws" in value:
             yield key, _DRAWN
         for name, item in value.items():
             yield from _leaves(item, name)
@@ -191,14 +208,42 @@ def _check_keys(document: Document, home: Document) -> None:
         limits.at_most(limits.DISTRICTS, size, "districts")
 
 
+def _counts(document: Document, files: Collection[str]) -> dict[str, tuple[int, int]]:
+    """The app's limit, and this document's number, of each thing that its text alone tells."""
+    rules, arms = (document.get(key) for key in ("rules", "interventions"))
+    # A table of draws is read once, however many keys name it.
+    texts = [value for key, value in _leaves(document) if isinstance(value, str) and key != "draws"]
+    return {
+        "rules": (limits.RULES, len(rules) if isinstance(rules, Mapping) else 0),
+        "interventions": (limits.ARMS, len(arms) if isinstance(arms, Mapping) else 0),
+        "files in a scenario": (limits.FILES, sum(Path(each).name in files for each in texts)),
+    }
+
+
+def _columns(scenario: Scenario) -> set[str]:
+    """The tables' columns that reach the page: as inputs, as starts or as amounts."""
+
+    def named(value: Any, key: str) -> Iterator[str]:
+        if isinstance(value, Mapping):
+            if isinstance(value.get("table"), str):
+                yield str(value.get("column") or key)
+            for name, item in value.items():
+                # The starts within a start are those of the same concept.
+                yield from named(item, key if name in _WITHIN_A_START else name)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                yield from named(item, key)
+
+    return {*scenario.setup.inputs, *named(scenario.document, "")}
+
+
 def _sizes(scenario: Scenario) -> dict[str, tuple[int, int]]:
-    """The app's limit, and this scenario's number, of each thing that is limited."""
-    rules = scenario.setup.rules
+    """The same for the things that are known only once it is loaded."""
+    rules, world = scenario.setup.rules, scenario.setup.world
     maps = [rule for rule in rules.values() if isinstance(rule, CognitiveMap)]
     return {
-        "districts": (limits.DISTRICTS, len(scenario.setup.world)),
-        "rules": (limits.RULES, len(rules)),
-        "interventions": (limits.ARMS, len(scenario.arms) - 1),
+        "districts": (limits.DISTRICTS, len(world)),
+        "borders": (limits.BORDERS, sum(len(each.links()[0]) for each in world.layers.values())),
         "concepts": (limits.CONCEPTS, sum(len(each.map.concepts) for each in maps)),
         "links": (limits.LINKS, sum(int(each.map.linked.sum()) for each in maps)),
         "couplings": (limits.COUPLINGS, sum(len(each.couplings) for each in maps)),

@@ -141,10 +141,11 @@ def examine(data: OwnData, uploads: Uploads) -> dict[str, Any]:
         if data.files.get("districts") and not boundaries:
             raise MarchlandError("Choose a shapefile's parts together: .shp, .shx, .dbf and .prj.")
         if boundaries:
-            history = read_history(events, boundaries, **keys) if events else None
             own: Any = split_keys(keys)[0]
-            districts = history.districts if history else read_districts(boundaries, **own)
+            districts = read_districts(boundaries, **own)
             limits.at_most(limits.DISTRICTS, len(districts.world), "districts")
+            history = read_history(events, boundaries, **keys) if events else None
+            districts = history.districts if history else districts
             receipt = districts.facts() | (history.receipt.facts() if history else {})
     except MarchlandError as error:
         problem = question(error)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from marchland.analysis.app import limits
 from marchland.analysis.app.edits import without_stale_sweep
-from marchland.analysis.app.loader import Loaded
+from marchland.analysis.app.loader import IDLE, Loaded
 from marchland.analysis.app.work import Work, several
 from marchland.analysis.reports.wording import spoken
 from marchland.analysis.results.parquet import KEY_COLUMNS
@@ -14,7 +15,6 @@ from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 Part = tuple[list[str], Any]
 OUTCOMES = 3
-_IDLE = {"idle": {"type": "cognitive_map", "concepts": ["an idle concept"]}}
 
 
 def pruned(now: Loaded, work: Work, *, wait: bool = False) -> Work:
@@ -24,13 +24,14 @@ def pruned(now: Loaded, work: Work, *, wait: bool = False) -> Work:
     """
     whole = work.with_value(["run", "outcomes"], None)
     parts, left = [*(work.extras.waiting if wait else ())], list[Part]()
+    limits.at_most(limits.WAITING, len(parts), "parts that are left out", "Start over.")
     try:
         scenario = now.loader.load(whole)
     except MarchlandError:
         parts = [*_parts(now, work), *parts]
         whole = whole.with_value(["rules"], {}).with_value(["interventions"], None)
         # A fault in the space itself is an error, and no part to leave out.
-        scenario = now.loader.load(whole.with_value(["rules"], _IDLE))
+        scenario = now.loader.load(whole.with_value(["rules"], IDLE))
     # One part may need another, so those that fail are tried until no more succeed.
     while parts:
         left = []

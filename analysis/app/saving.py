@@ -15,6 +15,7 @@ from marchland.analysis.app.map_edits import with_map
 from marchland.analysis.app.requests import edit
 from marchland.analysis.app.uploads import checked, file_digest
 from marchland.analysis.app.work import Files, OwnData, Work, saved_extras, several
+from marchland.analysis.reports.disclosure import Disclosure
 from marchland.scenarios.archive import unpacked
 from marchland.scenarios.files import PathLike, files_of
 from marchland.scenarios.presets.fictional import country_folder, demo_scenario
@@ -44,6 +45,11 @@ def real_events(now: Loaded) -> list[str]:
     return [*several(section["files"]), *several(section.get("actor_list"))]
 
 
+def _names_a_community(now: Loaded) -> bool:
+    text = repr([now.work.document, now.work.extras.waiting])
+    return Disclosure.of(now.scenario).redacted(text) != text
+
+
 def download(now: Loaded, view: dict[str, Any], with_events: bool) -> dict[str, str]:
     """A file's ``name``, its base-64 ``data`` and any ``note``.
 
@@ -51,15 +57,23 @@ def download(now: Loaded, view: dict[str, Any], with_events: bool) -> dict[str, 
     """
     work, note, name = runnable(now.work).with_extras(view=view), "", "from_the_app"
     files = {part for file in now.scenario.files for part in files_of(file)}
+    events = real_events(now)
     if files and not _portable(now):
         files, note = set(), "To run it, save it beside the original scenario."
-    elif (events := real_events(now)) and with_events:
+    elif events and with_events:
         name, note = "private_with_events", "It holds your events, so keep it to yourself."
     elif events:
         files -= {
             part for each in events for part in files_of((now.scenario.folder / each).resolve())
         }
         note = f"To run or open it elsewhere, put {', '.join(events)} beside it."
+    if not (events and with_events) and _names_a_community(now):
+        if events:
+            raise MarchlandError(
+                "This model names an actor that may be a community, so it is not saved for "
+                "forwarding. Save it for yourself."
+            )
+        name, note = "private", f"It may name a community, so keep it to yourself. {note}"
     packed = io.BytesIO()
     if files:
         with ZipFile(packed, "w", ZIP_DEFLATED) as archive:

@@ -11,6 +11,7 @@ from marchland.analysis.app.track import Track
 from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.drawing import drawing_of
 from marchland.analysis.runs.wording import in_words
+from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import unknown
 from marchland.simulation.recording import BASELINE
@@ -95,11 +96,13 @@ class Session:
             if name in self.arms
         ]
         notes = [scenario.settings.note]
-        if aimed := [name for name in scenario.arms if name not in self.arms]:
-            notes.append(f"Left out, since they would show where groups are: {', '.join(aimed)}.")
+        # They are counted and not named, since an intervention is often named after its group.
+        if aimed := len(scenario.arms) - len(self.arms):
+            left_out = counted(aimed, "intervention")
+            notes.append(f"Left out, so as not to show where groups are: {left_out}.")
         redacted = self.disclosure.redacted
         return self.comparison | {
-            "title": scenario.settings.title,
+            "title": redacted(scenario.settings.title),
             "note": redacted(" ".join(notes).strip()),
             "outcomes": self.outcomes,
             "steps": self.steps,

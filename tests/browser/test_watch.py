@@ -35,7 +35,8 @@ def test_the_map_plays_rewinds_and_keeps_its_scale(tab):
     assert len(page.locator(".trail").first.get_attribute("points").split()) > 10
     tab.control("Speed").select_option("1")
     tab.press("Step", "Play")  # At the end, Play starts again and Step does nothing.
-    tab.wait_for("Step 1 of 24")
+    page.wait_for_function("document.querySelector('.marchland').dataset.step < 24")
+    tab.press("Pause")
     tab.go(1)
     assert tab.colors() == first != start
     tab.control("Show").select_option("jobs")
