@@ -67,7 +67,8 @@ def test_a_finger_picks_reads_zooms_and_drags(tab):
     page.locator(".trends .plot").first.tap()
     expect(page.locator(".trends .tip").first).to_contain_text("Baseline: ")
 
-    tab.open("Build")
+    tab.open("Settings", "Build")
+    expect(page.get_by_role("tab", name="1. Map")).to_be_in_viewport()
     tab.concept("terrain").scroll_into_view_if_needed()
     box, touch = tab.concept("terrain").bounding_box(), page.context.new_cdp_session(page)
     for kind, down in [("touchStart", 0), ("touchMove", 30), ("touchMove", 60), ("touchEnd", None)]:

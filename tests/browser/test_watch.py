@@ -159,8 +159,8 @@ def test_a_long_play_does_not_slow_and_pauses_at_once(tab):
     tab.control("Speed").select_option("Fastest")
     # The time of a frame is for the benchmark. Here, nothing that a frame costs may pile up.
     sizes = []
-    tab.press("Play")
-    for step in (50, 500):
+    tab.button("Play").click()  # At this speed the page is never idle.
+    for step in (50, 150, 300, 500):  # Each stretch must fit in one wait on a slow machine.
         page.wait_for_function(f"document.querySelector('.marchland').dataset.step >= {step}")
         sizes.append(page.locator(".marchland *").count())
     tab.press("Pause")
@@ -168,7 +168,7 @@ def test_a_long_play_does_not_slow_and_pauses_at_once(tab):
     time.sleep(0.5)
 
     assert len(tab.colors()) == 400
-    assert sizes[1] <= sizes[0] + 20
+    assert max(sizes) <= sizes[0] + 20
     assert paused <= tab.step <= paused + 1
     expect(page.locator(".clock")).to_have_text(re.compile(f"Step {tab.step} of"))
 

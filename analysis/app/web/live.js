@@ -100,6 +100,7 @@ function toolBar(player) {
   function open(name) {
     player.pause();
     player.show({ page: name });
+    page().querySelector("main").scrollTop = 0; // On a narrow screen the pages scroll as one.
   }
   const traveler = (label, from, to) =>
     button(label, () => player.travel(from, to), { repeats: true, disabled: !player[from].length });
