@@ -242,9 +242,14 @@ def reserve_file(name: str) -> Path | None:
 
 def scenario_record(scenario: Scenario) -> dict[str, Any]:
     """The ``record`` of a job on a scenario: its seed, its settings and its data's receipt."""
-    receipt = {} if scenario.history is None else {"receipt": scenario.history.receipt.facts()}
-    closed = {"closed_borders": scenario.districts.closed} if scenario.districts.closed else {}
-    return {"seed": scenario.setup.seed, "settings": scenario.resolved(), **receipt, **closed}
+    districts = scenario.districts
+    if_any = {
+        "receipt": scenario.history and scenario.history.receipt.facts(),
+        "closed_borders": districts.closed,
+        "gaps": districts.left_out and [districts.left_out],  # A plan repeats them.
+    }
+    record = {"seed": scenario.setup.seed, "settings": scenario.resolved()}
+    return record | {key: value for key, value in if_any.items() if value}
 
 
 def _listed(value: Any) -> Any:

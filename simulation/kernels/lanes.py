@@ -27,8 +27,8 @@ from numba.extending import lower_builtin, models, overload_method, register_mod
 from marchland.simulation.arrays import Array
 from marchland.simulation.kernels.compile import Function, inlined, kernel
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_AVX512 = "+avx512f" in _FEATURES
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_AVX512 = "+avx512f" in (get_host_cpu_features() if _CHOSEN is None else _CHOSEN)
 #: Four of the processor's vectors hide one another's latency, and still leave registers free.
 WIDTH = 32 if _AVX512 else 16
 Lanes: TypeAlias = Array

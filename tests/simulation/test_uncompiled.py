@@ -34,6 +34,10 @@ MODELS = {
     "groups": {"violence": {"type": "event_process"}, "groups": {"type": "armed_groups"}},
     "analog": {"violence": {"type": "analog", "nearest": 3, "window": 3, "validation": 1}},
     "national": {"violence": {"type": "national_events"}},
+    "exposure": {
+        "violence": {"type": "event_process"},
+        "exposure": {"type": "exposure", "population": "population.csv"},
+    },
 }
 
 

@@ -83,7 +83,7 @@ def _locations(study: GroupStudy) -> list[Claim]:
         Claim(
             "Gain from four parameters",
             "none (147 km)",
-            f"{four.mean_km:.3f} km",
+            f"{one.mean_km - four.mean_km:.1f} km ({four.mean_km:.0f} km)",
             one.mean_km - four.mean_km < 1,
         ),
         Claim(

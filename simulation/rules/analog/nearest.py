@@ -117,9 +117,12 @@ class Matcher:
                 continue
             members, starts = distinct(vectors[np.ix_(asking, shared)])
             asking = asking[members]
-            *tree, (by_home, places, homes, spans) = self._tree(pool)
+            tiles, low, high, tile_order, (by_home, places, homes, spans) = self._tree(pool)
             _search(
-                *tree,
+                tiles,
+                low,
+                high,
+                tile_order,
                 (by_home, places, homes[queries.districts], spans[queries.districts]),
                 (pool.rows, pool.values, pool.labels),
                 (asking, starts, batched(vectors[asking[starts[:-1]]])),
