@@ -113,7 +113,8 @@ class Step:
         first when other fields follow from this one, as deaths follow from events.
     undisturbed
         The state as it would be if nothing had changed since step 0 but the settling of rules
-        that do not start at rest. It is kept for the fields in the rule's ``compares``.
+        that do not start at rest, and the course of a fitted rule that a link feeds back into. It
+        is kept for the fields in the rule's ``compares``.
     random_step
         The step whose random numbers are drawn, if that is not ``number``.
     fields
@@ -245,6 +246,9 @@ class Rule(Tunable):
     starts_at_rest
         Whether its fields start where they would stay, so that none of their change is a warming
         up. By default, whether the rule is fitted to a history.
+    stays_paired
+        Whether a small change leads to nearly the same draws. If not, no link may feed its events
+        back to their rate.
     unit
         The step length that the rule was fitted to, if any. The engine refuses another.
     """
@@ -277,6 +281,8 @@ class Rule(Tunable):
         reads = writes = sends = receives = targets = compares = ()
         meets = local_parameters = carries_out = revises = ()
         unit = None
+
+    stays_paired = True
 
     @property
     def starts_at_rest(self) -> bool:

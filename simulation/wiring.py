@@ -85,7 +85,7 @@ class Wiring:
         observed = {name for name in self.fitted if self.rules[name].starts_at_rest}
         upstream: set[str] = set()
         settling: set[str] = set()
-        for rule in self.rules.values():
+        for name, rule in self.rules.items():
             sources = {self.owner[each] for each in rule.compares if each in self.owner}
             # A rule that starts from the history is as observed, whatever it reads.
             upstream |= self._upstream(sources, without=observed)
@@ -94,6 +94,13 @@ class Wiring:
             factors = {signal.name for signal in rule.sends if signal.factor}
             if any(factors & self.receives[each] for each in loop & observed):
                 settling |= loop
+                unpaired = sorted(each for each in loop if not self.rules[each].stays_paired)
+                if unpaired and any(_split(signal)[1] != "factor" for signal in factors):
+                    raise MarchlandError(
+                        f"The rule {name!r} feeds the events of {unpaired[0]!r} back to their own "
+                        "rate, which would multiply their noise. Let the events push a concept, "
+                        "and link that to the rate."
+                    )
         settling |= {name for name in upstream if not self.rules[name].starts_at_rest}
         for _ in upstream:
             settling |= {name for name in upstream if self._sources(name) & settling}

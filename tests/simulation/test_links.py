@@ -112,3 +112,14 @@ def test_a_loop_through_fitted_events_leaves_the_baseline_and_amplifies_a_change
     looped = {**fitted, "fear": fear, "link": link}
     assert_array_equal(events(looped), events(fitted))
     assert events(looped, halved).sum() < 0.95 * events(fitted, halved).sum()
+
+
+def test_a_loop_through_loosely_paired_events_is_refused():
+    class Jumpy(Rate):
+        stays_paired = False
+
+        def fit(self, panel, world):
+            return self
+
+    with pytest.raises(marchland.MarchlandError, match="back to their own rate"):
+        Engine(ROW, [Jumpy(), Link(source="rate", target="event_rate", elasticity=0.5)])

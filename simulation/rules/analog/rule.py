@@ -90,6 +90,7 @@ class Analog(Rule):
     memory: Memory | None = fitted()
 
     memories = LAST_STEP
+    stays_paired = False  # Another match is another history.
     by_replicate = ("ceiling",)
 
     def __post_init__(self) -> None:
