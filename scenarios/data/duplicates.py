@@ -82,11 +82,23 @@ def _hashed(rows: pd.DataFrame, columns: list[str]) -> Array:
     cells = {name: rows[name] for name in columns}
     for name in cells.keys() & {*PLACES, "actor1", "actor2"}:
         labels = cells[name].cat.categories.astype(str).str.casefold()
-        labels = labels.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
-        cells[name] = pd.util.hash_array(labels.to_numpy(dtype=object))[cells[name].cat.codes]
+        codes = cells[name].cat.codes.to_numpy()
+        labels = _as_numbers(labels, codes, rows["part"].to_numpy())
+        cells[name] = pd.util.hash_array(labels.to_numpy(dtype=object))[codes]
     for name in cells.keys() & {"latitude", "longitude"}:
         cells[name] = cells[name].round(DECIMALS)
     return pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
+
+
+def _as_numbers(labels: pd.Index, codes: Array, files: Array) -> pd.Index:
+    """Ids as a spreadsheet saves them, unless one file has both 007 and 7, which then differ."""
+    bare = labels.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
+    if bare.nunique() == labels.nunique():
+        return bare
+    used = pd.DataFrame({"file": files, "code": codes}).drop_duplicates()
+    used = used.assign(label=labels[used["code"]], bare=bare[used["code"]])
+    spellings = used.groupby(["file", "bare"])["label"].nunique()
+    return bare.where(~bare.isin(spellings[spellings > 1].index.get_level_values("bare")), labels)
 
 
 def _copies_within(rows: pd.DataFrame, content: Array, part: Part) -> Array:

@@ -154,7 +154,13 @@ def test_each_covariates_gain_is_reported(command, tmp_path):
     assert command("forecast", "events.csv", *words.split()).exit_code == 0
     gains = pd.read_csv(tmp_path / "forecast-results/covariates.csv")
     assert list(gains["covariate"]) == ["slope"]
-    assert gains[["gain_events", "gain_deaths"]].abs().max(axis=None) < 0.1
+    assert command("forecast", "events.csv", *words.split()[:-2], "--out", "plain").exit_code == 0
+    informed, plain = (
+        pd.read_csv(f"{folder}/backtest.csv").query("model == 'marchland'").set_index("outcome")
+        for folder in ("forecast-results", "plain")
+    )
+    for outcome, gain in (informed["skill"] - plain["skill"]).items():
+        assert gains[f"gain_{outcome}"][0] == pytest.approx(gain)
     assert "The covariate slope" in (tmp_path / "forecast-results/report.html").read_text("utf-8")
 
 

@@ -375,5 +375,5 @@ def test_other_countries_groups_do_not_collapse(shared, country):
     world, panel = history.districts.world, history.panel
     rules = fit_rules({"groups": ArmedGroups(), "violence": EventProcess()}, panel, world)
     assert_groups_keep_apart_and_keep_moving(
-        Engine(world, rules, calendar=panel.future, replicates=8)
+        Engine(world, rules, calendar=panel.future, replicates=64)
     )
