@@ -72,7 +72,7 @@ class Violence:
         )
         log = model.trends.T @ (equations.TREND_KEPT ** (number - 1) * weights[equations.TRENDS])
         log += model.course.shift(number)[:, None] + factor
-        turn = equations.log_turn(number, state["event_turn"][0], model.shock)
+        turn = equations.log_turn(number, state["event_turn"][0], 1.0)
         log += leveled * weights[-1] + model.shock * shock - model.shock**2 * variance / 2 + turn
         spread = model.course.spread(number)[:, None]
         root = np.maximum(1 + spread / 3 * state["event_regions"], equations.LEAST_PATH)
@@ -85,8 +85,7 @@ class Violence:
             mean[district, lane],
             np.exp(weights[[equations.DISPERSION, equations.CLUSTERING]]),
         )
-        first, second = model.bursts[:, district]
-        dispersion = first * steady[lane] + second * clustered[lane] / (mean + 1e-12)
+        dispersion = model.bursts[district] * (steady[lane] + clustered[lane] / (mean + 1e-12))
         counts = negative_binomial(uniform[district, lane], mean, dispersion)
         events = np.zeros(events.shape)
         events[district, lane] = counts
