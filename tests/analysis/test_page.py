@@ -3,6 +3,7 @@
 import json
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,21 @@ def test_names_stay_text_in_sentences_tables_and_figures():
     assert f"<td><bdi>{FASHER}</bdi></td>" in page.html()
     assert {*names[:2], f"\u2067{FASHER}\u2069"} < set(texts(page))
     assert "<b>" not in body(page)
+
+
+def test_names_in_other_scripts_pass_through_a_forecast_and_a_plan(command):
+    folder = Path(__file__).parents[1] / "faults" / "other-scripts"
+    data = (folder / "events.csv", "--districts", folder / "districts.geojson")
+    assert command("forecast", *data, "--no-backtest", "--out", "brief").exit_code == 0
+    assert command("plan", "brief", "--sites", 3, "--out", "plan").exit_code == 0
+
+    for out in ("brief", "plan"):
+        html = Path(out, "report.html").read_text(encoding="utf-8")
+        shown = re.sub(r"<script.*?</script>", "", html, flags=re.S)
+        drawn = " ".join(re.findall(r"<svg.*?</svg>", shown, flags=re.S))
+        assert all(name in drawn for name in ("ደቡብ ጎንደር", "စစ်ကိုင်း", FASHER))
+        assert f"<bdi>{FASHER}</bdi>" in shown
+        assert re.findall(f"(?<!<bdi>)(?<!\u2067){FASHER}", re.sub(r'="[^"]*"', "", shown)) == []
 
 
 @pytest.mark.parametrize(
