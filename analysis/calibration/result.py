@@ -18,7 +18,7 @@ from marchland.scenarios.draws import write_scenario
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 
-SCENARIO, POSTERIOR = "scenario.toml", "posterior.csv"
+SCENARIO, POSTERIOR, CARRIED = "scenario.toml", "posterior.csv", "carried.csv"
 #: Data inform a key if, below some value, the posterior's share differs this much from the prior's.
 INFORMED = 0.2
 NAMED_KEYS = 4
@@ -69,7 +69,12 @@ class Calibration(Result):
     """
 
     COMMAND = "calibrate"
-    TABLES: ClassVar = {"posterior": POSTERIOR, "keys": "keys.csv", "fit": "fit.csv"}
+    TABLES: ClassVar = {
+        "posterior": POSTERIOR,
+        "keys": "keys.csv",
+        "fit": "fit.csv",
+        "carried": CARRIED,
+    }
 
     posterior: pd.DataFrame
     keys: pd.DataFrame
@@ -77,6 +82,13 @@ class Calibration(Result):
     scenario: Scenario = field(repr=False)
     simulator: Simulator = field(repr=False)
     inferred: Inferred = field(repr=False)
+
+    @property
+    def carried(self) -> pd.DataFrame | None:
+        """The draws that other keys already had, cut or repeated to the posterior's length."""
+        others = {k: each for k, each in self.scenario.drawn.items() if k not in self.posterior}
+        columns = {key: np.resize(each.values, len(self.posterior)) for key, each in others.items()}
+        return pd.DataFrame(columns) if columns else None
 
     @property
     def ignored(self) -> tuple[str, ...]:
@@ -107,6 +119,9 @@ class Calibration(Result):
 
     def write_files(self, folder: Path) -> None:
         marks = {
+            key: {"draws": CARRIED, "column": key, "fitted": each.settings.fitted}
+            for key, each in self.scenario.drawn.items()
+        } | {
             key: {"draws": POSTERIOR, "column": key, "fitted": bool(informed)}
             for key, informed in zip(self.keys["key"], self.keys["informed"], strict=True)
         }

@@ -1,11 +1,8 @@
 """A job's arguments as JSON, with each file known by its name and hash, and back again.
 
-A record is made to be sent, so it holds no path. Where the files lay is kept apart, on this
-computer only.
+A record is made to be sent, so it holds no path.
 """
 
-import hashlib
-import json
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -16,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_state_path
 
 import marchland
 from marchland.scenarios.scenario import Scenario
@@ -104,27 +100,3 @@ def public(name: Any) -> Any:
 def _public_class(name: str) -> Any:
     found = public(name)
     return found if isinstance(found, type) and is_dataclass(found) else None
-
-
-def remember_inputs(folder: Path, record: Mapping[str, Any], paths: list[Path]) -> None:
-    """Note where the inputs of a folder of results lie."""
-    for note in _notes(folder, record) if paths else ():
-        with suppress(OSError):  # With a read-only home, they must be searched for.
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(json.dumps(list(map(str, paths))), encoding="utf-8")
-
-
-def remembered_inputs(folder: Path, record: Mapping[str, Any]) -> list[list[Path]]:
-    """Where the inputs lay for this very folder, and for the last run with the same inputs."""
-    found: list[list[Path]] = []
-    for note in _notes(folder, record):
-        found.append([])
-        with suppress(OSError, ValueError):
-            found[-1] = [Path(each) for each in json.loads(note.read_text(encoding="utf-8"))]
-    return found
-
-
-def _notes(folder: Path, record: Mapping[str, Any]) -> list[Path]:
-    keys = (ascii((place, record["inputs"])) for place in (str(folder.resolve()), ""))
-    state = user_state_path("marchland", appauthor=False) / "inputs"
-    return [state / hashlib.sha256(key.encode()).hexdigest() for key in keys]

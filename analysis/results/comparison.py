@@ -1,12 +1,15 @@
 """Two versions of one file of results, compared number by number."""
 
 import json
-import tomllib
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from marchland.analysis.results.records import leaves
+from marchland.scenarios.document import read_document
+from marchland.scenarios.files import with_texts
 
 #: Other processors and libraries round differently. This much, relative to a column's largest
 #: value, is no difference.
@@ -58,15 +61,9 @@ def _columns(path: Path) -> dict[str, pd.Series]:
         features = json.loads(path.read_bytes())["features"]
         table = pd.DataFrame([feature["properties"] for feature in features])
     elif path.suffix == ".toml":
-        return dict(_leaves(tomllib.loads(path.read_text(encoding="utf-8"))))
+        # A written scenario's paths depend on the folder that it was written in.
+        document = with_texts(read_document(path), lambda text: PurePosixPath(text).name)
+        return {key: pd.Series([value]) for key, value in leaves(document, dict | list)}
     else:
         return {}
     return {str(name): column for name, column in table.items()}
-
-
-def _leaves(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, f"{key}.{name}".removeprefix("."))
-    else:  # A written scenario's paths depend on the folder that it was written in.
-        yield key, pd.Series([PurePosixPath(value).name if isinstance(value, str) else value])

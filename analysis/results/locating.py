@@ -1,5 +1,10 @@
-"""Finding a record's inputs, which it knows only by name and hash."""
+"""Finding a record's inputs, which it knows only by name and hash.
 
+Where they lay is noted apart from the record, on this computer only.
+"""
+
+import hashlib
+import json
 import math
 import os
 from collections import deque
@@ -10,7 +15,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from marchland.analysis.results.calls import remembered_inputs
+from platformdirs import user_state_path
+
 from marchland.scenarios.files import file_hash
 
 #: How much of a folder that the user did not name is looked through.
@@ -31,7 +37,7 @@ def locate(folder: Path, record: Mapping[str, Any], given: Sequence[Path]) -> di
     what lies near the results or here. Within each, a file with the right hash goes before one
     that only has the right name.
     """
-    read_here, read_last = remembered_inputs(folder, record)
+    read_here, read_last = _remembered_inputs(folder, record)
     near = (_within(each, NEARBY_LEVELS) for each in (folder, folder.parent, Path.cwd()))
     places: list[Iterator[Path]] = [
         chain.from_iterable(_within(each, math.inf) for each in given),
@@ -72,3 +78,27 @@ def _within(place: Path, levels: float) -> Iterator[Path]:
                     yield Path(each)
                 elif level < levels and not each.name.startswith("."):
                     waiting.append((Path(each), level + 1))
+
+
+def remember_inputs(folder: Path, record: Mapping[str, Any], paths: list[Path]) -> None:
+    """Note where the inputs of a folder of results lie."""
+    for note in _notes(folder, record) if paths else ():
+        with suppress(OSError):  # With a read-only home, they must be searched for.
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(json.dumps(list(map(str, paths))), encoding="utf-8")
+
+
+def _remembered_inputs(folder: Path, record: Mapping[str, Any]) -> list[list[Path]]:
+    """Where the inputs lay for this very folder, and for the last run with the same inputs."""
+    found: list[list[Path]] = []
+    for note in _notes(folder, record):
+        found.append([])
+        with suppress(OSError, ValueError):
+            found[-1] = [Path(each) for each in json.loads(note.read_text(encoding="utf-8"))]
+    return found
+
+
+def _notes(folder: Path, record: Mapping[str, Any]) -> list[Path]:
+    keys = (ascii((place, record["inputs"])) for place in (str(folder.resolve()), ""))
+    state = user_state_path("marchland", appauthor=False) / "inputs"
+    return [state / hashlib.sha256(key.encode()).hexdigest() for key in keys]

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
@@ -42,10 +42,17 @@ def stamp(
 
 
 class ResultsFolder:
-    """A folder that one command has claimed. Its new files are written in ``scratch``."""
+    """A folder that one command has claimed. Its new files are written in ``scratch``.
+
+    Attributes
+    ----------
+    inputs
+        The files that the command has read so far.
+    """
 
     def __init__(self, draft: Draft, command: str) -> None:
         self.path, self.scratch, self._draft = draft.folder, draft.new, draft
+        self.inputs: Collection[Path] = ()
         earlier = read_record(self.path) if (self.path / RECORD).exists() else {}
         stores = {POINTS: "sweep", SIMULATIONS: "calibrate"}
         begun = (stores[name] for name in stores if (self.path / name).exists())
@@ -59,9 +66,11 @@ class ResultsFolder:
         self._earlier = {name: outputs[name] for name in outputs if Path(name).name == name}
 
     def check(self, names: Iterable[str]) -> None:
-        """Refuse to go on if one of these files is there, and not as marchland left it."""
+        """Refuse to go on if one of these files is an input, or not as marchland left it."""
+        read = {path.resolve() for path in self.inputs}
         for name in names:
-            if (self.path / name).exists() and not self._is_earlier(name):
+            path = (self.path / name).resolve()
+            if path.exists() and (path in read or not self._is_earlier(name)):
                 raise self._in_the_way(name)
 
     def commit(self, record: Mapping[str, Any]) -> None:
@@ -136,3 +145,12 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     missing = value is pd.NA or value is pd.NaT
     return None if missing or (isinstance(value, float) and not np.isfinite(value)) else value
+
+
+def leaves(value: Any, into: Any = Mapping, key: str = "") -> Iterator[tuple[str, Any]]:
+    """The values in nested data by dotted key. Only the types that it goes ``into`` are opened."""
+    if not isinstance(value, into):
+        yield key.removeprefix("."), value
+        return
+    for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+        yield from leaves(item, into, f"{key}.{name}")

@@ -16,8 +16,9 @@ import cloudpickle
 import pandas as pd
 
 from marchland.analysis.reports.page import Page
-from marchland.analysis.results.calls import UNRECORDED, encoded, remember_inputs
+from marchland.analysis.results.calls import UNRECORDED, encoded
 from marchland.analysis.results.fingerprint import own_code
+from marchland.analysis.results.locating import remember_inputs
 from marchland.analysis.results.parquet import StoredTable, write_parquet
 from marchland.analysis.results.records import RECORD, REPORT, ResultsFolder, claim, stamp
 from marchland.scenarios import registry
@@ -158,6 +159,8 @@ def job(
             names = kind.TABLES.values()
             claiming = nullcontext() if out is None else claim(out, kind.COMMAND, names)
             with claiming as claimed, noting_inputs() as files:
+                if claimed:
+                    claimed.inputs = files
                 use_rules(given.get("rules") or ())
                 data = [
                     entry

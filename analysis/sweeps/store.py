@@ -18,7 +18,7 @@ import numpy as np
 
 from marchland import __version__
 from marchland.analysis.results.fingerprint import build_hash, own_code
-from marchland.analysis.results.records import POINTS, to_json
+from marchland.analysis.results.records import POINTS, leaves, to_json
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.trials import Batches
 from marchland.scenarios.data.receipt import counted
@@ -137,7 +137,7 @@ def resume(
     asked = [key for key in changed if not key.startswith(CODE)]
     if upgraded:
         # Releases add keys, drop keys and change defaults, which is no change of the user's.
-        written = dict(_leaves(experiment.scenario.document))
+        written = _as_stored(experiment.scenario.document)
         own = {key for key in now if key.startswith("the ") or written.get(key) == now[key]}
         asked = [key for key in asked if key in before and key in own]
         changed = [key for key in changed if key in before or key in own or key in written]
@@ -186,15 +186,12 @@ def identity_of(
             found.setdefault(FILE + part.name, []).append(file_hash(part))
     found |= {CODE + name: digest for name, digest in own_code(scenario).items()}
     found |= question
-    return dict(_leaves(found | {VERSION: __version__, BUILD: build_hash()}))
+    return _as_stored(found | {VERSION: __version__, BUILD: build_hash()})
 
 
-def _leaves(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{above}{key}.")
-        else:
-            yield f"{above}{key}", json.dumps(json.loads(to_json(value)))
+def _as_stored(table: Mapping[str, Any]) -> dict[str, str]:
+    """Dotted keys with their values as JSON. Stores of every release hold just these texts."""
+    return {key: json.dumps(json.loads(to_json(value))) for key, value in leaves(table)}
 
 
 def _spread(experiment: Experiment, finished: list[int]) -> list[int]:

@@ -176,6 +176,43 @@ def test_each_replicate_of_the_written_scenario_takes_a_draw(key, tmp_path):
     assert set(fixed.query("step == 1 and arm == 'baseline'")["harm"]) == {7}
 
 
+def test_a_calibrated_scenario_can_be_calibrated_again(tmp_path):
+    fit = partial(calibrate, observed=table(4 + 2 * noise(7)), simulations=300)
+    first = fit(normal(), keys=ranges(mean=[3, 9]), out=tmp_path / "first")
+    path = tmp_path / "first/scenario.toml"
+
+    again = fit(path, keys=ranges(mean=[-9, 9]), observed=table(-4 + noise(7)))
+    further = fit(path, keys=ranges(sd=[0.1, 9]), simulations=900, out=tmp_path / "further")
+
+    assert again.posterior[MEAN].median() == pytest.approx(-4, abs=0.5)
+    drawn = marchland.load_scenario(tmp_path / "further/scenario.toml").drawn
+    assert_allclose(drawn[SD].values, further.posterior[SD])
+    assert_allclose(drawn[MEAN].values[: len(first.posterior)], first.posterior[MEAN])
+    assert drawn[MEAN].settings.fitted
+
+
+def test_a_scenario_that_the_results_would_replace_is_refused_before_any_run(tmp_path):
+    fit = partial(calibrate, keys=ranges(mean=[3, 9]), observed=table(4.0), out=tmp_path)
+    fit(normal(), simulations=300)
+
+    with pytest.raises(MarchlandError, match="which is an input"):
+        fit(tmp_path / "scenario.toml", settings={"rules.own.broken_above": -9.0}, restart=True)
+
+
+def test_runs_share_the_loads_of_a_key_that_cannot_vary_within_a_block(monkeypatch):
+    loads, load = [], Scenario.with_settings
+    monkeypatch.setattr(Normal, "by_replicate", ("sd",))
+    monkeypatch.setattr(Scenario, "with_settings", lambda *given: loads.append(1) or load(*given))
+    values = 1.5 + 2.5 * noise(1)
+
+    result = calibrate(normal(), keys=ranges(mean=[-5, 5], sd=[0.1, 4]), observed=table(values))
+
+    error = values.std(ddof=3.5) / 10
+    assert result.posterior[MEAN].mean() == pytest.approx(values.mean(), abs=0.4 * error)
+    assert result.posterior[MEAN].std() == pytest.approx(error, rel=0.2)
+    assert len(loads) < result.inferred.runs / 10
+
+
 @pytest.mark.parametrize(
     ("keys", "change", "message"),
     [
