@@ -1,10 +1,11 @@
 """How often calibrate's intervals hold planted truths, and its accuracy beside pyABC's.
 
     python benchmarks/calibrate.py coverage [--truths 100]
+    python benchmarks/calibrate.py reloading [--truths 100]     the same, if two keys force a load
     python benchmarks/calibrate.py pyabc [--truths 5]       pyABC must be importable
     python benchmarks/calibrate.py somalia
 
-The first two use an invented contagion of counts, whose likelihood is known, so that both methods
+All but the last use an invented contagion of counts, whose likelihood is known, so that both methods
 can be held against the exact posterior. Neither is told of it. Times are of the processor, on one
 worker. pyABC runs the same engine, by its quickest route, with statistics chosen by hand.
 """
@@ -109,6 +110,11 @@ def coverage(truths):
     )
 
 
+def reloading(truths):
+    Contagion.by_replicate = ("memory", "spread")
+    coverage(truths)
+
+
 def exact(world, data):
     """The posterior's mean and standard deviation, by importance sampling around its mode."""
     from scipy.optimize import minimize
@@ -204,7 +210,12 @@ def somalia(_):
 
 
 def main():
-    parts = {"coverage": (coverage, 100), "pyabc": (beside_pyabc, 5), "somalia": (somalia, 0)}
+    parts = {
+        "coverage": (coverage, 100),
+        "reloading": (reloading, 100),
+        "pyabc": (beside_pyabc, 5),
+        "somalia": (somalia, 0),
+    }
     parser = argparse.ArgumentParser()
     parser.add_argument("part", choices=parts)
     parser.add_argument("--truths", type=int)

@@ -41,7 +41,8 @@ class Fitting:
         from scipy.stats import qmc
 
         seed, keys = self.simulator.scenario.setup.seed, len(self.simulator.priors)
-        spread = qmc.LatinHypercube(keys, rng=np.random.default_rng(seed)).random
+        random = np.random.default_rng(seed)
+        spread = qmc.LatinHypercube(keys, rng=random).random
         box, middle = np.array([[0.0] * keys, [1.0] * keys]), np.full(keys, 0.5)
         chance, left = self._chance(spread(PILOT_RUNS)), total
         # Runs may share a load only if chance makes them differ. Copies would tell nothing new.
@@ -53,7 +54,8 @@ class Fitting:
             # A regression needs several runs for each of its terms.
             count = max(round(NARROWING_SHARE * total), 5 * len(names))
             last = number == NARROWING_ROUNDS or left - count < total / 2
-            points = spread(count := left if last else count)
+            count = left if last else count
+            points = spread(count)
             if 0 < (loads := LOADS_A_KEY * (1 + last) * sharing.sum()) < count:
                 points[:, sharing] = _repeated(spread(loads), count)[:, sharing]
             shares, statistics = self._statistics(box[0] + (box[1] - box[0]) * points, summaries)
@@ -63,6 +65,7 @@ class Fitting:
             box, middle = box_around(draws), np.median(draws, axis=0)
         outside = (observed < statistics.min(axis=0)) | (observed > statistics.max(axis=0))
         outside &= ~np.isclose(observed, statistics.mean(axis=0), atol=1e-6)
+        draws = random.permutation(draws)  # A short run takes only the first few.
         shown = _repeated(draws, PILOT_RUNS if sharing.any() else PREDICTIVE_RUNS)
         return Inferred(
             draws=draws,

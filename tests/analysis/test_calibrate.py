@@ -210,6 +210,7 @@ def test_runs_share_the_loads_of_a_key_that_cannot_vary_within_a_block(monkeypat
     error = values.std(ddof=3.5) / 10
     assert result.posterior[MEAN].mean() == pytest.approx(values.mean(), abs=0.4 * error)
     assert result.posterior[MEAN].std() == pytest.approx(error, rel=0.2)
+    assert result.posterior[MEAN].autocorr() < 0.15
     assert len(loads) < result.inferred.runs / 10
 
 
