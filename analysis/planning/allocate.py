@@ -228,9 +228,19 @@ def _spending(
             f"interventions.{name} cannot be given in parts. Choose one with --intervention that "
             "pushes or scales its target."
         )
+    if any(_scales_to_zero(each, run.steps) for each in arm):
+        raise MarchlandError(
+            f"interventions.{name} scales its target by 0, and any part of a dose would then do as "
+            "much as the whole. Give a scale above 0, such as 0.1."
+        )
     allowed = np.all([each.where.named(world)[:, 0] for each in arm], axis=0) | asked.anywhere
     if not allowed.any():
         raise MarchlandError(f"The parts of {name!r} share no district. Add --anywhere.")
+    if allowed.all() and any(each.relocate for each in arm):
+        raise MarchlandError(
+            f"interventions.{name} relocates events, so some districts must be left to take them. "
+            "Name the eligible provinces or districts in its where, without --anywhere."
+        )
     phases, weights = _phases(scenario, arm, asked.phases)
     return Spending(
         setup=scenario.setup,
@@ -247,6 +257,11 @@ def _spending(
     )
 
 
+def _scales_to_zero(change: Intervention, steps: int) -> bool:
+    amounts = (change.amount_at(number) for number in range(1, steps + 1))
+    return change.scale is not None and any((amount == 0).any() for amount in amounts)
+
+
 def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
     """What the search follows, and on how many replicates.
 
@@ -254,6 +269,8 @@ def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
     intervention may change the count after it is drawn, as one on a group's activity does.
     """
     engine, count = scenario.engine(), scenario.settings.run.replicates
+    # Copies take no draws. The search then has a drawn strength's median, and is much quicker.
+    spending = replace(spending, arm=[replace(each) for each in spending.arm])
     fields, expected = engine.fields, f"expected_{spending.outcome}"
     targets = {str(each.target) for each in spending.arm}
     driven = (signal.name for rule in engine.rules.values() for signal in rule.receives)

@@ -18,7 +18,7 @@ from marchland.analysis.runs.result import outcome_words
 from marchland.scenarios.data.receipt import counted
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
-from marchland.simulation.interventions import Place
+from marchland.simulation.interventions import Intervention, Place
 
 ALLOCATED, EVEN, WORST_FIRST, STEADY = "this plan", "even", "worst first", "steady"
 NAMED = 3
@@ -65,12 +65,9 @@ class Allocation(Result):
     @cached_property
     def schedule(self) -> pd.DataFrame:
         """One row for each stretch in which a district has one dose."""
-        world, doses, phases = (
-            self.scenario.setup.world,
-            self.plans[ALLOCATED],
-            self.spending.phases,
-        )
-        label, spent, rows = self.scenario.setup.calendar.label, doses * self.spending.prices, []
+        world, label = self.scenario.setup.world, self.scenario.setup.calendar.label
+        doses, phases = self.plans[ALLOCATED], self.spending.phases
+        spent, rows = doses * self.spending.prices, []
         for at in np.flatnonzero(doses.any(axis=0)).tolist():
             changes = np.flatnonzero(np.diff(doses[:, at])) + 1
             for same in np.split(np.arange(len(phases)), changes):
@@ -83,11 +80,8 @@ class Allocation(Result):
     @cached_property
     def comparison(self) -> pd.DataFrame:
         """Each plan's paired effect. The ``lead`` columns give this plan's less its rival's."""
-        doses, (baseline, own), plans = (
-            np.array([*self.plans.values()]),
-            self.whole[:2],
-            self.whole[1:],
-        )
+        doses = np.array([*self.plans.values()])
+        baseline, own, plans = self.whole[0], self.whole[1], self.whole[1:]
         lead = paired_effect(plans, np.broadcast_to(own, plans.shape))
         return pd.DataFrame(
             {
@@ -113,10 +107,16 @@ class Allocation(Result):
         return outcome_words(self.spending.outcome, self.scenario, self.disclosure)
 
     @property
+    def one_dose(self) -> list[Intervention]:
+        """The arm in a single district, to be put in words."""
+        one = Place(districts=["one district"])
+        return [replace(each, where=one) for each in self.spending.arm]
+
+    @property
     def shows_places(self) -> bool:
         """Whether the report may name districts, which can give away where a group is."""
-        arm = (replace(each, where=Place()) for each in self.spending.arm)
-        return self.spending.outcome not in self.disclosure.withheld and self.disclosure.maps(arm)
+        shown = self.disclosure
+        return self.spending.outcome not in shown.withheld and shown.maps(self.one_dose)
 
     @property
     def finding(self) -> str:
@@ -163,9 +163,12 @@ class Allocation(Result):
         # A single replicate has no interval, and is then never called clear.
         ahead, behind = ends.index[ends.min(axis=1) > 0], ends.index[ends.max(axis=1) < 0]
         same = [name for name in ends.index if (self.plans[name] == self.plans[ALLOCATED]).all()]
+        effect = self.spending.sign * self.comparison.iloc[0][["low", "high"]]
         if len(behind):
             better = ends.loc[behind].sum(axis=1).idxmin()
             return f"But {better} spending did clearly better in this test: use more replicates."
+        if effect.min() <= 0:
+            return "It is not clear from this test that the plan helps: use more replicates."
         if same:
             return f"Nothing better than {same[0]} spending was found, so the plan does the same."
         if len(ahead):

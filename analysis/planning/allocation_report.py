@@ -1,7 +1,5 @@
 """An allocation as a brief."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -16,10 +14,10 @@ from marchland.analysis.reports.wording import (
     signed_percent,
     titled,
 )
+from marchland.analysis.results.naming import add_basis
 from marchland.analysis.runs.result import period
 from marchland.analysis.runs.wording import in_words
 from marchland.scenarios.data.receipt import counted
-from marchland.simulation.interventions import Place
 from marchland.simulation.rule import Basis
 
 SHOWN = 25
@@ -53,9 +51,7 @@ def allocation_page(result: Allocation) -> Page:
         "Half a dose gives half the push, or the square root of the scale. A dose for part of the "
         "dates costs that part of its price."
     )
-    redacted = result.disclosure.redacted
-    rules = (Basis(b.status, redacted(b.subject), redacted(b.detail)) for b in scenario.basis())
-    page.basis([Basis("assumed", "Doses", parts), *rules])
+    add_basis(page, scenario, [Basis("assumed", "Doses", parts), *scenario.basis()])
     _request(page, result)
     add_districts(page, scenario)
     page.files(FILES)
@@ -65,8 +61,7 @@ def allocation_page(result: Allocation) -> Page:
 def _places(page: Page, result: Allocation) -> None:
     page.heading("Where and when to spend")
     spending, outcome, shown = result.spending, result.outcome_name, result.disclosure
-    one, calendar = Place(districts=["one district"]), result.scenario.setup.calendar
-    dose = (in_words(replace(part, where=one), calendar, shown) for part in spending.arm)
+    dose = (in_words(part, result.scenario.setup.calendar, shown) for part in result.one_dose)
     page.text(f"One dose {', and '.join(dose)}.")
     if not result.shows_places:
         page.text("The districts are in allocation.csv only, since they show where a group is.")
@@ -131,9 +126,9 @@ def _rivals(page: Page, result: Allocation) -> None:
     steady = " Steady is the best plan found with no choice of timing." * (STEADY in result.plans)
     page.table(
         pd.DataFrame(table),
-        f"The mean change in {result.outcome_name} over all districts, on the same "
-        "luck. Even spending gives every eligible district the same dose. Worst first gives full "
-        f"doses to the districts with the worst baseline.{steady}",
+        f"The mean change in {result.outcome_name} over all districts, on the same random "
+        "numbers. Even spending gives every eligible district the same dose. Worst first gives "
+        f"full doses to the districts with the worst baseline.{steady}",
         {"Change": signed, "Relative": signed_percent},
         bars=["Change"],
     )

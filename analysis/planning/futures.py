@@ -24,6 +24,7 @@ from marchland.scenarios.readers.table import find_column
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.recording import BASELINE
+from marchland.simulation.rules.exposure.rule import EXPOSED
 from marchland.simulation.world import World
 
 Weight = Literal["events", "deaths", "people", "exposed"]
@@ -34,6 +35,8 @@ LAYOUTS = {"draws.parquet": "forecast.geojson", "results.parquet": "districts.ge
 MEASURES = {"events": "events", "deaths": "deaths", "people": "events", "exposed": "exposed"}
 HARMS = ("events", "deaths")
 PAST_PERIODS = 24
+#: Districts of unknown population are set aside, unless they have over this share of the events.
+MOST_UNCOUNTED = 0.5
 BATCH_ROWS = 2_000_000
 
 
@@ -51,6 +54,9 @@ class Futures:
         What one unit of need is, such as an event or a person-month.
     unplaced
         The share of recent events, or deaths, that no district holds, and that no depot serves.
+    uncounted, uncounted_share
+        Which districts are set aside, since their population is unknown, and their
+        share of the simulated events. That is NaN if the draws have no events.
     periods, past_periods
         The labels of the periods that each covers.
     record
@@ -63,6 +69,8 @@ class Futures:
     harms: dict[str, Need]
     unit: str
     unplaced: float
+    uncounted: Array
+    uncounted_share: float
     periods: list[str]
     past_periods: list[str]
     record: dict[str, Any] = field(default_factory=dict)
@@ -129,23 +137,26 @@ def futures_from(
     """Sum tables laid out like a forecast's files. ``table`` has one row a district."""
     measure = MEASURES[weight]
     districts = _districts(table)
-    world, people = districts.world, None
+    world = districts.world
+    found, periods, blank = _gathered(draws, measure, world)
+    need = found[measure]
+    past, past_periods = _past(history, measure, world, need.periods)
     if weight == "people":
         given = table.get("population", np.full(len(world), np.nan))
         people = np.asarray(given if population is None else population(districts), dtype=float)
-        if np.isnan(people).any():
-            name = world.names[int(np.isnan(people).argmax())]
-            raise MarchlandError(
-                f"The population of {np.isnan(people).sum()} districts, such as {name!r}, is "
-                "unknown. Give a table with --population, or weigh by events or deaths."
-            )
-    found, periods = _gathered(draws, measure, world)
-    need = found[measure]
-    past, past_periods = _past(history, measure, world, need.periods)
-    if people is not None:
+        blank, counted = np.isnan(people), np.nan_to_num(people)[:, None]
         need, past = (
-            Need(sparse.csc_array(each.amounts.minimum(1) * people[:, None]), each.periods)
+            Need(sparse.csc_array(each.amounts.minimum(1) * counted), each.periods)
             for each in (need, past)
+        )
+    events = found["events"].mean if "events" in found else np.full(len(world), np.nan)
+    share = events[blank].sum() / (events.sum() or 1)
+    if blank.all() or share > MOST_UNCOUNTED:
+        names = listed(np.array(world.names)[blank].tolist())
+        which = "every district" if blank.all() else f"{names}, with most of the events,"
+        raise MarchlandError(
+            f"The population of {which} is unknown. Give it with --population"
+            f"{' to the forecast' * (weight == EXPOSED)}, or weigh by events or deaths."
         )
     units = {"people": f"person-{_period(periods[0])}", "exposed": "exposed resident"}
     return Futures(
@@ -155,6 +166,8 @@ def futures_from(
         harms={name: found[name] for name in HARMS if name in found},
         unit=units.get(weight, weight[:-1]),
         unplaced=_unplaced_share(history, measure if measure in HARMS else "events"),
+        uncounted=blank,
+        uncounted_share=share,
         periods=periods,
         past_periods=past_periods,
     )
@@ -162,12 +175,18 @@ def futures_from(
 
 def _gathered(
     draws: Iterable[pd.DataFrame], measure: str, world: World
-) -> tuple[dict[str, Need], list[str]]:
-    """The measure and each harm that has no gap, and the periods' labels."""
+) -> tuple[dict[str, Need], list[str], Array]:
+    """The measure and each harm that has no gap, and the periods' labels.
+
+    Last comes which districts have no figure of people exposed. They are given no need.
+    """
     parts, seen = [], {key: set[Any]() for key in ("district", "month", "draw")}
-    known = {measure, *HARMS}
+    known, blank = {measure, *HARMS}, np.zeros(len(world), dtype=bool)
     for rows in draws:
         _require(rows, "The draws", *seen, measure)
+        if measure == EXPOSED:
+            blank[_positions(rows["district"][rows[measure].isna()], world)] = True
+            rows = rows.fillna({measure: 0})
         known = {name for name in known if name in rows and (rows[name] >= 0).fillna(False).all()}
         if measure not in known:
             raise MarchlandError(f"Some draws of {measure} are missing. Choose another --weight.")
@@ -190,7 +209,9 @@ def _gathered(
         name: Need(sparse.csc_array((rows[name].to_numpy(dtype=float), at), shape), len(periods))
         for name in known
     }
-    return found, list(map(str, periods))
+    if found[measure].mean[blank].any():
+        raise MarchlandError(f"Some draws of {measure} are missing. Choose another --weight.")
+    return found, list(map(str, periods)), blank
 
 
 def _positions(districts: pd.Series, world: World) -> Array:

@@ -45,7 +45,7 @@ def plan(
     risk: Mapping[str, int] | None = None,
     max_risk: float | None = None,
     no_go: Sites | None = None,
-    no_go_provinces: Sequence[str] = (),
+    no_go_provinces: str | Sequence[str] = (),
     closed_borders: str | Sequence[str] = (),
     travel: Tabular | None = None,
     population: Tabular | None = None,
@@ -146,7 +146,7 @@ def plan(
     planner = Planner(futures, asked, table, routes, crossings)
     banned = np.union1d(
         read_sites(no_go, futures.districts)["position"],
-        in_provinces(futures.world, no_go_provinces),
+        in_provinces(futures.world, one_or_more(no_go_provinces)),
     )
     allowed = _allowed(planner, in_use, banned)
 
@@ -169,7 +169,7 @@ def plan(
         "no_go": as_list(no_go),
         "travel": as_list(travel),
         "population": as_list(population),
-        "no_go_provinces": list(no_go_provinces),
+        "no_go_provinces": one_or_more(no_go_provinces),
         "population_column": population_column,
         "closed_borders": ["/".join(pair) for pair in futures.districts.closed],
     }

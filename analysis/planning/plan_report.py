@@ -117,8 +117,9 @@ def _maps(page: Page, plan: Plan) -> None:
         ),
         Map(
             "Expected need",
-            planner.choosing.mean,
+            plan.expected_need,
             unit=titled(plan.stock_unit),
+            missing="Population unknown",
             markers=markers[:1],
         ),
     ]
@@ -221,7 +222,7 @@ def _cards(page: Page, plan: Plan) -> None:
     figures = {
         "Depot": depot.fillna("None can reach it").to_numpy(),
         f"Trip ({plan.unit})": np.where(depots.reached, depots.trips, np.nan),
-        f"Expected need ({plan.stock_unit})": planner.choosing.mean,
+        f"Expected need ({plan.stock_unit})": plan.expected_need,
     }
     risk = f"Chance of {planner.risk_of}"
     if planner.risk_of:

@@ -77,16 +77,19 @@ class Plan(Result):
             "units" if asked.per_unit != 1 else f"{self.planner.futures.unit}s"
         )
 
+    @property
+    def expected_need(self) -> Array:
+        """Each district's mean need in the futures that chose the plan; NaN where it is unknown."""
+        return np.where(self.planner.futures.uncounted, np.nan, self.planner.choosing.mean)
+
     @cached_property
     def sites(self) -> pd.DataFrame:
         """One row a depot. Its chance of lasting is measured on the held-out futures."""
         planner, depots = self.planner, self.depots
         world, countries = planner.futures.world, planner.futures.districts.countries
         position, flows = depots.sites["position"].to_numpy(), depots.shares * planner.choosing.mean
-        need, traveled = (
-            flows.sum(axis=1),
-            (np.where(flows > 0, depots.cost, 0) * flows).sum(axis=1),
-        )
+        need = flows.sum(axis=1)
+        traveled = (np.where(flows > 0, depots.cost, 0) * flows).sum(axis=1)
         table = pd.DataFrame(
             {
                 "site": depots.sites["site"].to_numpy(),
@@ -125,7 +128,7 @@ class Plan(Result):
                 "site_district": np.array(world.ids)[depots.sites["position"].to_numpy()[depot]],
                 "share": share,
                 "distance": depots.cost[depot, district],
-                "expected_need": share * self.planner.choosing.mean[district],
+                "expected_need": share * self.expected_need[district],
             }
         )
 
@@ -191,6 +194,13 @@ class Plan(Result):
             sentences.append(
                 f"Closed borders keep every depot from {in_a_row(countries)}, so the plan has no "
                 f"stock for {percent(share)} of the need."
+            )
+        if names := np.array(futures.world.names)[futures.uncounted].tolist():
+            share = futures.uncounted_share
+            held = "" if np.isnan(share) else f", with {percent(share)} of the expected events"
+            sentences.append(
+                f"The plan has no stock for districts of unknown population{held}: "
+                f"{in_a_row(names)}."
             )
         if futures.unplaced:
             sentences.append(

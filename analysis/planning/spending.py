@@ -67,7 +67,10 @@ class Spending:
         return replace(self, phases=[np.concatenate(self.phases)], weights=np.ones(1))
 
     def dosed(self, doses: Array) -> list[Intervention]:
-        """The arm at these doses. A dose multiplies a push, and is the power of a scale."""
+        """The arm at these doses. A dose multiplies a push, and is the power of a scale.
+
+        It acts only where there is a dose, so that any other district can take what is relocated.
+        """
         by_step = np.zeros((self.steps + 1, len(self.costs)))
         for phase, dose in zip(self.phases, doses, strict=True):
             by_step[phase] = dose
@@ -76,6 +79,7 @@ class Spending:
             written = np.broadcast_arrays(*(each.amount_at(n) for n in range(self.steps + 1)))
             amounts = np.reshape(written, (self.steps + 1, -1))
             schedule = amounts * by_step if each.action == "push" else amounts**by_step
+            schedule[by_step == 0] = np.nan
             unit: dict[str, Any] = {each.action: 1.0}
             arm.append(replace(each, **unit, schedule=schedule, where=Place()))
         return arm
@@ -149,6 +153,16 @@ class Spending:
         return np.clip(least.round(12), 0, self.most)
 
     def _block(self, options: Array, replicates: range) -> tuple[Array, Array]:
+        draws = self.setup.draws
+        if draws and (draws.rebuilt or any(each in draws.values for each in self.arm)):
+            # The arm's strength may be drawn, and must be known before it can be dosed.
+            drawn = (draws.for_engine(self.setup, [number], self.arm) for number in replicates)
+            parts = [replace(self, setup=s, arm=arm)._simulated(options, n) for s, n, arm in drawn]
+            wholes, sums = zip(*parts, strict=True)
+            return np.hstack(wholes), np.sum(sums, axis=0)
+        return self._simulated(options, replicates)
+
+    def _simulated(self, options: Array, replicates: Sequence[int]) -> tuple[Array, Array]:
         wholes, sums = [], []
         for start in range(0, len(options), ARMS):
             arms = {str(n): self.dosed(d) for n, d in enumerate(options[start : start + ARMS])}

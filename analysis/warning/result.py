@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
+from marchland.analysis.reports.wording import chance
 from marchland.analysis.results.result import Result
 from marchland.analysis.warning.backtest import summarize
 from marchland.analysis.warning.explanations import Attributions, Explanation
@@ -88,7 +89,7 @@ class Warnings(Result):
         series, weeks = self.outlook.series, self.outlook.weeks
         top = self.ranking.head(3)
         named = zip(top[series.level], top["probability"], strict=True)
-        chances = ", ".join(f"{series.name(place)} ({chance:.0%})" for place, chance in named)
+        chances = ", ".join(f"{series.name(place)} ({chance(share)})" for place, share in named)
         period = f"the {len(weeks)} weeks from {weeks[0]}"
         highest = f"Highest chance of escalation in {period}: {chances}."
         return f"{highest} {self.definition} {series.unplaced}".strip()

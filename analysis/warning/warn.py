@@ -30,6 +30,7 @@ from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.districts import Districts, DistrictSources
 from marchland.scenarios.readers.events import EventSources
+from marchland.scenarios.readers.table import one_or_more
 from marchland.simulation.errors import MarchlandError
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def warn(
     draws: int = 1000,
     rise: float = Escalation.rise,
     more_deaths: int = Escalation.deaths,
-    explain: Sequence[str] = (),
+    explain: str | Sequence[str] = (),
     week: int | None = None,
     backtest: bool = True,
     seed: int = 0,
@@ -118,7 +119,7 @@ def warn(
         raise MarchlandError("A trained model has its own settings. Drop the preset and settings.")
     saved = kind.load(model) if isinstance(model, str | OsPath) else model
     design = design_of(preset or "default", settings) if saved is None else saved.design
-    sources = list(events) if isinstance(events, list | tuple) else [events]
+    sources = one_or_more(events)
     if origin is not None:
         options["until"] = origin
     if panel and (len(sources) != 1 or districts is not None):
@@ -132,10 +133,8 @@ def warn(
         raise MarchlandError(f"Ask for between {least} and {most:,} draws, not {draws:,}.")
     if week is not None and not 1 <= week <= design.horizon:
         raise MarchlandError(f"Explain a week between 1 and {design.horizon}, not {week}.")
-    for place in explain:
-        series.violent(saved.places if saved else ()).find(
-            place
-        )  # A misspelling is told before training, not after it.
+    for place in (explain := one_or_more(explain)):  # A misspelling is told before training.
+        series.violent(saved.places if saved else ()).find(place)
 
     trained = kind.train(series, design, seed, progress) if saved is None else saved
     ready = trained.ready(series)

@@ -9,7 +9,8 @@ from marchland import Field, MarchlandError, Rule, Signal, write_country
 from marchland.analysis.planning.allocate import allocate
 from marchland.analysis.planning.spending import Spending
 from marchland.scenarios import registry
-from marchland.scenarios.scenario import Scenario
+from marchland.scenarios.scenario import Scenario, load_scenario
+from marchland.simulation.recording import simulate
 
 IDS = [f"d{number}" for number in range(60)]
 
@@ -281,3 +282,40 @@ def test_the_report_does_not_place_real_groups(tmp_path):
 
     assert result.allocation["dose"][0] > 0
     assert result.allocation["name"][0] not in result.report().html()
+
+
+def test_a_scale_of_zero_cannot_be_dosed(planted):
+    scenario = planted().with_settings({"interventions.aid": {"target": "harm", "scale": 0}})
+
+    with pytest.raises(MarchlandError, match="scale above 0"):
+        allocate(scenario, 1)
+
+
+@pytest.mark.parametrize("rebuilt", [{}, {"start": {"draws": "draws.csv", "column": "start"}}])
+def test_a_drawn_strength_is_drawn_when_the_plan_is_scored(planted, tmp_path, rebuilt):
+    draws = pd.DataFrame({"push": [0.01, 1.0, 1.0, 9.0], "start": 1})
+    draws.to_csv(tmp_path / "draws.csv", index=False)
+    drawn = {"push": {"draws": "draws.csv", "column": "push"}, **rebuilt}
+
+    fixed, varied = (allocate(planted(aid, at_home={"d41": 5}), 1, phases=1) for aid in ({}, drawn))
+
+    assert doses(varied) == {"d41": 1}
+    effects = [each.whole[1] - each.whole[0] for each in (fixed, varied)]
+    assert effects[1] == pytest.approx(effects[0] * np.tile([0.1, 1, 1, 3], 4))
+
+
+def test_events_that_are_relocated_are_not_counted_as_prevented(tmp_path):
+    write_country(tmp_path)
+    pressure = {"group": "Highland Front", "target": "activity", "scale": 0.2, "relocate": 0.5}
+    pressure["where"] = {"province": "Highmoor"}
+    settings = {"interventions": {"pressure": pressure}, "run.steps": 3, "run.replicates": 8}
+    scenario = load_scenario(tmp_path / "scenario.toml", settings)
+
+    result = allocate(scenario, 120, phases=1, workers=1)
+
+    # This budget buys the whole intervention, which a run can check on the same replicates.
+    runs = simulate(scenario.setup, scenario.arms, range(8, 16), steps=3, outcomes=["events"])
+    assert result.whole[2].tolist() == runs["pressure"].over("events").tolist()
+    assert "happens elsewhere" in result.report().html()
+    with pytest.raises(MarchlandError, match="must be left to take them"):
+        allocate(scenario, 1, anywhere=True)
