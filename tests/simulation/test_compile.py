@@ -1,7 +1,18 @@
+import gc
 import os
 import subprocess
 import sys
+from contextlib import suppress
+from pkgutil import resolve_name
 from uuid import uuid4
+
+import numpy as np
+import pytest
+from numba.core.errors import TypingError
+from numba.core.sigutils import normalize_signature
+
+from marchland.analysis.cli import precompile
+from marchland.simulation.kernels.compile import kernel
 
 HEAD = "from marchland.simulation.kernels.compile import kernel\n"
 
@@ -50,3 +61,47 @@ def test_a_command_says_that_it_is_compiling_only_when_it_is(tmp_path):
     words = [sys.executable, "-m", "marchland", "run", "--rules", "rules.py"]
     runs = [subprocess.run(words, cwd=tmp_path, capture_output=True, check=True) for _ in "12"]
     assert [each.stderr.count(b"Compiling") for each in runs] == [1, 0]
+
+
+def test_a_cached_kernel_follows_a_change_in_an_inlined_function(tmp_path):
+    outer = HEAD + "from inner import inner\n@kernel\ndef outer():\n    return inner()\n"
+    (tmp_path / "outer.py").write_text(outer + "print(outer(), inner())", encoding="utf-8")
+    for version in (1, 2):
+        inner, head = tmp_path / "inner.py", HEAD.replace("import kernel", "import inlined")
+        inner.write_text(head + f"@inlined\ndef inner():\n    return {version}", encoding="utf-8")
+        os.utime(inner, (10**9 + 10 * version,) * 2)
+        printed = subprocess.check_output([sys.executable, "-c", "import outer"], cwd=tmp_path)
+        assert printed.split() == [b"%d" % version] * 2
+
+
+def test_garbage_is_collected_again_after_a_failed_compilation():
+    with pytest.raises(TypingError):
+        kernel(lambda: object())()
+    assert gc.isenabled()
+
+
+def test_another_process_compiles_a_kernel_that_this_one_then_finds(tmp_path):
+    rows = precompile.listed()
+    place = [name for name, _ in rows].index("marchland.simulation.kernels.streams:_fill")
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    alone = [sys.executable, "-m", precompile.__name__, str(place), str(len(rows))]
+    use = (
+        "from marchland.simulation.kernels.streams import Random, _fill, np\n"
+        "Random(1, 'rule', 1, np.broadcast_to(np.arange(2), 2), 3).uniform('label')\n"
+        "print(len(_fill.stats.cache_hits), len(_fill.stats.cache_misses))"
+    )
+
+    subprocess.run(alone, env=env, check=True, capture_output=True)
+
+    assert subprocess.check_output([sys.executable, "-c", use], env=env).split() == [b"1", b"0"]
+
+
+def test_the_list_for_compiling_ahead_is_mostly_current():
+    """If this fails, run benchmarks/first_command.py --record."""
+
+    def fits(name, signature):
+        with suppress(ImportError, AttributeError):
+            return resolve_name(name).__code__.co_argcount == len(normalize_signature(signature)[0])
+        return False
+
+    assert np.mean([fits(*row) for row in precompile.listed()]) > 0.6

@@ -1,3 +1,5 @@
+import inspect
+
 import numba
 import numpy as np
 import pytest
@@ -55,7 +57,7 @@ def test_operators_agree_with_numpy(run, monkeypatch):
     a, b = np.random.default_rng(0).normal(size=(2, WIDTH))
     a[0], a[1] = b[0], np.nan
     if run is operations:
-        monkeypatch.setitem(globals(), "store", getattr(lanes.store, "py_func", store))
+        monkeypatch.setitem(globals(), "store", inspect.unwrap(lanes.store))
     out = np.empty((14, WIDTH))
 
     run(a, b, out)
