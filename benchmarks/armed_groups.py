@@ -24,6 +24,7 @@ from marchland.simulation.distance import haversine_km
 from marchland.simulation.panel import Panel
 from marchland.simulation.recording import record_run
 from marchland.simulation.rule import fit_rules
+from marchland.simulation.rules.armed_groups.details import GroupDetails
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Objective, best_delta
 from marchland.simulation.rules.armed_groups.projection import Projection
@@ -111,7 +112,7 @@ def score_endings(events, found):
         own = (log.sides == log.actors.index(group)).any(axis=1)
         cells = np.unique(log.district[own & lately])
         observed, start = panel.series["events"][origin : origin + 12, cells], started(past, world)
-        peace = Intervention(group=group, target="activity", hold=0)
+        peace = Intervention(target="activity", hold=0, details=GroupDetails(group=group))
         runs = [record_run(start, 12, ["events"], "all", arm) for arm in ([], [peace])]
         draws = [run.values["events"][1:, cells] for run in runs]
         scores.append([np.nansum(crps(each, observed)) for each in draws])

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from marchland.scenarios.draws import DrawSettings
-from marchland.scenarios.registry import rule_types, settings_for
+from marchland.scenarios.registry import all_details, details_section, rule_types, settings_for
 from marchland.scenarios.rules.agents import AgentSettings
 from marchland.scenarios.rules.cognitive_map import coupling_section
 from marchland.scenarios.schema import ScenarioSettings
@@ -35,6 +35,8 @@ def reference() -> str:
     parts = [INTRODUCTION, *section(ScenarioSettings, "", headings)]
     for name in rule_types():
         parts += section(settings_for(name), "rules.NAME", headings, name)
+    for details in all_details([]):
+        parts += section(details_section(details), "interventions.NAME", headings, further=True)
     for name in COUPLINGS:
         parts += section(coupling_section(name), "rules.NAME.couplings", headings, name)
     parts += section(AgentSettings, "rules.NAME", headings, "YourAgent")
@@ -43,13 +45,20 @@ def reference() -> str:
     return "\n".join([*parts, *section(DrawSettings, "ANY.NUMBER", headings)])
 
 
-def section(model: type[BaseModel], key: str, headings: dict[type, str], kind: str = "") -> list:
+def section(
+    model: type[BaseModel],
+    key: str,
+    headings: dict[type, str],
+    kind: str = "",
+    further: bool = False,
+) -> list:
     """A heading and table for one section, followed by those of the sections inside it."""
     if model in headings:
         return []
     model.model_rebuild()
     headings[model] = key
     title = (f"`[{key}]`" if key else "Top level") + (f' with `type = "{kind}"`' if kind else "")
+    title += ": further keys" * further
     about = inspect.getdoc(model) or ""
     rows = ["| Key | Takes | Default | Meaning |", "| --- | --- | --- | --- |"]
     inner, docstrings = [], attribute_docstrings(getattr(model, "make", None))

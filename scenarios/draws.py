@@ -82,12 +82,16 @@ class Drawn:
 
 def drawn_keys(document: Document, folder: Path) -> dict[str, Drawn]:
     """The dotted keys at which a scenario names draws, with their values."""
-    found = {}
+    sections, found = {}, {}
     for key, section in _marked({k: v for k, v in document.items() if k not in STUDIES}, ()):
         with located(key):
-            settings = validated(DrawSettings, section, folder=folder)
+            sections[key] = validated(DrawSettings, section, folder=folder)
+    names = {key: settings.column or key for key, settings in sections.items()}
+    for key, settings in sections.items():
+        with located(key):
             stamps = tuple(file_stamps([settings.draws]).values())
-            found[key] = Drawn(settings, _read(settings.draws, settings.column or key, stamps))
+            values = _read(settings.draws, names[key], tuple(names.values()), stamps)
+            found[key] = Drawn(settings, values)
     if len({len(each.values) for each in found.values()}) > 1:
         raise MarchlandError(
             f"The keys {', '.join(found)} have different numbers of draws. Give them equally many."
@@ -107,8 +111,8 @@ def _marked(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
 
 
 @lru_cache(maxsize=256)
-def _read(path: Path, name: str, _stamps: tuple) -> Array:
-    cells = column(_table(path, _stamps), name)
+def _read(path: Path, name: str, names: tuple[str, ...], _stamps: tuple) -> Array:
+    cells = column(_table(path, names, _stamps), name)
     values = numbers(cells)
     for row in np.flatnonzero(~np.isfinite(values))[:1]:
         raise MarchlandError(f"{cell_ref(cells, row)}: Every draw needs a number.")
@@ -118,8 +122,8 @@ def _read(path: Path, name: str, _stamps: tuple) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _table(path: Path, _stamps: tuple) -> pd.DataFrame:
-    return read_table(path)
+def _table(path: Path, names: tuple[str, ...], _stamps: tuple) -> pd.DataFrame:
+    return read_table(path, expect=names)
 
 
 def slot_of(model: Model, key: str, values: Sequence[Any] | Array) -> Slot | None:

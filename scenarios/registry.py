@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from importlib.util import decode_source, module_from_spec, spec_from_file_location
@@ -57,12 +57,15 @@ class RuleSettings(Settings):
         raise NotImplementedError
 
 
-class _PlainSettings(RuleSettings):
-    """Keys that pass straight to a rule's constructor."""
+class _MadeSettings(Settings):
+    """Keys that are made at run time, so that there is no source to search for their docstrings."""
 
-    # The keys are made at run time, so there is no source to search for their docstrings.
     model_config = ConfigDict(use_attribute_docstrings=False)
-    make: ClassVar[Callable[..., Rule]]
+    make: ClassVar[Callable[..., Any]]
+
+
+class _PlainSettings(RuleSettings, _MadeSettings):
+    """Keys that pass straight to a rule's constructor."""
 
     def build(self, context: Context) -> Rule:
         return type(self).make(**{key: value for key, value in self if key != "type"})
@@ -271,6 +274,26 @@ def typed_section(name: str, entry: Any, required: Collection[str] = ()) -> type
         keys = _keys_of(entry, required)
     section = create_model(name, __base__=_PlainSettings, __doc__=entry.__doc__, **keys)
     section.make = entry
+    return section
+
+
+def all_details(rules: Iterable[Rule]) -> Iterator[Any]:
+    """The ``details`` of these rules, and then those of every type of rule."""
+    yield from (rule.details for rule in rules if rule.details)
+    for name in rule_types():
+        details = getattr(getattr(settings_for(name), "make", None), "details", None)
+        if isinstance(details, type):
+            yield details
+
+
+@cache
+def details_section(details: Any) -> type[Settings]:
+    """The section of the keys of a ``Details`` subclass."""
+    keys = _keys_of(details, ())
+    section = create_model(
+        details.__name__, __base__=_MadeSettings, __doc__=details.__doc__, **keys
+    )
+    section.make = details
     return section
 
 

@@ -163,11 +163,12 @@ class Scenario:
                 tables=self.tables,
                 rules=self.rule_settings,
             )
+            rules = self._rules(context)
             self.arms = build_arms(
-                settings.interventions, self.tables, calendar, settings.run.steps
+                settings.interventions, rules.values(), self.tables, calendar, settings.run.steps
             )
             columns = {name for table in self.tables.values() for name in table.columns}
-            rules = joined_rules(self._rules(context), columns, self._mentioned())
+            rules = joined_rules(self._fitted(rules, context), columns, self._mentioned())
             inputs = table_inputs(
                 self.tables, rules, self._mentioned(), calendar, settings.run.steps
             )
@@ -244,6 +245,9 @@ class Scenario:
         for name, section in self.rule_settings.items():
             with located(f"rules.{name}"):
                 rules[name] = section.build(context)
+        return rules
+
+    def _fitted(self, rules: dict[str, Rule], context: Context) -> dict[str, Rule]:
         unfitted = {name: rule for name, rule in rules.items() if type(rule).fit is not Rule.fit}
         if not unfitted:
             return rules

@@ -1,23 +1,25 @@
 """The keys of a scenario file, and its arms. Data sections and rules declare their own keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from marchland.scenarios.data.district_tables import TableSettings
 from marchland.scenarios.data.history import HistorySettings
 from marchland.scenarios.data.table_values import Table
 from marchland.scenarios.geography.districts import DistrictSettings
 from marchland.scenarios.geography.layers import LayerSettings
-from marchland.scenarios.settings import OneOrMore, Settings, When, located, validated
+from marchland.scenarios.registry import all_details, details_section
+from marchland.scenarios.settings import KeyedError, OneOrMore, Settings, When, located, validated
 from marchland.simulation.agenda import bind
 from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import Calendar, Unit
-from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import ACTIONS, Intervention, Place, Trigger
+from marchland.simulation.errors import MarchlandError, suggestion, unknown
+from marchland.simulation.interventions import ACTIONS, Details, Intervention, Place, Trigger
 from marchland.simulation.recording import BASELINE, Arms
+from marchland.simulation.rule import Rule
 from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import BORDERS, World
 
@@ -108,7 +110,12 @@ Amount = Annotated[float | ColumnSettings | None, BeforeValidator(_amount)]
 
 
 class InterventionSettings(Settings):
-    """One arm beside the baseline: one action, or a combination of other interventions."""
+    """One arm beside the baseline: one action, or a combination of other interventions.
+
+    A rule may add further keys, its ``details``.
+    """
+
+    model_config = ConfigDict(extra="allow")
 
     target: str | None = None
     """A concept, field, column, `event_rate`, `activity`, or a parameter as `rule.name`."""
@@ -128,18 +135,6 @@ class InterventionSettings(Settings):
     """The network that `cut`, `add` and `isolate` change."""
     weight: float = Field(1.0, gt=0)
     """The weight of added links."""
-    group: OneOrMore[str] | None = Field(None, min_length=1)
-    """The actors whose `activity` changes, or that `move_to`, `split` or `merge`."""
-    opponent: OneOrMore[str] | None = Field(None, min_length=1)
-    """Change `activity` only against these actors, such as a government or `Civilians`."""
-    relocate: float = Field(0.0, ge=0, le=1)
-    """The share of the `activity` prevented in `where` that happens elsewhere within reach."""
-    move_to: str | None = None
-    """Center the group's events on this district, spread by its reach."""
-    split: float | None = Field(None, ge=0, le=1)
-    """Hand this share of the group's activity to a new group, `NAME (splinter)`."""
-    merge: str | None = None
-    """Join the group of this name, and stop fighting it."""
     where: PlaceSettings | None = None
     """The place. By default everywhere."""
     start: When = 1
@@ -161,10 +156,13 @@ class InterventionSettings(Settings):
             raise ValueError("combine takes no other keys. Put them in the interventions it names.")
         return self
 
-    def build(self, tables: Mapping[str, Table], calendar: Calendar, steps: int) -> Intervention:
+    def build(
+        self, rules: Iterable[Rule], tables: Mapping[str, Table], calendar: Calendar, steps: int
+    ) -> Intervention:
         """The intervention, unless this is a combination."""
-        keys = {key: value for key, value in self if key not in ("where", "when", "combine")}
-        keys = {key: value for key, value in keys.items() if value is not None}
+        apart = {"where", "when", "combine", *(self.model_extra or ())}
+        keys = {key: value for key, value in self if key not in apart and value is not None}
+        keys["details"] = self._details(rules)
         for action in ACTIONS:
             if isinstance(column := keys.get(action), ColumnSettings):
                 keys |= {action: 1.0, "schedule": column.schedule(tables, calendar, steps)}
@@ -177,6 +175,24 @@ class InterventionSettings(Settings):
                     raise MarchlandError(f"{column.column!r} has no value for any step of the run.")
         when = Trigger(**dict(self.when)) if self.when else None
         return Intervention(**keys, when=when, where=self.where.build() if self.where else Place())
+
+    def _details(self, rules: Iterable[Rule]) -> Details | None:
+        """The further keys, as those of the first rule that takes them all.
+
+        They may belong to a type of rule that the scenario lacks, which is then refused by name.
+        """
+        given = {key: value for key, value in (self.model_extra or {}).items() if value is not None}
+        if not given:
+            return None
+        known = set(type(self).model_fields)
+        for details in all_details(rules):
+            section = details_section(details)
+            if given.keys() <= section.model_fields.keys():
+                return details(**dict(validated(section, given)))
+            known |= section.model_fields.keys()
+        for key in sorted(given.keys() - known):
+            raise KeyedError(f"{key}: Unknown key. {suggestion(key, known)}")
+        raise MarchlandError(f"No one rule takes all of {', '.join(given)}. Give them apart.")
 
 
 class ScenarioSettings(Settings):
@@ -217,6 +233,7 @@ class ScenarioSettings(Settings):
 
 def build_arms(
     sections: Mapping[str, InterventionSettings],
+    rules: Collection[Rule],
     tables: Mapping[str, Table],
     calendar: Calendar,
     steps: int,
@@ -235,7 +252,7 @@ def build_arms(
                         raise unknown("intervention", part, sections)
                     if part in (*within, name):
                         raise MarchlandError(f"Combining {part!r} goes round in a circle.")
-                own = [] if section.combine else [section.build(tables, calendar, steps)]
+                own = [] if section.combine else [section.build(rules, tables, calendar, steps)]
             parts = [each for part in section.combine for each in build(part, (*within, name))]
             arms[name] = tuple(dict.fromkeys(own + parts))
         return arms[name]

@@ -64,7 +64,7 @@ class Scheduled:
             place = change.mask(world, state)
         elif change.when is None and change.schedule is None:
             return self
-        amount = self.amount if change.relinks else change.amount_at(number)
+        amount = change.amount_at(number)
         mask, remaining = place & ~np.isnan(amount), self.remaining
         if change.when is not None:
             remaining = np.where(change.when.fires(before), change.lasts, remaining - 1)
@@ -129,16 +129,16 @@ def _bound(
 
 def _carrier(intervention: Intervention, wiring: Wiring) -> str | None:
     """The rule that carries an intervention out itself, if there is one."""
-    wanted = intervention.target or intervention.action
-    if wanted in wiring.visible and not intervention.on_groups:
-        return None
-    found = next((name for name, rule in wiring.rules.items() if wanted in rule.carries_out), None)
-    if found is None and intervention.on_groups:
-        raise MarchlandError(
-            "No rule has groups to act on. Add one of the type armed_groups. It needs a history of "
-            "single events with their actors, since totals do not say who fought."
-        )
-    return found
+    details, target = intervention.details, intervention.target
+    if details is None:
+        carriers = [name for name, rule in wiring.rules.items() if target in rule.carries_out]
+        return carriers[0] if carriers and target not in wiring.visible else None
+    carriers = [name for name, rule in wiring.rules.items() if rule.details is type(details)]
+    if not carriers:
+        raise MarchlandError(details.without_rule)
+    if target is not None and target not in wiring.rules[carriers[0]].carries_out:
+        raise unknown("target for these keys", target, wiring.rules[carriers[0]].carries_out)
+    return carriers[0]
 
 
 def _watched(intervention: Intervention) -> list[str]:

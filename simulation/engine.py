@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from marchland.simulation.agenda import InForce, Scheduled, bind
 from marchland.simulation.agents.population import Kind, Population
-from marchland.simulation.arrays import Array, frozen
+from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.draws import Draws
 from marchland.simulation.errors import MarchlandError, unknown
@@ -23,6 +23,7 @@ from marchland.simulation.wiring import Wiring
 from marchland.simulation.world import World
 
 MAX_BLOCK_CELLS = 200_000_000
+MAX_SHARED_VALUES = 8_000_000
 PLAIN_STEPS = Calendar()
 
 # Until it has freed one large block, glibc hands a step's arrays back to the system, and the next
@@ -87,6 +88,7 @@ class Engine:
         starts = {name: rows[0] for name, rows in self._inputs.items()}
         self.state = self._scheduler.start(starts, self._in_force)
         self._settling = self._in_force.only(self.wiring.settling)
+        self._shared_path: dict[int, Arrays] = {}
         if any(rule.compares for rule in self.rules.values()):
             self._scheduler = replace(self._scheduler, undisturbed=self.state)
 
@@ -104,11 +106,6 @@ class Engine:
     def fields(self) -> Mapping[str, Field]:
         """Every field, concept and input that can be shown or recorded."""
         return self.wiring.visible
-
-    @property
-    def groups(self) -> tuple[str, ...]:
-        """The names of the armed groups at the start."""
-        return _groups(self.rules)
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -137,22 +134,61 @@ class Engine:
             if in_force.entries:
                 self._count(in_force.entries)
             if self.wiring.settling:
-                self._scheduler = self._scheduler.settled(number, self._settling)
+                self._scheduler = replace(self._scheduler, undisturbed=self._undisturbed(number))
+
+    def _undisturbed(self, number: int) -> Arrays:
+        """The undisturbed state at a step. It is the same in all forks, so they share its start.
+
+        Only the last state that is shared is whole. The others have just the compared fields.
+        """
+        if number in self._shared_path:
+            return self._shared_path[number]
+        state = self._scheduler.settled(number, self._settling)
+        compared = {name for rule in self.rules.values() for name in rule.compares}
+        if number * len(compared) * len(self._world) * len(self.replicates) <= MAX_SHARED_VALUES:
+            before = self._scheduler.undisturbed
+            self._shared_path[number] = state
+            self._shared_path[number - 1] = {name: frozen(before[name].copy()) for name in compared}
+        return state
 
     def next_step(self, rule: str) -> Step:
         """What a rule will know when it works out the next step. Nothing is changed."""
         state, in_force = self.fork()._prepare(self.number + 1)
         return self._scheduler.step_for(rule, self.number + 1, state, in_force, set())
 
-    def why(self, district: str) -> dict[str, list[str]]:
-        """What each rule says of its part in a district's next step. Nothing is changed."""
-        number, after, told = self._world.number(district), self.fork(), {}
-        after.step()
-        for name, variants in after.variants.items():
-            shape = (len(self._world), len(self.replicates))
-            forms = (r for r, area in variants[::-1] if np.broadcast_to(area, shape)[number, 0])
-            told[name] = next(forms).why(self.next_step(name), after.state, number)
+    def why(self, district: str, after: Self | None = None) -> dict[str, list[str]]:
+        """What each rule says of its part in a district's next step. Nothing is changed.
+
+        ``after`` is this engine one step on, if the caller has it.
+        """
+        number, after = self._world.number(district), after or self._stepped()
+        told = {
+            name: rule.why(self.next_step(name), after.state, number)
+            for name, rule in after._forms_in(number).items()
+        }
         return {name: sentences for name, sentences in told.items() if sentences}
+
+    def pushes(self, district: str, after: Self | None = None) -> dict[str, dict[str, dict]]:
+        """What each neighbor adds to a district in its next step, by rule, field and number."""
+        number, after = self._world.number(district), after or self._stepped()
+        told = {
+            name: rule.pushes(self.next_step(name), number)
+            for name, rule in after._forms_in(number).items()
+        }
+        return {name: fields for name, fields in told.items() if fields}
+
+    def _stepped(self) -> Self:
+        after = self.fork()
+        after.step()
+        return after
+
+    def _forms_in(self, district: int) -> dict[str, Rule]:
+        """Each rule as it acted in a district of the first replicate at the last step."""
+        shape = (len(self._world), len(self.replicates))
+        return {
+            name: next(r for r, area in variants[::-1] if np.broadcast_to(area, shape)[district, 0])
+            for name, variants in self.variants.items()
+        }
 
     def fork(self, interventions: Iterable[Intervention] = ()) -> Self:
         """An independent engine that goes on from here, on common random numbers.

@@ -1,6 +1,6 @@
 """What an intervention changes, where and when."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
@@ -14,8 +14,6 @@ from marchland.simulation.world import BORDERS, World
 
 Action = Literal["scale", "push", "hold"]
 ACTIONS: tuple[Action, ...] = ("scale", "push", "hold")
-#: Actions on groups that take no target. The engine hands them to a rule that carries them out.
-ORDERS = ("move_to", "split", "merge")
 ACTIVITY = "activity"
 
 
@@ -25,11 +23,12 @@ def rounded_at_random(values: Array, uniform: Array) -> Array:
     return whole + (uniform < values - whole)
 
 
-class _LeftOut(tuple):
+class LeftOut(tuple):
     """No names because none were given, as opposed to a list that turned out empty."""
 
 
-def _names(given: Any) -> tuple[str, ...]:
+def name_list(given: Any) -> tuple[str, ...]:
+    """One name or several, as a tuple."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     return tuple(map(str, given if several else [given]))
 
@@ -51,17 +50,17 @@ class Place:
         Choose the top anew after this many steps.
     """
 
-    districts: Sequence[str] = _LeftOut()
-    provinces: Sequence[str] = _LeftOut()
+    districts: Sequence[str] = LeftOut()
+    provinces: Sequence[str] = LeftOut()
     top: int | None = None
     by: str | None = None
     every: int | None = None
 
     def __post_init__(self) -> None:
         keys = ("districts", "provinces")
-        given = [key for key in keys if not isinstance(getattr(self, key), _LeftOut)]
+        given = [key for key in keys if not isinstance(getattr(self, key), LeftOut)]
         for key in given:
-            object.__setattr__(self, key, _names(getattr(self, key)))
+            object.__setattr__(self, key, name_list(getattr(self, key)))
         if given and not (self.districts or self.provinces):
             raise MarchlandError(
                 f"The place's list of {given[0]} is empty. Name at least one, or leave the place "
@@ -124,6 +123,34 @@ class Trigger:
         return (low < state[self.field]) & (state[self.field] < high)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Details:
+    """Keys that a rule adds to interventions, such as whom they are aimed at.
+
+    Subclass it as a frozen, keyword-only dataclass, and name that as the rule's ``details``. Its
+    fields are then keys of a scenario's interventions too. The rule carries out each intervention
+    that has them.
+
+    Attributes
+    ----------
+    without_rule
+        The error for a run that has no such rule.
+    """
+
+    without_rule = "No rule of this run takes the intervention's details."
+
+    def check(self, target: str | None) -> None:
+        """Refuse a target, or the lack of one, that these keys do not go with."""
+
+    def in_words(self, district: Callable[[str], str]) -> str:
+        """For reports: a clause to follow the target and its amount, or else the whole action.
+
+        ``district`` gives what the page calls a district.
+        """
+        given = (f"{key} = {value}" for key, value in vars(self).items() if value is not None)
+        return f"with {', '.join(given)}"
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Intervention:
     """One change to a run. Give exactly one action; list several interventions to combine them.
@@ -154,13 +181,8 @@ class Intervention:
         Act on a district only for ``lasts`` steps after each step at which the trigger fires there.
     cost
         The cost of each district and step on which it acts.
-    group, opponent
-        With the target ``activity``: only the events of these actors, and only against those.
-    relocate
-        The share of the events prevented in ``where`` that happen elsewhere instead.
-    move_to, split, merge
-        Actions on a ``group``: center its events on a district, hand this share of its activity
-        to a new group, or join the group of this name.
+    details
+        The keys that a rule adds, such as :class:`GroupDetails`. They may take a target's place.
     """
 
     target: str | None = None
@@ -179,22 +201,23 @@ class Intervention:
     when: Trigger | None = None
     lasts: int = 1
     cost: float = 0.0
-    group: Sequence[str] = _LeftOut()
-    opponent: Sequence[str] = _LeftOut()
-    relocate: float = 0.0
-    move_to: str | None = None
-    split: float | None = None
-    merge: str | None = None
+    details: Details | None = None
 
     def __post_init__(self) -> None:
         amounts = [getattr(self, name) for name in ACTIONS if getattr(self, name) is not None]
-        untargeted = self.relinks + sum(getattr(self, name) is not None for name in ORDERS)
-        if len(amounts) + untargeted != 1 or (self.target is None) != untargeted:
+        if not isinstance(self.details, Details | None):
+            raise MarchlandError("details takes a rule's keys, as in GroupDetails(group='NAME').")
+        if self.target is None:
+            complete = not amounts and self.relinks != (self.details is not None)
+        else:
+            complete = len(amounts) == 1 and not self.relinks
+        if not complete:
             raise MarchlandError(
                 "An intervention takes a target with exactly one of push, scale and hold, or else "
-                "no target and one of move_to, split, merge, or cut, add or isolate."
+                "no target and cut, add or isolate, or a rule's own action, such as split."
             )
-        self._check_groups()
+        if self.details is not None:
+            self.details.check(self.target)
         if not all(np.isfinite(amount).all() for amount in amounts):
             raise MarchlandError(f"The {self.action} on {self.target!r} must be a finite number.")
         if self.scale is not None and np.any(np.less(self.scale, 0)):
@@ -221,31 +244,22 @@ class Intervention:
                 raise MarchlandError("A schedule needs a target, and finite values that suit it.")
             object.__setattr__(self, "schedule", rows)
 
-    def _check_groups(self) -> None:
-        for key in ("group", "opponent"):
-            if not isinstance(given := getattr(self, key), _LeftOut):
-                object.__setattr__(self, key, _names(given))
-                if not getattr(self, key):
-                    raise MarchlandError(f"The list for {key} is empty. Name at least one.")
-        ordered = self.target is None and not self.relinks
-        if (ordered or self.opponent) and not self.group:
-            raise MarchlandError(f"Give the group for {self.action if ordered else 'opponent'}.")
-        if self.target != ACTIVITY and (
-            self.opponent or self.relocate or (self.group and not ordered)
-        ):
-            raise MarchlandError(
-                'opponent and relocate go with target = "activity". So does group, unless it takes '
-                "move_to, split or merge."
-            )
-        if not 0 <= self.relocate <= 1 or not 0 <= (self.split or 0) <= 1:
-            raise MarchlandError("relocate and split are shares, from 0 to 1.")
-        if self.relocate and self.everywhere:
-            raise MarchlandError("relocate needs a place that events leave. Give where or when.")
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every text among its details, such as the agents that it is aimed at."""
+        values = vars(self.details).values() if self.details else ()
+        listed = (value if isinstance(value, tuple | list) else [value] for value in values)
+        return tuple(name for value in listed for name in value if isinstance(name, str))
 
     @property
     def on_groups(self) -> bool:
-        """Whether it has any of the keys for groups."""
-        return bool(self.group or self.relocate)
+        """Whether it has details."""
+        return self.details is not None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("group", "opponent", "relocate", "move_to", "split", "merge"):
+            raise AttributeError(name)
+        return getattr(self.details, name, () if name in ("group", "opponent") else None)
 
     @property
     def relinks(self) -> bool:
@@ -254,14 +268,14 @@ class Intervention:
 
     @property
     def action(self) -> str:
-        """What is done to the target or the group."""
-        return next(name for name in (*ACTIONS, *ORDERS) if getattr(self, name) is not None)
+        """What is done to the target; empty if there is none."""
+        return next((name for name in ACTIONS if getattr(self, name) is not None), "")
 
     @property
     def amount(self) -> Array:
         """The size of the action, shaped to broadcast against (district, replicate)."""
-        if self.action in ORDERS:
-            return np.array(1.0 if self.split is None else self.split)
+        if self.target is None:
+            return np.array(1.0)
         amount = np.asarray(getattr(self, self.action), dtype=float)
         return amount[:, None] if amount.ndim == 1 else amount
 

@@ -10,7 +10,7 @@ from marchland.simulation.agents.population import Kind, Population, state_key
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Calendar, Unit
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import Intervention, Order
+from marchland.simulation.interventions import Details, Intervention, Order
 from marchland.simulation.kernels.streams import Random
 from marchland.simulation.panel import Panel
 from marchland.simulation.state import Field, State
@@ -238,6 +238,8 @@ class Rule(Tunable):
         Further names that interventions may target. :meth:`expand` says what each stands for.
     carries_out
         Targets and actions whose interventions it applies itself, from ``step.orders``.
+    details
+        The :class:`Details` subclass of the keys that it adds to interventions.
     revises
         Other rules' fields that it may :meth:`revise` as they are made. Its update follows their
         owners', and finds the new values in ``step.latest``.
@@ -274,13 +276,15 @@ class Rule(Tunable):
         @property
         def carries_out(self) -> tuple[str, ...]: ...
         @property
+        def details(self) -> type[Details] | None: ...
+        @property
         def revises(self) -> tuple[str, ...]: ...
         @property
         def unit(self) -> Unit | None: ...
     else:
         reads = writes = sends = receives = targets = compares = ()
         meets = local_parameters = carries_out = revises = ()
-        unit = None
+        details = unit = None
 
     stays_paired = True
 
@@ -351,6 +355,13 @@ class Rule(Tunable):
         ``after`` is the state that the step led to. The app shows them under Why.
         """
         return []
+
+    def pushes(self, step: Step, district: int) -> dict[str, dict[int, float]]:
+        """What each neighbor added to its fields in a district at ``step``, in the first replicate.
+
+        By field, and then by the neighbor's number. The app shows them under Why.
+        """
+        return {}
 
     def about(self, step: Step, kind: str, row: int) -> AgentFacts | None:
         """What there is to say of one of its agents as ``step`` begins, beyond the attributes."""

@@ -173,14 +173,13 @@ class Scheduler:
                 values[key] = forms[0]
         return values
 
-    def settled(self, number: int, in_force: InForce) -> "Scheduler":
-        """The scheduler with its undisturbed state one step on.
+    def settled(self, number: int, in_force: InForce) -> State:
+        """The undisturbed state one step on.
 
         There the date stands still, except for fitted rules, whose seasons and trends are usual.
         """
         state, still = State(self.undisturbed, self.wiring.parts), replace(self, random_step=number)
-        following = still.update(1, state, still.influence(1, state, in_force), in_force)
-        return replace(self, undisturbed=following)
+        return still.update(1, state, still.influence(1, state, in_force), in_force)
 
     def step_for(
         self,

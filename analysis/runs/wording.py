@@ -1,6 +1,6 @@
 """An intervention in plain words."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from marchland.analysis.reports.disclosure import Disclosure
 from marchland.analysis.reports.wording import number, spoken
@@ -20,19 +20,24 @@ def in_words(
 
     Without a world, districts are as the user gave them.
     """
-    if world is not None:
-        intervention = _with_names(intervention, world)
+
+    def name(district: str) -> str:
+        return district if world is None else world.names[world.number(district)]
+
     start, end = intervention.start, intervention.end
     when = f"from {_date(start, calendar)}" + ("" if end is None else f" to {_date(end, calendar)}")
     when += disclosure.redacted(_trigger(intervention, calendar))
     if intervention.cost:
         when += f", at a cost of {number(intervention.cost)} for each district and {calendar.unit}"
-    where = _place(intervention.where, calendar, disclosure)
-    if intervention.on_groups:
-        if intervention.where == Place():
-            return f"{disclosure.in_words(intervention)}, {when}"
-        where = where if disclosure.maps([intervention]) else "some districts"
-        return f"{disclosure.in_words(intervention)} in {where}, {when}"
+    where = _place(intervention.where, calendar, disclosure, name)
+    if (details := intervention.details) is not None:
+        shown = disclosure.maps([intervention])
+        own = details.in_words(name if shown else lambda _: "another district")
+        words = [_change(intervention)] if intervention.target else []
+        words.append(disclosure.redacted(own))
+        if intervention.where != Place():
+            words.append(f"in {where if shown else 'some districts'}")
+        return f"{' '.join(words)}, {when}"
     if intervention.relinks:
         pairs = {"cuts": intervention.cut, "adds": intervention.add}
         actions = [
@@ -40,6 +45,10 @@ def in_words(
         ]
         actions += [f"cuts the links around {where}"] if intervention.isolate else []
         return f"{' and '.join(actions)} in the network of {spoken(intervention.layer)}, {when}"
+    return f"{_change(intervention)} in {where}, {when}"
+
+
+def _change(intervention: Intervention) -> str:
     verb, joint = {
         "push": ("pushes", "by"),
         "scale": ("multiplies", "by"),
@@ -48,17 +57,7 @@ def in_words(
     amount = "amounts by district" if intervention.amount.ndim else f"{intervention.amount:g}"
     if intervention.schedule is not None:
         amount = "amounts from a table"
-    return f"{verb} {_target(str(intervention.target))} {joint} {amount} in {where}, {when}"
-
-
-def _with_names(intervention: Intervention, world: World) -> Intervention:
-    def name(district: str) -> str:
-        return world.names[world.number(district)]
-
-    where, move_to = intervention.where, intervention.move_to
-    if where.districts:
-        where = replace(where, districts=[*map(name, where.districts)])
-    return replace(intervention, where=where, move_to=move_to and name(move_to))
+    return f"{verb} {_target(str(intervention.target))} {joint} {amount}"
 
 
 def _target(name: str) -> str:
@@ -80,8 +79,10 @@ def _date(when: int | str, calendar: Calendar) -> str:
     return calendar.label(calendar.step_of(when)) if calendar.dated else f"step {when}"
 
 
-def _place(place: Place, calendar: Calendar, disclosure: Disclosure) -> str:
-    named = listed([*place.provinces, *place.districts])
+def _place(
+    place: Place, calendar: Calendar, disclosure: Disclosure, name: Callable[[str], str]
+) -> str:
+    named = listed([*place.provinces, *map(name, place.districts)])
     if place.by is None:
         return named or "every district"
     top = f"the top {counted(place.top, 'district')} by {spoken(disclosure.redacted(place.by))}"

@@ -17,6 +17,7 @@ from marchland.scenarios.scenario import Scenario
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.interventions import Intervention, Place, Trigger
 from marchland.simulation.recording import simulate
+from marchland.simulation.rules.armed_groups.details import GroupDetails
 from marchland.simulation.world import World
 
 ALL_SHOWN = Disclosure(0, True, frozenset())
@@ -144,8 +145,7 @@ def test_agents_are_markers_when_few_and_shading_when_many(count, key):
 
 def test_a_community_is_neither_named_nor_placed_by_an_intervention():
     herders = Intervention(
-        group="Velmari Herders",
-        opponent="Highland Front",
+        details=GroupDetails(group="Velmari Herders", opponent="Highland Front"),
         target="activity",
         scale=0.5,
         where=Place(provinces="Highmoor"),
@@ -154,7 +154,7 @@ def test_a_community_is_neither_named_nor_placed_by_an_intervention():
     disclosure = Disclosure(1, False, frozenset(), frozenset({"Velmari Herders"}))
 
     assert in_words(herders, Calendar("month", "2020-01"), disclosure) == (
-        "multiplies the activity of an unnamed actor against Highland Front by 0.5 in some "
+        "multiplies activity by 0.5 for an unnamed actor against Highland Front in some "
         "districts, from 2020-02, but only for 1 month after each month with events (an unnamed "
         "actor) above 1 there"
     )
@@ -163,7 +163,7 @@ def test_a_community_is_neither_named_nor_placed_by_an_intervention():
 def test_districts_are_given_by_name():
     world = World.from_edges([], ids=["59680162B1", "7"], names=["Ash", "Birch"])
     aid = Intervention(target="jobs", push=1, where=Place(districts="59680162B1"))
-    advance = Intervention(group="Front", move_to="7")
+    advance = Intervention(details=GroupDetails(group="Front", move_to="7"))
 
     assert "by 1 in Ash, from" in in_words(aid, Calendar("month", "2020-01"), ALL_SHOWN, world)
     assert "Front on Birch" in in_words(advance, Calendar("month", "2020-01"), ALL_SHOWN, world)

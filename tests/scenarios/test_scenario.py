@@ -1,11 +1,14 @@
 import pickle
+from dataclasses import dataclass
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import marchland
 from marchland import MarchlandError, Scenario, load_scenario
+from marchland.scenarios import registry
 from marchland.scenarios.document import parse_document, with_changes
+from marchland.simulation.interventions import Details
 
 TEXT = """
 title = "Vallée"
@@ -204,3 +207,44 @@ def test_a_link_from_a_rule_that_is_warming_up_leaves_the_baseline_alone():
         engine.step(8)
         totals.append(engine.state["expected_events"].sum())
     assert totals[1] == pytest.approx(totals[0], rel=0.1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convoy(Details):
+    trucks: int
+    to: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Depot(marchland.Rule):
+    """A user's rule that adds keys to interventions."""
+
+    writes, details = (marchland.Field("food"),), Convoy
+
+    def update(self, step, signals):
+        sent = (order.mask * order.intervention.details.trucks for order in step.orders)
+        return {"food": step.state["food"] + sum(sent)}
+
+
+def test_a_users_rule_adds_keys_to_interventions(monkeypatch, tmp_path):
+    monkeypatch.setitem(registry.OWN_RULES, "depot", Depot)
+    document = {
+        "districts": {"ids": ["a", "b"]},
+        "run": {"steps": 2, "replicates": 1},
+        "rules": {"depot": {"type": "depot"}},
+        "interventions": {"aid": {"trucks": 3, "where": {"district": "b"}}},
+    }
+    result = marchland.run(document, out=tmp_path / "out")
+
+    assert result.results.query("arm == 'aid' and step == 2")["food"].tolist() == [0, 6]
+    assert "with trucks = 3 in b" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    for keys, message in [
+        ({"truks": 3}, "aid.truks: Unknown key. Did you mean 'trucks'"),
+        ({"trucks": 1, "wher": {}}, "aid.wher: Unknown key. Did you mean 'where'"),
+        ({"trucks": "many"}, "aid.trucks: .*integer"),
+        ({"to": "a"}, "aid.trucks: This key is required"),
+        ({"trucks": 1, "target": "food", "scale": 2}, "target for these keys"),
+        ({"group": "West", "split": 0.5}, "aid: No rule has groups"),
+    ]:
+        with pytest.raises(marchland.MarchlandError, match=message):
+            marchland.load_scenario(document, {"interventions.aid": keys})

@@ -120,7 +120,7 @@ def test_three_groups_in_one_district_stay_three():
 @pytest.mark.parametrize("rows", [[], [(0, 1, "", "")], [(0, 1, "Army", "Civilians")]])
 def test_no_groups_is_not_an_error(rows):
     engine = engine_of(panel_of(rows, 3), [1, 2, 3, 4], replicates=2)
-    assert engine.groups == ()
+    assert engine.rules["armed_groups"].groups == ()
     assert engine.state["presence"].tolist() == [[0, 0]] * 4
     engine.step(3)
     assert engine.rules["armed_groups"].events(engine.state)["events"].sum() == 20
@@ -161,7 +161,7 @@ def test_a_group_falls_dormant_after_24_silent_months():
     engine = engine_of(panel_of(rows, 40), [0] * 4)
     tracks = engine.rules["armed_groups"].tracks
 
-    assert engine.groups == ("Fading",)
+    assert engine.rules["armed_groups"].groups == ("Fading",)
     assert np.flatnonzero(tracks.district[0] >= 0).tolist() == list(range(25))
     engine.step(15)  # This is month 54: months 31 to 53 are 23 silent ones.
     assert column(engine, "district") == 2

@@ -1,7 +1,7 @@
 """Interventions on armed groups, on an invented war along a road of six districts."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from marchland.simulation.panel import EventLog, Panel
 from marchland.simulation.recording import record_run
 from marchland.simulation.rule import fit_rules
 from marchland.simulation.rules.analog.rule import Analog
+from marchland.simulation.rules.armed_groups.details import GroupDetails
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.rules.national_events.rule import NationalEvents
@@ -27,6 +28,12 @@ ACTORS = ("Army", "West", "Civilians", "Rival", "East")
 MONTH = [(0, 0, 1, 6), (0, 1, 2, 2), (0, 1, 3, 2), (1, 0, 3, 4), (5, 4, 2, 5)]
 TALLIES = ("West", "West vs Army", "West vs Rival", "West (splinter)", "Rival", "East")
 WEST = {"group": "West", "target": "activity"}
+
+
+def on_groups(**keys):
+    """An intervention from a scenario's keys."""
+    own = {each.name: keys.pop(each.name) for each in fields(GroupDetails) if each.name in keys}
+    return Intervention(**keys, details=GroupDetails(**own) if own else None)
 
 
 def history(months=36):
@@ -105,7 +112,7 @@ def test_groups_as_fitted_leave_every_districts_counts_alone(rules):
 def test_an_intervention_of_no_strength_is_the_baseline(rules, change):
     engines = [
         engine_of(rules, replicates=20),
-        engine_of(rules, Intervention(**change), replicates=20),
+        engine_of(rules, on_groups(**change), replicates=20),
     ]
     for engine in engines:
         engine.step(5)
@@ -114,14 +121,14 @@ def test_an_intervention_of_no_strength_is_the_baseline(rules, change):
 
 
 def test_a_ceasefire_removes_that_pairs_events_and_no_others(rules):
-    before, after = means(rules), means(rules, Intervention(**WEST, opponent="Army", hold=0))
+    before, after = means(rules), means(rules, on_groups(**WEST, opponent="Army", hold=0))
     assert before["West vs Army"][0] == pytest.approx(6, abs=0.6)
     assert_allclose(after["events"], before["events"] - before["West vs Army"])
     assert_array_equal(after["West vs Rival"], before["West vs Rival"])
 
 
 def test_others_do_not_step_in_for_a_group_that_stops(rules):
-    peace = Intervention(**WEST, hold=0)
+    peace = on_groups(**WEST, hold=0)
     before, after = (
         means(rules, *arm, steps=18, violence=rules["violence"]) for arm in ([], [peace])
     )
@@ -132,47 +139,45 @@ def test_others_do_not_step_in_for_a_group_that_stops(rules):
 
 @pytest.mark.parametrize(("action", "factor"), [({"scale": 0.25}, 0.25), ({"push": 1.5}, 2.5)])
 def test_activity_multiplies_a_groups_events(rules, action, factor):
-    changed = means(rules, Intervention(**WEST, **action), steps=3)
+    changed = means(rules, on_groups(**WEST, **action), steps=3)
     assert changed["West"].sum() == pytest.approx(
         factor * means(rules, steps=3)["West"].sum(), 0.06
     )
 
 
 def test_a_government_and_violence_against_civilians_are_sides_too(rules):
-    spared = means(rules, Intervention(group="Civilians", target="activity", hold=0))
+    spared = means(rules, on_groups(group="Civilians", target="activity", hold=0))
     assert spared["East"].sum() < 0.05  # But for a rare first clash.
-    assert (
-        means(rules, Intervention(group="Army", target="activity", hold=0))["West vs Army"][0] == 0
-    )
+    assert means(rules, on_groups(group="Army", target="activity", hold=0))["West vs Army"][0] == 0
 
 
 def test_a_group_that_stops_also_stops_under_a_joint_label(rules):
     allied = replace(PANEL, log=replace(PANEL.log, actors=(*ACTORS[:4], "East, West")))
     groups = ArmedGroups(tallies=("events:West",)).fit(allied, WORLD)
     assert means(rules, groups=groups)["West"][5] == pytest.approx(5, abs=0.1)
-    assert means(rules, Intervention(**WEST, hold=0), groups=groups)["events"][5] < 0.1
+    assert means(rules, on_groups(**WEST, hold=0), groups=groups)["events"][5] < 0.1
 
 
 def test_relocated_events_are_conserved_and_stay_within_reach(rules):
-    pressure = Intervention(**WEST, hold=0, where=Place(districts="a"), relocate=1)
+    pressure = on_groups(**WEST, hold=0, where=Place(districts="a"), relocate=1)
     before, after = means(rules), means(rules, pressure)
     assert after["West"][0] == 0
     assert after["events"].sum() == pytest.approx(before["events"].sum())
     assert after["West"][1] > after["West"][2] > after["West"][4] > after["West"][5]
-    half = means(rules, replace(pressure, relocate=0.5))
+    half = means(rules, replace(pressure, details=GroupDetails(group="West", relocate=0.5)))
     assert (half["West"] - before["West"])[1:].sum() == pytest.approx(before["West"][0] / 2, 0.08)
 
 
 def test_relocated_events_do_not_break_a_ceasefire_elsewhere(rules):
-    pressure = Intervention(**WEST, hold=0, where=Place(districts="a"), relocate=1)
+    pressure = on_groups(**WEST, hold=0, where=Place(districts="a"), relocate=1)
     assert (
-        means(rules, pressure, Intervention(**WEST, hold=0, where=Place(districts="b")))["West"][1]
+        means(rules, pressure, on_groups(**WEST, hold=0, where=Place(districts="b")))["West"][1]
         == 0
     )
 
 
 def test_a_group_takes_its_events_along_when_it_moves(rules):
-    engine = engine_of(rules, Intervention(group="West", move_to="e", start=2), violence=Steady())
+    engine = engine_of(rules, on_groups(group="West", move_to="e", start=2), violence=Steady())
     engine.step(2)
     groups = engine.agents("groups")
     assert set(groups["district"][np.array(groups.names) == "West"]) == {4}
@@ -181,16 +186,16 @@ def test_a_group_takes_its_events_along_when_it_moves(rules):
 
 
 def test_a_splinter_takes_its_share_and_keeps_it(rules):
-    schism = Intervention(group="West", split=0.4)
+    schism = on_groups(group="West", split=0.4)
     after = means(rules, schism, steps=12)
     splinter, rest = after["West (splinter)"].sum(), after["West"].sum()
     assert splinter / (splinter + rest) == pytest.approx(0.4, abs=0.03)
-    stopped = Intervention(group="West (splinter)", target="activity", hold=0)
+    stopped = on_groups(group="West (splinter)", target="activity", hold=0)
     assert means(rules, schism, stopped, steps=12)["West"].sum() == pytest.approx(rest, 0.03)
 
 
 def test_groups_that_merge_stop_fighting_each_other(rules):
-    before, merger = means(rules), Intervention(group="Rival", merge="West")
+    before, merger = means(rules), on_groups(group="Rival", merge="West")
     after, engine = means(rules, merger), engine_of(rules, merger, replicates=1)
     engine.step()
     assert "Rival" not in engine.agents("groups").names
@@ -210,7 +215,7 @@ def test_groups_that_merge_stop_fighting_each_other(rules):
     ],
 )
 def test_a_trigger_fires_in_its_own_replicate_whatever_the_block(rules, change):
-    triggered = Intervention(group="West", when=Trigger("events:West", above=13), lasts=2, **change)
+    triggered = on_groups(group="West", when=Trigger("events:West", above=13), lasts=2, **change)
     halved = Intervention(target="events", scale=0.8, where=Place(districts="b"))
     block = engine_of(rules, triggered, halved, replicates=12)
     block.step(4)
@@ -224,7 +229,7 @@ def test_a_trigger_fires_in_its_own_replicate_whatever_the_block(rules, change):
 
 @pytest.mark.parametrize("action", [{"scale": 0.5}, {"push": 3}])
 def test_sides_add_up_after_an_intervention_on_events(rules, action):
-    changes = Intervention(**WEST, hold=0), Intervention(target="events", **action)
+    changes = on_groups(**WEST, hold=0), Intervention(target="events", **action)
     engine = engine_of(rules, *changes, replicates=30)
     engine.step(2)
     events, found = engine.rules["groups"].events(engine.state), np.zeros((2, len(IDS), 30))
@@ -236,7 +241,7 @@ def test_sides_add_up_after_an_intervention_on_events(rules, action):
 
 @pytest.mark.parametrize("rule", [Analog(weights="standardized"), NationalEvents(lags=1)])
 def test_it_works_beside_the_other_rules_of_events(rules, rule):
-    fitted, peace = rule.fit(PANEL, WORLD), Intervention(group="East", target="activity", hold=0)
+    fitted, peace = rule.fit(PANEL, WORLD), on_groups(group="East", target="activity", hold=0)
     before, after = (means(rules, *arm, steps=6, violence=fitted) for arm in ([], [peace]))
     assert after["events"][5] < 0.1 * before["events"][5]
     assert after["deaths"][5] < 0.1 * before["deaths"][5]
@@ -301,6 +306,9 @@ def test_the_app_is_told_a_groups_pairs_and_reach(rules):
         ({"group": "West", "split": 1.5}, "from 0 to 1"),
         ({"group": [], "target": "activity", "hold": 0}, "empty"),
         ({"group": "West", "target": "event_rate", "scale": 0}, "go with"),
+        ({"group": "West"}, "exactly one"),
+        ({"group": "West", "split": 0.5, "merge": "Rival"}, "exactly one"),
+        ({"target": "split", "scale": 0.5}, "go with"),
         ({"move_to": "a"}, "Give the group"),
         ({**WEST, "hold": -1}, "between 0 and"),
         ({**WEST, "hold": 0, "relocate": 0.5}, "needs a place"),
@@ -310,7 +318,7 @@ def test_the_app_is_told_a_groups_pairs_and_reach(rules):
 )
 def test_what_cannot_be_done_is_refused_before_the_run(rules, change, message):
     with pytest.raises(MarchlandError, match=message):
-        engine_of(rules, Intervention(**change))
+        engine_of(rules, on_groups(**change))
 
 
 def test_totals_say_what_they_cannot_do():
@@ -318,7 +326,7 @@ def test_totals_say_what_they_cannot_do():
     with pytest.raises(MarchlandError, match="do not say who fought"):
         ArmedGroups().fit(totals, WORLD)
     with pytest.raises(MarchlandError, match="do not say who fought"):
-        engine_of({"violence": EventProcess().fit(totals, WORLD)}, Intervention(**WEST, hold=0))
+        engine_of({"violence": EventProcess().fit(totals, WORLD)}, on_groups(**WEST, hold=0))
 
 
 def test_the_keys_for_groups_can_be_swept(tmp_path):

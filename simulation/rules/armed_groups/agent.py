@@ -47,7 +47,9 @@ class ArmedGroup(Agent):
 
     def spawn(self, **attributes: float) -> Any:
         """Refused: a group divides by an intervention with ``split``."""
-        raise MarchlandError(f"Divide it with Intervention(group={self.name!r}, split=0.5).")
+        raise MarchlandError(
+            f"Divide it by an intervention with GroupDetails(group={self.name!r}, split=0.5)."
+        )
 
     def __repr__(self) -> str:
         return f"ArmedGroup({self.name!r})"

@@ -9,8 +9,9 @@ from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER, Popul
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.interventions import ACTIONS, ACTIVITY, Intervention, Order
+from marchland.simulation.interventions import ACTIONS, Intervention, Order
 from marchland.simulation.rule import Step
+from marchland.simulation.rules.armed_groups.details import ACTIVITY, GroupDetails
 from marchland.simulation.rules.armed_groups.past import Past
 from marchland.simulation.rules.armed_groups.roster import GOVERNMENT, GROUP, Roster, sides_of
 from marchland.simulation.rules.armed_groups.theater import Theater
@@ -20,32 +21,40 @@ from marchland.simulation.world import World
 MAX_ACTIVITY = 100.0
 
 
+def details_of(change: Intervention) -> GroupDetails:
+    """An intervention's keys for groups. With none, it acts on every group."""
+    return change.details if isinstance(change.details, GroupDetails) else GroupDetails()
+
+
 def check(change: Intervention, past: Past, world: World) -> None:
     """Refuse an intervention on groups that cannot be carried out."""
-    roster = past.roster
-    actors, opponents = _numbers(roster, change.group), _numbers(roster, change.opponent)
+    roster, keys = past.roster, details_of(change)
+    keys.check(change.target)
+    actors, opponents = _numbers(roster, keys.group), _numbers(roster, keys.opponent)
     if change.target is not None:
         if change.action != "push" and np.any((change.amount < 0) | (change.amount > MAX_ACTIVITY)):
             raise MarchlandError(
                 f"activity lies between 0 and {MAX_ACTIVITY:g}, and is 1 as fitted."
             )
+        if keys.relocate and change.everywhere:
+            raise MarchlandError("relocate needs a place that events leave. Give where or when.")
         if len(opponents) and np.array_equal(np.unique(actors), opponents[:1]):
             raise MarchlandError("A group is not its own opponent. Name another actor.")
         return
-    heirs = _numbers(roster, [change.merge] if change.merge is not None else [])
+    heirs = _numbers(roster, [keys.merge] if keys.merge is not None else [])
     for actor in (*actors, *heirs):
         if not past.moving[actor]:
             hint = ", or set governments = true" * bool(roster.roles[actor] == GOVERNMENT)
             raise MarchlandError(
                 f"{roster.names[actor]!r} is a side with no position, so it takes no "
-                f"{change.action}. Change its activity{hint}."
+                f"{keys.deeds[0]}. Change its activity{hint}."
             )
     if np.isin(heirs, actors).any():
         raise MarchlandError("A group cannot merge with itself. Under group, name those that join.")
-    if change.split is not None and actors.max() >= len(roster.actors):
+    if keys.split is not None and actors.max() >= len(roster.actors):
         raise MarchlandError("Only a group of the history can split. Split its parent again.")
-    if change.move_to is not None:
-        world.number(change.move_to)
+    if keys.move_to is not None:
+        world.number(keys.move_to)
 
 
 def _numbers(roster: Roster, names: Iterable[str]) -> Array:
@@ -56,11 +65,12 @@ def regrouped(theater: Theater, step: Step) -> Theater:
     """The groups after the splits and mergers that are due, and in the districts they move to."""
     for order in step.orders:
         change, mask = order.intervention, np.broadcast_to(order.mask, step.shape)
-        actors = np.unique(_numbers(theater.past.roster, change.group))
-        if change.move_to is not None:
+        keys = details_of(change)
+        actors = np.unique(_numbers(theater.past.roster, keys.group))
+        if keys.move_to is not None:
             moving = np.isin(theater.groups[ROSTER], actors) & theater.groups.at(mask)
-            theater = theater.stationed(np.where(moving, step.world.number(change.move_to), -1))
-        elif change.target is None and change.split != 0:
+            theater = theater.stationed(np.where(moving, step.world.number(keys.move_to), -1))
+        elif change.target is None and keys.split != 0:
             done = theater.done.get(change, np.zeros(step.shape[1], bool))
             if (due := mask.any(axis=0) & ~done).any():
                 theater = replace(theater, done={**theater.done, change: done | due})
@@ -71,9 +81,9 @@ def regrouped(theater: Theater, step: Step) -> Theater:
 
 def _handed_over(theater: Theater, step: Step, order: Order, actor: int, lanes: Array) -> Theater:
     """Give an actor's remembered events to its splinter, in part, or to the group that it joins."""
-    change, roster = order.intervention, theater.past.roster
-    merges = change.merge is not None
-    heir = roster.number(str(change.merge)) if merges else len(roster.actors) + actor
+    keys, roster = details_of(order.intervention), theater.past.roster
+    merges, part = keys.merge is not None, keys.split or 1.0
+    heir = roster.number(str(keys.merge)) if merges else len(roster.actors) + actor
     lanes = lanes & ~(theater.entered[:, actor] & (theater.rows[:, actor] < 0))
     mask = np.broadcast_to(merges | order.mask, step.shape)
 
@@ -81,7 +91,7 @@ def _handed_over(theater: Theater, step: Step, order: Order, actor: int, lanes: 
         sides = sides_of(pairs)
         # The two stop fighting each other: those events stay with the group that is no more.
         taken = (sides == actor).any(axis=0) & (sides != heir).all(axis=0) & mask[district, lane]
-        return roster.pairs(np.where(sides == actor, heir, sides)), order.amount * taken
+        return roster.pairs(np.where(sides == actor, heir, sides)), part * taken
 
     lane = np.flatnonzero(lanes)
     new = theater.admitting(np.tile(lane, 2), np.repeat([actor, heir], len(lane)), step.number)
@@ -89,7 +99,7 @@ def _handed_over(theater: Theater, step: Step, order: Order, actor: int, lanes: 
     giver, taker = new.rows[lane, actor], new.rows[lane, heir]
     gone, giver, taker = giver, giver[taker >= 0], taker[taker >= 0]
     columns = {name: new.groups[name].copy() for name in ("pace", "silence")}
-    share = order.amount * _inside(theater, actor, lanes, mask)[new.groups[LANE][giver]]
+    share = part * _inside(theater, actor, lanes, mask)[new.groups[LANE][giver]]
     columns["pace"][taker] += share * columns["pace"][giver]
     columns["pace"][giver] *= 1 - share
     placeless = new.groups[DISTRICT][taker] < 0
@@ -141,9 +151,9 @@ class Conduct:
         kept = np.where(activity == 1, size, np.floor(size * activity + uniform))
         result, level, counted = events.changed(events=kept), activity, kept
         for order in self.step.orders:
-            if order.intervention.relocate:
+            if share := details_of(order.intervention).relocate:
                 unpressed = self.activity(events, without=order)
-                level = level + order.intervention.relocate * np.maximum(unpressed - activity, 0)
+                level = level + share * np.maximum(unpressed - activity, 0)
                 before, counted = counted, np.maximum(np.floor(size * level + uniform), counted)
                 rows = np.flatnonzero(counted > before)
                 leaving = events.changed(events=counted - before).select(rows)
@@ -163,8 +173,8 @@ class Conduct:
         levels: dict[tuple, Array] = {}
         orders = [o for o in self.step.orders if o.intervention.target and o is not without]
         for order in sorted(orders, key=lambda each: ACTIONS.index(each.intervention.action)):
-            change = order.intervention
-            subject = frozenset(change.group), frozenset(change.opponent)
+            change, keys = order.intervention, details_of(order.intervention)
+            subject = frozenset(keys.group), frozenset(keys.opponent)
             level = levels.get(subject, np.ones(len(events)))
             changed = change.change(level, events.at(order.amount))
             levels[subject] = np.where(self._covered(events, order).any(axis=0), changed, level)
@@ -174,10 +184,10 @@ class Conduct:
 
     def _covered(self, events: Population, order: Order) -> Array:
         """Which side of each event an order acts on, shape (2, event). With no group, on all."""
-        change, roster = order.intervention, self.theater.past.roster
+        keys, roster = details_of(order.intervention), self.theater.past.roster
         sides = sides_of(events["pair"])
-        named = roster.involving(change.group) if change.group else roster.roles == GROUP
-        against = roster.involving(change.opponent)[sides[::-1]] if change.opponent else True
+        named = roster.involving(keys.group) if keys.group else roster.roles == GROUP
+        against = roster.involving(keys.opponent)[sides[::-1]] if keys.opponent else True
         return named[sides] & against & events.at(order.mask)
 
     def _moved(self, events: Population) -> Population:
@@ -185,7 +195,7 @@ class Conduct:
         rows = self.theater.sides(events)
         target = np.append(self.theater.groups["base"], -1)[rows]
         for order in self.step.orders:
-            if (name := order.intervention.move_to) is not None:
+            if (name := details_of(order.intervention).move_to) is not None:
                 target[self._covered(events, order)] = self.step.world.number(name)
         event = np.flatnonzero((target >= 0).any(axis=0))
         if not len(event):

@@ -11,7 +11,7 @@ from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER, Kind,
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.calendar import Unit
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.interventions import ACTIVITY, ORDERS, Intervention
+from marchland.simulation.interventions import Intervention
 from marchland.simulation.memories import USUAL, Memories
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import (
@@ -27,6 +27,7 @@ from marchland.simulation.rule import (
 )
 from marchland.simulation.rules.armed_groups import orders, wording
 from marchland.simulation.rules.armed_groups.attribution import dealt, drawn, sited
+from marchland.simulation.rules.armed_groups.details import ACTIVITY, DEEDS, GroupDetails
 from marchland.simulation.rules.armed_groups.fit import MAX_LOGIT
 from marchland.simulation.rules.armed_groups.past import Model, Past, study_past
 from marchland.simulation.rules.armed_groups.projection import MAX_DECAY, Projection, wrapped
@@ -105,7 +106,8 @@ class ArmedGroups(Rule):
     past: Past | None = fitted()
     surroundings: Surroundings | None = fitted()
 
-    carries_out = (ACTIVITY, *ORDERS)
+    carries_out = (ACTIVITY, *DEEDS)
+    details = GroupDetails
     revises = ("events",)
 
     def __post_init__(self) -> None:
@@ -224,7 +226,7 @@ class ArmedGroups(Rule):
 
     def check(self, intervention: Intervention, world: World) -> None:
         orders.check(intervention, self._past, world)
-        if not self._around.simulated and intervention.split is None:
+        if not self._around.simulated and orders.details_of(intervention).split is None:
             raise MarchlandError(
                 "The events are an input, which groups cannot change. Add a rule that makes them, "
                 "such as event_process."
