@@ -1,6 +1,5 @@
 """The engine as a Mesa model. Agents are views on the engine's arrays, and change them."""
 
-import inspect
 import secrets
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -8,9 +7,8 @@ from pkgutil import resolve_name
 from typing import Any, TypedDict, Unpack
 
 import mesa
-import networkx as nx
 import numpy as np
-from mesa.discrete_space import Cell, CellAgent, FixedAgent, Network
+from mesa.discrete_space import FixedAgent
 from numpy.typing import ArrayLike
 
 from marchland.simulation.agents.agent import Agent
@@ -27,13 +25,14 @@ from marchland.simulation.engine import Engine
 from marchland.simulation.errors import MarchlandError, suggestion
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.kernels.streams import child_id
+from marchland.simulation.mesa_space import DistrictCell, DistrictNetwork
 from marchland.simulation.rule import Rule
 from marchland.simulation.world import World
 
 CLOCKS = ("steps", "time")  # Which of these a model has depends on the version of Mesa.
-#: What a copy takes over of the attributes that every model has. Some are only Mesa 3.5's.
+#: What a copy takes over of the attributes that every model has. Not every Mesa has them all.
 CARRIED = {"steps", "running", "datacollector", "rng", "_next_id", "_time", "_event_list"}
-CARRIED |= {"_default_schedule", "_event_generators"}
+CARRIED |= {"step", "_default_schedule", "_event_generators"}
 MISSPELLED = 0.7  # How like a field's name another must be to count as a slip.
 
 
@@ -159,13 +158,11 @@ class ConflictModel(mesa.Model):
         super().__init__(rng=np.random.default_rng([abs(world.seed), int(world.replicates[0])]))
         self._engine = world
         self._mobile: dict[int, Any] = {}
-        self._moving: Any = None
         self._turn = _BetweenSteps(self)
         self.datacollector: Any = None
         self._next_id = 1
-        self._linked = world.world
-        self.grid = _network(self)
-        self._districts = [District(self, number) for number in range(len(self._linked))]
+        self.grid = DistrictNetwork(self, world.world)
+        self._districts = [District(self, number) for number in range(len(world.world))]
         self.districts = mesa.agent.AgentSet(self._districts, self.random)
         self._follow_engine()
         self._views = {*vars(self), "_views"} - CARRIED
@@ -227,7 +224,7 @@ class ConflictModel(mesa.Model):
 
     def district(self, district: str) -> District:
         """A district by id, or by a name that only it has."""
-        return self._districts[self._linked.number(district)]
+        return self._districts[self.grid.world.number(district)]
 
     def step(self) -> None:
         """Neighbor influence, then the local update, in which agents take their turns."""
@@ -249,15 +246,7 @@ class ConflictModel(mesa.Model):
             setattr(self, name, value)
 
     def _follow_engine(self) -> None:
-        world = self._engine.world
-        if world is not self._linked:
-            links = (each.layer().links()[0].tolist() for each in (self._linked, world))
-            before, after = (set(map(tuple, each)) for each in links)
-            for source, target in sorted(before - after):
-                Network.remove_connection(self.grid, self.grid[source], self.grid[target])
-            for source, target in sorted(after - before):
-                Network.add_connection(self.grid, self.grid[source], self.grid[target])
-            self._linked = world
+        self.grid.follow(self._engine.world)
         turn = self._turn = _BetweenSteps(self)
         gone = set(self._mobile)
         for kind in self._engine.kinds:
@@ -267,15 +256,8 @@ class ConflictModel(mesa.Model):
         for number in gone:
             self._dismiss(self._mobile[number])
 
-    def _put(self, agent: Any, district: int) -> None:
-        cell = None if district < 0 else self.grid[district]
-        if cell is not agent.cell:
-            self._moving = agent
-            CellAgent.cell.fset(agent, cell)
-            self._moving = None
-
     def _dismiss(self, agent: Any) -> None:
-        self._put(agent, -1)
+        self.grid.put(agent, -1)
         mesa.Agent.remove(self._mobile.pop(agent.unique_id))
 
     def __reduce__(self) -> tuple:
@@ -292,7 +274,7 @@ class ConflictModel(mesa.Model):
         for agent, cell, number in placed:
             self.register_agent(agent)
             agent.unique_id = number
-            if isinstance(cell, _Cell):
+            if isinstance(cell, DistrictCell):
                 cell.add_agent(agent)
         self.__dict__.update(kept)
         self.random.setstate(random)
@@ -348,10 +330,10 @@ class _BetweenSteps(Turn):
         agent.__dict__.update(_turn=self, _draft=draft, _row=row, model=model, pos=None)
         if number not in model._mobile:
             model._mobile[number] = agent
-            agent.__dict__["unique_id"] = number
+            agent.__dict__.update(unique_id=number, current_action=None)  # As Mesa's __init__.
             model.register_agent(agent)
             agent.__dict__["unique_id"] = number  # Mesa 3.5 has put its own number there.
-        model._put(agent, draft.columns[DISTRICT].item(row))
+        model.grid.put(agent, draft.columns[DISTRICT].item(row))
         return agent
 
     def members(self, kind: str, district: Any) -> list[Any]:
@@ -362,9 +344,10 @@ class _BetweenSteps(Turn):
         """The number of a district that is given as itself, its cell, its id or its name."""
         if isinstance(place, str):
             return self.world.number(place)
-        if not isinstance(place, District | _Cell) or place.model is not self.model:
+        cell = place.cell if isinstance(place, District) else place
+        if not isinstance(cell, DistrictCell) or cell.network is not self.model.grid:
             raise MarchlandError(f"An agent goes to a district of its model, not to {place!r}.")
-        return place.number if isinstance(place, District) else place.coordinate
+        return cell.coordinate
 
     def _check(self, agent: Any) -> None:
         if self.model._mobile.get(agent.unique_id) is not agent:
@@ -374,7 +357,7 @@ class _BetweenSteps(Turn):
     def move(self, agent: Any, district: Any) -> None:
         self._check(agent)
         agent._draft.columns[DISTRICT][agent._row] = number = self.number_of(district)
-        self.model._put(agent, number)
+        self.model.grid.put(agent, number)
 
     def spawn(self, parent: Any) -> Any:
         self._check(parent)
@@ -397,39 +380,6 @@ class _BetweenSteps(Turn):
         return _view, (self.model, "_mobile", agent.unique_id)
 
 
-class _Cell(Cell):
-    """A cell that is copied as its place in the model's copy."""
-
-    def add_agent(self, agent: Any) -> None:
-        super().add_agent(self._moved(agent))
-
-    def remove_agent(self, agent: Any) -> None:
-        super().remove_agent(self._moved(agent))
-
-    def _moved(self, agent: Any) -> Any:
-        if isinstance(agent, Agent) and agent is not self.model._moving:
-            raise MarchlandError("A cell follows its agents. Use the agent's move_to or remove.")
-        return agent
-
-    def __reduce__(self) -> tuple:
-        return _view, (self.model, "grid", self.coordinate)
-
-
-class _Network(Network):
-    """Cells by number, as Mesa's drawing needs, or by id. It is copied as the model's copy's."""
-
-    def __getitem__(self, key: int | str) -> Any:
-        return super().__getitem__(self.model._linked.number(key) if isinstance(key, str) else key)
-
-    def add_connection(self, *cells: Any) -> None:
-        raise MarchlandError("Change links by an intervention with add or cut, not in the grid.")
-
-    remove_connection = add_connection
-
-    def __reduce__(self) -> tuple:
-        return getattr, (self.model, "grid")
-
-
 def _view(model: ConflictModel, views: str, key: Any) -> Any:
     return getattr(model, views)[key]
 
@@ -441,20 +391,6 @@ def _own_attributes(agent: Any) -> dict[str, Any]:
 def _rebuilt(kind: type[ConflictModel], engine: Engine) -> ConflictModel:
     model = kind.__new__(kind)
     ConflictModel.__init__(model, engine)
+    # Mesa wraps each model's step. Until the copy's state is set, its events must find the class's.
+    del model.step
     return model
-
-
-def _network(model: ConflictModel) -> Any:
-    world = model.engine.world
-    graph = nx.empty_graph(len(world))
-    graph.add_edges_from(world.layer().links()[0].tolist())
-    options: dict[str, Any] = {}
-    if "layout" in inspect.signature(Network).parameters:
-        # From Mesa 3.5 a network is laid out, slowly, unless it is given places.
-        line = np.arange(2.0 * len(world)).reshape(-1, 2)
-        places = line if world.centers is None else world.centers
-        options["layout"] = dict(enumerate(places[:, ::-1]))
-    network = _Network(graph, random=model.random, cell_klass=_Cell, **options)
-    for part in (network, *network):
-        part.model = model
-    return network

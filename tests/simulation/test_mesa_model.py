@@ -26,6 +26,13 @@ from marchland import (
 
 WORLD = World.from_edges([("AF0101", "007"), ("007", "7")])
 EVENTS = {"events": [4, 0, 0]}
+needs_batch_run = pytest.mark.skipif(not hasattr(mesa, "batch_run"), reason="Mesa 4 has none")
+
+
+def clock(model):
+    """The steps taken. Mesa 3.3 has only ``steps``, Mesa 4 only ``time``, and 3.5 both."""
+    (steps,) = {getattr(model, name) for name in ("steps", "time") if hasattr(model, name)}
+    return steps
 
 
 @district_rule(fear=0.0, reads=["events"])
@@ -55,7 +62,7 @@ def test_agent_sets_and_a_data_collector_see_the_fields():
     assert model.districts.select(lambda each: each.fear > 0).get("id") == ["AF0101", "007"]
     assert model.datacollector.get_model_vars_dataframe()["total"].tolist() == [0, 3]
     assert model.datacollector.get_agent_vars_dataframe()["fear"].tolist() == [0, 0, 0, 2, 1, 0]
-    assert (model.steps, len(model.groups)) == (1, 0)
+    assert (clock(model), len(model.groups)) == (1, 0)
 
 
 class Fearful(ConflictModel):
@@ -67,6 +74,7 @@ class Fearful(ConflictModel):
         )
 
 
+@needs_batch_run
 def test_batch_run_labels_each_row_with_its_own_step():
     options = {"max_steps": 2, "data_collection_period": 1, "display_progress": False}
     rows = mesa.batch_run(Fearful, {"memory": [0.5]}, **options)
@@ -134,7 +142,7 @@ def test_a_long_network_can_be_copied_and_is_freed():
     model.step()
     twin = copy.deepcopy(model)
     twin.step()
-    assert (model.district("5").fear, twin.district("5").fear, twin.steps) == (1, 1.5, 2)
+    assert (model.district("5").fear, twin.district("5").fear, clock(twin)) == (1, 1.5, 2)
     watcher = weakref.ref(model)
     del model
     gc.collect()
@@ -200,8 +208,8 @@ def test_a_copy_keeps_the_clock_the_random_state_and_the_users_own_agents(copied
     assert guest in twin.district("7").cell.agents
     assert twin.district("7").visited
     assert (guest.unique_id, mesa.Agent(twin).unique_id) == (4, 5)
-    assert (twin.steps, getattr(twin, "time", 3), twin.engine.number) == (3, 3, 3)
-    assert (model.steps, model.engine.number) == (2, 2)
+    assert (clock(twin), twin.engine.number) == (3, 3)
+    assert (clock(model), model.engine.number) == (2, 2)
     assert (twin.random.random(), twin.rng.random()) == (model.random.random(), model.rng.random())
 
 
@@ -253,8 +261,7 @@ def test_a_step_called_by_hand_acts_too():
 
 def test_what_cannot_work_raises():
     model, marching = traders(), ConflictModel(WORLD, [March()])
-    trader = model.agents_by_type[Trader][0]
-    gone = model.agents_by_type[Trader][1]
+    trader, gone, _ = model.agents_by_type[Trader]
     gone.remove()
     for attempt in (
         model.district("7").remove,
@@ -271,7 +278,7 @@ def test_what_cannot_work_raises():
 
 def test_a_copy_has_agents_of_its_own():
     model = traders()
-    model.favorite = model.agents_by_type[Trader][2]
+    *_, model.favorite = model.agents_by_type[Trader]
     model.favorite.goods = 7
     twin = copy.deepcopy(model)
     twin.favorite.move_to("007")
@@ -280,6 +287,7 @@ def test_a_copy_has_agents_of_its_own():
     assert (model.favorite.goods, model.favorite.district.id) == (7, "7")
 
 
+@needs_batch_run
 def test_batch_run_collects_users_agents():
     class Market(ConflictModel):
         def __init__(self, gain, seed=0):
@@ -301,7 +309,7 @@ def test_mesas_own_space_component_draws_every_agent():
     axes = []
     draw = make_space_component(lambda _: AgentPortrayalStyle(), post_process=axes.append)
     solara.render(draw(traders()), handle_error=False)
-    assert len(axes[0].collections[0].get_offsets()) == 6
+    assert 6 in [len(each.get_offsets()) for each in axes[0].collections]
 
 
 def test_changes_behind_the_engines_back_reach_it_or_are_refused():
@@ -316,6 +324,9 @@ def test_changes_behind_the_engines_back_reach_it_or_are_refused():
     for change in (grid.add_connection, grid.remove_connection):
         with pytest.raises(MarchlandError, match="intervention"):
             change(grid["a"], grid["b"])
+    for change in (grid.add_cell, grid.remove_cell):
+        with pytest.raises(MarchlandError, match="fixed"):
+            change(grid["a"])
     model.deregister_agent(agent)
     model.step()
     assert model.engine.state["idlers"].sum() == len(model.agents_by_type[Idler]) == 2
