@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from marchland.analysis.cli import options
+from marchland.analysis.cli import options, precompile
 
 
 @click.command("app")
@@ -32,6 +32,8 @@ def app_command(scenario: Path | None, opens: bool, **choices: Any) -> None:
     Without a scenario it opens on an invented country, with five lessons. It also takes a zip
     that it saved, or a cognitive map's file.
     """
+    if scenario is None:
+        precompile.start_early()
     gc.disable()  # Loading makes little garbage, and looking for it takes half a second.
     from marchland.analysis.app.server import serve
 

@@ -133,8 +133,10 @@ def warn_command(
 ) -> None:
     """Warn of escalation in the next twelve weeks, by country or district, and say why.
 
-    Needs the extra: pip install "marchland[warning]"
+    Needs an extra. In marchland's folder, run: pip install ".[warning]"
     """
+    if given["week"] and not given["explain"]:
+        raise click.UsageError("--week goes with --explain PLACE.")
     from marchland.analysis.warning.warn import warn
 
     result = warn(**given, **keys, backtest=not no_backtest, seed=seed or 0, progress=True)

@@ -1,7 +1,10 @@
 """The ``marchland`` command: gathers the subcommands, and turns errors into messages."""
 
+import atexit
 import errno
+import gc
 import logging
+import os
 import sys
 from typing import Any
 
@@ -9,6 +12,7 @@ import click
 
 from marchland import __version__
 from marchland.analysis.cli import app, forecasts, inputs, papers, planning, studies
+from marchland.analysis.cli.precompile import Precompiler
 from marchland.simulation.errors import MarchlandError
 
 # A command imports its job only when it is called, so that --help is instant.
@@ -52,9 +56,15 @@ def cli() -> None:
 
 def main() -> None:
     """Run the command line."""
+    # Our matrices are small, so further threads only spin. Cores are shared out by --workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Libraries' objects last for the whole command, and searching them for garbage is slow.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     # A name that the terminal cannot show must not end a finished run with an error.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     compiling = logging.getLogger("marchland.simulation.kernels")
     compiling.setLevel(logging.INFO)
     compiling.addHandler(logging.StreamHandler())
+    compiling.addHandler(Precompiler())
     cli(prog_name="marchland")

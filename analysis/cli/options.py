@@ -22,13 +22,23 @@ def out(default: str) -> Callable[[Any], Any]:
     )
 
 
+def _distinct(given: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in given:
+        if values.setdefault(key, value) != value:
+            raise click.BadParameter(
+                f"{key!r} is given as {values[key]!r} and {value!r}. Keep one."
+            )
+    return values
+
+
 def pairs(
     *names: str,
     metavar: str,
     help: str,
     value: Callable[[str], Any] = str,
     default: str | None = None,
-    collect: Callable[[list[tuple[str, Any]]], Any] = dict,
+    collect: Callable[[list[tuple[str, Any]]], Any] = _distinct,
 ) -> Callable[[Any], Any]:
     """An option that takes ``KEY=VALUE``, and may be repeated.
 
@@ -39,7 +49,8 @@ def pairs(
     default
         The value of a key that is given alone. Without it, that is an error.
     collect
-        Makes what the command receives from the list of pairs.
+        Makes what the command receives from the list of pairs. By default that is a dict, and two
+        values for one key are an error.
     """
 
     def pair(text: str) -> tuple[str, Any]:
@@ -74,6 +85,7 @@ settings = pairs(
     "settings",
     metavar="KEY=VALUE",
     value=_toml_value,
+    collect=dict,  # A later setting replaces an earlier one.
     help="Change a setting; a scenario's are dotted, as in run.steps=24. May be repeated.",
 )
 rules = click.option(

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from marchland.analysis.cli import options
+from marchland.analysis.cli import options, precompile
 
 
 @click.command("demo")
@@ -21,6 +21,7 @@ def demo_command(context: click.Context, out: Path, **choices: Any) -> None:
 
     Its input files are put in OUT/inputs, to copy and change. Files already there are kept.
     """
+    precompile.start_early()
     from marchland.scenarios.presets.fictional import copy_country, country_folder
 
     context.invoke(run_command, scenario=country_folder() / "scenario.toml", out=out, **choices)
