@@ -5,9 +5,9 @@
     python benchmarks/calibrate.py pyabc [--truths 5]       pyABC must be importable
     python benchmarks/calibrate.py somalia
 
-All but the last use an invented contagion of counts, whose likelihood is known, so that both methods
-can be held against the exact posterior. Neither is told of it. Times are of the processor, on one
-worker. pyABC runs the same engine, by its quickest route, with statistics chosen by hand.
+All but the last use an invented contagion of counts, whose likelihood is known, so that both
+methods can be held against the exact posterior. Neither is told of it. Times are of the processor,
+on one worker. pyABC runs the same engine, by its quickest route, with statistics chosen by hand.
 """
 
 import argparse
