@@ -24,13 +24,13 @@ from marchland.simulation.distance import haversine_km
 from marchland.simulation.panel import Panel
 from marchland.simulation.recording import record_run
 from marchland.simulation.rule import fit_rules
+from marchland.simulation.rules.armed_groups.chronicle import Chronicle
 from marchland.simulation.rules.armed_groups.details import GroupDetails
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Objective, best_delta
 from marchland.simulation.rules.armed_groups.projection import Projection
 from marchland.simulation.rules.armed_groups.roster import GROUP, sides_of
 from marchland.simulation.rules.armed_groups.rule import THEATER
-from marchland.simulation.rules.armed_groups.sides import Chronicle
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH
 
 DRAWS = 200

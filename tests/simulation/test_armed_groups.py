@@ -16,7 +16,9 @@ from marchland.simulation.memories import USUAL, Memories
 from marchland.simulation.panel import EventLog, Panel
 from marchland.simulation.rule import fit_rules
 from marchland.simulation.rules.armed_groups import trail
+from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.ground import Ground
+from marchland.simulation.rules.armed_groups.onsets import Onsets
 from marchland.simulation.rules.armed_groups.rule import THEATER, ArmedGroups
 from marchland.simulation.rules.armed_groups.sides import side_shares
 from marchland.simulation.rules.events.process import EventProcess
@@ -260,11 +262,15 @@ def test_simulated_events_move_a_group_as_observed_ones_would(extension):
         inputs={"events": [0, 0, 1, 0], "deaths": [0, 0, 1, 0]},
         calendar=lone_pair(24).future,
     )
-    tracks = rule.fit(lone_pair(36), WORLD).tracks
+    log = lone_pair(36).log
+    observed = Encounters.from_log(log, CALENDAR.steps_of(log.day), 365.25 / 12)
+    observed = replace(observed, delta=extension.get("delta", 0))
 
-    for period in range(23, 36):
-        assert_allclose(position(engine)[..., 0], tracks.position[..., period])
+    for period in range(24, 36):
         engine.step()
+        projector = Projector(observed, np.arange(2), np.full(2, period))
+        expected = projector.locations(engine.rules["armed_groups"].projection)
+        assert_allclose(position(engine)[..., 0], expected)
 
 
 def test_alpha_can_be_slid_in_a_running_model():
@@ -325,7 +331,7 @@ def test_the_slope_is_fitted_to_who_first_clashed():
     slopes = []
     for gap in (2, 1):
         clashes = [(g + 1, 3 * (g % 2), f"G{g}", f"G{(g + gap) % 40}") for g in range(40)]
-        rule = ArmedGroups(model="one_parameter", alpha=0).fit(panel_of(rows + clashes, 42), WORLD)
+        rule = ArmedGroups(model="one_parameter").fit(panel_of(rows + clashes, 42), WORLD)
         assert rule.past.onsets.clashes == 40
         slopes.append(rule.past.onsets.slope)
     assert slopes[0] < -1.2
@@ -349,14 +355,22 @@ def test_first_clashes_follow_the_fitted_slope():
     assert far == pytest.approx(2 * 0.0091, rel=0.35)
 
 
+@pytest.mark.parametrize(("crowd", "chance"), [(11, 0.08), (5, 0.04)])
+def test_each_opponent_has_its_own_chance_until_groups_outnumber_the_historys(crowd, chance):
+    """Eleven groups in one place and one off the map, in replicates with evenly spread luck."""
+    lanes, uniform = np.repeat(np.arange(100), 12), np.repeat(np.arange(0.005, 1, 0.01), 12)
+    vectors = np.tile(unit_vectors([[9] * 11 + [np.nan], [7] * 12]), 100)
+    chosen = Onsets(0.02, -1, 0, crowd).opponents(np.arange(0, 1200, 12), lanes, vectors, uniform)
+    shares = np.bincount(chosen[chosen >= 0] % 12, minlength=12) / 100
+    assert_allclose(shares, [0, *[chance] * 10, 0])
+
+
 def assert_groups_keep_apart_and_keep_moving(engine):
     positions = [position(engine)]
     for _ in range(60):
         engine.step()
         positions.append(position(engine))
-    history = next(
-        rule.tracks for rule in engine.rules.values() if hasattr(rule, "tracks")
-    ).position
+    history = engine.rules["groups"].tracks.position[..., -61:]
 
     spreads = [spread_km(each) for each in positions]
     assert min(spreads) > spreads[0] / 2

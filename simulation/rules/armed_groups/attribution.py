@@ -5,8 +5,8 @@ import numpy as np
 from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER, Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import unit_vectors
-from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rule import Step
+from marchland.simulation.rules.armed_groups.recall import portion
 from marchland.simulation.rules.armed_groups.roster import (
     GROUP,
     NEW_GROUPS,
@@ -49,15 +49,13 @@ def _with_first_clashes(theater: Theater, step: Step, events: Population) -> Pop
     vectors, lane = unit_vectors(theater.position), groups[LANE]
     busy = np.flatnonzero(np.bincount(sides.ravel() + 1, minlength=len(groups) + 1)[1:])
     busy = busy[groups[DISTRICT][busy] >= 0]
-    first, last = np.searchsorted(lane, lane[busy] + np.arange(2)[:, None])
-    uniform = groups.uniform(step.random, "first clash")[busy]
-    other = past.onsets.opponents(busy, first, last, vectors, uniform)
+    other = past.onsets.opponents(busy, lane, vectors, groups.uniform(step.random, "first clash"))
     busy, other = busy[other >= 0], other[other >= 0]
-    if not len(busy):
-        return events
     pairs = past.roster.pairs(groups[ROSTER][np.array([busy, other])])
     keys = lane[busy].astype(np.int64) << PAIR_BITS | pairs
-    fresh = ~_among(pairs, past.pairs) & ~_among(keys, np.sort(theater.trail.keys))
+    fresh = ~_among(pairs, past.pairs)
+    if fresh.any():
+        fresh &= ~_among(keys, np.sort(theater.trail.keys))
     if not fresh.any():
         return events
     onset = np.full(len(groups) + 1, -1)
@@ -84,22 +82,16 @@ def dealt(events: Population, totals: Array) -> Array:
     """Share (district, replicate) totals among the rows, by their events, in whole numbers."""
     cell = events[LANE].astype(np.int64) * events.shape[0] + events[DISTRICT]
     order = np.argsort(cell, kind="stable")
-    return _dealt(order, cell, np.ceil(events["events"]), events.at(totals))
-
-
-@kernel
-def _dealt(order: Array, cell: Array, size: Array, total: Array) -> Array:
-    shares, start = np.empty(len(order)), 0
-    for end in range(1, len(order) + 1):
-        if end == len(order) or cell[order[end]] != cell[order[start]]:
-            whole = passed = given = 0.0
-            for row in order[start:end]:
-                whole += size[row]
-            for row in order[start:end]:
-                passed += size[row]
-                due = min(np.ceil(total[row] * passed / whole), total[row])
-                shares[row], given = due - given, due
-            start = end
+    size, cell = np.ceil(events["events"][order]), cell[order]
+    passed = np.concatenate([[0], size.cumsum()])
+    edges = np.flatnonzero(np.diff(cell, prepend=-1, append=-1))
+    before, whole = (
+        np.repeat(each, np.diff(edges)) for each in (passed[edges[:-1]], np.diff(passed[edges]))
+    )
+    shares = np.empty(len(events))
+    shares[order] = portion(
+        events.at(totals)[order], passed[:-1] - before, passed[1:] - before, whole
+    )
     return shares
 
 

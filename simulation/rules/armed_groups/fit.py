@@ -111,12 +111,12 @@ class Objective:
         projection, projector = _projection(searched), self.projector
         own, own_slope = _mean_and_slope(projector.own, projection.alpha)
         if not projection.uses_opponents:
-            error, gradient = _error(own, self._queries, self._pair, self._observed)
+            error, gradient = self._error(own)
             return error, np.array([(gradient * own_slope).sum()])
         opponents, opponent_slope = _mean_and_slope(projector.opponents, projection.beta)
         share = projector.share(projection)
         located = blend(own, opponents, share)
-        error, gradient = _error(located, self._queries, self._pair, self._observed)
+        error, gradient = self._error(located)
         toward = (gradient * (opponents - own)).sum(axis=0) * share * (1 - share)
         slopes = (
             gradient * own_slope * (1 - share),
@@ -163,13 +163,14 @@ class Objective:
         starts = [np.array([log_alpha, np.log(beta), *rest]) for beta, *rest in SPREAD_STARTS]
         return _best([four, *map(self.descend, starts)])
 
-    def assess(self, fit: Fit, projection: Projection) -> Fit:
-        """A fit with other parameters in its place, and their error."""
-        if projection == fit.projection or not len(self.scored):
-            return replace(fit, projection=projection)
-        located = self.projector.unwrapped(projection)
-        error, _ = _error(located, self._queries, self._pair, self._observed)
-        return Fit(projection, error, len(self.scored), self._mean_share(projection))
+    def _error(self, located: Array) -> tuple[float, Array]:
+        """The mean great-circle error, and its gradient in each query's latitude and longitude."""
+        midpoints = np.radians(located[:, self._queries].mean(axis=1).T, order="C")
+        gradient, events = np.zeros(located.shape), (self._queries, self._pair, self._observed)
+        total = _summed_arcs(np.sin(midpoints), np.cos(midpoints), *events, gradient)
+        scale = EARTH_RADIUS_KM / len(self._pair)
+        # Each of the two actors moves the midpoint by half, and locations are in degrees.
+        return total * scale, gradient * (scale * np.pi / 360)
 
     def _mean_share(self, projection: Projection) -> float:
         if not projection.uses_opponents:
@@ -218,22 +219,16 @@ def arc(
 
 
 @kernel
-def _error(located: Array, queries: Array, pair: Array, observed: Array) -> tuple[float, Array]:
-    """The mean great-circle error, and its gradient in each query's latitude and longitude."""
-    sines, cosines = np.empty((queries.shape[1], 2)), np.empty((queries.shape[1], 2))
-    for row in range(len(sines)):
-        for axis in range(2):
-            midpoint = (located[axis, queries[0, row]] + located[axis, queries[1, row]]) / 2
-            sines[row, axis] = np.sin(np.radians(midpoint))
-            cosines[row, axis] = np.cos(np.radians(midpoint))
-    total, gradient = 0.0, np.zeros(located.shape)
-    for event, row in enumerate(pair):
-        x, y, z = observed[0, event], observed[1, event], observed[2, event]
+def _summed_arcs(
+    sines: Array, cosines: Array, queries: Array, pair: Array, observed: Array, slopes: Array
+) -> float:
+    """The sum of the angles from each event to its pair's midpoint. It adds up their slopes."""
+    total = 0.0
+    for event in range(len(pair)):
+        row, x, y, z = pair[event], observed[0, event], observed[1, event], observed[2, event]
         angle, by_latitude, by_longitude = arc(sines, cosines, row, x, y, z)
         total += angle
         for side in range(2):
-            gradient[0, queries[side, row]] += by_latitude
-            gradient[1, queries[side, row]] += by_longitude
-    scale = EARTH_RADIUS_KM / len(pair)
-    # Each of the two actors moves the midpoint by half, and locations are in degrees.
-    return total * scale, gradient * (scale * np.pi / 360)
+            slopes[0, queries[side, row]] += by_latitude
+            slopes[1, queries[side, row]] += by_longitude
+    return total

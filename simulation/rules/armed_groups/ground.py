@@ -11,7 +11,7 @@ from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.kernels.lanes import WIDTH, load, store
 
 PRESENCE_RADIUS_KM = 50.0
-_MARK_BITS = 2**28 - 1
+_MARK_BITS, _FARTHEST = 2**28 - 1, np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,7 +57,10 @@ class Ground:
 
     def districts(self, vectors: Array) -> Array:
         """The district of the site or center nearest to each of (3, ...) vectors; -1 for NaN."""
-        found = _nearest(self.marks, self.mark_district, vectors.reshape(3, -1))
+        points = np.ascontiguousarray(vectors.reshape(3, -1))
+        found = np.full(points.shape[1], -1, np.int32)
+        middles = np.searchsorted(self.marks[2], points[2])
+        _nearest(self.marks, self.mark_district, points, middles, found)
         return found.reshape(vectors.shape[1:])
 
     def around(
@@ -67,9 +70,11 @@ class Ground:
 
         ``allowed`` has the shape (district, replicate), and ``lanes`` gives each draw's replicate.
         """
-        draws = np.column_stack([*vectors, tightness(reach_km), lanes])
-        order, found = np.lexsort(draws.T), np.empty(len(lanes), np.int32)
-        found[order] = _around(self.centers, draws[order], np.array(allowed), uniform[order])
+        draws = np.stack([*vectors, tightness(reach_km), lanes])
+        order, found = np.lexsort(draws), np.empty(len(lanes), np.int32)
+        draws = np.ascontiguousarray(draws[:, order])
+        fresh = np.diff(draws, prepend=np.nan).any(axis=0)
+        found[order] = _around(self.centers, draws, fresh, np.array(allowed), uniform[order])
         return found
 
     def presence(self, vectors: Array, activity: Array, reach_km: Array) -> Array:
@@ -87,11 +92,13 @@ def tightness(reach_km: Array) -> Array:
     return 2 * (EARTH_RADIUS_KM / reach_km) ** 2
 
 
-@inlined
 def closeness(cosine: Any, tight: float) -> Any:
     """1 / (1 + (distance / reach)^2)^2. As a density, half of it lies within the reach."""
     spread = 1.0 + (1.0 - cosine) * tight
     return 1.0 / (spread * spread)
+
+
+_closeness = inlined(closeness)
 
 
 @kernel
@@ -109,7 +116,7 @@ def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Arra
                     cosine = xs * vectors[0, group, column]
                     cosine = ys * vectors[1, group, column] + cosine
                     cosine = zs * vectors[2, group, column] + cosine
-                    total += closeness(cosine, tight[group, column]) * peak[group, column]
+                    total += _closeness(cosine, tight[group, column]) * peak[group, column]
             store(strip, 0, WIDTH, total / (total + 1.0))
             for place in range(min(left, WIDTH)):
                 out[first + place, column] = strip[place]
@@ -117,29 +124,41 @@ def _presence(centers: Array, vectors: Array, peak: Array, tight: Array) -> Arra
 
 
 @kernel
-def _around(centers: Array, draws: Array, allowed: Array, uniform: Array) -> Array:
-    found, sums = np.empty(len(draws), np.int32), np.zeros(centers.shape[1] + 1)
-    for draw in range(len(draws)):
-        if draw == 0 or np.any(draws[draw] != draws[draw - 1]):
-            x, y, z, tight, lane = draws[draw]
+def _around(centers: Array, draws: Array, fresh: Array, allowed: Array, uniform: Array) -> Array:
+    """A draw that is not ``fresh`` has the chances of the one before."""
+    found, sums = np.empty(len(uniform), np.int32), np.empty(centers.shape[1] + 1)
+    sums[0] = 0.0
+    for draw in range(len(uniform)):
+        if fresh[draw]:
+            x, y, z = draws[0, draw], draws[1, draw], draws[2, draw]
+            tight, lane = draws[3, draw], int(draws[4, draw])
             for at in range(centers.shape[1]):
                 cosine = x * centers[0, at] + y * centers[1, at] + z * centers[2, at]
-                sums[at + 1] = sums[at] + closeness(cosine, tight) * allowed[at, int(lane)]
-        found[draw] = np.searchsorted(sums, uniform[draw] * sums[-1]) - 1
+                sums[at + 1] = sums[at] + _closeness(cosine, tight) * allowed[at, lane]
+        found[draw] = picked(sums, 0, len(sums) - 1, uniform[draw]) if sums[-1] > 0 else -1
     return found
 
 
+@inlined
+def picked(sums: Array, low: int, high: int, uniform: float) -> int:
+    """One of the items from ``low`` up to ``high``. Item i weighs ``sums[i + 1] - sums[i]``."""
+    wanted = sums[low] + uniform * (sums[high] - sums[low])
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if sums[middle] < wanted else (low, middle)
+    return low
+
+
 @kernel
-def _nearest(marks: Array, district: Array, vectors: Array) -> Array:
-    out = np.full(vectors.shape[1], -1, dtype=np.int32)
+def _nearest(marks: Array, district: Array, vectors: Array, middles: Array, out: Array) -> None:
+    """Search a band of latitudes about each point's mark in ``middles``."""
     xs, ys, zs = marks[0], marks[1], marks[2]
-    middles = np.searchsorted(zs, vectors[2])
     for point in range(len(out)):
         x, y, z, width = vectors[0, point], vectors[1, point], vectors[2, point], 32
-        # Widen a band of latitudes until nothing beyond it can be nearer.
+        # The band widens until nothing beyond it can be nearer.
         while out[point] < 0 and not np.isnan(x):
             low, high = max(middles[point] - width, 0), min(middles[point] + width, len(zs))
-            best = np.iinfo(np.int64).max
+            best = _FARTHEST
             for mark in range(np.uint64(low), np.uint64(high)):
                 gap = (xs[mark] - x) ** 2 + (ys[mark] - y) ** 2 + (zs[mark] - z) ** 2
                 # Positive floats sort like their bits, and a minimum of integers vectorizes.
@@ -149,4 +168,3 @@ def _nearest(marks: Array, district: Array, vectors: Array) -> Array:
             south, north = (zs[low] - z) ** 2, (zs[high - 1] - z) ** 2
             if (low == 0 or south > gap) and (high == len(zs) or north > gap):
                 out[point] = district[best & _MARK_BITS]
-    return out

@@ -160,7 +160,8 @@ class HistorySums:
     def __init__(
         self, histories: Histories, actor: Array, time: Array, cutoff: Array, days_per_tick: float
     ) -> None:
-        self._histories, self._time, self._days_per_tick = histories, time, days_per_tick
+        self._histories, self._days_per_tick = histories, days_per_tick
+        self._time = np.array(time, np.int64)  # One layout, so that kernels compile once.
         self._start = np.searchsorted(histories.key, actor.astype(np.int64) * STRIDE)
         self._stop = np.searchsorted(histories.key, packed(actor, cutoff))
         running = np.vstack([np.zeros(4), np.cumsum(histories.moments, axis=0)])

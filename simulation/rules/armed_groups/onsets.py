@@ -5,7 +5,9 @@ that it has never fought with the chance
 
     rate * (max(d, 25 km) / 100 km) ** slope.
 
-Distance governs only this onset. Whether two groups go on fighting is a matter of memory.
+Where more groups are active than ever were in the history, they share the chances that those had.
+Otherwise clashes would keep ever more groups alive. Distance governs only this onset.
+Whether two groups go on fighting is a matter of memory.
 """
 
 from dataclasses import dataclass
@@ -17,8 +19,8 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.distance import EARTH_RADIUS_KM, haversine_km
 from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.likelihood import maximize
+from marchland.simulation.rules.armed_groups.chronicle import Chronicle
 from marchland.simulation.rules.armed_groups.roster import sides_of
-from marchland.simulation.rules.armed_groups.sides import Chronicle
 from marchland.simulation.rules.armed_groups.tracks import Tracks
 
 NEAREST_KM, USUAL_KM = 25.0, 100.0
@@ -38,11 +40,15 @@ def hazard(distance_km: float, rate: float, slope: float) -> float:
 
 @dataclass(frozen=True)
 class Onsets:
-    """The fitted ``rate`` a step and ``slope``, and the first clashes that they rest on."""
+    """The fitted ``rate`` a step and ``slope``, and the first clashes that they rest on.
+
+    ``crowd`` is the most groups that were active together.
+    """
 
     rate: float
     slope: float
     clashes: int
+    crowd: int
 
     @classmethod
     def fit(cls, past: Chronicle, tracks: Tracks, actors: Array) -> Self:
@@ -63,8 +69,8 @@ class Onsets:
         for period in range(max(periods - int(FITTED_MONTHS / past.months_per_step), 0), periods):
             known = np.isfinite(tracks.silent_months[:, period])
             active = np.flatnonzero(known & (tracks.district[:, period] >= 0))
-            now = slice(*np.searchsorted(past.period, [period, period + 1]))
-            busy, position = np.intersect1d(active, sides[:, now]), tracks.position[..., period]
+            busy = np.intersect1d(active, sides[:, past.during(period)])
+            position = tracks.position[..., period]
             km = haversine_km(*position[:, busy, None], *position[:, active])
             logs = np.log(np.maximum(km, NEAREST_KM) / USUAL_KM)
             first = periods - ago[busy].toarray()[:, active]
@@ -81,42 +87,48 @@ class Onsets:
             return terms * (exposed * np.exp(values @ terms)) @ terms.T + np.diag(PRIOR_SD**-2)
 
         log_rate, slope = maximize(log_posterior, information, PRIOR_MEAN, "first clashes")
-        return cls(float(np.exp(log_rate)) * past.months_per_step, float(slope), round(seen.sum()))
+        rate, crowd = (
+            np.exp(log_rate) * past.months_per_step,
+            (tracks.district >= 0).sum(axis=0).max(),
+        )
+        return cls(float(rate), float(slope), round(seen.sum()), max(int(crowd), 1))
 
-    def opponents(
-        self, busy: Array, first: Array, last: Array, vectors: Array, uniform: Array
-    ) -> Array:
-        """The group that each busy one would clash with, or -1.
+    def opponents(self, busy: Array, lanes: Array, vectors: Array, uniform: Array) -> Array:
+        """The group of its replicate that each of the ``busy`` rows would clash with, or -1.
 
-        Groups are rows of ``vectors`` (3, group), which are NaN off the map. Each busy group looks
-        at the rows from ``first`` up to ``last``.
+        The other arrays have all groups on their last axis. ``vectors`` are NaN off the map.
         """
-        return _opponents(busy, first, last, vectors, uniform, self.rate, self.slope)
+        active, lane = np.flatnonzero(~np.isnan(vectors[0])), lanes[busy]
+        spans = np.searchsorted(lanes[active], [lane, lane + 1])
+        others = spans[1] - spans[0] - 1
+        # Each opponent has a stretch as long as its chance, and the number falls in one or in none.
+        left = uniform[busy] * np.maximum(others / self.crowd, 1)
+        chosen = np.full(len(busy), -1)
+        _choose(busy, active, spans, vectors, left, self.rate, self.slope, chosen)
+        return chosen
 
 
 @kernel
-def _opponents(
+def _choose(
     busy: Array,
-    first: Array,
-    last: Array,
+    active: Array,
+    spans: Array,
     vectors: Array,
-    uniform: Array,
+    left: Array,
     rate: float,
     slope: float,
-) -> Array:
-    chosen = np.full(len(busy), -1)
+    chosen: Array,
+) -> None:
     most = max(hazard(0.0, rate, slope), hazard(np.pi * EARTH_RADIUS_KM, rate, slope))
-    for at, group in enumerate(busy):
-        left = -np.log1p(-uniform[at])
-        if left > most * (last[at] - first[at]):
-            continue
-        for other in range(first[at], last[at]):
-            chord = 0.0
+    for at in range(len(busy)):
+        for place in range(spans[0, at], spans[1, at]):
+            if left[at] > most * (spans[1, at] - place):
+                break
+            group, other, chord = busy[at], active[place], 0.0
             for axis in range(3):
                 chord += (vectors[axis, group] - vectors[axis, other]) ** 2
-            if other != group and not np.isnan(chord):
-                left -= hazard(np.sqrt(chord) * EARTH_RADIUS_KM, rate, slope)
-                if left < 0:
-                    chosen[at] = other
-                    break
-    return chosen
+            if other != group:
+                left[at] -= hazard(np.sqrt(chord) * EARTH_RADIUS_KM, rate, slope)
+            if left[at] < 0:
+                chosen[at] = other
+                break

@@ -1,6 +1,5 @@
 """All that the rule learns from a history."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -12,13 +11,14 @@ from marchland.simulation.distance import unit_vectors
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.memories import Memories
 from marchland.simulation.panel import Panel
+from marchland.simulation.rules.armed_groups.chronicle import Chronicle, counted_events
 from marchland.simulation.rules.armed_groups.encounters import Encounters, Projector
 from marchland.simulation.rules.armed_groups.fit import Fit, Objective, best_delta
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.onsets import Onsets
-from marchland.simulation.rules.armed_groups.projection import Projection, unwrapped
+from marchland.simulation.rules.armed_groups.projection import unwrapped
 from marchland.simulation.rules.armed_groups.roster import GOVERNMENT, GROUP, Roster, sides_of
-from marchland.simulation.rules.armed_groups.sides import Chronicle, Sides, counted_events
+from marchland.simulation.rules.armed_groups.sides import Sides
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH, Tracks
 from marchland.simulation.world import World
 
@@ -31,10 +31,8 @@ class Past:
 
     Attributes
     ----------
-    fitted, fit
-        The projection as fitted, and with any given parameters in place.
-    delta
-        The weight of events' deaths in it.
+    fit, delta
+        The projection, and the weight of events' deaths in it.
     moving
         Which of the roster's actors have a position, and last nobody.
     actors, active
@@ -48,7 +46,6 @@ class Past:
 
     world: World
     chronicle: Chronicle
-    fitted: Projection
     fit: Fit
     delta: float
     ground: Ground
@@ -117,7 +114,6 @@ def study_past(
     world: World,
     *,
     model: Model,
-    given: Mapping[str, float],
     delta: float | None,
     governments: bool,
     dormant_after: int,
@@ -147,10 +143,9 @@ def study_past(
         delta = best_delta(encounters, sides) if model == "extended" else 0.0
     encounters = replace(encounters, delta=delta)
     objective = Objective(encounters, sides=sides)
-    best = objective.fit_one()
-    best = best if model == "one_parameter" else objective.fit_four(best)
-    best = objective.fit_spread(best) if model == "extended" else best
-    fit = objective.assess(best, replace(best.projection, **given))
+    fit = objective.fit_one()
+    fit = fit if model == "one_parameter" else objective.fit_four(fit)
+    fit = objective.fit_spread(fit) if model == "extended" else fit
 
     actors = np.intersect1d(np.flatnonzero(moving), encounters.sides)
     tracks = Tracks.follow(
@@ -167,7 +162,6 @@ def study_past(
     return Past(
         world=world,
         chronicle=chronicle,
-        fitted=best.projection,
         fit=fit,
         delta=delta,
         ground=ground,

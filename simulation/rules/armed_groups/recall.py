@@ -8,9 +8,9 @@ import numpy as np
 
 from marchland.simulation.agents.population import DISTRICT, ID, LANE, Kind, Population
 from marchland.simulation.arrays import Array, frozen
-from marchland.simulation.kernels.compile import kernel
-from marchland.simulation.kernels.streams import stream_of, uniform_of
+from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.rule import Step
+from marchland.simulation.rules.armed_groups.ground import picked
 from marchland.simulation.rules.armed_groups.roster import (
     PAIR_BITS,
     PAIR_MASK,
@@ -24,6 +24,7 @@ from marchland.simulation.rules.armed_groups.sides import Sides
 EVENTS = Kind("events")
 MAX_DRAWS = 256  # Beyond this many events in a district and step, each row stands for several.
 FORGOTTEN = 1e-7
+_AT_HOME, _NEXT_DOOR = np.arange(2)  # The rows of ``Sides.weights``.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +57,13 @@ class Recall:
         """The memories one step on."""
         cells = events[LANE].astype(np.int64) * len(self.sides.sources) + events[DISTRICT]
         keys, kept = cells << PAIR_BITS | events["pair"], self.sides.kept
-        order = np.argsort(keys, kind="stable")
-        keys, memory = _merged(
-            self.keys, self.memory, keys[order], events["events"][order], kept[:, 0].copy()
+        order, room = np.argsort(keys, kind="stable"), len(self.keys) + len(keys)
+        merged, means = np.empty(room, np.int64), np.empty((len(kept), room))
+        new = keys[order], events["events"][order]
+        size = _merge(self.keys, self.memory, *new, kept.ravel(), merged, means)
+        return replace(
+            self, past=kept * self.past, keys=merged[:size], memory=means[:, :size].copy()
         )
-        return replace(self, past=kept * self.past, keys=keys, memory=memory)
 
     def weights(self, lanes: Array) -> tuple[Array, Array, Array, Array]:
         """The lane, district, pair and weight at home of the rows of the replicates in a mask."""
@@ -111,38 +114,55 @@ class Recall:
         sides, borders, (size, lanes) = self.sides, step.world.layer(), step.shape
         # One table, in which the history's rows stand as a replicate before the first.
         keys = np.concatenate([sides.keys, self.keys + (size << PAIR_BITS)])
-        table = _starts(keys, size * (lanes + 1)), keys & PAIR_MASK
+        starts = np.bincount((keys >> PAIR_BITS) + 1, minlength=size * (lanes + 1) + 1).cumsum()
         weights = np.hstack([sides.weights(self.past), sides.weights(self.memory)])
-        lane, district, nth, events = _rows(
-            frozen(np.array(np.transpose(counts), float, order="C"))
-        )
-        pair, debut = _drawn(
-            (lane, district, nth, step.random.bases("sides")),
-            (*table, weights, self.shares_past, dormant),
+        events = _listed(counts)
+        uniform = np.array([events.uniform(step.random, each) for each in ("term", "sides")])
+        pair, debut = np.zeros(len(events), np.int64), np.zeros(len(events), bool)
+        _draw(
+            (events[LANE], events[DISTRICT], uniform, pair, debut),
+            (starts, keys & PAIR_MASK, weights, self.shares_past, dormant, sides.comeback, size),
             (borders.start, borders.neighbor, borders.share, sides.sources, sides.nearness),
-            (sides.background, sides.novelty, sides.comeback),
+            sides.background,
+            sides.novelty,
         )
-        columns = {ID: district * np.int64(MAX_DRAWS) + nth, LANE: lane, DISTRICT: district}
-        columns |= {"pair": pair, "events": events, "debut": debut}
-        return Population(EVENTS, step.shape, {k: frozen(v) for k, v in columns.items()})
+        return events.changed(pair=pair, debut=debut)
+
+
+def _listed(counts: Array) -> Population:
+    """A row for each of (district, replicate) events, up to ``MAX_DRAWS`` in a district."""
+    flat = counts.T.ravel()
+    cells = np.flatnonzero(flat > 0)
+    draws = np.ceil(np.minimum(flat[cells], MAX_DRAWS)).astype(np.int64)
+    cell, rows = np.repeat(cells, draws), np.repeat(draws, draws)
+    nth = np.arange(len(cell)) - np.repeat(draws.cumsum() - draws, draws)
+    lane, district = np.divmod(cell, len(counts))
+    columns = {
+        ID: district * MAX_DRAWS + nth,
+        LANE: lane.astype(np.int32),
+        DISTRICT: district.astype(np.int32),
+        "events": portion(flat[cell], nth, nth + 1, rows),
+    }
+    return Population(EVENTS, counts.shape, {k: frozen(v) for k, v in columns.items()})
+
+
+def portion(total: Array, start: Array, stop: Array, whole: Array) -> Array:
+    """The part of a total that goes to the stretch from ``start`` to ``stop`` of ``whole``.
+
+    The parts of a whole number are whole, and they add up to it.
+    """
+    before, after = (np.minimum(np.ceil(total * each / whole), total) for each in (start, stop))
+    return after - before
 
 
 @kernel
-def _starts(keys: Array, cells: int) -> Array:
-    """Where each cell's rows begin, and last where they end."""
-    starts, row = np.empty(cells + 1, np.int32), 0
-    for cell in range(cells + 1):
-        while row < len(keys) and keys[row] >> PAIR_BITS < cell:
-            row += 1
-        starts[cell] = row
-    return starts
+def _merge(
+    keys: Array, memory: Array, new: Array, counts: Array, kept: Array, merged: Array, means: Array
+) -> int:
+    """Fade the memories of rising keys, and take in the counts of other rising keys.
 
-
-@kernel
-def _merged(keys: Array, memory: Array, new: Array, counts: Array, kept: Array) -> tuple:
-    """Fade the memories of rising keys, and take in the counts of other rising keys."""
-    merged = np.empty(len(keys) + len(new), np.int64)
-    means = np.empty((len(kept), len(merged)))
+    The result is in ``merged`` and ``means``, and this gives its number of rows.
+    """
     old = fresh = size = 0
     while old < len(keys) or fresh < len(new):
         known = old < len(keys) and (fresh == len(new) or keys[old] <= new[fresh])
@@ -154,66 +174,57 @@ def _merged(keys: Array, memory: Array, new: Array, counts: Array, kept: Array) 
             means[scale, size] = kept[scale] * before + (1 - kept[scale]) * count
             most = max(most, means[scale, size])
         old, size = old + known, size + (most > FORGOTTEN)
-    return merged[:size], np.ascontiguousarray(means[:, :size])
+    return size
+
+
+@inlined
+def _gather(
+    memory: tuple,
+    found: Array,
+    sums: Array,
+    count: int,
+    lane: int,
+    district: int,
+    term: int,
+    factor: float,
+) -> int:
+    """Add a district's remembered pairs to the first ``count`` candidates, and count them all."""
+    starts, pair, weights, shares_past, dormant, comeback, districts = memory
+    for table in range(0 if shares_past[lane] else 1, 2):
+        cell = district + table * (lane + 1) * districts
+        for row in range(starts[cell], starts[cell + 1]):
+            first, second = (pair[row] >> SIDE_BITS) - 1, (pair[row] & SIDE_MASK) - 1
+            weight = factor * weights[term, row]
+            if dormant[lane, first] | dormant[lane, second]:
+                weight *= comeback
+            found[count], sums[count + 1] = pair[row], sums[count] + weight
+            count += 1
+    return count
 
 
 @kernel
-def _rows(counts: Array) -> tuple[Array, Array, Array, Array]:
-    """A row for each of (lane, district) events: its lane, district, place there, and size."""
-    flat = counts.ravel()
-    busy = np.flatnonzero(flat > 0)
-    draws = np.ceil(np.minimum(flat[busy], MAX_DRAWS)).astype(np.int64)
-    keys, sizes, row = np.empty((3, draws.sum()), np.int32), np.empty(draws.sum()), 0
-    for at, cell in enumerate(busy):
-        dealt = 0.0
-        for nth in range(draws[at]):
-            due = min(np.ceil(flat[cell] * (nth + 1) / draws[at]), flat[cell])
-            keys[0, row], keys[1, row] = divmod(cell, counts.shape[1])
-            keys[2, row], sizes[row], dealt, row = nth, due - dealt, due, row + 1
-    return keys[0], keys[1], keys[2], sizes
-
-
-@kernel
-def _drawn(events: tuple, memory: tuple, links: tuple, fitted: tuple) -> tuple[Array, Array]:
-    lanes, districts, nth, bases = events
-    starts, pair, weights, shares_past, dormant = memory
+def _draw(events: tuple, memory: tuple, links: tuple, background: float, novelty: float) -> None:
+    """Fill in each event's pair, and whether it is a debut, by the three terms of ``Sides``."""
+    lanes, districts, uniform, pairs, debut = events
     start, neighbor, share, sources, nearness = links
-    background, novelty, comeback = fitted
     # A district's candidates and the running sums of their weights: the near ones, then the far.
-    found, sums = np.empty(2 * len(pair) + 1, np.int64), np.empty(2 * len(pair) + 1)
+    found, sums = np.empty(2 * len(memory[1]) + 1, np.int64), np.empty(2 * len(memory[1]) + 1)
     sums[0] = 0.0
-
-    def gather(lane: int, district: int, term: int, factor: float, count: int) -> int:
-        for table in range(0 if shares_past[lane] else 1, 2):
-            cell = district + table * (lane + 1) * len(sources)
-            for row in range(starts[cell], starts[cell + 1]):
-                first, second = (pair[row] >> SIDE_BITS) - 1, (pair[row] & SIDE_MASK) - 1
-                asleep = dormant[lane, first] or dormant[lane, second]
-                found[count], count = pair[row], count + 1
-                sums[count] = sums[count - 1] + factor * weights[term, row] * (
-                    comeback if asleep else 1
-                )
-        return count
-
-    pairs, debut = np.zeros(len(lanes), np.int64), np.zeros(len(lanes), np.bool_)
     near = far = 0
     for row in range(len(lanes)):
-        lane, district = lanes[row], districts[row]
-        if nth[row] == 0:
-            near = far = gather(lane, district, 0, 1.0, 0)
+        lane, district = np.int64(lanes[row]), np.int64(districts[row])
+        if row == 0 or district != districts[row - 1] or lane != lanes[row - 1]:
+            near = _gather(memory, found, sums, 0, lane, district, _AT_HOME, 1.0)
             for link in range(start[district], start[district + 1]):
-                near = far = gather(lane, neighbor[link], 1, share[link], near)
-        stream = stream_of(bases[lane], district * MAX_DRAWS + nth[row])
-        beyond = uniform_of(stream, 1) * (sums[near] + background * (1 + novelty)) - sums[near]
+                other = np.int64(neighbor[link])
+                near = _gather(memory, found, sums, near, lane, other, _NEXT_DOOR, share[link])
+            far = near
+        beyond = uniform[0, row] * (sums[near] + background * (1 + novelty)) - sums[near]
         low, high = 0, near
         if beyond >= 0:
             for at in range(sources.shape[1] if far == near else 0):
-                far = gather(lane, sources[district, at], 0, nearness[district, at], far)
+                other, factor = sources[district, at], nearness[district, at]
+                far = _gather(memory, found, sums, far, lane, other, _AT_HOME, factor)
             low, high, debut[row] = near, far, beyond > background
-        wanted = sums[low] + uniform_of(stream, 2) * (sums[high] - sums[low])
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if sums[middle] < wanted else (low, middle)
         if high > low:  # With nothing to choose from, both sides stay unknown.
-            pairs[row] = found[low]
-    return pairs, debut
+            pairs[row] = found[picked(sums, low, high, uniform[1, row])]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,7 @@ GROUPS, THEATER = "groups", "group_theater"
 PROJECTED = ("alpha", "beta", "gamma", "eta", "zeta")
 FITTED: Any = None
 MAX_DELTA = 2.0
+_setting = partial(parameter, refit=False)
 
 
 @dataclass(frozen=True)
@@ -82,21 +83,21 @@ class ArmedGroups(Rule):
 
     model: Model = "four_parameter"
     """Whether opponents' locations pull on a group. `extended` also fits `zeta` and `delta`.
-    A parameter of the projection that is left out is fitted."""
+    A parameter of the projection that is set takes the fitted one's place from step 1."""
     governments: bool = False
     """Move governments too. Otherwise they are sides with no position."""
     dormant_after: int = DORMANT_MONTHS
     """Months without an event after which a group leaves the map."""
-    roaming: float = parameter(1.0, 0.1, 10.0, "Multiplies groups' reach.")
-    alpha: float | None = parameter(FITTED, 0, MAX_DECAY, "How fast a group's own events fade.")
-    beta: float | None = parameter(FITTED, 0, MAX_DECAY, "How fast its opponents' events fade.")
-    gamma: float | None = parameter(
+    roaming: float = _setting(1.0, 0.1, 10.0, "Multiplies groups' reach.")
+    alpha: float | None = _setting(FITTED, 0, MAX_DECAY, "How fast a group's own events fade.")
+    beta: float | None = _setting(FITTED, 0, MAX_DECAY, "How fast its opponents' events fade.")
+    gamma: float | None = _setting(
         FITTED, -MAX_LOGIT, MAX_LOGIT, "Log odds of opponents' share in its location."
     )
-    eta: float | None = parameter(
+    eta: float | None = _setting(
         FITTED, -MAX_LOGIT, MAX_LOGIT, "How that share changes as its own history lengthens."
     )
-    zeta: float | None = parameter(
+    zeta: float | None = _setting(
         FITTED, -MAX_LOGIT, MAX_LOGIT, "How that share changes as its events spread out."
     )
     delta: float | None = field(default=None, metadata={"slider": False})
@@ -133,7 +134,7 @@ class ArmedGroups(Rule):
     @property
     def projection(self) -> Projection:
         """The paper's parameters: as fitted, but for those that are set."""
-        return replace(self._past.fitted, **self._given)
+        return replace(self._past.fit.projection, **self._given)
 
     @property
     def unit(self) -> Unit | None:
@@ -191,7 +192,6 @@ class ArmedGroups(Rule):
             panel,
             world,
             model=self.model,
-            given=self._given,
             delta=self.delta,
             governments=self.governments,
             dormant_after=self.dormant_after,
@@ -341,4 +341,4 @@ class ArmedGroups(Rule):
 
     def basis(self) -> list[Basis]:
         sides = self._past.sides(self._around.memories or USUAL)
-        return wording.basis(self._past, sides, list(self._given), self.roaming)
+        return wording.basis(self._past, sides, self._given, self.roaming)

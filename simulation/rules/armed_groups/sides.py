@@ -17,25 +17,18 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, frozen
 from marchland.simulation.distance import unit_vectors
-from marchland.simulation.errors import MarchlandError
-from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.memories import USUAL, Memories
-from marchland.simulation.panel import EventLog, Panel
+from marchland.simulation.panel import Panel
+from marchland.simulation.rules.armed_groups.chronicle import Chronicle
 from marchland.simulation.rules.armed_groups.ground import closeness, tightness
 from marchland.simulation.rules.armed_groups.roster import (
     GROUP,
     PAIR_BITS,
     PAIR_MASK,
     TYPES,
-    Roster,
     sides_of,
 )
-from marchland.simulation.rules.armed_groups.tracks import (
-    DORMANT_MONTHS,
-    PRIOR_REACH_KM,
-    months_per_step,
-    silent_months,
-)
+from marchland.simulation.rules.armed_groups.tracks import PRIOR_REACH_KM
 from marchland.simulation.world import World
 
 BACKGROUND_SHARE, LEAST_BACKGROUND = 0.1, 1e-9
@@ -44,72 +37,6 @@ FITTED_MONTHS = 120
 # What is assumed of novelty and comeback, with the weight of one event that could go either way.
 USUAL_NOVELTY, USUAL_COMEBACK = 0.1, 1.0
 FIT_ROUNDS = 30
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Chronicle:
-    """A history's events by period, district and pair.
-
-    Attributes
-    ----------
-    period, district, pair
-        Of each event, in order of time.
-    observed
-        Which periods have data.
-    silent
-        Observed months since each actor's last event, shape (actor, period + 1).
-    """
-
-    roster: Roster
-    period: Array
-    district: Array
-    pair: Array
-    observed: Array
-    months_per_step: float
-    silent: Array
-    dormant_after: float
-
-    @classmethod
-    def of(cls, panel: Panel, dormant_after: float = DORMANT_MONTHS) -> Self:
-        """Read a history. Events that no district holds break an actor's silence too."""
-        log, period = counted_events(panel)
-        observed = np.asarray(np.isfinite(panel.series["events"]).any(axis=1))
-        roster, kept, months = Roster.of(log), period >= 0, months_per_step(panel.calendar)
-        fought = np.zeros((len(log.actors) + 1, len(panel)), bool)
-        fought[log.sides[kept].T, period[kept]] = True
-        if panel.unplaced is not None and panel.unplaced.log is not None:
-            vague, when = counted_events(panel.unplaced)
-            numbers = {name: number for number, name in enumerate(log.actors)}
-            actors = np.array([*(numbers.get(name, -1) for name in vague.actors), -1])
-            fought[actors[vague.sides[when >= 0].T], when[when >= 0]] = True
-        return cls(
-            roster=roster,
-            period=period[kept],
-            district=log.district[kept].astype(np.int64),
-            pair=roster.pairs(log.sides[kept].T),
-            observed=observed,
-            months_per_step=months,
-            silent=silent_months(fought[:-1], observed * months),
-            dormant_after=dormant_after,
-        )
-
-    def dormant(self, period: int) -> Array:
-        """Which actors of the roster are dormant groups as a period begins, and last nobody."""
-        dormant, silent = np.zeros(len(self.roster.roles), bool), self.silent[:, period]
-        dormant[: len(silent)] = np.isfinite(silent) & (silent >= self.dormant_after)
-        return dormant & (self.roster.roles == GROUP)
-
-
-def counted_events(panel: Panel) -> tuple[EventLog, Array]:
-    """A history's single events, and the period of each, which is negative before the first."""
-    if panel.log is None:
-        raise MarchlandError(
-            "The history has only counts, which do not say who fought. So events cannot be split "
-            "by side or type, and armed groups cannot be placed or intervened on. Give an export "
-            "of single events in [history], or remove the rule armed_groups."
-        )
-    log = panel.log.before(panel.calendar.first_day(len(panel)))
-    return log, panel.calendar.steps_of(log.day)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -170,7 +97,12 @@ class Sides:
 
     def weights(self, memory: Array) -> Array:
         """The weights of memories (half-life, row) at home and next door, shape (2, row)."""
-        return _weighted(np.array([self.memories.own, self.memories.nearby], float), memory)
+        weights = np.zeros((2, memory.shape[1]))
+        for total, terms in zip(weights, (self.memories.own, self.memories.nearby), strict=True):
+            for term, means in zip(terms, memory, strict=True):
+                if term:
+                    total += term * means
+        return weights
 
     def _with_turnover(self, past: Chronicle, row: Array, world: World) -> Self:
         """The ``novelty`` and ``comeback`` that expect as many debuts and returns as were seen."""
@@ -179,32 +111,10 @@ class Sides:
         first = int(
             max(periods - FITTED_MONTHS / months, min(past.dormant_after / months, periods))
         )
-        memory = _remembered(past, row, len(self.keys), self.kept, first)
-        district, sides = self.keys >> PAIR_BITS, sides_of(self.keys & PAIR_MASK)
-        level, cases, arrivals = self.weights(self.memory)[0].sum(), [], np.zeros(3, int)
-        for period in range(first, periods):
-            rows = row[slice(*np.searchsorted(past.period, [period, period + 1]))]
-            asleep, at = np.asarray(past.dormant(period)[sides].any(axis=0)), district[rows]
-            weights = self.weights(memory)
-            own, nearby = (
-                np.bincount(2 * district + asleep, each, 2 * len(world)).reshape(-1, 2)
-                for each in weights
-            )
-            near = own[at] + world.neighbor_mean(nearby.astype(float))[at]
-            far = (own[self.sources[at]] * self.nearness[at, :, None]).sum(axis=1)
-            background = self.background * weights[0].sum() / max(level, LEAST_BACKGROUND)
-            each = np.full(len(rows), max(background, LEAST_BACKGROUND))
-            cases.append(np.vstack([near.T, far.T, each]))
-            memory = self.kept * memory + (1 - self.kept) * np.bincount(rows, None, len(district))
-            # A pair that arrives with several events in one period arrives once.
-            rows = rows[np.unique(self.keys[rows] & PAIR_MASK, return_index=True)[1]]
-            unseen = np.append(np.isinf(past.silent[:, period]), False)[sides[:, rows]]
-            new = (unseen & (past.roster.roles[sides[:, rows]] == GROUP)).sum(axis=0)
-            arrivals += [np.sum(new > 0), np.sum(new > 1), np.sum(asleep[rows] & (new == 0))]
-        if not cases:
+        if first == periods:
             return self
-        near, near_asleep, far, far_asleep, background = np.hstack(cases)
-        debuts, doubles, returns = arrivals.tolist()
+        near, near_asleep, far, far_asleep, background = self._terms(past, row, world, first)
+        debuts, doubles, returns = _arrivals(past, first)
         novelty, comeback = USUAL_NOVELTY, USUAL_COMEBACK
         for _ in range(FIT_ROUNDS):
             total = near + comeback * near_asleep + background * (1 + novelty)
@@ -222,16 +132,42 @@ class Sides:
             years=float(past.observed[first:].sum() * months / 12),
         )
 
+    def _terms(self, past: Chronicle, row: Array, world: World, first: int) -> Array:
+        """The weights from which each event since a period would have been drawn, (5, event).
 
-@kernel
-def _weighted(terms: Array, memory: Array) -> Array:
-    """The matrix product, summed in a fixed order."""
-    weights = np.zeros((len(terms), memory.shape[1]))
-    for term in range(len(terms)):
-        for scale in range(len(memory)):
-            for row in range(memory.shape[1]):
-                weights[term, row] += terms[term, scale] * memory[scale, row]
-    return weights
+        They are those of near pairs, awake and dormant, of far pairs likewise, and the background.
+        """
+        memory = _remembered(past, row, len(self.keys), self.kept, first)
+        district, sides = self.keys >> PAIR_BITS, sides_of(self.keys & PAIR_MASK)
+        level, terms = max(self.weights(self.memory)[0].sum(), LEAST_BACKGROUND), []
+        for period in range(first, len(past.observed)):
+            rows, weights = row[past.during(period)], self.weights(memory)
+            asleep, at = past.dormant(period)[sides].any(axis=0), district[rows]
+            own, nearby = (
+                np.bincount(2 * district + asleep, each, 2 * len(world)).reshape(-1, 2)
+                for each in weights
+            )
+            near = own[at] + world.neighbor_mean(nearby.astype(float))[at]
+            far = (own[self.sources[at]] * self.nearness[at, :, None]).sum(axis=1)
+            background = max(self.background * weights[0].sum() / level, LEAST_BACKGROUND)
+            terms.append(np.vstack([near.T, far.T, np.full(len(rows), background)]))
+            memory = self.kept * memory + (1 - self.kept) * np.bincount(rows, None, len(district))
+        return np.hstack(terms)
+
+
+def _arrivals(past: Chronicle, first: int) -> list[int]:
+    """Since a period: the debuts, those in which both sides were new, and the returns.
+
+    A pair that arrives with several events in one period arrives once.
+    """
+    counts = np.zeros(3, int)
+    for period in range(first, len(past.observed)):
+        sides = sides_of(np.unique(past.pair[past.during(period)]))
+        unseen = np.append(np.isinf(past.silent[:, period]), False)[sides]
+        new = (unseen & (past.roster.roles[sides] == GROUP)).sum(axis=0)
+        back = past.dormant(period)[sides].any(axis=0) & (new == 0)
+        counts += [np.sum(new > 0), np.sum(new > 1), back.sum()]
+    return counts.tolist()
 
 
 def _remembered(past: Chronicle, row: Array, rows: int, kept: Array, period: int) -> Array:

@@ -21,7 +21,6 @@ from marchland.simulation.agents.population import (
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.distance import unit_vectors
 from marchland.simulation.interventions import Intervention
-from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.rule import Step
 from marchland.simulation.rules.armed_groups.past import Past
 from marchland.simulation.rules.armed_groups.projection import Projection, wrapped
@@ -108,8 +107,16 @@ class Theater:
 
     def _sums(self, events: Population) -> Array:
         """Each group's events, deaths, credit, and sums of its events' coordinates, (5, group)."""
-        columns = [events[name] for name in ("events", "deaths", "latitude", "longitude")]
-        return _summed(self.sides(events), np.array(columns), len(self.groups))
+        sides, count = self.sides(events), events["events"]
+        sides[1, sides[0] == sides[1]] = -1
+        group, event = sides[sides >= 0], np.nonzero(sides >= 0)[1]
+        # An event between two groups is credited half to each.
+        credit = np.where((sides >= 0).all(axis=0), count / 2, count)
+        points = count * events["latitude"], count * events["longitude"]
+        columns = count, events["deaths"], credit, *points
+        return np.array(
+            [np.bincount(group, each[event], len(self.groups)) for each in columns], float
+        )
 
     def changed(self, **columns: Array) -> Self:
         """With some of the groups' columns replaced."""
@@ -200,23 +207,6 @@ class Theater:
             pace=pace + credit * ACTIVITY_PER_ENCOUNTER,
             silence=np.where(count > 0, 0.0, (groups["silence"] + months).round(6)),
         )
-
-
-@kernel
-def _summed(sides: Array, columns: Array, groups: int) -> Array:
-    sums = np.zeros((5, groups))
-    for event in range(sides.shape[1]):
-        first, second = sides[:, event]
-        count, deaths, latitude, longitude = columns[:, event]
-        # An event between two groups is credited half to each.
-        credit = count / 2 if first != second and min(first, second) >= 0 else count
-        for group in (first, np.int32(-1) if first == second else second):
-            for row, value in enumerate(
-                (count, deaths, credit, count * latitude, count * longitude)
-            ):
-                if group >= 0:
-                    sums[row, group] += value
-    return sums
 
 
 def _columns(past: Past, kind: Kind, lane: Array, actor: Array, number: int) -> Arrays:

@@ -117,18 +117,3 @@ def faded(values: Array, months: Array, half_life: float) -> Array:
     for period, kept in enumerate(0.5 ** (months / half_life)):
         sums[:, period + 1] = kept * sums[:, period] + values[:, period]
     return sums
-
-
-def months_per_step(calendar: Calendar) -> float:
-    """The length of a history's period."""
-    return 1.0 if calendar.unit == "month" else 7 / DAYS_PER_MONTH
-
-
-def silent_months(fought: Array, months: Array) -> Array:
-    """Months since each row of (row, period) last fought, before each period and after the last.
-
-    ``months`` are those observed in each period. Until its first event a row has infinity.
-    """
-    clock = np.concatenate([[0], np.cumsum(months)])
-    last = np.maximum.accumulate(np.where(fought, clock[1:], -np.inf), axis=1)
-    return np.round(clock - np.column_stack([np.full(len(fought), -np.inf), last]), 6)

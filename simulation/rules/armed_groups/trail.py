@@ -7,7 +7,7 @@ import numpy as np
 
 from marchland.simulation.agents.population import LANE, ROSTER, Population
 from marchland.simulation.arrays import Array
-from marchland.simulation.kernels.compile import kernel
+from marchland.simulation.kernels.compile import inlined, kernel
 from marchland.simulation.rules.armed_groups.fit import NO_SHARE_GAMMA
 from marchland.simulation.rules.armed_groups.histories import HistorySums
 from marchland.simulation.rules.armed_groups.past import Past
@@ -30,7 +30,7 @@ WEIGHTED, SUMS = 3, 7
 
 @dataclass(frozen=True, eq=False)
 class Trail:
-    """Simulated events, with a row for each replicate, step and pair, in that order.
+    """Simulated events, with a row for each step, replicate and pair, in that order.
 
     Attributes
     ----------
@@ -57,9 +57,7 @@ class Trail:
             old = self.step <= number - KEPT_APART
             pooled = _pooled(self.keys[old], self.step[old], self.sums[old].T)
             parts[:1] = [pooled, (self.keys[~old], self.step[~old], self.sums[~old])]
-        keys, step, sums = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(keys >> PAIR_BITS, kind="stable")
-        return type(self)(keys[order], step[order], sums.take(order, axis=0))
+        return type(self)(*map(np.concatenate, zip(*parts, strict=True)))
 
     def project(
         self, groups: Population, rows: Array, number: int, past: Past, projection: Projection
@@ -79,14 +77,20 @@ class Trail:
             return np.hstack([sums, np.zeros((SUMS, 1))]).take(track, axis=1)
 
         weights = recency_weights(ages, projection.alpha)
-        own = _own(rows[lanes, sides], weights, self.sums, len(groups)).T
-        own += recorded(outlook.own, projection.alpha)
+        own = recorded(outlook.own, projection.alpha)
+        _add_own(own, np.ascontiguousarray(rows[lanes, sides]), weights, self.sums)
         if projection.gamma <= NO_SHARE_GAMMA:
             return mean_point(own[:WEIGHTED])
-        spans = np.searchsorted(lanes, groups[LANE] + np.arange(2)[:, None])
-        weights, armed = recency_weights(ages, projection.beta), past.roster.roles <= GROUP
-        others = _opponents(actor, spans, past.ties, armed, sides, weights, self.sums).T
-        others += recorded(outlook.opponents, projection.beta)
+        order = np.argsort(lanes, kind="stable")
+        spans = np.searchsorted(lanes[order], [groups[LANE], groups[LANE] + 1])
+        trail = (
+            sides.take(order, axis=1),
+            recency_weights(ages, projection.beta)[order],
+            self.sums[order],
+        )
+        others = recorded(outlook.opponents, projection.beta)
+        armed = past.roster.roles <= GROUP
+        _add_opponents(others, actor, spans, past.ties, armed, trail, np.full(len(armed), -1))
         balance = history_balance(own[WEIGHTED], others[WEIGHTED])
         contrast = spread_contrast(own[WEIGHTED:], others[WEIGHTED:]) if projection.zeta else 0.0
         share = projection.opponent_share(balance, contrast)
@@ -98,36 +102,47 @@ def _pooled(keys: Array, step: Array, sums: Array) -> tuple[Array, Array, Array]
     order = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     totals = np.add.reduceat(np.vstack([step * sums[WEIGHTED], sums]).T[order], starts)
-    return keys[order[starts]], totals[:, 0] / totals[:, 1 + WEIGHTED], totals[:, 1:]
+    return (
+        keys[order[starts]],
+        totals[:, 0] / totals[:, 1 + WEIGHTED],
+        np.ascontiguousarray(totals[:, 1:]),
+    )
+
+
+@inlined
+def _add_row(totals: Array, group: int, sums: Array, row: int, weight: float) -> None:
+    for part in range(SUMS):
+        totals[part, group] += sums[row, part] * (weight if part < WEIGHTED else 1.0)
 
 
 @kernel
-def _own(groups: Array, weights: Array, sums: Array, count: int) -> Array:
-    """Each group's sums over the rows of which it is a side."""
-    totals = np.zeros((count, SUMS))
+def _add_own(totals: Array, groups: Array, weights: Array, sums: Array) -> None:
+    """Add each row to the totals (sum, group) of the groups (2, row) that are its sides."""
     for row in range(len(sums)):
         for side in range(1 if groups[0, row] == groups[1, row] else 2):
-            for part in range(SUMS if groups[side, row] >= 0 else 0):
-                weight = weights[row] if part < WEIGHTED else 1.0
-                totals[groups[side, row], part] += weight * sums[row, part]
-    return totals
+            if groups[side, row] >= 0:
+                _add_row(totals, groups[side, row], sums, row, weights[row])
 
 
 @kernel
-def _opponents(
+def _add_opponents(
+    totals: Array,
     actors: Array,
     spans: Array,
     ties: tuple,
     armed: Array,
-    sides: Array,
-    weights: Array,
-    sums: Array,
-) -> Array:
-    """Each group's sums over its replicate's rows of which a past opponent is a side."""
-    totals, fought = np.zeros((len(actors), SUMS)), np.full(len(armed), -1)
-    start, opponent = ties
-    for group, actor in enumerate(actors):
-        fought[opponent[start[actor] : start[actor + 1]]] = group
+    trail: tuple,
+    fought: Array,
+) -> None:
+    """Add to each group's totals its replicate's rows of which a past opponent is a side.
+
+    ``fought`` marks the opponents of the group at hand with that group's row.
+    """
+    (start, opponent), (sides, weights, sums) = ties, trail
+    for group in range(len(actors)):
+        actor = actors[group]
+        for tie in range(start[actor], start[actor + 1]):
+            fought[opponent[tie]] = group
         for row in range(spans[0, group], spans[1, group]):
             for side in range(2):
                 other = sides[1 - side, row]
@@ -135,7 +150,4 @@ def _opponents(
                     fought[other] = group
         for row in range(spans[0, group], spans[1, group]):
             if fought[sides[0, row]] == group or fought[sides[1, row]] == group:
-                for part in range(SUMS):
-                    weight = weights[row] if part < WEIGHTED else 1.0
-                    totals[group, part] += weight * sums[row, part]
-    return totals
+                _add_row(totals, group, sums, row, weights[row])

@@ -1,12 +1,14 @@
 """What the rule says of itself in reports. It names no actor."""
 
+from collections.abc import Mapping
+
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.onsets import PRIOR_SLOPE
 from marchland.simulation.rules.armed_groups.past import Past
 from marchland.simulation.rules.armed_groups.sides import Sides
 
 
-def basis(past: Past, sides: Sides, given: list[str], roaming: float) -> list[Basis]:
+def basis(past: Past, sides: Sides, given: Mapping[str, float], roaming: float) -> list[Basis]:
     """What is fitted and what assumed. ``given`` are the projection's parameters that were set."""
     census = (
         f"{len(past.active)} of the {len(past.actors)} groups in the history are active at its "
@@ -32,18 +34,21 @@ def basis(past: Past, sides: Sides, given: list[str], roaming: float) -> list[Ba
     )
     if roaming != 1:
         changes += f" Groups range {roaming:g} times as far as they did."
-    located = "assumed" if past.fit.assumed or given else "fitted"
+    located = _locations(past)
+    if given:
+        values = ", ".join(f"{name} = {value:g}" for name, value in given.items())
+        located += f" In the run these are set by hand instead: {values}."
     return [
         Basis("observed", "Armed groups", census),
         Basis("fitted", "Who fights where", who),
-        Basis(located, "Groups' locations", _locations(past, given)),  # type: ignore[arg-type]
+        Basis("assumed" if past.fit.assumed or given else "fitted", "Groups' locations", located),
         Basis("fitted" if past.onsets.clashes else "assumed", "First clashes", onsets),
         Basis("fitted" if sides.years else "assumed", "New and returning groups", turnover),
         Basis("assumed", "Changes to groups", changes),
     ]
 
 
-def _locations(past: Past, given: list[str]) -> str:
+def _locations(past: Past) -> str:
     fit, projection = past.fit, past.fit.projection
     text = (
         "A group's location is the mean of its past events, with recent ones weighing more "
@@ -51,7 +56,7 @@ def _locations(past: Past, given: list[str]) -> str:
     )
     if past.delta:
         text += f" and deadlier ones too (delta = {past.delta:g})"
-    if fit.assumed and not given:
+    if fit.assumed:
         return f"{text}. Too few events repeat for a fit, so alpha is the paper's."
     if fit.identified:
         zeta = f", zeta = {projection.zeta:.3g}" if projection.zeta else ""
@@ -62,10 +67,6 @@ def _locations(past: Past, given: list[str]) -> str:
         )
     elif projection.uses_opponents:
         text += "; opponents' locations added nothing"
-    if given:
-        text += f". Set by hand, not fitted: {', '.join(given)}"
-    if not fit.events:
-        return f"{text}."
     return (
         f"{text}. That misses the next period's events by {fit.mean_km:,.0f} km on average, "
         f"over {fit.events:,} events."
