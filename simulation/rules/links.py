@@ -8,7 +8,6 @@ import numpy as np
 
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.errors import MarchlandError
-from marchland.simulation.interventions import ACTIVITY
 from marchland.simulation.rule import (
     EVENT_RATE,
     Basis,
@@ -20,6 +19,7 @@ from marchland.simulation.rule import (
     fitted,
     parameter,
 )
+from marchland.simulation.rules.armed_groups.details import ACTIVITY
 from marchland.simulation.state import Field
 
 LEFT_OUT: Any = None
@@ -149,8 +149,14 @@ class Link(Rule):
         }.items():
             if self.sends[0].name not in heard and f"{self.target}:{action}" in heard:
                 raise MarchlandError(f"A link to {self.target!r} takes {keys}.")
-        fields = (field for rule in rules.values() for field in rule.writes)
-        return replace(self, source_field=next((f for f in fields if self.source in f.names), None))
+        owned = ((rule, field) for rule in rules.values() for field in rule.writes)
+        owner, field = next((each for each in owned if self.source in each[1].names), (None, None))
+        # A fitted source stands still on the undisturbed path, so its reference is its start.
+        # Saying so lets the wiring see a loop through the concept, and keep the baseline as fitted.
+        observed = owner is not None and type(owner).fit is not Rule.fit and owner.starts_at_rest
+        if observed and not self.scales_rate and all(r.stays_paired for r in rules.values()):
+            return replace(self, source_field=field, reference="start")
+        return replace(self, source_field=field)
 
     def start(self, step: Step) -> Arrays:
         return {self.writes[0].name: step.state[self.source]}
