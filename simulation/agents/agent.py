@@ -17,6 +17,7 @@ TYPES = {"float": float, "int": int, "bool": bool}
 #: The keys of a kind in a scenario, and what every agent has.
 RESERVED = {"type", "count", "by", "even", "file", "table", "shuffle", "compiled"}
 RESERVED |= {"model", "unique_id", "pos"}
+_MESA_KEEPS = ("_mesa_cell", "_removed", "current_action")
 
 
 class Agent(Member, CellAgent):
@@ -149,7 +150,7 @@ class Agent(Member, CellAgent):
     def __setattr__(self, name: str, value: Any) -> None:
         # Mesa's own bookkeeping. It numbers an agent as it registers it.
         arriving = "model" in vars(self) and "_mesa_cell" not in vars(self)
-        if name in ("_mesa_cell", "_removed") or (name == "unique_id" and arriving):
+        if name in _MESA_KEEPS or (name == "unique_id" and arriving):
             self.__dict__[name] = value
         else:
             super().__setattr__(name, value)

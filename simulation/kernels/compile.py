@@ -68,7 +68,10 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a small function into each kernel that calls it, so that loops can vectorize."""
+    """Compile a small function into each kernel that calls it, so that loops can vectorize.
+
+    It may neither make nor return an array. It counts no references, which would slow a hot loop.
+    """
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     alone: Any = _compiled(function)
@@ -78,7 +81,7 @@ def inlined(function: Function) -> Function:
         return alone(*arguments, **named)
 
     # A kernel gets a copy that Python cannot call, which compiles in half the time.
-    options = _OPTIONS | {"forceinline": True}
+    options = _OPTIONS | {"forceinline": True, "_nrt": False}
     overload(from_python, jit_options=options, strict=False)(lambda *_, **__: function)
     return cast(Function, from_python)
 

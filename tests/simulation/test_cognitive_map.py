@@ -308,3 +308,21 @@ def test_parameters_that_differ_by_replicate_give_the_bits_of_separate_runs(keys
     assert_array_equal(final(table, 37), apart)
     with pytest.raises(MarchlandError, match="between -1 and 1"):
         rule.with_parameter("weights.D.R", np.array([0.5, -1.5]))
+
+
+@pytest.mark.parametrize(
+    ("neighbors", "expected"),
+    # Next door are 0.9 and 0.4. Their mean lifts 0.5 by 0.05; one by one they cancel.
+    [("mean", {0: 0.05 * 4 / 3, 2: -0.05 / 3}), ("each", {0: 0.05, 2: -0.05})],
+)
+def test_a_couplings_increment_is_shared_among_the_neighbors(neighbors, expected):
+    coupling = couplings.ThresholdImpact(source="a", target="a", impact=0.1, neighbors=neighbors)
+    rule = CognitiveMap(
+        map=ConceptMap.from_links([("a", "b", 0.5)]),
+        couplings=[coupling],
+        initial={"a": [0.9, 0.5, 0.4, 0.1]},
+    )
+    step = Engine(World.from_edges(["xy", "yz"], ids="xyzw"), {"map": rule}).next_step("map")
+
+    assert rule.pushes(step, 1) == {"a": pytest.approx(expected)}
+    assert rule.pushes(step, 3) == {"a": {}}

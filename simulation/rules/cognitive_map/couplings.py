@@ -47,16 +47,42 @@ class Coupling(Tunable):
     def increment(self, step: Step) -> Array:
         """The change in ``target``, shape (district, replicate). An island gets none."""
         borders = step.world.layer(self.layer)
-        own, source = step.state[self.target], step.state[self.source]
         if self.neighbors == "each":
-            changes = self.change(own.repeat(borders.degree, 0), source[borders.neighbor], step)
-            by_link = np.broadcast_to(changes, (len(borders.neighbor), step.shape[1]))
-            return _added_up(borders.start, borders.weight, np.array(by_link, float, order="C"))
+            return _added_up(borders.start, borders.weight, self._by_link(step))
         gather = borders.mean if self.neighbors == "mean" else borders.sum
-        change = self.change(own, gather(source), step)
+        change = self.change(step.state[self.target], gather(step.state[self.source]), step)
         if len(borders.islands):
             change = np.where(borders.degree[:, None] > 0, change, 0.0)
         return change
+
+    def pushes(self, step: Step, district: int) -> dict[int, float]:
+        """The first replicate's increment in a district, shared among the neighbors.
+
+        Where it follows from their mean or sum, each takes a part in proportion to how far its
+        weighted value lies from :meth:`neutral`. That is exact for a rate.
+        """
+        borders = step.world.layer(self.layer)
+        links = slice(borders.start[district], borders.start[district + 1])
+        neighbors, weight = borders.neighbor[links], borders.weight[links]
+        if self.neighbors == "each":
+            parts = weight * self._by_link(step)[links, 0]
+        else:
+            level = self.neutral(step.state[self.target][district, 0])
+            pulls = weight * (step.state[self.source][neighbors, 0] - level)
+            pulls = pulls if abs(pulls.sum()) > ROUNDING * np.abs(pulls).sum() else weight
+            parts = self.increment(step)[district, 0] * pulls / pulls.sum()
+        return dict(zip(neighbors.tolist(), parts.tolist(), strict=True))
+
+    def neutral(self, own: float) -> float:
+        """The neighbors' value at which the coupling does nothing."""
+        return 0.0
+
+    def _by_link(self, step: Step) -> Array:
+        """The change that each neighbor would make alone, shape (link, replicate)."""
+        borders = step.world.layer(self.layer)
+        own = step.state[self.target].repeat(borders.degree, 0)
+        changes = self.change(own, step.state[self.source][borders.neighbor], step)
+        return np.array(np.broadcast_to(changes, (len(own), step.shape[1])), float, order="C")
 
     def in_words(self) -> str:
         """What it couples, and its numbers, for a report."""
@@ -90,6 +116,9 @@ class ThresholdImpact(Coupling):
 
     threshold: float = parameter(0.05, 0, 1, "Gap that is noticed, as a share of the own value.")
     impact: float = parameter(0.05, -1, 1, "Move toward the neighbors, as a share of it.")
+
+    def neutral(self, own: float) -> float:
+        return own
 
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
         if self.neighbors == "sum":
@@ -162,6 +191,9 @@ class MajorityVote(Coupling):
     """Move by ``impact`` toward the side of one half that the neighbors' mean and most are on."""
 
     impact: float = parameter(0.05, -1, 1, "Size of the move.")
+
+    def neutral(self, own: float) -> float:
+        return 0.5
 
     def change(self, own: Array, nearby: Array, step: Step) -> Array:
         if self.neighbors == "each":  # A lone voter always carries the vote.

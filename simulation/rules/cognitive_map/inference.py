@@ -168,11 +168,19 @@ def advance(
     terms, dynamics = Terms(*program[0]), Dynamics(*program[1])
     cells, patience = driven.shape[1] * driven.shape[2], dynamics.patience
     result, taken = aligned(driven.size), aligned(cells if patience else 0)
-    concepts = np.empty(len(driven) + len(drivers), dtype=np.int64)
-    ones, copies = np.ones(WIDTH), aligned(len(concepts) * WIDTH)
+    origins, changed = _origins(driven, drivers), _changed_first(rows)
+    concepts = np.empty(len(origins), np.int64)
+    ones, copies = aligned(WIDTH), aligned(len(concepts) * WIDTH)
+    store(ones, 0, WIDTH, splat(1.0))
     for at in range(0, cells, WIDTH):
         count = cells - at
-        _locate(driven, drivers, outside, rows, dynamics, at, copies, concepts)
+        # Settling changes the concepts, and the last cells may end short of a whole vector.
+        _locate(origins, at, count, patience > 0 or count < WIDTH, copies, concepts)
+        for i in changed:
+            value = load_from(concepts[i], WIDTH)
+            value = _after_first_phase(value, i, outside, rows, dynamics.low, at)
+            store(copies, i * WIDTH, WIDTH, value)
+            concepts[i] = address(copies, i * WIDTH)
         waiting, iterations = load(ones, 0, count) * patience, splat(0.0)
         for _ in range(dynamics.max_iterations):
             _update(driven, drivers, outside, rows, dynamics, at, concepts, terms, result)
@@ -187,39 +195,52 @@ def advance(
     return result.reshape(driven.shape), taken
 
 
+@kernel
+def _origins(driven: Array, drivers: Array) -> Array:
+    """The address of each concept's first cell."""
+    cells = driven.shape[1] * driven.shape[2]
+    origins = np.empty(len(driven) + len(drivers), np.int64)
+    for i in range(len(driven)):
+        origins[i] = address(driven, i * cells)
+    for i in range(len(drivers)):
+        origins[len(driven) + i] = address(drivers, i * cells)
+    return origins
+
+
+@kernel
+def _changed_first(rows: Array) -> Array:
+    """The concepts that neighbors or a hold change before the local update."""
+    changed, count = np.empty(rows.shape[1], np.int64), 0
+    for i in range(len(changed)):
+        changed[count] = i
+        count += rows[COUPLED, i] >= 0 or rows[HELD, i] >= 0
+    return changed[:count]
+
+
 @inlined
 def _locate(
-    driven: Array,
-    drivers: Array,
-    outside: Array,
-    rows: Array,
-    dynamics: Dynamics,
-    at: int,
-    copies: Array,
-    concepts: Array,
+    origins: Array, at: int, count: int, copy: bool, copies: Array, concepts: Array
 ) -> None:
-    """Note in ``concepts`` where each lies in the cells from ``at``, after the first phase.
-
-    Most are read in place. Those that change first, or end short of a whole vector, are copied.
-    """
-    cells = driven.shape[1] * driven.shape[2]
-    count = cells - at
-    for i in range(len(driven)):
-        concepts[i] = address(driven, i * cells + at)
-        if dynamics.patience or count < WIDTH or max(rows[COUPLED, i], rows[HELD, i]) >= 0:
-            value = load_from(concepts[i], count)
-            if rows[COUPLED, i] >= 0:
-                increment = load(outside, rows[COUPLED, i] * cells + at, count)
-                value = clip(value + increment, dynamics.low, 1.0)
-            if rows[HELD, i] >= 0:
-                value = held(value, load(outside, rows[HELD, i] * cells + at, count), dynamics.low)
-            store(copies, i * WIDTH, WIDTH, value)
-            concepts[i] = address(copies, i * WIDTH)
-    for i in range(len(driven), len(concepts)):
-        concepts[i] = address(drivers, (i - len(driven)) * cells + at)
-        if count < WIDTH:
+    """Note in ``concepts`` where each lies in the cells from ``at``, in place or as a copy."""
+    for i in range(len(concepts)):
+        concepts[i] = origins[i] + 8 * at
+    if copy:
+        for i in range(len(concepts)):
             store(copies, i * WIDTH, WIDTH, load_from(concepts[i], count))
             concepts[i] = address(copies, i * WIDTH)
+
+
+@inlined
+def _after_first_phase(
+    value: Lanes, i: int, outside: Array, rows: Array, low: float, at: int
+) -> Lanes:
+    """A concept with its neighbors' increment and its hold, in the cells from ``at``."""
+    cells = outside.shape[1] * outside.shape[2]
+    if rows[COUPLED, i] >= 0:
+        value = clip(value + load(outside, rows[COUPLED, i] * cells + at, cells - at), low, 1.0)
+    if rows[HELD, i] >= 0:
+        value = held(value, load(outside, rows[HELD, i] * cells + at, cells - at), low)
+    return value
 
 
 @inlined

@@ -193,6 +193,14 @@ class CognitiveMap(Rule):
             increments[name] = increments[name] + change if name in increments else change
         return increments
 
+    def pushes(self, step: Step, district: int) -> dict[str, dict[int, float]]:
+        found: dict[str, dict[int, float]] = {}
+        for coupling in self.couplings:
+            sums = found.setdefault(coupling.target, {})
+            for neighbor, part in coupling.pushes(step, district).items():
+                sums[neighbor] = sums.get(neighbor, 0.0) + part
+        return found
+
     def update(self, step: Step, signals: Arrays) -> Arrays:
         keys, state = self.keys, step.state
         rows = self._unheard.copy()

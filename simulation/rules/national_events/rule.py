@@ -256,8 +256,8 @@ class NationalEvents(Rule):
         lane, row, district = (each.repeat(sizes) for each in cells)
         replicate, step = np.asarray(replicates, np.int64)[lane], np.asarray(steps, np.int64)[row]
         index = np.arange(len(district)) - (sizes.cumsum() - sizes).repeat(sizes)
-        luck = _uniforms(stream_key(seed, "density", "place"), step, replicate, district, index)
-        chosen = start[district] + (luck * np.diff(start)[district]).astype(int)
+        uniform = _uniforms(stream_key(seed, "density", "place"), step, replicate, district, index)
+        chosen = start[district] + (uniform * np.diff(start)[district]).astype(int)
         located = dict(zip(("latitude", "longitude"), places[chosen].T, strict=True))
         return {"replicate": replicate, "step": step, "district": district, **located}
 
