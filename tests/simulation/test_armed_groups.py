@@ -231,7 +231,7 @@ def test_every_event_has_sides_a_type_a_place_and_its_deaths():
     assert events["side_b"].tolist() == ["West"] * 3 + ["Civilians"] * 4
     assert events["type"].tolist() == ["state-based"] * 3 + ["against civilians"] * 4
     assert events["longitude"].tolist() == [7] * 3 + [17] * 4
-    assert events["deaths"].tolist() == [4, 3, 3, 2, 2, 2, 1]
+    assert sorted(events["deaths"]) == [1, 2, 2, 2, 3, 3, 4]
     assert engine.state["deaths:East"].ravel().tolist() == [0, 0, 0, 7]
     assert engine.state["events:against civilians"].ravel().tolist() == [0, 0, 0, 4]
     assert column(engine, "deaths").ravel().tolist() == [10, 0, 7]

@@ -127,6 +127,21 @@ def test_a_ceasefire_removes_that_pairs_events_and_no_others(rules):
     assert_array_equal(after["West vs Rival"], before["West vs Rival"])
 
 
+def test_a_deadly_pairs_ceasefire_removes_its_share_of_the_deaths():
+    """In the first district, West kills 10 in each of 2 attacks a month, and 1 in 8 clashes."""
+    deaths = np.where(PANEL.log.district == 0, np.where(PANEL.log.sides[:, 1] == 2, 10.0, 1), 2)
+    panel = replace(PANEL, log=replace(PANEL.log, deaths=deaths))
+    groups = ArmedGroups(tallies=("deaths:against civilians",))
+    rules = fit_rules({"groups": groups, "violence": EventProcess()}, panel, WORLD)
+    truce = on_groups(**WEST, opponent="Civilians", hold=0)
+    before, after = (means(rules, *arm, violence=rules["violence"]) for arm in ([], [truce]))
+
+    # The attacks have a fifth of the events, and had 71% of the deaths.
+    share = before["deaths:against civilians"][0] / before["deaths"][0]
+    assert 0.5 < share < 0.71
+    assert 1 - after["deaths"][0] / before["deaths"][0] == pytest.approx(share, abs=0.05)
+
+
 def test_others_do_not_step_in_for_a_group_that_stops(rules):
     peace = on_groups(**WEST, hold=0)
     before, after = (

@@ -5,7 +5,9 @@ import numpy as np
 from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER, Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import unit_vectors
+from marchland.simulation.interventions import rounded_at_random
 from marchland.simulation.rule import Step
+from marchland.simulation.rules.armed_groups.past import Past
 from marchland.simulation.rules.armed_groups.recall import portion
 from marchland.simulation.rules.armed_groups.roster import (
     GROUP,
@@ -78,30 +80,43 @@ def _with_pairs(events: Population, rows: Array, pairs: Array) -> Population:
     return events.changed(pair=changed)
 
 
-def dealt(events: Population, totals: Array) -> Array:
-    """Share (district, replicate) totals among the rows, by their events, in whole numbers."""
+def dealt(step: Step, events: Population, totals: Array, weights: Array | float = 1.0) -> Array:
+    """Share (district, replicate) totals among the rows, by their weighted events.
+
+    The weights are whole numbers, so that their sums are exact whichever replicates run together.
+    """
     cell = events[LANE].astype(np.int64) * events.shape[0] + events[DISTRICT]
     order = np.argsort(cell, kind="stable")
-    size, cell = np.ceil(events["events"][order]), cell[order]
-    passed = np.concatenate([[0], size.cumsum()])
-    edges = np.flatnonzero(np.diff(cell, prepend=-1, append=-1))
-    before, whole = (
-        np.repeat(each, np.diff(edges)) for each in (passed[edges[:-1]], np.diff(passed[edges]))
-    )
+    passed = np.append(0, np.cumsum((np.ceil(events["events"]) * weights)[order]))
+    edges = np.flatnonzero(np.diff(cell[order], prepend=-1, append=-1))
+    first, end = (np.repeat(each, np.diff(edges)) for each in (edges[:-1], edges[1:]))
+    start, stop, whole = (each - passed[first] for each in (passed[:-1], passed[1:], passed[end]))
+    luck = step.random.by_id("deal", events[DISTRICT].astype(np.int64), events[LANE])[order]
     shares = np.empty(len(events))
-    shares[order] = portion(
-        events.at(totals)[order], passed[:-1] - before, passed[1:] - before, whole
-    )
+    shares[order] = portion(events.at(totals)[order], start, stop, whole, luck)
     return shares
+
+
+def rescaled(past: Past, step: Step, deaths: Array, before: Population, after: Population) -> Array:
+    """Districts' deaths, given that groups have turned the events ``before`` into those after."""
+    with np.errstate(invalid="ignore"):
+        usual, now = (
+            each.total(each["events"] * past.deadliness(each["pair"])) / each.total(each["events"])
+            for each in (before, after)
+        )
+    ratio = np.nan_to_num(now / usual, nan=1.0)
+    changed = rounded_at_random(deaths * ratio, step.random.uniform("deaths"))
+    return np.where(ratio == 1, deaths, changed)
 
 
 def sited(theater: Theater, step: Step, events: Population, deaths: Array | None) -> Population:
     """Events, each at a past site of its district and with its part of the district's deaths."""
     ground, district = theater.past.ground, events[DISTRICT]
+    deadliness = theater.past.deadliness(events["pair"])
     choices = np.diff(ground.first_site)[district]
     site = ground.first_site[district] + (choices * events.uniform(step.random, "site")).astype(int)
     return events.changed(
         latitude=ground.sites[0, site],
         longitude=ground.sites[1, site],
-        deaths=np.nan if deaths is None else dealt(events, deaths),
+        deaths=np.nan if deaths is None else dealt(step, events, deaths, deadliness),
     )

@@ -11,6 +11,8 @@ from marchland.simulation.panel import EventLog, Panel
 from marchland.simulation.rules.armed_groups.roster import GROUP, Roster
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH, DORMANT_MONTHS
 
+DEATHS_HALF_LIFE_MONTHS, USUAL_EVENTS = 24, 10
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Chronicle:
@@ -18,7 +20,7 @@ class Chronicle:
 
     Attributes
     ----------
-    period, district, pair
+    period, district, pair, deaths
         Of each event, in order of time.
     observed
         Which periods have data.
@@ -30,6 +32,7 @@ class Chronicle:
     period: Array
     district: Array
     pair: Array
+    deaths: Array
     observed: Array
     months_per_step: float
     silent: Array
@@ -54,6 +57,7 @@ class Chronicle:
             period=period[kept],
             district=log.district[kept].astype(np.int64),
             pair=roster.pairs(log.sides[kept].T),
+            deaths=log.deaths[kept],
             observed=observed,
             months_per_step=months,
             silent=_silent_months(fought[:-1], observed * months),
@@ -63,6 +67,22 @@ class Chronicle:
     def during(self, period: int) -> slice:
         """A period's events."""
         return slice(*np.searchsorted(self.period, [period, period + 1]))
+
+    def deadliness(self) -> Array:
+        """Each pair's recent deaths over those of average events in the same districts.
+
+        Pairs are in rising order. Each starts from ``USUAL_EVENTS`` average ones.
+        """
+        age = (len(self.observed) - self.period) * self.months_per_step
+        weight = np.isfinite(self.deaths) * 0.5 ** (age / DEATHS_HALF_LIFE_MONTHS)
+        deaths = weight * np.nan_to_num(self.deaths)
+        pairs, pair = np.unique(self.pair, return_inverse=True)
+        if not deaths.any():
+            return np.ones(len(pairs))
+        events = np.maximum(np.bincount(self.district, weight), np.finfo(float).tiny)
+        expected = weight * (np.bincount(self.district, deaths) / events)[self.district]
+        usual = USUAL_EVENTS * deaths.sum() / weight.sum()
+        return (np.bincount(pair, deaths) + usual) / (np.bincount(pair, expected) + usual)
 
     def dormant(self, period: int) -> Array:
         """Which actors of the roster are dormant groups as a period begins, and last nobody."""

@@ -73,7 +73,7 @@ class Ground:
         draws = np.stack([*vectors, tightness(reach_km), lanes])
         order, found = np.lexsort(draws), np.empty(len(lanes), np.int32)
         draws = np.ascontiguousarray(draws[:, order])
-        fresh = np.diff(draws, prepend=np.nan).any(axis=0)
+        fresh = np.asarray(np.diff(draws, prepend=np.nan).any(axis=0))
         found[order] = _around(self.centers, draws, fresh, np.array(allowed), uniform[order])
         return found
 

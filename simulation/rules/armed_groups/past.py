@@ -17,7 +17,13 @@ from marchland.simulation.rules.armed_groups.fit import Fit, Objective, best_del
 from marchland.simulation.rules.armed_groups.ground import Ground
 from marchland.simulation.rules.armed_groups.onsets import Onsets
 from marchland.simulation.rules.armed_groups.projection import unwrapped
-from marchland.simulation.rules.armed_groups.roster import GOVERNMENT, GROUP, Roster, sides_of
+from marchland.simulation.rules.armed_groups.roster import (
+    GOVERNMENT,
+    GROUP,
+    PAIR_MASK,
+    Roster,
+    sides_of,
+)
 from marchland.simulation.rules.armed_groups.sides import Sides
 from marchland.simulation.rules.armed_groups.tracks import DAYS_PER_MONTH, Tracks
 from marchland.simulation.world import World
@@ -84,6 +90,17 @@ class Past:
     def pairs(self) -> Array:
         """The pairs that have fought."""
         return np.unique(self.chronicle.pair)
+
+    def deadliness(self, pairs: Array) -> Array:
+        """How deadly pairs' events are, in whole percent of others in the same district."""
+        known, percent = self._deadliness
+        row = np.searchsorted(known, pairs)
+        return np.where(known[row] == pairs, percent[row], 100)
+
+    @cached_property
+    def _deadliness(self) -> tuple[Array, Array]:
+        percent = np.maximum(np.round(100 * self.chronicle.deadliness()), 1)
+        return np.append(self.pairs, PAIR_MASK), np.append(percent, 100)
 
     @cached_property
     def ties(self) -> tuple[Array, Array]:

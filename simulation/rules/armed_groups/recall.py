@@ -24,7 +24,7 @@ from marchland.simulation.rules.armed_groups.sides import Sides
 EVENTS = Kind("events")
 MAX_DRAWS = 256  # Beyond this many events in a district and step, each row stands for several.
 FORGOTTEN = 1e-7
-_AT_HOME, _NEXT_DOOR = np.arange(2)  # The rows of ``Sides.weights``.
+_AT_HOME, _NEXT_DOOR = np.int64(0), np.int64(1)  # The rows of ``Sides.weights``.
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,12 +146,18 @@ def _listed(counts: Array) -> Population:
     return Population(EVENTS, counts.shape, {k: frozen(v) for k, v in columns.items()})
 
 
-def portion(total: Array, start: Array, stop: Array, whole: Array) -> Array:
+def portion(
+    total: Array, start: Array, stop: Array, whole: Array, luck: Array | float = 0
+) -> Array:
     """The part of a total that goes to the stretch from ``start`` to ``stop`` of ``whole``.
 
-    The parts of a whole number are whole, and they add up to it.
+    The parts of a whole number are whole, and they add up to it. If ``luck`` is uniform between
+    0 and 1, each is right on average.
     """
-    before, after = (np.minimum(np.ceil(total * each / whole), total) for each in (start, stop))
+    before, after = (
+        np.where(each < whole, np.minimum(np.ceil(total * each / whole - luck), total), total)
+        for each in (start, stop)
+    )
     return after - before
 
 
@@ -183,9 +189,9 @@ def _gather(
     found: Array,
     sums: Array,
     count: int,
-    lane: int,
-    district: int,
-    term: int,
+    lane: np.int64,
+    district: np.int64,
+    term: np.int64,
     factor: float,
 ) -> int:
     """Add a district's remembered pairs to the first ``count`` candidates, and count them all."""

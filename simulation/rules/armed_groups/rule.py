@@ -26,7 +26,7 @@ from marchland.simulation.rule import (
     parameter,
 )
 from marchland.simulation.rules.armed_groups import orders, wording
-from marchland.simulation.rules.armed_groups.attribution import dealt, drawn, sited
+from marchland.simulation.rules.armed_groups.attribution import dealt, drawn, rescaled, sited
 from marchland.simulation.rules.armed_groups.details import ACTIVITY, DEEDS, GroupDetails
 from marchland.simulation.rules.armed_groups.fit import MAX_LOGIT
 from marchland.simulation.rules.armed_groups.past import Model, Past, study_past
@@ -109,7 +109,6 @@ class ArmedGroups(Rule):
 
     carries_out = (ACTIVITY, *DEEDS)
     details = GroupDetails
-    revises = ("events",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -143,6 +142,10 @@ class ArmedGroups(Rule):
     @property
     def reads(self) -> tuple[str, ...]:
         return ("events", "deaths") if self._around.deaths else ("events",)
+
+    @property
+    def revises(self) -> tuple[str, ...]:
+        return self.reads
 
     @property
     def receives(self) -> tuple[Signal, ...]:
@@ -238,8 +241,16 @@ class ArmedGroups(Rule):
         theater = Theater.at_start(past, sides, self._kind, step.shape)
         return self._values(theater, past.presence(slice(-2, -1), self.roaming))
 
-    def revise(self, step: Step, signals: Arrays, name: str, values: Array) -> Values:
-        """Give the events their sides, and then thin, add and move them as those sides act."""
+    def revise(self, step: Step, signals: Values, name: str, values: Array) -> Values:
+        """Give the events their sides, and then thin, add and move them as those sides act.
+
+        The deaths that follow are changed by how deadly the sides that remain are.
+        """
+        if name == "deaths":
+            changed = THEATER in signals
+            return (
+                {name: rescaled(self._past, step, values, *signals[THEATER][1:])} if changed else {}
+            )
         if self._conduct(self._theater(step), step, signals).as_fitted:
             return {}
         theater, fitted_events = drawn(self._begun(step), step, values)
@@ -283,7 +294,7 @@ class ArmedGroups(Rule):
         totals = events.total(events["events"])
         if np.array_equal(totals, counts):
             return theater, events
-        events = events.changed(events=dealt(events, counts))
+        events = events.changed(events=dealt(step, events, counts))
         theater, added = drawn(theater, step, np.where(totals > 0, 0.0, counts))
         able = self._conduct(theater, step, signals).activity(added) > 0
         events = events.joined(added.changed(pair=added["pair"] * able).columns)
@@ -302,7 +313,7 @@ class ArmedGroups(Rule):
 
         They are ``lane`` and ``district`` (positions on those axes), ``side_a``, ``side_b`` (empty
         if unknown), ``type``, ``latitude``, ``longitude``, ``deaths``, and the number of ``events``
-        that a row stands for. Deaths are a district's, shared evenly.
+        that a row stands for. Deaths are a district's, shared by pairs' deadliness.
         """
         events, roster = state[THEATER].events, self._past.roster
         first, second = np.array([*roster.names, ""], dtype=object)[sides_of(events["pair"])]

@@ -16,7 +16,8 @@ def basis(past: Past, sides: Sides, given: Mapping[str, float], roaming: float) 
     )
     who = (
         "Each simulated event takes its two sides from an earlier one in its district or nearby, "
-        "recent ones more often. This shares events out, and leaves their number as it is."
+        "recent ones more often. This shares events out, and leaves their number as it is. "
+        "Pairs that have been deadlier get more of a district's deaths."
     )
     turnover = (
         f"Groups appear and return as often as in the last {sides.years:.0f} years, which saw "
@@ -30,7 +31,7 @@ def basis(past: Past, sides: Sides, given: Mapping[str, float], roaming: float) 
     )
     changes = (
         "The size of any intervention on a group is assumed. Its opponents and other groups do not "
-        "step in for it, and each event is as deadly as others in its district."
+        "step in for it."
     )
     if roaming != 1:
         changes += f" Groups range {roaming:g} times as far as they did."
