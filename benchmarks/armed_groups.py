@@ -73,6 +73,13 @@ def real_endings(events, size, left):
                     break
 
 
+def carried_on():
+    """The actors that UCDP's list gives a change of name, or names as another's predecessor."""
+    listed = pd.read_csv(SHARED / "data/world/ucdp_actors.csv", dtype=str)
+    succeeded = listed["ActorId"].isin(listed["ActorIdPrev"].str.split(", ").explode())
+    return set(listed["NameData"][succeeded | (listed["NameChange"] == "1")])
+
+
 def on_grid(events, months):
     """A panel from 1989 and its world. UCDP covers every month, so those of peace are zeros."""
     world, calendar = grid(events, 0.5).world, Calendar("month", "1989-01")
@@ -90,6 +97,7 @@ def endings():
 
     The model is fitted up to the month before. The what-if holds the group's activity at 0.
     The first set stopped outright. The second adds smaller groups and less complete ends.
+    Each is summed up whole, and then without the groups that may have fought on by another name.
     """
     events = world_events()
     outright = sorted(real_endings(events, 50, 0.02))
@@ -102,7 +110,7 @@ def endings():
 
 
 def score_endings(events, found):
-    rows, scores = [], []
+    rows, scores, renamed = [], [], carried_on()
     for month, group, name, country in found:
         known = events[(events["country"] == country) & (events["month"] < month.ordinal + 12)]
         origin = month.ordinal - pd.Period("1989-01", "M").ordinal
@@ -118,7 +126,7 @@ def score_endings(events, found):
         scores.append([np.nansum(crps(each, observed)) for each in draws])
         rows.append(
             (
-                name,
+                name + " †" * (group in renamed),
                 country.partition(" (")[0],
                 month,
                 *(f"{each.sum() / DRAWS:,.0f}" for each in draws),
@@ -127,6 +135,12 @@ def score_endings(events, found):
             )
         )
     print_table(("Group", "Country", "From", "Baseline", "What-if", "Real", "CRPS cut"), rows)
+    print_cuts(scores)
+    print("Without those marked †, which have another name or a successor:")
+    print_cuts([each for each, case in zip(scores, found, strict=True) if case[1] not in renamed])
+
+
+def print_cuts(scores):
     baseline, what_if = np.transpose(scores)
     cuts = 1 - what_if / baseline
     print(
@@ -263,8 +277,10 @@ def paper():
         apart.append(km.mean())
         moved.append(haversine_km(*now.position[:, on], *before.position[:, was[on]]).mean())
     near, _, far = 12 * clashed / exposed
+    error = near / far * np.sqrt(1 / clashed[0] + 1 / clashed[2])
     print(
-        f"First clashes a year: {near:.2%} at 50 km and {far:.2%} at 500, {near / far:.1f} times."
+        f"First clashes a year: {near:.2%} at 50 km and {far:.2%} at 500, "
+        f"{near / far:.1f} times, with a standard error of {error:.1f}."
     )
     print(f"The fitted slope is {past.onsets.slope:.2f}, on {past.onsets.clashes} first clashes.")
     position = past.tracks.position[..., -121:-1]
