@@ -53,14 +53,15 @@ class Calendar:
     def steps_of(self, days: ArrayLike) -> Array:
         """The step in which each day falls."""
         origin = self._origin()
-        elapsed = (np.asarray(days, dtype="datetime64[D]").astype(origin.dtype) - origin).astype(
-            int
-        )
+        dates = np.asarray(days, dtype="datetime64[D]").astype(origin.dtype)
+        elapsed = (dates - origin).astype(int)
         return elapsed if self.unit == "month" else elapsed // 7
 
     def step_of(self, when: int | str) -> int:
         """The step of a date written ``YYYY-MM`` or ``YYYY-MM-DD``. A number is a step already."""
-        return when if isinstance(when, int) else int(self.steps_of(parse_day(when)))
+        return int(
+            when if isinstance(when, int | np.integer) else self.steps_of(parse_day(str(when)))
+        )
 
     def month_of_year(self, steps: ArrayLike) -> Array:
         """The month in which each step begins, with January as 0."""
@@ -70,7 +71,7 @@ class Calendar:
         """``YYYY-MM`` for a month, ``YYYY-MM-DD`` for a week, or the number of a plain step."""
         if not self.dated:
             return str(step)
-        return str(self.first_day(step))[: 7 if self.unit == "month" else 10]
+        return str(self.first_day(step).astype(self._origin().dtype))
 
     def starting_at(self, step: int) -> Self:
         """The same calendar with ``step`` as its step 0."""

@@ -17,6 +17,7 @@ from marchland.analysis.reports.disclosure import UNNAMED, unnamed_note
 from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import COLORS
+from marchland.analysis.reports.wording import titled
 from marchland.simulation.rule import Basis
 from marchland.simulation.rules.armed_groups.tracks import DORMANT_MONTHS
 
@@ -71,7 +72,9 @@ def _add_latest(page: Page, study: GroupStudy, active: pd.DataFrame) -> None:
         "next attack. An actor on two fronts is projected between them."
     )
     if unnamed := unnamed_note((~active["nameable"]).sum()):
-        page.text(f"{unnamed} The CSV files name every actor, so do not forward them.")
+        page.text(
+            f"{unnamed} The CSV files of marchland groups name every actor, so do not forward them."
+        )
     active = active[active["nameable"]]
     if active.empty:
         return
@@ -181,7 +184,9 @@ def _add_regression(page: Page, pairs: pd.DataFrame, regression: Regression) -> 
     cells = [f"{each.estimate:.3g} ({each.se:.2g})" for each in rows.itertuples()]
     table = rows.assign(cell=cells).pivot(index="term", columns="form", values="cell")
     page.table(
-        table.loc[terms, list(regression.traces)].reset_index(),
+        table.loc[terms, list(regression.traces)]
+        .rename(index=_term, columns=titled)
+        .reset_index(names="Term"),
         "Coefficients and standard errors, pooled over bootstraps by Rubin's rules. Rho is the "
         "correlation between a pair's two directions.",
     )
@@ -189,6 +194,12 @@ def _add_regression(page: Page, pairs: pd.DataFrame, regression: Regression) -> 
     if len(regression.scores):
         _scores(page, regression)
     _diagnostics(page, regression)
+
+
+def _term(name: str) -> str:
+    units = {"_m": ", meters", "_100km": ", 100 km"}
+    suffix = next((each for each in units if name.endswith(each)), "")
+    return titled(name.removesuffix(suffix)) + units.get(suffix, "")
 
 
 def _by_distance(page: Page, table: pd.DataFrame) -> None:
@@ -209,7 +220,9 @@ def _scores(page: Page, regression: Regression) -> None:
     page.heading("Predicting held-out pair-years", 3)
     conflict = regression.held_out["conflict"].to_numpy()
     page.table(
-        regression.scores.set_axis(["Form", "ROC area", "Precision-recall area"], axis=1),
+        regression.scores.assign(form=regression.scores["form"].map(titled)).set_axis(
+            ["Form", "ROC area", "Precision-recall area"], axis=1
+        ),
         "Random cells are held out, so later years inform earlier ones: this is not a forecast. "
         f"Guessing would score 0.5 and {conflict.mean():.3f}.",
         {"ROC area": ".3f", "Precision-recall area": ".3f"},
@@ -229,11 +242,14 @@ def _diagnostics(page: Page, regression: Regression) -> None:
     rows = regression.coefficients
     worst = rows.groupby("form", sort=False).agg({"ess": "min", "r_hat": "max", "geweke": "max"})
     if worst["ess"].min() < MIN_EFFECTIVE_DRAWS or worst["r_hat"].max() > MAX_R_HAT:
-        page.caution("Some chains have not settled, so their estimates are rough. Raise --sweeps.")
-    worst["term"] = rows.sort_values("ess").groupby("form")["term"].first()
+        page.caution(
+            "Some chains have not settled, so their estimates are rough. "
+            "The option --sweeps of marchland groups runs longer ones."
+        )
+    worst["term"] = rows.sort_values("ess").groupby("form")["term"].first().map(_term)
     names = ["Form", "Effective draws", "R-hat", "Geweke |z|", "Slowest term"]
     page.table(
-        worst.reset_index().set_axis(names, axis=1),
+        worst.rename(titled).reset_index().set_axis(names, axis=1),
         "Each form's worst term. Effective draws are summed over its chains; the others are "
         f"medians. R-hat should be under {MAX_R_HAT} and Geweke's |z| under 2.",
         {"R-hat": ".3f", "Geweke |z|": ".2f"},

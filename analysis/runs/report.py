@@ -153,8 +153,9 @@ def _add_trajectories(page: Page, result: RunResult) -> None:
         baseline = summary.trajectory(BASELINE, outcome)
         runs = {arm: summary.trajectory(arm, outcome) for arm in colors}
         lines = [Line.of_draws("Baseline", baseline, at=time.at, color=GRAY)]
-        if time.past is not None:
-            lines.insert(0, Line("Recorded", time.past.sum(axis=0), kind="observed"))
+        if time.past is not None and np.isfinite(time.past).any():
+            covered = time.past[np.isfinite(time.past).any(axis=1)]
+            lines.insert(0, Line("Recorded", covered.sum(axis=0), kind="observed"))
         lines += [
             Line(titled(result.label(arm)), runs[arm].mean(axis=1), at=time.at, color=color)
             for arm, color in colors.items()

@@ -61,9 +61,10 @@ def _change(intervention: Intervention) -> str:
 
 
 def _target(name: str) -> str:
-    """A field, or else a rule's parameter or a kind's attribute."""
-    owner, _, own = name.partition(".")
-    return spoken(f"the {own.replace('.', ' ')} of {owner}" if own else name)
+    """A rule's parameter or a kind's attribute, or else a field, which may be "U.S. aid"."""
+    owner, _, own = name.removeprefix("rules.").partition(".")
+    plain = not own or ". " in name or name.endswith(".")
+    return spoken(name if plain else f"the {own.replace('.', ' ')} of {owner}")
 
 
 def _trigger(intervention: Intervention, calendar: Calendar) -> str:

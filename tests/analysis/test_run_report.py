@@ -160,6 +160,15 @@ def test_a_community_is_neither_named_nor_placed_by_an_intervention():
     )
 
 
+@pytest.mark.parametrize(
+    ("target", "said"),
+    [("U.S. aid", "U.S. aid"), ("rules.violence.group_pull", "the group pull of violence")],
+)
+def test_a_period_in_a_name_is_told_from_a_dotted_key(target, said):
+    change = Intervention(target=target, scale=2)
+    assert in_words(change, Calendar(), ALL_SHOWN).startswith(f"multiplies {said} by 2")
+
+
 def test_districts_are_given_by_name():
     world = World.from_edges([], ids=["59680162B1", "7"], names=["Ash", "Birch"])
     aid = Intervention(target="jobs", push=1, where=Place(districts="59680162B1"))

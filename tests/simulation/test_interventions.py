@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import pytest
@@ -323,3 +324,8 @@ def test_a_flow_conserves_under_any_intervention(share, district, scale, link):
     recording = record_run(engine, 5, ["people"])
     assert recording.over("people") == pytest.approx(3000)
     assert recording.values["people"].min() >= 0
+
+
+def test_a_start_may_be_a_numpy_number_or_a_date():
+    calendar = Calendar("month", "2020-01")
+    assert [calendar.step_of(each) for each in (np.int64(3), date(2020, 4, 9))] == [3, 3]
