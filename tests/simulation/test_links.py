@@ -114,6 +114,31 @@ def test_a_loop_through_fitted_events_leaves_the_baseline_and_amplifies_a_change
     assert events(looped, halved).sum() < 0.95 * events(fitted, halved).sum()
 
 
+def test_a_loop_through_a_concept_leaves_the_baseline_as_fitted():
+    def totals(push, arm="baseline"):
+        settings = {"rules.disruption.push": push, "rules.unrest.elasticity": 6}
+        engine = marchland.demo_scenario().with_settings(settings).engine(arm, 8)
+        return record_run(engine, 14, ["events", "jobs"], "none").totals
+
+    looped, plain = totals(-1), totals(0)
+    assert_array_equal(looped["events"], plain["events"])
+    assert not np.allclose(looped["jobs"], plain["jobs"])
+    assert totals(-1, "patrols")["events"].sum() < totals(0, "patrols")["events"].sum()
+
+
+@pytest.mark.parametrize("room", [0, 6, 1000])
+def test_forks_share_an_undisturbed_path_in_any_order(monkeypatch, room):
+    monkeypatch.setattr("marchland.simulation.engine.MAX_SHARED_VALUES", room)
+    push, rain = Intervention(target="x", push=0.2), {"rain": [0.5] * 3}
+    link = Link(source="x", target="event_rate", elasticity=0.5)
+    start = Engine(ROW, [Warming(), link, Rate()], inputs=rain)
+    expected = rates([Warming()], "x", push, inputs=rain, steps=5)
+    for steps in (1, 4, 2, 5):
+        fork = start.fork([push])
+        fork.step(steps)
+        assert_array_equal(fork.state["rate"][:, 0], expected[steps - 1])
+
+
 def test_a_loop_through_loosely_paired_events_is_refused():
     class Jumpy(Rate):
         stays_paired = False
