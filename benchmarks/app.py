@@ -105,8 +105,8 @@ def start(browser):
                 page.get_by_role("button", name="Run 200 times").click()
                 page.wait_for_function("document.querySelector('.band')")
                 ensembles.append(time.perf_counter() - began)
-    yield "First picture after the command", f"{np.median(pictures[1:]):.2f} s", "4 s"
-    yield "200 runs of the demo, with an arm", f"{np.median(ensembles[1:]):.2f} s", "2 s"
+    yield "First picture after the command", f"{np.median(pictures[1:]):.2f} s"
+    yield "200 runs of the demo, with an arm", f"{np.median(ensembles[1:]):.2f} s"
 
 
 def country(name, folder):
@@ -125,22 +125,30 @@ def country(name, folder):
 
 
 def matplotlib_rate(scenario):
-    from geopandas import GeoDataFrame
+    from matplotlib.collections import PathCollection
     from matplotlib.figure import Figure
+    from shapely.plotting import patch_from_polygon
 
-    engine, shapes = scenario.engine(), GeoDataFrame(geometry=scenario.districts.shapes)
+    # The paths are made once. GeoPandas's plot would make them for each frame, at half the rate.
+    paths = [patch_from_polygon(shape).get_path() for shape in scenario.districts.shapes]
+    engine = scenario.engine()
 
     def frame():
         engine.step()
         figure = Figure()
-        shapes.plot(engine.state["events"][:, 0], ax=figure.add_subplot(), legend=True)
+        axes = figure.add_subplot()
+        shaded = PathCollection(paths, array=engine.state["events"][:, 0], edgecolors="gray")
+        figure.colorbar(axes.add_collection(shaded))
+        axes.set_aspect("equal")
+        axes.autoscale_view()
+        axes.set_axis_off()
         figure.savefig(io.BytesIO(), format="png")
 
     return 1 / best_of(8, frame)[0]
 
 
 def frames(browser):
-    for name, target in (("afghanistan", 25), ("nigeria", 15)):
+    for name in ("afghanistan", "nigeria"):
         with tempfile.TemporaryDirectory() as folder, profile(browser) as context:
             path = country(name, Path(folder))
             scenario = load_scenario(path)
@@ -152,14 +160,14 @@ def frames(browser):
                 check(page, scenario, STEPS)
                 first, last = 99 / np.ptp(times[:100]), 99 / np.ptp(times[-100:])
                 rate = f"{(STEPS - 1) / np.ptp(times):.0f} frames/s"
-                yield title, f"{rate} (first 100 steps {first:.0f}, last {last:.0f})", target
+                yield title, f"{rate} (first 100 steps {first:.0f}, last {last:.0f})"
                 page.get_by_role("button", name="Reset").click()
                 page.get_by_label("Compare", exact=True).select_option("economic")
                 page.get_by_label("District", exact=True).select_option(index=1)
                 page.get_by_text("Events here").wait_for()
                 times = np.array(page.evaluate(PLAY, 100)) / 1000
-                yield f"{title}: three maps and Why", f"{99 / np.ptp(times):.0f} frames/s", ""
-            yield f"{title}: Matplotlib alone", f"{matplotlib_rate(scenario):.0f} frames/s", ""
+                yield f"{title}: three maps and Why", f"{99 / np.ptp(times):.0f} frames/s"
+            yield f"{title}: Matplotlib alone", f"{matplotlib_rate(scenario):.0f} frames/s"
 
 
 def classroom(browser):
@@ -179,7 +187,7 @@ def classroom(browser):
             waits += page.evaluate("waits")
             check(page, demo_scenario(), SECONDS)
     figures = f"{np.quantile(waits, 0.95):.0f} ms (median {np.median(waits):.0f})"
-    yield f"{TABS} tabs, a step a second: 95th percentile", figures, "300 ms"
+    yield f"{TABS} tabs, a step a second: 95th percentile", figures
 
 
 if __name__ == "__main__":
@@ -188,4 +196,4 @@ if __name__ == "__main__":
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         rows = [row for name in sys.argv[1:] or parts for row in parts[name](chromium)]
         chromium.close()
-    print_table(["Measure", "Result", "Target"], rows)
+    print_table(["Measure", "Result"], rows)

@@ -4,11 +4,13 @@ import json
 import logging
 import re
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from hashlib import sha256
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import Base64Bytes, Field
@@ -20,18 +22,25 @@ from marchland.analysis.app.forecasting import ForecastJob, Output
 from marchland.analysis.app.loader import Loaded, Loader, Opening
 from marchland.analysis.app.requests import Offered, edit
 from marchland.analysis.app.session import Session
+from marchland.analysis.app.turns import give_way, giving_way, taking_turns
 from marchland.analysis.app.uploads import MissingFilesError
 from marchland.analysis.app.why import Phases, explain
 from marchland.analysis.app.wording import in_page_words
 from marchland.analysis.app.work import OwnData, Work
 from marchland.analysis.reports.drawing import short
 from marchland.analysis.results.records import plain
+from marchland.analysis.results.washout import find_washout
+from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.interventions import Intervention
 from marchland.simulation.rule import EVENT_RATE
 
 Count = Annotated[int, Field(ge=0, le=2**31)]
+Answer = TypeVar("Answer")
 action = Offered("action")
+SHARED_ANSWERS = 32
+#: Costly answers, for all tabs that opened on one scenario. A class asks the same things.
+_answers = WeakKeyDictionary[Scenario, dict[str, Any]]()
 
 
 class Tab:
@@ -60,12 +69,13 @@ class Tab:
     def close(self) -> None:
         """Stop any forecast."""
         if self._forecast:
-            self._forecast.stopped = True
+            self._forecast.stop()
 
     def answer(self, name: Any, arguments: Any) -> str:
         """The reply to a request, as JSON. A refusal is ``{"error": message}``."""
         try:
-            reply = action.call(name, self, arguments)
+            with taking_turns():
+                reply = action.call(name, self, arguments)
             text = json.dumps(reply, separators=(",", ":"), allow_nan=False, default=plain)
         except MarchlandError as error:
             missing = {"missing": error.files} if isinstance(error, MissingFilesError) else {}
@@ -108,8 +118,8 @@ class Tab:
     @action
     def upload(self, name: str, data: Base64Bytes) -> dict[str, Any]:
         """Take a file. The reply has its name and hash, or those of each file in a scenario."""
-        with limits.LONG_JOBS:
-            return {"files": self.now.loader.uploads.add(name[-200:], data)}
+        give_way(long=True)
+        return {"files": self.now.loader.uploads.add(name[-200:], data)}
 
     @action
     def download(self, view: dict[str, Any], with_events: bool) -> dict[str, str]:
@@ -159,15 +169,14 @@ class Tab:
     def ensemble(self, field: str) -> dict[str, Any]:
         """Run 200 times, for the outcomes and the field in view."""
         self._check(0, field, None)
-        return bands(self.session, list(dict.fromkeys([*self.session.outcomes, field])))
+        session, outcomes = self.session, list(dict.fromkeys([*self.session.outcomes, field]))
+        return self._shared((session.arm, outcomes), lambda: bands(session, outcomes))
 
     @action
     def cautions(self) -> list[str]:
         """What is wrong with the model as it is set, such as a map that washes out."""
-        from marchland.analysis.results.washout import find_washout
-
-        session = self.session
-        found = find_washout(session.setup, session.steps, session.outcomes)
+        setup, steps, outcomes = self.session.setup, self.session.steps, self.session.outcomes
+        found = self._shared("cautions", lambda: find_washout(giving_way(setup), steps, outcomes))
         return [in_page_words(each.message) for each in found]
 
     @action
@@ -184,9 +193,9 @@ class Tab:
     def describe_data(self) -> dict[str, Any]:
         """The form for a visitor's files, with their receipt."""
         data = self.now.work.extras.data
-        if self._examined[0] != data:
-            with limits.LONG_JOBS:
-                self._examined = data, own_data.examine(data, self.now.loader.uploads)
+        if self._examined[0] != data or "missing" in self._examined[1]:
+            give_way(long=True)
+            self._examined = data, own_data.examine(data, self.now.loader.uploads)
         return self._examined[1]
 
     @action
@@ -196,7 +205,7 @@ class Tab:
             raise MarchlandError(problem["text"])
         self.close()
         self._forecast = ForecastJob(self.now.work.extras.data, self.now.loader.uploads)
-        return self._forecast.status
+        return self.forecast_status(stop=False)
 
     @action
     def forecast_status(self, stop: bool) -> dict[str, Any]:
@@ -204,7 +213,7 @@ class Tab:
         if self._forecast and (stop or self._forecast.data != self.now.work.extras.data):
             self.close()
             self._forecast = None
-        return self._forecast.status if self._forecast else {}
+        return self._forecast.status | {"key": self._forecast.data.key} if self._forecast else {}
 
     @action
     def forecast_file(self, name: Output) -> dict[str, str]:
@@ -222,6 +231,16 @@ class Tab:
     def answer_key(self, number: lessons.Number) -> dict[str, Any]:
         """A lesson's answer, worked out from its seed."""
         return lessons.answer_key(number)._asdict()
+
+    def _shared(self, question: object, work_out: Callable[[], Answer]) -> Answer:
+        """The answer to a question about the model, which any tab may have had worked out."""
+        key = sha256(repr((self.now.work.model, question)).encode()).hexdigest()
+        kept = _answers.get(self.now.loader.home, {})
+        if key not in kept:
+            answer = work_out()
+            latest = [*_answers.get(self.now.loader.home, {}).items()][1 - SHARED_ANSWERS :]
+            kept = _answers[self.now.loader.home] = dict(latest) | {key: answer}
+        return kept[key]
 
     def _check(self, step: int, field: str, district: int | None) -> None:
         session = self.session

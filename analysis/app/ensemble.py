@@ -1,20 +1,27 @@
 """Two hundred runs of the baseline and of the arm in view, as ``marchland run`` makes them."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from marchland.analysis.app import limits
 from marchland.analysis.app.session import Session
+from marchland.analysis.app.turns import give_way, giving_way
 from marchland.analysis.reports.drawing import short
 from marchland.analysis.results.records import plain
 from marchland.analysis.results.scores import quantiles
 from marchland.analysis.results.workers import replicate_blocks
 from marchland.analysis.runs.summary import RunSummary
 from marchland.simulation.arrays import Array
-from marchland.simulation.recording import BASELINE, simulate
+from marchland.simulation.kernels.lanes import WIDTH
+from marchland.simulation.recording import BASELINE, Recording, simulate
 
 REPLICATES = 200
+THREADS = 2  # Kernels release Python's lock, and what lies between them does not.
+SHARE = WIDTH * ceil(REPLICATES / THREADS / WIDTH)
 
 
 def summarize(session: Session, outcomes: list[str]) -> RunSummary:
@@ -27,10 +34,19 @@ def summarize(session: Session, outcomes: list[str]) -> RunSummary:
         "Shorten the run under Settings, or download the scenario for marchland run.",
     )
     arms = {name: session.scenario.arms[name] for name in (BASELINE, session.arm) if name}
-    summary = RunSummary()
-    with limits.LONG_JOBS:
-        for block in replicate_blocks(REPLICATES, districts, 2 * len(outcomes) * (steps + 1)):
-            summary.add(simulate(session.setup, arms, block, steps=steps, outcomes=outcomes))
+    summary, setup = RunSummary(), giving_way(session.setup)
+    request = copy_context()
+
+    def run(block: range) -> dict[str, Recording]:
+        request.copy().run(give_way, long=True)
+        return request.copy().run(simulate, setup, arms, block, steps=steps, outcomes=outcomes)
+
+    size = len(replicate_blocks(REPLICATES, districts, 2 * len(outcomes) * (steps + 1))[0])
+    size = min(size, SHARE)
+    blocks = [range(REPLICATES)[first : first + size] for first in range(0, REPLICATES, size)]
+    with ThreadPoolExecutor(THREADS) as threads:
+        for block in threads.map(run, blocks):
+            summary.add(block)
     return summary
 
 

@@ -6,16 +6,19 @@ import logging
 import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from time import monotonic
+from typing import Any, Literal, get_args
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from marchland.analysis.app import limits
 from marchland.analysis.app.own_data import paths, question, reading_keys
+from marchland.analysis.app.turns import Line
 from marchland.analysis.app.uploads import Uploads
-from marchland.analysis.app.work import OwnData
+from marchland.analysis.app.work import OwnData, Slot
 from marchland.simulation.errors import MarchlandError
 
 Output = Literal["report.html", "forecast.xlsx", "forecast.zip"]
+FORECASTS = Line(1)
 
 
 class ForecastJob:
@@ -29,16 +32,24 @@ class ForecastJob:
     """
 
     def __init__(self, data: OwnData, uploads: Uploads) -> None:
-        files = {slot: paths(data, slot, uploads) for slot in ("events", "districts", "population")}  # type: ignore[arg-type]
+        files = {slot: paths(data, slot, uploads) for slot in get_args(Slot)}
         if not (files["events"] and files["districts"]):
             raise MarchlandError("Choose events and boundaries first.")
         people = {"population": files.pop("population")[0]} if files["population"] else {}
         keys = {**people, **reading_keys(data), "horizon": data.horizon}
         keys |= {"events": files["events"], "districts": files["districts"]}
-        self.data, self.stopped = data, False
+        self.data, self._stopped = data, False
+        self._began: float | None = None
         self.status: dict[str, Any] = {"label": "Waiting for its turn", "done": 0, "total": 0}
         self._scratch = TemporaryDirectory(prefix="marchland-")
+        FORECASTS.join(self)
         threading.Thread(target=self._run, args=(keys,), daemon=True).start()
+
+    def stop(self) -> None:
+        """End it at its next report of progress, or at once if it is still waiting."""
+        self._stopped = True
+        if self._began is None:
+            FORECASTS.leave(self)
 
     def file(self, name: Output) -> dict[str, str]:
         """The brief, the workbook, or a zip of everything, as ``name`` and base-64 ``data``."""
@@ -54,17 +65,22 @@ class ForecastJob:
         return {"name": name, "data": base64.b64encode(packed.getvalue()).decode()}
 
     def _progress(self, label: str, done: int, total: int) -> None:
-        if self.stopped:
+        if self._stopped:
             raise MarchlandError("The forecast was stopped.")
+        seconds = monotonic() - (self._began or monotonic())
+        if seconds > limits.FORECAST_SECONDS and FORECASTS.waiting:
+            raise MarchlandError(
+                f"This forecast had run for {limits.FORECAST_SECONDS} seconds, and others were "
+                "waiting. Try again later, or use marchland forecast."
+            )
         self.status = {"label": label, "done": done, "total": total}
 
     def _run(self, keys: dict[str, Any]) -> None:
-        from marchland.analysis.forecast.forecast import forecast
-
-        while not limits.FORECASTS.acquire(timeout=0.1):
-            if self.stopped:  # Otherwise each press of the button would leave a thread waiting.
-                return
+        FORECASTS.wait(self)
+        self._began = monotonic()
         try:
+            from marchland.analysis.forecast.forecast import forecast
+
             self._progress("Reading the files", 0, 0)
             result = forecast(**keys, out=self._scratch.name, progress=self._progress)
             self.status = {"finding": result.finding}
@@ -74,4 +90,4 @@ class ForecastJob:
             logging.getLogger("marchland").exception("A forecast in the app failed.")
             self.status = {"problem": {"text": "That failed. The server's log says why."}}
         finally:
-            limits.FORECASTS.release()
+            FORECASTS.leave(self)

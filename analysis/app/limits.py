@@ -1,7 +1,5 @@
 """What one browser tab may ask of a server that a whole class shares."""
 
-import threading
-
 from marchland.simulation.errors import MarchlandError
 
 TABS = 200
@@ -29,10 +27,11 @@ UNPACKED_BYTES = 100_000_000
 STORED_BYTES = 300_000_000
 MESSAGE_BYTES = UPLOAD_BYTES * 4 // 3 + 100_000  # An upload travels as base 64.
 
-#: Long jobs take turns, so that other tabs can still step.
-LONG_JOBS = threading.BoundedSemaphore(2)
-#: Forecasts are longer still, and queue apart from them.
-FORECASTS = threading.BoundedSemaphore(1)
+LONG_REQUESTS = 2  # That work at once. The others wait for a turn.
+QUICK_SECONDS = 0.25  # A request that takes longer is a long one.
+TURN_SECONDS = 2
+REQUEST_SECONDS = 120
+FORECAST_SECONDS = 180  # While another forecast waits.
 
 
 def at_most(limit: int, count: int, what: str, remedy: str = "") -> None:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import Field, StringConstraints
 
 from marchland.analysis.app import limits
 from marchland.analysis.app.loader import PROJECTION, Loaded
 from marchland.analysis.app.requests import edit
-from marchland.analysis.app.uploads import PARTS, Uploads
+from marchland.analysis.app.uploads import PARTS, MissingFilesError, Uploads
 from marchland.analysis.app.wording import LABELS, in_page_words
 from marchland.analysis.app.work import Files, OwnData, Slot, Work, with_value
 from marchland.scenarios.data.history import read_history, split_keys
@@ -116,8 +116,17 @@ def scenario_sections(data: OwnData, keys: dict[str, Any]) -> dict[str, Any]:
 
 def examine(data: OwnData, uploads: Uploads) -> dict[str, Any]:
     """The form with its choices, and the files' receipt or else what stands in its way."""
-    boundaries, events = paths(data, "districts", uploads), paths(data, "events", uploads)
-    keys, people = _history_keys(reading_keys(data)), paths(data, "population", uploads)
+    given = {
+        "files": {slot: [*files] for slot, files in data.files.items()},
+        "horizon": data.horizon,
+        "key": data.key,
+    }
+    try:
+        boundaries, events, people = (paths(data, slot, uploads) for slot in get_args(Slot))
+    except MissingFilesError as error:  # The page sends them if it can, and asks again.
+        lost = {"text": f"This browser no longer has {', '.join(error.files.values())}."}
+        return given | {"form": {}, "receipt": {}, "problem": lost, "missing": error.files}
+    keys = _history_keys(reading_keys(data))
     known = [name for names in ALIASES.values() for name in names]
     columns = {
         "districts": _columns(
@@ -136,7 +145,8 @@ def examine(data: OwnData, uploads: Uploads) -> dict[str, Any]:
         for key, label in LABELS.items()
         if _names(data, _slot_of(key))
     }
-    receipt, problem = {}, None
+    receipt: dict[str, str] = {}
+    problem: dict[str, Any] | None = None
     try:
         if data.files.get("districts") and not boundaries:
             raise MarchlandError("Choose a shapefile's parts together: .shp, .shx, .dbf and .prj.")
@@ -149,9 +159,7 @@ def examine(data: OwnData, uploads: Uploads) -> dict[str, Any]:
             receipt = districts.facts() | (history.receipt.facts() if history else {})
     except MarchlandError as error:
         problem = question(error)
-    return {
-        "files": {slot: [*files] for slot, files in data.files.items()},
-        "horizon": data.horizon,
+    return given | {
         "form": form,
         "receipt": {name: in_page_words(text) for name, text in receipt.items()},
         "problem": problem,

@@ -1,11 +1,13 @@
 """One replicate of one arm, kept step by step so that a timeline can go to any of them."""
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from marchland.analysis.app.agents import Markers, few_agents
+from marchland.analysis.app.turns import give_way
 from marchland.analysis.results.records import plain
 from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array
@@ -15,6 +17,7 @@ from marchland.simulation.interventions import Intervention
 
 BOOKMARK_EVERY = 12
 CROWD = 50_000
+RECENT = 3  # The step in view, the one before it, and the one that the page asks for ahead.
 
 
 class Track:
@@ -49,7 +52,7 @@ class Track:
         self._totals: list[Array] = []
         self._few: list[dict[str, Population]] = []
         self._targeted: list[Array] = []
-        self._recent = self._head.fork()
+        self._recent = deque[Engine](maxlen=RECENT)
         self._keep()
 
     def values(self, step: int) -> Array:
@@ -75,13 +78,14 @@ class Track:
     def engine(self, step: int) -> Engine:
         """An engine as it stood after a step, for the caller to keep or change."""
         self._reach(step)
-        if step == self._head.number:
-            self._recent = self._head.fork()
         nearest = self._bookmarks[step // self._every]
-        engine = (self._recent if nearest.number < self._recent.number <= step else nearest).fork()
-        engine.step(step - engine.number)
-        self._recent = engine
-        return engine.fork()
+        known = (each for each in (nearest, *self._recent) if each.number <= step)
+        engine = max(known, key=lambda each: each.number).fork()
+        while engine.number < step:
+            give_way()
+            engine.step()
+            self._recent.append(engine.fork())
+        return engine
 
     def trace(self, first: int, last: int, markers: Markers) -> dict[str, Any]:
         """What charts and trails need of some steps: totals by field, and agents' places."""
@@ -100,6 +104,7 @@ class Track:
 
     def _reach(self, step: int) -> None:
         while self._head.number < step:
+            give_way()
             self._head.step()
             self._keep()
 
@@ -110,5 +115,6 @@ class Track:
         self._totals.append(values.sum(axis=1) * self._weights)
         self._targeted.append(np.flatnonzero(engine.targeted(self.interventions)))
         self._few.append(few_agents(engine))
+        self._recent.append(engine.fork())
         if engine.number % self._every == 0:
             self._bookmarks.append(engine.fork())

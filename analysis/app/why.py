@@ -12,13 +12,6 @@ from marchland.analysis.reports.wording import spoken
 from marchland.analysis.results.records import plain
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine
-from marchland.simulation.rule import Step
-from marchland.simulation.rules.cognitive_map.couplings import (
-    Coupling,
-    MajorityVote,
-    ThresholdImpact,
-)
-from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
 HISTORY = 120
 NEIGHBORS = 30
@@ -110,7 +103,7 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
         return answer
     before = session.tracks[-1].engine(step - 1)
     after = session.tracks[-1].engine(step)
-    wiring, told = after.wiring, before.why(after.world.ids[district])
+    wiring, told = after.wiring, before.why(after.world.ids[district], after)
     told = {rule: [*map(session.disclosure.redacted, texts)] for rule, texts in told.items()}
     owner = wiring.owner.get(field, "")
     heard = [(name, values[district], who) for name, (values, who) in signals(after).items()]
@@ -131,40 +124,10 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
     }
 
 
-def neighbor_pushes(coupling: Coupling, step: Step, district: int) -> dict[int, float]:
-    """A coupling's increment in a district, shared among the neighbors that it came from.
-
-    Each takes a part in proportion to how far its own weighted value lies from the level at which
-    the coupling does nothing. The parts sum to the increment, and are exact for a rate.
-    """
-    borders = step.world.layer(coupling.layer)
-    links = slice(borders.start[district], borders.start[district + 1])
-    weight = (borders.share if coupling.neighbors == "mean" else borders.weight)[links]
-    neighbors = borders.neighbor[links]
-    if not len(neighbors):
-        return {}
-    level = 0.5 if isinstance(coupling, MajorityVote) else 0.0
-    if isinstance(coupling, ThresholdImpact):
-        level = step.state[coupling.target][district, 0]
-    pulls: Array = weight * (step.state[coupling.source][neighbors, 0] - level)
-    shares = pulls / pulls.sum() if pulls.sum() else weight / weight.sum()
-    parts = coupling.increment(step)[district, 0] * shares
-    return dict(zip(neighbors.tolist(), parts.tolist(), strict=True))
-
-
 def _neighbors(before: Engine, after: Engine, field: str, district: int) -> dict[str, Any]:
-    """A row for each neighbor: its last value of the field, and its pushes on the field's map."""
-    pushes: dict[str, dict[int, float]] = {}
-    for name, variants in after.variants.items():
-        shape = (len(after.world), 1)
-        rule = next(r for r, area in variants[::-1] if np.broadcast_to(area, shape)[district, 0])
-        if not (isinstance(rule, CognitiveMap) and field in rule.map.concepts):
-            continue
-        step = before.next_step(name)
-        for coupling in rule.couplings:
-            total = pushes.setdefault(spoken(coupling.target), {})
-            for neighbor, part in neighbor_pushes(coupling, step, district).items():
-                total[neighbor] = total.get(neighbor, 0.0) + part
+    """A row for each neighbor: its last value of the field, and its pushes on that field's rule."""
+    told = before.pushes(after.world.ids[district], after)
+    pushes = told.get(after.wiring.owner.get(field, ""), {})
     linked = {*after.world.layer().of(district).tolist(), *(n for p in pushes.values() for n in p)}
     rows = sorted(linked, key=lambda n: (-before.state[field][n, 0], n))[:NEIGHBORS]
     return {
@@ -173,7 +136,7 @@ def _neighbors(before: Engine, after: Engine, field: str, district: int) -> dict
         "values": short(before.state[field][rows, 0]),
         "pushes": [
             {
-                "target": target,
+                "target": spoken(target),
                 "parts": short([parts.get(n, 0.0) for n in rows]),
                 "total": short(sum(parts.values())),
             }

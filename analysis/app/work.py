@@ -8,11 +8,13 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import Field, StringConstraints
 
+from marchland import __version__
 from marchland.analysis.app import limits
 from marchland.scenarios.document import Document, parse_document
 from marchland.scenarios.settings import Settings, validated
@@ -34,6 +36,11 @@ class OwnData(Settings):
     files: dict[Slot, Files] = Field(default={})
     answers: dict[str, str] = Field(default={})
     horizon: int = Field(default=6, ge=1, le=limits.HORIZON)
+
+    @property
+    def key(self) -> str:
+        """A hash of all that a forecast is made from, under which the browser keeps it."""
+        return sha256(f"{__version__} {self.model_dump_json()}".encode()).hexdigest()
 
 
 class Extras(Settings):

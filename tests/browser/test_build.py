@@ -122,6 +122,7 @@ def test_a_forecast_is_made_from_dropped_files_after_a_question(tab, tmp_path):
     tab.enter("Months ahead", 2)
     tab.press("Make the forecast")
     expect(tab.control("Progress")).to_be_visible()
+    tab.reload()
 
     brief = tab.page.frame_locator(".brief")
     expect(brief.get_by_role("application").first).to_be_visible()
@@ -130,4 +131,10 @@ def test_a_forecast_is_made_from_dropped_files_after_a_question(tab, tmp_path):
     assert "December 2024 to January 2025" in tab.download(
         tmp_path, "Download the brief"
     ).read_text("utf-8")
+    tab.reload()
+    expect(brief.get_by_role("application").first).to_be_visible()
     assert zipfile.is_zipfile(tab.download(tmp_path, "Download the workbook"))
+    tab.enter("Months ahead", 3)
+    expect(tab.button("Download the brief")).to_be_hidden()
+    tab.press("Undo")
+    expect(tab.button("Download the brief")).to_be_visible()

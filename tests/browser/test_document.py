@@ -184,3 +184,14 @@ def test_random_edits_undos_and_reloads_keep_controls_download_and_model_agreed(
             past, future = [*past, now], []
         now = check_agreement(tab, tmp_path)
         assert (now == expected) == (move not in edits), move
+
+
+def test_no_control_shows_before_it_can_act(tab):
+    tab.page.add_init_script(
+        """new MutationObserver((_, observer) => {
+          const step = document.querySelectorAll(".transport button")[2];
+          if (step?.checkVisibility()) observer.disconnect(), step.click();
+        }).observe(document, { subtree: true, childList: true, attributes: true })"""
+    )
+    tab.page.reload()
+    tab.at(1)

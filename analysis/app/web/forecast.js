@@ -2,6 +2,7 @@
 import { button, heading, hint, labeled, numberBox, redraw } from "./controls.js";
 import { dataForm, dataReceipt } from "./data_form.js";
 import { h } from "./elements.js";
+import { recall, recallFile, retain, retainFile } from "./keeping.js";
 import { bytesOf, saveFile } from "./workbench.js";
 
 const POLL_MILLISECONDS = 400;
@@ -11,37 +12,75 @@ const OUTPUTS = [
   ["forecast.zip", "Download every file"],
 ];
 
+/** The forecast under way, and those that were made, which the browser keeps by their data's key. */
+class Forecasts {
+  constructor(player) {
+    Object.assign(this, { player, made: new Map(), job: {} });
+  }
+
+  /** The files of the forecast of these data, or how far it is. */
+  of(key) {
+    if (!this.made.has(key)) this.recall(key);
+    const job = this.job.key === key ? this.job : {};
+    return job.label ? job : { ...job, files: this.made.get(key) };
+  }
+
+  /** A forecast that a reload cut short starts again. */
+  recall(key) {
+    this.made.set(key, null);
+    this.player.inTurn(async () => {
+      this.made.set(key, await recallFile(`forecast ${key}`));
+      if (this.player.kept && recall("forecasting") === key) this.follow("start_forecast");
+      this.player.tell("form");
+    });
+  }
+
+  follow(action, args) {
+    return this.player.inTurn(async () => {
+      const job = (await this.player.request(action, args)) ?? {};
+      if (job.finding) await this.collect(job.key);
+      this.job = job;
+      retain("forecasting", job.label ? job.key : null);
+      clearTimeout(this.timer);
+      const again = () => this.follow("forecast_status", { stop: false });
+      if (job.label) this.timer = setTimeout(again, POLL_MILLISECONDS);
+      this.player.tell("form");
+    });
+  }
+
+  async collect(key) {
+    const files = {};
+    for (const [name] of OUTPUTS) {
+      const file = await this.player.request("forecast_file", { name });
+      if (!file) return;
+      files[name] = bytesOf(file.data);
+    }
+    this.made.set(key, files);
+    await retainFile(`forecast ${key}`, files);
+  }
+}
+
 export function forecastPage(player) {
-  const [side, top] = [h("div"), h("div")];
+  const [side, top, forecasts] = [h("div"), h("div"), new Forecasts(player)];
   // The brief has scripts of its own, which can reach nothing of this page.
   const brief = h("iframe.brief", { title: "The brief", sandbox: "allow-scripts", hidden: true });
-  let [timer, fetched] = [null, false];
+  let briefed = null;
 
-  async function follow(action, args) {
-    const status = await player.ask(action, args);
-    if (status) player.shown.forecast = status;
-    player.tell("form");
-  }
-
-  async function save(name) {
-    const file = await player.ask("forecast_file", { name });
-    if (file) saveFile(name, bytesOf(file.data));
-  }
-
-  async function showBrief() {
-    const file = await player.ask("forecast_file", { name: "report.html" });
-    if (!file || !fetched) return;
+  function showBrief(files) {
+    brief.hidden = !files;
+    if (!files || files === briefed) return;
+    briefed = files;
     // Without a base of its own, the brief's links to its parts would lead to this page.
-    const page = new TextDecoder().decode(bytesOf(file.data));
+    const page = new TextDecoder().decode(files["report.html"]);
     brief.srcdoc = page.replace("<head>", '<head><base href="about:srcdoc">');
   }
 
-  function outcome(data, { label, done, total, finding }) {
-    if (finding)
+  function outcome(data, { label, done, total, files }) {
+    if (files)
       return h(
         "div.options",
         {},
-        OUTPUTS.map(([name, text]) => button(text, () => save(name))),
+        OUTPUTS.map(([name, text]) => button(text, () => saveFile(name, files[name]))),
       );
     if (label)
       return h(
@@ -49,7 +88,7 @@ export function forecastPage(player) {
         { role: "status" },
         h("b", {}, `${label}…`),
         h("progress", { "aria-label": "Progress", max: total || null, value: total ? done : null }),
-        button("Stop", () => follow("forecast_status", { stop: true })),
+        button("Stop", () => forecasts.follow("forecast_status", { stop: true })),
       );
     const about =
       "Drop in an export of events and your districts' boundaries. Read the receipt, and then make the forecast. The files go only to the machine that runs this app.";
@@ -60,9 +99,10 @@ export function forecastPage(player) {
   }
 
   player.on("form", () => {
-    const { describe_data: data, forecast: status } = player.shown;
+    const data = player.shown.describe_data;
     element.hidden = player.view.page !== "Forecast";
-    if (element.hidden || !data || !status) return;
+    if (element.hidden || !data) return;
+    const status = forecasts.of(data.key);
     const ready = data.files.events && data.files.districts && !data.problem && !status.label;
     const setMonths = (months) => player.edit("set_horizon", { months });
     redraw(
@@ -76,19 +116,14 @@ export function forecastPage(player) {
         data.problem ?? status.problem,
       ),
       labeled("Months ahead", numberBox(data.horizon, { min: 1, max: 12 }, setMonths)),
-      button("Make the forecast", () => follow("start_forecast"), {
+      button("Make the forecast", () => forecasts.follow("start_forecast"), {
         class: "primary wide",
         disabled: !ready,
       }),
-      (status.label || status.finding) && dataReceipt(data),
+      (status.label || status.files) && dataReceipt(data),
     );
     redraw(top, outcome(data, status));
-    brief.hidden = !status.finding;
-    if (status.finding && !fetched) showBrief();
-    fetched = Boolean(status.finding);
-    clearTimeout(timer);
-    if (status.label)
-      timer = setTimeout(() => follow("forecast_status", { stop: false }), POLL_MILLISECONDS);
+    showBrief(status.files);
   });
   const element = h(
     "div.editor.forecast",

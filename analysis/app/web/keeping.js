@@ -38,7 +38,11 @@ function withFiles(use) {
 export const retainFile = (hash, file) =>
   withFiles((files) => files.put({ file, used: Date.now() }, hash));
 
-export const recallFile = async (hash) => (await withFiles((files) => files.get(hash)))?.file;
+export async function recallFile(hash) {
+  const kept = await withFiles((files) => files.get(hash));
+  if (kept) await retainFile(hash, kept.file);
+  return kept?.file;
+}
 
 export function forgetOldFiles() {
   return withFiles((files) => {

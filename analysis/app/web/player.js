@@ -57,8 +57,8 @@ export class Player extends EventTarget {
     return entry.done;
   }
 
-  /** A reply, or null if the request was refused. Call it in turn. */
-  async request(action, args = {}) {
+  /** The source's reply, with a notice while it is slow. Call it in turn. */
+  async reply(action, args) {
     let slow = false;
     const timer = setTimeout(() => {
       slow = true;
@@ -67,6 +67,12 @@ export class Player extends EventTarget {
     const reply = await this.source(action, args);
     clearTimeout(timer);
     if (slow) this.tell("notice", {});
+    return reply;
+  }
+
+  /** A reply, or null if the request was refused. Call it in turn. */
+  async request(action, args = {}) {
+    const reply = await this.reply(action, args);
     if (!reply.error) return reply;
     this.pause();
     this.tell("notice", { text: reply.error, error: true });
@@ -95,7 +101,7 @@ export class Player extends EventTarget {
       Object.assign(this, { revision, frame: null, traces: [], ensemble: null });
     if (moved) Object.assign(this.view, { step: 0, district: null, agent: null, selected: [] });
     if (stage) this.stage = { ...stage, districts: stage.districts ?? this.stage.districts };
-    this.settings = settings;
+    Object.assign(this, { settings, ahead: null });
     this.speed ??= SPEEDS.find(
       (speed) => speed * SECONDS_FOR_A_RUN >= Math.max(settings.steps, 11),
     );
@@ -136,17 +142,35 @@ export class Player extends EventTarget {
   }
 
   goTo(step) {
+    const onward = step === this.view.step + 1;
     this.view.step = Math.min(step, this.settings.steps);
     this.tell("step");
-    return this.inTurn(() => this.refresh(), "step");
+    const shown = this.inTurn(() => this.refresh(), "step");
+    if (onward) this.inTurn(() => this.fetchAhead(), "ahead");
+    return shown;
+  }
+
+  frameQuery(step) {
+    const { field, district, agent, phases, signal, reference } = this.view;
+    const [{ revision }, known] = [this, this.traces[0]?.agents.length ?? 0];
+    return { step, field, district, agent, phases, signal, reference, revision, known };
+  }
+
+  /** Ask for the next step before it is wanted, so that it waits for no server and no network. */
+  async fetchAhead() {
+    if (!this.frame || this.frame.step >= this.settings.steps) return;
+    const query = this.frameQuery(this.frame.step + 1);
+    if (this.ahead?.key === JSON.stringify(query)) return;
+    const frame = await this.reply("frame", query);
+    // A refusal is told when its step is reached.
+    if (frame.maps) this.ahead = { key: JSON.stringify(query), frame };
   }
 
   /** Fetch what the page in view shows. */
   async refresh() {
-    const { step, field, district, agent, phases, signal, reference } = this.view;
-    const query = { step, field, district, agent, phases, signal, reference };
-    const known = this.traces[0]?.agents.length ?? 0;
-    const frame = await this.request("frame", { ...query, revision: this.revision, known });
+    const [query, { ahead }] = [this.frameQuery(this.view.step), this];
+    const frame =
+      ahead?.key === JSON.stringify(query) ? ahead.frame : await this.request("frame", query);
     if (!frame) return;
     // Another view of the same notebook widget has changed the model.
     if (frame.outdated) return this.adopt(await this.source("describe", {}));

@@ -62,11 +62,12 @@ export function settingsPanel(player) {
   });
 }
 
-/** A strip that warns of a model that washes out. It is checked once the edits rest. */
+/** A strip that warns of a model that washes out. It is checked once edits and play rest. */
 export function cautionStrip(player) {
   const strip = h("div.cautions", { role: "status" });
   let [timer, checked] = [null, null];
   async function check() {
+    if (player.playing) return (timer = setTimeout(check, QUIET_MILLISECONDS));
     const cautions = (await player.ask("cautions", {}, "cautions")) ?? [];
     redraw(
       strip,

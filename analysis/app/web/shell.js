@@ -120,16 +120,20 @@ export function watchPage(player, panels, live, above = null) {
 export function appFrame(player, height, { tools, offer }, ...pages) {
   const [title, note] = [h("h1"), h("p.note")];
   const notice = h("div.notice", { role: "alert" });
+  // No control is shown before there is a document for it to act on.
+  const [main, loading] = [h("main", { hidden: true }, note, pages), h("p.empty", {}, "Loading…")];
   const element = h(
     "div.marchland",
     { style: `height: ${height}` },
     h("header", {}, h("span.brand", {}, "marchland"), title, tools),
-    h("main", {}, note, pages),
+    loading,
+    main,
     notice,
   );
   player.on("settings form", () => {
     // A forecast is of the visitor's own data, and owes nothing to the scenario.
     const own = player.view.page === "Forecast" ? { title: "Your forecast" } : player.settings;
+    [main.hidden, loading.hidden] = [false, true];
     redraw(title, own.title);
     redraw(note, own.note);
   });

@@ -2,7 +2,7 @@
 import { Chart } from "./charts.js";
 import { ColorScale } from "./colors.js";
 import { ConceptPen } from "./concepts.js";
-import { choice, heading, hint, labeled, table } from "./controls.js";
+import { choice, heading, hint, labeled, redraw, table } from "./controls.js";
 import { fill, h, s } from "./elements.js";
 import { panelPart } from "./shell.js";
 import { armLines, armName, armReadings, timeAxis } from "./trends.js";
@@ -21,48 +21,40 @@ export function districtOptions({ names, provinces, ids }) {
     .sort((a, b) => order.compare(a[1], b[1]));
 }
 
-/** `routed` keeps the arrows, which change only with the settings. */
-function liveConceptMap(player, { concepts, links, positions, rows }, routed) {
-  if (concepts.some((name) => player.rowOf(name) < 0)) return null;
+/** A cognitive map that is drawn once. `update()` shows the inspected district's values on it. */
+function liveConceptMap(player, { concepts, links, positions, rows }) {
   const size = [PANEL_WIDTH, rows * CONCEPT_ROW];
-  const pen = new ConceptPen(
-    size,
-    [98, 45],
-    links,
-    concepts.map((name, at) => [name, positions[at]]),
-  );
+  const places = concepts.map((name, at) => [name, positions[at]]);
+  const pen = new ConceptPen(size, [98, 45], links, places);
   const boxes = concepts.map((name) => {
-    const row = player.rowOf(name);
-    const values = player.frame.why.values.map((arm) => arm[row]);
-    const scale = new ColorScale(player.stage.fields[row].scale);
-    const style = `--fill: ${scale.color(values.at(-1))}; --ink: ${scale.ink(values.at(-1))}`;
-    const text = [...new Set(values.map((value) => value?.toFixed(2) ?? "–"))].join(" → ");
-    return pen.concept(name, { style, "data-concept": name }, text);
+    const [row, box] = [player.rowOf(name), pen.concept(name, { "data-concept": name }, "–")];
+    return { row, box, scale: new ColorScale(player.stage.fields[row].scale) };
   });
-  if (!routed.has(concepts[0]))
-    routed.set(
-      concepts[0],
-      links.map((link) => pen.arrow(link)),
-    );
-  const arrows = routed.get(concepts[0]);
-  return [
-    heading("Its cognitive map"),
-    s(
-      "svg",
-      {
-        class: "concepts",
-        viewBox: `0 0 ${size.join(" ")}`,
-        role: "img",
-        "aria-label": "Cognitive map",
-      },
-      arrows,
-      boxes,
-    ),
-    hint(
-      player.settings.arm && "Each box has the baseline's value, and then any other in the arm. ",
-      "A solid arrow raises and a dashed one lowers. The links are assumed.",
-    ),
-  ];
+  function update() {
+    for (const { row, box, scale } of boxes) {
+      const values = player.frame.why.values.map((arm) => arm[row]);
+      const style = `--fill: ${scale.color(values.at(-1))}; --ink: ${scale.ink(values.at(-1))}`;
+      const text = [...new Set(values.map((value) => value?.toFixed(2) ?? "–"))].join(" → ");
+      if (box.getAttribute("style") !== style) box.setAttribute("style", style);
+      if (box.lastChild.textContent !== text) box.lastChild.textContent = text;
+    }
+  }
+  const picture = s(
+    "svg",
+    {
+      class: "concepts",
+      viewBox: `0 0 ${size.join(" ")}`,
+      role: "img",
+      "aria-label": "Cognitive map",
+    },
+    links.map((link) => pen.arrow(link)),
+    boxes.map(({ box }) => box),
+  );
+  const key = hint(
+    player.settings.arm && "Each box has the baseline's value, and then any other in the arm. ",
+    "A solid arrow raises and a dashed one lowers. The links are assumed.",
+  );
+  return { parts: [heading("Its cognitive map"), picture, key], update };
 }
 
 function neighborTable(player, { districts, values, pushes, unlisted }) {
@@ -102,12 +94,18 @@ function historyChart(player) {
   };
 }
 
-/** What bears on the field in view comes first. */
-function districtReasons(player, live, routed) {
+/** What bears on the field in view, and then the rest. */
+function districtReasons(player, live) {
   const { why, step } = player.frame;
   const sentences = ([rule, texts]) => [
     heading(titled(rule)),
-    texts.map((text) => h("p.told", {}, text)),
+    texts.map((text) =>
+      h(
+        "p.told",
+        {},
+        text.replace(/^./, (letter) => letter.toUpperCase()),
+      ),
+    ),
   ];
   const signalTable = (title, signals = []) =>
     signals.length > 0 && [
@@ -117,7 +115,7 @@ function districtReasons(player, live, routed) {
         signals.map(([name, value]) => [titled(name), signed(value)]),
       ),
     ];
-  return [
+  const first = [
     live && !step && hint("Take a step to see what acts on it."),
     why.neighbors &&
       player.settings.arm &&
@@ -125,15 +123,15 @@ function districtReasons(player, live, routed) {
     why.own?.map(sentences),
     signalTable("What bore on it in phase 1", why.signals),
     why.neighbors && neighborTable(player, why.neighbors),
-    why.maps.map((map) => liveConceptMap(player, map, routed)),
-    why.others?.map(sentences),
-    signalTable("What else it heard", why.other_signals),
   ];
+  const rest = [why.others?.map(sentences), signalTable("What else it heard", why.other_signals)];
+  return [first, rest];
 }
 
 /** `agentPart` shows the agent that was clicked, in the live app. */
 export function whyPanel(player, live, agentPart = null) {
-  const [chart, details, routed] = [new Chart(), h("div"), new Map()];
+  const [chart, first, pictures, rest] = [new Chart(), h("div"), h("div"), h("div")];
+  let maps = null;
   const top = panelPart(player, "Why", "form", () => {
     const { district, agent } = player.view;
     const options = [["", "Choose one…"], ...districtOptions(player.stage.districts)];
@@ -152,12 +150,24 @@ export function whyPanel(player, live, agentPart = null) {
         ),
     ];
   });
-  player.on("settings", () => routed.clear());
+  player.on("settings", () => (maps = null));
   player.on("frame form", () => {
     if (!player.frame || player.view.panel !== "Why") return;
-    chart.element.hidden = !player.frame.why;
-    if (player.frame.why) chart.draw(historyChart(player));
-    fill(details, player.frame.why && districtReasons(player, live, routed));
+    for (const part of [chart.element, first, pictures, rest]) part.hidden = !player.frame.why;
+    if (!player.frame.why) return;
+    chart.draw(historyChart(player));
+    const reasons = districtReasons(player, live);
+    [first, rest].forEach((part, at) => redraw(part, reasons[at]));
+    if (!maps) {
+      maps = player.frame.why.maps
+        .filter(({ concepts }) => concepts.every((name) => player.rowOf(name) >= 0))
+        .map((map) => liveConceptMap(player, map));
+      fill(
+        pictures,
+        maps.map(({ parts }) => parts),
+      );
+    }
+    for (const { update } of maps) update();
   });
-  return [top, agentPart, chart.element, details];
+  return [top, agentPart, chart.element, first, pictures, rest];
 }

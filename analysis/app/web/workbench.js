@@ -29,13 +29,15 @@ export class Workbench extends Player {
   constructor(source, kept) {
     // A server that has restarted has lost the uploads, so they are sent again when it asks.
     super(async (action, args) => {
-      const reply = await source(action, args);
-      if (!reply.missing) return reply;
-      for (const hash of Object.keys(reply.missing)) {
-        const file = await recallFile(hash);
-        if (file) await this.sendFile(file);
+      for (const tried = new Set(); ;) {
+        const reply = await source(action, args);
+        const hashes = Object.keys(reply.missing ?? {}).filter((hash) => !tried.has(hash));
+        if (!hashes.length) return reply;
+        for (const hash of hashes) {
+          const file = tried.add(hash) && (await recallFile(hash));
+          if (file) await this.sendFile(file);
+        }
       }
-      return source(action, args);
     });
     Object.assign(this, { kept, past: [], future: [], pending: new Map(), beforeLesson: null });
     this.shown = {};
@@ -140,8 +142,6 @@ export class Workbench extends Player {
     const wanted = page === "Build" ? ["describe_map", ...own] : ["describe_data"];
     const fresh = this.shown.of === this.work ? this.shown : { of: this.work };
     for (const action of wanted) fresh[action] ??= await this.request(action);
-    if (page === "Forecast")
-      fresh.forecast = await this.request("forecast_status", { stop: false });
     this.shown = fresh;
   }
 

@@ -65,7 +65,9 @@ def test_only_organized_groups_are_placed_when_asked_or_live(
         (described["stage"], frame["traces"][0]),
     ):
         first = {trace["names"][key] for key, *_ in trace["agents"][0]}
-        assert first == set(passing_for_real.setup.groups) - {"Heather Ethnic Militia"}
+        assert first == set(passing_for_real.setup.rules["groups"].groups) - {
+            "Heather Ethnic Militia"
+        }
         assert len(stage["trails"]) == 4
 
 

@@ -3,7 +3,8 @@
 import gzip
 import sqlite3
 import threading
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,10 @@ import tomli_w
 from numpy.testing import assert_allclose
 
 from marchland import demo_scenario
-from marchland.analysis.app import limits
+from marchland.analysis.app import limits, turns
+from marchland.analysis.app.ensemble import bands
+from marchland.analysis.app.forecasting import FORECASTS
+from marchland.analysis.results.records import plain
 from marchland.scenarios.data.history import HistorySettings
 from marchland.scenarios.document import with_changes
 from marchland.scenarios.presets.fictional import country_folder, write_country
@@ -163,11 +167,49 @@ def test_a_forecast_of_too_many_districts_does_not_start(page, monkeypatch):
     assert "at most 100 districts" in page.answer("start_forecast")["error"]
 
 
+@contextmanager
+def first_in(line):
+    line.join(line)
+    line.wait(line)
+    try:
+        yield
+    finally:
+        line.leave(line)
+
+
+def test_a_long_request_gives_way_and_then_goes_on(page, new_page, monkeypatch):
+    expected = plain(bands(page.tab.session, page.tab.session.outcomes))
+    page.edit("set_title", title="A model that no other tab has run")
+    monkeypatch.setattr(turns, "LONG_REQUESTS", turns.Line(1))
+    monkeypatch.setattr(limits, "TURN_SECONDS", 0)
+    with ThreadPoolExecutor(1) as thread:
+        with first_in(turns.LONG_REQUESTS):
+            long = thread.submit(page.ask, "ensemble", field="events")
+            while not turns.LONG_REQUESTS.waiting:
+                assert not wait([long], 0.01).done
+            monkeypatch.setattr(limits, "QUICK_SECONDS", 60)
+            assert new_page().frame(2, "events")["step"] == 2
+        # It has begun, and a later arrival gets a turn before it ends.
+        with first_in(turns.LONG_REQUESTS):
+            assert not long.done()
+        assert long.result() == expected
+
+
+def test_a_request_is_stopped_when_its_time_is_up(page, monkeypatch):
+    page.edit("set_run", key="steps", value=60)
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "REQUEST_SECONDS", -1)
+        assert "at most -1 seconds" in page.answer("ensemble", field="events")["error"]
+        with pytest.raises(AssertionError, match="at most -1 seconds"):
+            page.frame(60, "events")
+    assert page.frame(60, "events")["step"] == 60
+
+
 def test_forecasts_that_are_replaced_leave_the_queue(page):
     page.give("districts", country_folder() / "districts.geojson")
     page.give("events", country_folder() / "events.csv")
     before = set(threading.enumerate())
-    with limits.FORECASTS:
+    with first_in(FORECASTS):
         for _ in range(3):
             assert page.ask("start_forecast")["label"] == "Waiting for its turn"
         waiting = set(threading.enumerate()) - before
