@@ -20,7 +20,8 @@ from marchland.scenarios.scenario import Scenario, load_scenario
 from marchland.scenarios.settings import Settings, validated
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import ACTIVITY, Intervention
+from marchland.simulation.interventions import Intervention
+from marchland.simulation.rules.armed_groups.details import ACTIVITY
 
 SMOOTH_REPLICATES = 48
 SIMULATED_ARMS = 250  # About the most that a search takes.
@@ -236,7 +237,7 @@ def _spending(
     allowed = np.all([each.where.named(world)[:, 0] for each in arm], axis=0) | asked.anywhere
     if not allowed.any():
         raise MarchlandError(f"The parts of {name!r} share no district. Add --anywhere.")
-    if allowed.all() and any(each.relocate for each in arm):
+    if allowed.all() and any(getattr(each.details, "relocate", 0) for each in arm):
         raise MarchlandError(
             f"interventions.{name} relocates events, so some districts must be left to take them. "
             "Name the eligible provinces or districts in its where, without --anywhere."
@@ -280,7 +281,7 @@ def _guide(scenario: Scenario, spending: Spending) -> tuple[Spending, int]:
         any(name in fields and fields[name].count for name in targets)
         or any(re.split("[:.]", name)[-1] == ACTIVITY for name in (*targets, *driven))
         or any(spending.outcome in rule.revises for rule in others)
-        or any(each.on_groups for each in spending.arm)
+        or any(each.details is not None for each in spending.arm)
     )
     if expected in fields and not after_the_draw:
         return replace(spending, outcome=expected), min(count, SMOOTH_REPLICATES)

@@ -71,11 +71,7 @@ class Disclosure:
     @classmethod
     def of(cls, scenario: Scenario, show_groups: bool = False) -> Self:
         """Decide for a scenario. Its events count as real unless they say they are invented."""
-        history, rules, groups = (
-            scenario.history,
-            scenario.setup.rules.values(),
-            scenario.setup.groups,
-        )
+        history, rules = scenario.history, scenario.setup.rules.values()
         log = None if history is None or history.events.invented else history.panel.log
         actors = set(() if log is None else log.actors)
         kinds = {
@@ -90,6 +86,7 @@ class Disclosure:
         names = actors.union(*(kind.roster for kind in kinds))
         secret = frozenset(name for name in names if name.removesuffix(SPLINTER) not in shown)
         fields = {name for rule in kinds.values() for name in _revealing(rule, secret, show_groups)}
+        groups = (name for rule in kinds.values() for name in getattr(rule, "groups", ()))
         return cls(
             unnamed=len(secret.intersection(groups)),
             positions=show_groups,
@@ -112,7 +109,7 @@ class Disclosure:
         What changes when one community stops fighting is a map of that community.
         """
         return not any(
-            self.secret.intersection([*each.group, *each.opponent, each.merge or ""])
+            self.secret.intersection(each.names)
             or self.withheld.intersection([each.where.by, each.when and each.when.field])
             for each in arm
         )
@@ -122,34 +119,6 @@ class Disclosure:
         for name in sorted(filter(text.__contains__, self.secret), key=len, reverse=True):
             text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", UNNAMED_ACTOR, text)
         return text
-
-    def in_words(self, change: Intervention) -> str:
-        """What an intervention on groups does, without its place and dates."""
-        who = self._listed(change.group) or "every group"
-        if change.move_to is not None:
-            where = change.move_to if self.maps([change]) else "another district"
-            return f"centers the events of {who} on {where}"
-        if change.split is not None:
-            return f"hands {change.split:.0%} of the activity of {who} to a splinter group"
-        if change.merge is not None:
-            return f"merges {who} into {self._listed([change.merge])}"
-        plain = change.schedule is None and change.amount.size == 1
-        amount = f"{change.amount.item():g}" if plain else "amounts that vary"
-        against = f" against {self._listed(change.opponent)}" if change.opponent else ""
-        what = f"the activity of {who}{against}"
-        words = {
-            "scale": f"multiplies {what} by {amount}",
-            "push": f"adds {amount} to {what}",
-            "hold": f"holds {what} at {amount}",
-        }[change.action]
-        moved = f" ({change.relocate:.0%} of what is prevented happens elsewhere)"
-        return words + moved * bool(change.relocate)
-
-    def _listed(self, names: Iterable[str]) -> str:
-        shown = [name for name in names if self.shows(name)]
-        if others := sum(not self.shows(name) for name in names):
-            shown.append(UNNAMED_ACTOR if others == 1 else counted(others, "unnamed actor"))
-        return " and ".join(shown)
 
     def mappable(self, fields: Iterable[str]) -> list[str]:
         """Those of the fields that may be shown by district."""

@@ -160,7 +160,9 @@ def on_cluster(
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise MarchlandError('A cluster needs Dask: pip install "marchland[cluster]".') from None
+        raise MarchlandError(
+            'A cluster needs Dask. In marchland\'s folder, run: pip install ".[cluster]"'
+        ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):

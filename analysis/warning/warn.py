@@ -43,7 +43,9 @@ MAX_DRAWN = 50_000_000
 def model_class() -> type["WarningModel"]:
     """The model, which needs the ``warning`` extra."""
     if not all(map(find_spec, EXTRA)):
-        raise MarchlandError('Warnings need JAX. Install it with: pip install "marchland[warning]"')
+        raise MarchlandError(
+            'Warnings need JAX. In marchland\'s folder, run: pip install ".[warning]"'
+        )
     from marchland.analysis.warning.model import WarningModel
 
     return WarningModel

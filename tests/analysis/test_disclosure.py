@@ -63,7 +63,8 @@ def test_real_groups_are_placed_only_on_request_and_communities_never(real_looki
     default, asked = Disclosure.of(scenario), Disclosure.of(scenario, show_groups=True)
     organized = ["Highland Front", "Eastern Brigades", "Salt Road Militia"]
 
-    assert (list(filter(asked.shows, scenario.setup.groups)), default.unnamed) == (organized, 2)
+    groups = scenario.setup.rules["groups"].groups
+    assert (list(filter(asked.shows, groups)), default.unnamed) == (organized, 2)
     assert (default.places("groups"), asked.places("groups")) == (False, True)
     assert default.mappable(["events", "presence"]) == ["events"]
     assert asked.mappable(["events", "presence"]) == ["events", "presence"]
@@ -153,9 +154,6 @@ def test_what_singles_out_a_community_is_neither_named_nor_mapped(real_looking):
     ]
     names = (f"{HERDERS} (splinter)", "New group 1", "Highland Front (splinter)", "Civilians")
     assert [disclosure.shows(name) for name in names] == [False, False, True, True]
-    assert disclosure.in_words(*scenario.arms["truce"]) == (
-        "multiplies the activity of Highland Front against an unnamed actor by 0.5"
-    )
 
 
 @pytest.mark.parametrize("job", [["run", "--replay", "--show-groups"], ["sweep"]])

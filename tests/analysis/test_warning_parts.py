@@ -226,4 +226,4 @@ def test_without_the_extra_the_command_says_what_to_install(tmp_path):
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
-    assert 'pip install "marchland[warning]"' in line
+    assert 'pip install ".[warning]"' in line

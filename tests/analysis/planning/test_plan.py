@@ -1,6 +1,5 @@
 """Where depots go, what they hold and how they are scored."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,6 +1,5 @@
 """Travel times and closed borders."""
 
-
 import pandas as pd
 import pytest
 
