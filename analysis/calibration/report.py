@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.calibration.result import SCENARIO, Calibration
+from marchland.analysis.calibration.observations import history_fields
+from marchland.analysis.calibration.result import POSTERIOR, SCENARIO, Calibration
 from marchland.analysis.reports.figures import panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import COLORS, GRAY, Chart, Line, Map
@@ -16,6 +17,12 @@ from marchland.simulation.rule import Basis
 
 DRAWN_KEYS, DRAWN_OUTCOMES, BINS = 9, 4, 40
 TIED = 0.8
+FILES = {
+    SCENARIO: "the scenario, whose replicates use the posterior's draws",
+    POSTERIOR: "a row for each draw",
+    "keys.csv": "each key's median and interval",
+    "fit.csv": "each observed value beside the runs",
+}
 
 
 def calibration_page(result: Calibration) -> Page:
@@ -34,15 +41,21 @@ def calibration_page(result: Calibration) -> Page:
     page.heading("Simulated beside observed")
     page.text(
         f"The keys were fitted to these very values, from {observations.source}, so a close match "
-        "does not show that the model predicts. To test that, use marchland backtest."
+        "does not show that the model predicts."
+        + " To test that, use marchland backtest."
+        * ("events" in history_fields(scenario))
     )
     if result.ignored:
         page.text(f"These columns were not used: {shown(listed(result.ignored, 12))}.")
     _add_errors(page, result, shown)
     for at in range(len(observations.fields[:DRAWN_OUTCOMES])):
         _add_outcome(page, result, at, shown)
-    page.files({SCENARIO: "the scenario, whose replicates use the posterior's draws"})
-    rules = {name: rule.basis() for name, rule in scenario.setup.rules.items()}
+    page.files(FILES)
+    medians = {
+        key: result.posterior[key].quantile(interpolation="higher") for key in result.keys["key"]
+    }
+    at_medians = scenario.with_settings(medians).setup
+    rules = {name: rule.basis() for name, rule in at_medians.rules.items()}
     keys = {key: each.basis(key) for key, each in scenario.drawn.items()}
     for key, informed in zip(result.keys["key"], result.keys["informed"], strict=True):
         fitted = "Calibrated to these data, if the rest of the model is right. That shows no cause."

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, SEQUENTIAL, panels
+from marchland.analysis.reports.figures import COLORS, DIVERGING, GRAY, MISSING, SEQUENTIAL, panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.reports.wording import number, spoken, titled
+from marchland.analysis.reports.wording import number, spoken, subject, titled
 from marchland.analysis.results.naming import Redaction, add_basis
 from marchland.analysis.sweeps.designs import CASE, EXPERTS
 from marchland.analysis.sweeps.result import Sweep
@@ -72,7 +72,8 @@ def sweep_page(sweep: Sweep) -> Page:
         page.heading("Points that failed")
         lost = " A grid with holes has no sensitivity indices." if method == "grid" else ""
         page.caution(f"The results leave these points out. failures.csv lists them all.{lost}")
-        page.table(sweep.failures.head(SHOWN_ROWS))
+        firsts = sweep.failures.drop_duplicates("error").head(SHOWN_ROWS)
+        page.table(firsts.rename(columns=subject), "The first point with each error.")
     for position, outcome in enumerate(experiment.outcomes[:SHOWN_OUTCOMES]):
         page.heading(titled(outcome))
         found = sweep.sensitivity[sweep.sensitivity["outcome"] == outcome]
@@ -186,7 +187,7 @@ def _plot_responses(
         for position, axes in enumerate(every):
             row, key = rows[position // len(shown)], shown[position % len(shown)]
             x = _positions(axes, tally, key)
-            what = f"Effect on {outcome}" if row[0] else f"Baseline {outcome}"
+            what = f"{'Effect on' if row[0] else 'Baseline'} {spoken(outcome)}"
             for arm in row:
                 y, color = tally.responses[:, arm, column], _color(arm)
                 spread = pd.Series(y).groupby(x).agg(["mean", "min", "max"])
@@ -221,7 +222,9 @@ def _plot_surfaces(page: Page, tally: Tally, column: int, keys: list[str]) -> No
     arms = range(len(experiment.arms[:ARMS]))[1:] or [0]
     positions = pd.DataFrame(experiment.design.coordinates, columns=list(experiment.design.values))
     limit = np.nanmax(np.abs(np.nan_to_num(tally.responses[:, arms, column]))) or 1.0
-    caption = f"Mean {experiment.outcomes[column]} for each pair of values of the two leading keys."
+    what = f"{'effect on ' * bool(arms[0])}{spoken(experiment.outcomes[column])}"
+    caption = f"The mean {what} for each pair of values of the two leading keys."
+    caption += " Where every point failed, it is gray." * bool(np.isnan(tally.alarms).any())
     with panels(page, caption, len(arms), height=3.0) as every:
         for arm, axes in zip(arms, every, strict=True):
             cells = pd.Series(tally.responses[:, arm, column])
@@ -230,6 +233,7 @@ def _plot_surfaces(page: Page, tally: Tally, column: int, keys: list[str]) -> No
                 {"cmap": DIVERGING, "norm": CenteredNorm(0, limit)} if arm else {"cmap": SEQUENTIAL}
             )
             image = axes.imshow(table, origin="lower", aspect="auto", **colors)
+            axes.set_facecolor(MISSING)
             axes.figure.colorbar(image, ax=axes)
             axes.set_title(_title(experiment.arms[arm]))
             for axis, key in zip((axes.xaxis, axes.yaxis), keys, strict=True):
@@ -302,9 +306,8 @@ def _plot_combinations(page: Page, table: pd.DataFrame, arms: list[str]) -> None
     with panels(page, caption, len(outcomes), columns=SHOWN_OUTCOMES, height=2.9) as every:
         for axes, (outcome, rows) in zip(every, outcomes, strict=True):
             for arm, own in rows.groupby("arm", sort=False):
-                x, y = own.sample(min(len(own), DOTS), random_state=0)[
-                    ["sum_of_parts", "together"]
-                ].T.to_numpy()
+                some = own.sample(min(len(own), DOTS), random_state=0)
+                x, y = some["sum_of_parts"], some["together"]
                 axes.scatter(x, y, 14, _color(arms.index(str(arm))), linewidths=0, label=arm)
             middle = rows["together"].fillna(0).mean()
             axes.axline((middle, middle), slope=1, color=GRAY, linewidth=0.8)

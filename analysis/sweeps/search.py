@@ -84,8 +84,11 @@ class Search(Result):
         )
         what = f"the effect on {spoken(goal.outcome)}" if goal.difference else spoken(goal.outcome)
         column = "effect" if goal.difference else "mean"
+        tried = f"{counted(len(self.points), 'point')} tried"
+        if budget is not None and self.experiment.cost:
+            tried = f"the {self.points['within_budget'].sum():,} within the budget among {tried}"
         words = [
-            f"Under the scenario's assumptions, of {counted(len(self.points), 'point')} tried, "
+            f"Under the scenario's assumptions, of {tried}, "
             f"{what} under {goal.arm!r} is {'lowest' if goal.sign > 0 else 'highest'} with "
             f"{settings}. On {best['replicates']:,} fresh replicates it is {number(best[column])}, "
             f"against {number(own[column])} with the scenario's own settings."
@@ -97,7 +100,8 @@ class Search(Result):
             words.append(f"Those do better{', but break the budget' * bool(dear)}.")
         if self.experiment.cost:
             limit = "" if budget is None else f", with a budget of {number(budget)}"
-            words.append(f"It costs {number(best[COST])}, against {number(own[COST])}{limit}.")
+            costs = f"{number(best[COST])}, against {number(own[COST])}"
+            words.append(f"The settings found cost {costs}{limit}.")
         elif budget is not None:
             words.append("No intervention has a cost, so the budget ruled nothing out.")
         if failed := self.points["error"].notna().sum():
