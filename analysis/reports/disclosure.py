@@ -7,6 +7,7 @@ people hurt. Every page asks here, and leaves out what is withheld: hiding it is
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from marchland.scenarios.data.receipt import counted
@@ -116,9 +117,7 @@ class Disclosure:
 
     def redacted(self, text: str) -> str:
         """Text of ours, such as an outcome's name, without the names that may not be shown."""
-        for name in sorted(filter(text.__contains__, self.secret), key=len, reverse=True):
-            text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", UNNAMED_ACTOR, text)
-        return text
+        return _without(self.secret, text)
 
     def mappable(self, fields: Iterable[str]) -> list[str]:
         """Those of the fields that may be shown by district."""
@@ -132,6 +131,13 @@ class Disclosure:
             "The option --show-groups adds them for organized groups."
         )
         return f"{unnamed_note(self.unnamed)} {'' if self.positions else hidden}".strip()
+
+
+@lru_cache(maxsize=1024)  # Every district's card repeats the same few labels.
+def _without(secret: frozenset[str], text: str) -> str:
+    for name in sorted(filter(text.__contains__, secret), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", UNNAMED_ACTOR, text)
+    return text
 
 
 def _revealing(rule: Rule, secret: frozenset[str], show_groups: bool) -> set[str]:
