@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from marchland.analysis.reports.drawing import Drawing
 
 LONG_FINDING = 240  # A finding of more letters has only its first sentence set large.
+FEW_MAPS = 6
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
@@ -124,9 +125,15 @@ class Page:
         self._add("table", caption=caption, districts=numbers, **block)
 
     def maps(self, caption: str, *maps: Map, alike: bool = False) -> None:
-        """Add maps. Those that are ``alike`` share a scale, and else an odd first one is larger."""
+        """Add maps. Those that are ``alike`` share a scale, and else an odd first one is larger.
+
+        Many that are alike and name no district are drawn small, with one key.
+        """
         described = [each.described(self._drawing, maps if alike else ()) for each in maps]
-        self._add_pictures(caption, described, alike)
+        unnamed = all(
+            each.named is not None and not len(each.named) and not each.markers for each in maps
+        )
+        self._add_pictures(caption, described, alike, alike and unnamed and len(maps) > FEW_MAPS)
 
     def charts(self, caption: str, *charts: Chart) -> None:
         """Add charts, in pairs unless their number is odd."""
@@ -205,10 +212,12 @@ class Page:
     def _add(self, kind: str, **block: Any) -> None:
         self.blocks.append({"type": kind, **block})
 
-    def _add_pictures(self, caption: str, pictures: list[Any], alike: bool = False) -> None:
+    def _add_pictures(
+        self, caption: str, pictures: list[Any], alike: bool = False, series: bool = False
+    ) -> None:
         numbers = range(len(self._pictures), len(self._pictures) + len(pictures))
         self._pictures += pictures
-        self._add("pictures", caption=caption, numbers=numbers, alike=alike)
+        self._add("pictures", caption=caption, numbers=numbers, alike=alike, series=series)
 
     @property
     def _mapped(self) -> Districts:
