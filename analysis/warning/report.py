@@ -11,7 +11,7 @@ from matplotlib.colors import CenteredNorm
 from marchland.analysis.reports.figures import DIVERGING, panels
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import GRAY, Chart, Line
-from marchland.analysis.reports.wording import chance, titled
+from marchland.analysis.reports.wording import Format, chance, titled
 from marchland.analysis.warning.backtest import NAIVE, SKIP, TRANSFORMER, summarize
 from marchland.analysis.warning.explanations import Attributions, Explanation
 from marchland.analysis.warning.outlook import Outlook
@@ -116,7 +116,11 @@ def stability_section(page: Page, reasons: Attributions) -> None:
 
 def score_table(page: Page, backtest: pd.DataFrame) -> None:
     """Each model's scores over all origins."""
-    shares = {"skill": "+.1%", "coverage": ".0%", "total_coverage": ".0%"}
+    shares: dict[str, Format] = {
+        "skill": lambda skill: f"{skill:+.1%}" if skill else "best naive",
+        "coverage": ".0%",
+        "total_coverage": ".0%",
+    }
     page.table(
         summarize(backtest).rename(columns=SCORES),
         "CRPS and MAE are in deaths per place and week; lower is better, as for the Brier score. "

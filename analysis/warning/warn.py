@@ -1,14 +1,16 @@
 """From event files to weekly warnings with their reasons."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
-from os import PathLike as OsPath
 from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
+from platformdirs import user_cache_path
 
 from marchland.analysis.results.result import job
 from marchland.analysis.results.scores import draws_needed
@@ -49,6 +51,19 @@ def model_class() -> type["WarningModel"]:
     from marchland.analysis.warning.model import WarningModel
 
     return WarningModel
+
+
+def keep_compiled_networks() -> None:
+    """Have JAX keep what it compiles in the user's cache folder, which saves ten seconds a run.
+
+    It holds for the whole process, so only commands call this, before JAX is imported.
+    """
+    folder = user_cache_path("marchland", appauthor=False) / "jax"
+    with suppress(OSError):  # With nowhere to write, it compiles each time.
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 @job(Warnings)
@@ -119,7 +134,7 @@ def warn(
     escalation = Escalation(rise, more_deaths)
     if model is not None and (preset or settings):
         raise MarchlandError("A trained model has its own settings. Drop the preset and settings.")
-    saved = kind.load(model) if isinstance(model, str | OsPath) else model
+    saved = kind.load(model) if isinstance(model, str | os.PathLike) else model
     design = design_of(preset or "default", settings) if saved is None else saved.design
     sources = one_or_more(events)
     if origin is not None:
