@@ -147,11 +147,13 @@ export function chartEntries({ lines = [], bands = [], markName }) {
 
 export class Chart {
   constructor() {
-    [this.title, this.reading, this.axes, this.data] = [h("b"), h("span"), s("g"), s("g")];
+    [this.title, this.reading, this.data] = [h("b"), h("span"), s("g")];
     this.cursor = s("line", { class: "cursor", y2: "100%", hidden: true });
-    this.svg = s("svg", { role: "img" }, this.axes, this.data, this.cursor);
+    // In a picture of their own, the axes' texts are not laid out again whenever the data change.
+    this.axes = s("svg", { "aria-hidden": "true" });
+    this.svg = s("svg", { role: "img" }, this.data, this.cursor);
     this.tip = h("div.tip", { role: "status", hidden: true });
-    this.plot = h("div.plot", { tabindex: 0 }, this.svg, this.tip);
+    this.plot = h("div.plot", { tabindex: 0 }, this.axes, this.svg, this.tip);
     this.element = h("figure.chart", {}, h("figcaption", {}, this.title, this.reading), this.plot);
     this.pointed = null;
     this.listen();
@@ -208,7 +210,7 @@ export class Chart {
     // Laying out text is the costly part, so the axes are drawn only when they change.
     const axes = { span, ticks, labels, marks, size: this.size };
     if (this.axesKey !== JSON.stringify(axes)) {
-      this.svg.setAttribute("style", `--left: ${this.left}px`);
+      this.plot.setAttribute("style", `--left: ${this.left}px`);
       fill(this.axes, chartAxes(frame, axes));
     }
     this.axesKey = JSON.stringify(axes);

@@ -2,7 +2,7 @@
 import { clamp, s, sum, textWidth } from "./elements.js";
 import { signed, spoken } from "./words.js";
 
-const WEIGHT_BOX = [34, 13];
+const WEIGHT_BOX = [42, 17]; // A weight, with room around it.
 const WEIGHT_SHARES = [0.5, 0.38, 0.62, 0.27, 0.73, 0.18, 0.82];
 const CANVAS_MARGIN = 6;
 const CHECKED_SHARES = Array.from({ length: 15 }, (_, index) => (index + 1) / 16);

@@ -62,7 +62,14 @@ export class DistrictMap {
     this.links = s("path", { class: "links", d: districts.links.map(ends).join("") });
     this.ground = s("svg", { class: "ground" }, this.links, this.paths);
     const border = ([kind, d]) => d && s("path", { class: kind, d });
-    this.borders = s("svg", { class: "overlay" }, Object.entries(districts.borders).map(border));
+    // Lines cost more to paint than colors do, so they lie on a layer that no step repaints.
+    this.edges = s(
+      "g",
+      { class: "edges" },
+      (this.still ? [] : districts.paths).map((d) => s("path", { d })),
+    );
+    const borders = Object.entries(districts.borders).map(border);
+    this.borders = s("svg", { class: "overlay" }, this.edges, borders);
     this.outlines = Object.fromEntries(
       ["selected", "inspected", "pointed"].map((kind) => [kind, s("g", { class: kind })]),
     );
@@ -94,6 +101,11 @@ export class DistrictMap {
 
   resize(...pixels) {
     this.pixels = pixels;
+    // A layer that is sized in percent is laid out and painted again whenever any other changes.
+    if (!this.still)
+      ["--width", "--height"].forEach((side, axis) =>
+        this.element.style.setProperty(side, `${pixels[axis]}px`),
+      );
     this.aim();
   }
 
@@ -108,6 +120,7 @@ export class DistrictMap {
     const crowding = this.districts.ids.length / this.camera.zoom ** 2;
     const width = crowding > 3000 ? 0.1 : crowding > 300 ? 0.3 : 0.6;
     this.ground.setAttribute("stroke-width", (this.unit * width).toPrecision(2));
+    this.edges.setAttribute("stroke-width", width);
     // The line around an area must not bury small districts.
     const side = Math.sqrt((box[2] * box[3]) / crowding) / this.unit;
     this.area.setAttribute("style", `--rim: ${clamp(0.45 * side, 1.2, 6).toFixed(1)}px`);
