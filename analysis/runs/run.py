@@ -20,13 +20,13 @@ from marchland.analysis.results.result import reserve_file
 from marchland.analysis.results.workers import in_order, progress_bar, replicate_blocks
 from marchland.analysis.runs.summary import RunSummary
 from marchland.scenarios.scenario import Scenario
-from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER
+from marchland.simulation.agents.population import DISTRICT, LANE, ROSTER, Kind
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.recording import Arms, Record, Recording, recorded_steps, simulate
-from marchland.simulation.rules.armed_groups.rule import GROUPS, ArmedGroups
 
+GROUPS = "groups"  # The kind of agent that has a table of its own, if its members have names.
 MAX_DISTRICT_STEPS = 10**12
 MAX_ROWS = 2 * 10**9
 MAX_ROWS_IN_MEMORY = 10**8
@@ -70,7 +70,8 @@ def _run_block(
     setup: Setup, arms: Arms, steps: int, outcomes: Sequence[str], record: Record, replicates: range
 ) -> tuple[dict[str, Recording], dict[str, pa.Table]]:
     """Each arm's recording, and its groups as a table, which is far smaller to send."""
-    kinds = [GROUPS] * any(isinstance(rule, ArmedGroups) for rule in setup.rules.values())
+    fields = (field for rule in setup.rules.values() for field in rule.writes)
+    kinds = [f.label for f in fields if isinstance(f, Kind) and f.label == GROUPS and f.roster]
     block = simulate(
         setup, arms, replicates, steps=steps, outcomes=outcomes, record=record, kinds=kinds
     )
@@ -111,13 +112,15 @@ def _groups_table(arm: str, replicates: range, recording: Recording, setup: Setu
     populations = recording.agents.get(GROUPS, [])
 
     def gathered(name: str, kind: type) -> Array:
-        return np.concatenate([np.empty(0), *(each[name] for each in populations)]).astype(kind)
+        columns = (each.columns.get(name, np.full(len(each), np.nan)) for each in populations)
+        return np.concatenate([np.empty(0), *columns]).astype(kind)
 
     order = np.argsort(lane := gathered(LANE, np.int32), kind="stable")
     row = np.repeat(np.arange(len(populations), dtype=np.int32), list(map(len, populations)))
     columns = _keys(arm, lane[order] + replicates.start, row[order], recording, setup)
     roster = pa.array(populations[0].kind.roster if populations else [], pa.string())
-    columns["group"] = roster.take(gathered(ROSTER, np.int32)[order])
+    named = gathered(ROSTER, np.int32)[order]
+    columns["group"] = roster.take(pa.array(named, mask=named < 0))
     columns["district"] = _labels(gathered(DISTRICT, np.int32)[order], setup.world.ids)
     for name in ("events", "deaths"):
         columns[name] = pa.array(gathered(name, float)[order], from_pandas=True)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from scipy import stats
 import marchland
 from marchland import MarchlandError, Scenario
 from marchland.analysis.results.workers import in_order
+from marchland.scenarios import registry
 from marchland.scenarios.presets.fictional import copy_country
 
 SMALL = {
@@ -307,3 +309,20 @@ def test_the_results_file_grows_no_faster_than_its_rows(tmp_path):
         return result.streamed["results"].source.size
 
     assert size(60) < 4.4 * size(30)
+
+
+def test_a_users_own_groups_get_the_table(monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class Bands(marchland.Rule):
+        writes = (marchland.Kind("groups", names=["Ash"]),)
+
+        def start(self, step):
+            return {"groups": marchland.Population.placed(self.writes[0], step.shape, [1, 0])}
+
+    monkeypatch.setitem(registry.OWN_RULES, "bands", Bands)
+    document = {"districts": {"ids": ["a", "b"]}, "rules": {"bands": {"type": "bands"}}}
+    table = marchland.run(document, settings={"run": {"steps": 1, "replicates": 1}}).groups
+
+    assert table["district"].tolist() == ["b", "a"] * 2
+    assert table["group"].dropna().tolist() == ["Ash"] * 2
+    assert table["events"].isna().all()
