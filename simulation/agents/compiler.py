@@ -53,9 +53,11 @@ _TESTS: dict[str, Any] = {
     "NotEq": operator.ne,
     "Lt": operator.lt,
     "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "In": lambda text, texts: text in texts,
+    "NotIn": lambda text, texts: text not in texts,
 }
-_TESTS |= {"Gt": operator.gt, "GtE": operator.ge}
-_TESTS |= {"In": lambda text, texts: text in texts, "NotIn": lambda text, texts: text not in texts}
 _programs: dict[Any, "Program"] = {}
 _kernels: dict[str, Any] = {}
 
@@ -218,9 +220,10 @@ class Program:
                     continue
         for name in sorted({BORDERS, *code.layers} & step.world.layers.keys()):
             layer = step.world.layer(name)
-            arrays = (*layer.compact[:2], layer.weight)
-            for part, values in zip(("start", "neighbors_by", "weights_by"), arrays, strict=True):
-                slots[f"layer {name}", part] = values, False
+            role, (start, neighbor, _) = f"layer {name}", layer.compact
+            slots[role, "start"], slots[role, "neighbors_by"] = (start, False), (neighbor, False)
+            if "weights" in read or name in code.layers:
+                slots[role, "weights_by"] = layer.weight, False
         for kind, draft in drafts.items():
             slots |= {(kind, name): (v, False) for name, v in draft.columns.items() if v.ndim == 1}
             slots[kind, "_counts"] = draft.counts, False
@@ -233,29 +236,31 @@ class Program:
         room = self.growth * 4096 if code.met else 0
         key, cells = random.key("district"), len(step.world) * len(step.replicates)
         scratch = np.array([0, 0, 0, 0, room, random.step, key, len(step.world), cells])
-        draws = np.zeros(step.shape if "_random" in code.called else 0, np.int32)
-        shared = {"scratch": scratch, "listed": np.empty(room, np.uint32), "draws": draws}
-        shared |= {"replicates": step.replicates, "known": np.full(code.remembered * cells, np.nan)}
-        return slots | {(SHARED, name): (values, False) for name, values in shared.items()}
+        slots[SHARED, "scratch"] = scratch, False
+        if code.met:
+            slots[SHARED, "listed"] = np.empty(room, np.uint32), False
+        if "_random" in code.called:
+            slots[SHARED, "draws"] = np.zeros(step.shape, np.int32), False
+            slots[SHARED, "replicates"] = step.replicates, False
+        if code.remembered:
+            slots[SHARED, "known"] = np.full(code.remembered * cells, np.nan), False
+        return slots
 
     def _call(self, loop: Any, role: str, slots: Slots, *arguments: Any) -> None:
-        frame = []
-        for values, by_district in slots.values():
-            strides = [0, 0]
+        frame: list[int] = []
+        form = []
+        for key, (values, by_district) in slots.items():
+            down = across = 0  # An axis of length one is broadcast.
             if by_district and values.ndim:
-                strides = [
-                    stride * (size > 1)
-                    for stride, size in zip(values.strides, values.shape, strict=True)
-                ]
-            frame += [values.__array_interface__["data"][0], *strides]
-        form = tuple(
-            (key, values.dtype, by_district) for key, (values, by_district) in slots.items()
-        )
+                (rows, columns), (down, across) = values.shape, values.strides
+                down, across = down * (rows > 1), across * (columns > 1)
+            frame += values.ctypes.data, down, across
+            form.append((key, values.dtype, by_district))
         scratch = slots[SHARED, "scratch"][0]
-        self._guarded(self._loop(loop, role, form), np.array(frame), scratch, *arguments)
+        self._guarded(self._loop(loop, role, tuple(form)), np.array(frame), scratch, *arguments)
 
     def _guarded(self, loop: Any, *arguments: Any) -> None:
-        if not loop.signatures:
+        if not loop.overloads:
             try:
                 with warnings.catch_warnings(action="ignore", category=NumbaWarning):
                     loop.compile(tuple(map(numba.typeof, arguments)))
@@ -278,7 +283,7 @@ class Program:
 
     def _loop(self, loop: Any, role: str, form: tuple) -> Any:
         """A copy of one of the loops above around the user's code, named in the cache by a hash."""
-        if (role, form) not in self._loops:
+        if (known := self._loops.get((role, form))) is None:
             code = self.code
             sources = [ast.dump(node) for node, _ in code.functions.values()]
             constants = [
@@ -301,8 +306,8 @@ class Program:
                 copy = FunctionType(loop.__code__, globals() | own)
                 copy.__qualname__ += f"_{digest}"
                 _kernels[digest] = kernel(copy)
-            self._loops[role, form] = _kernels[digest]
-        return self._loops[role, form]
+            known = self._loops[role, form] = _kernels[digest]
+        return known
 
     def _compiled(self, digest: str) -> Any:
         space = {"__name__": __name__, **operations.HELPERS, **self.code.constants}

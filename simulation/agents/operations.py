@@ -8,19 +8,10 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import types
-from numba.extending import (
-    intrinsic,
-    overload,
-)
+from numba.extending import intrinsic, overload
 
 from marchland.simulation.agents import views
-from marchland.simulation.agents.population import (
-    DEATHS,
-    REMOVED,
-    ROOM,
-    ROSTER,
-    SIZE,
-)
+from marchland.simulation.agents.population import DEATHS, REMOVED, ROOM, ROSTER, SIZE
 from marchland.simulation.agents.typed_views import (
     BIRTHS,
     CELLS,
@@ -312,8 +303,10 @@ def _room_for(agents: Any) -> Any:
 
 
 @_inlined
-def _write(agents: Any, place: int, agent: Any) -> None:
-    _rows(agents, 0)[place] = np.uint32(agent._at)
+def _write(agents: Any, size: int, agent: Any, keep: bool) -> int:
+    """Put an agent after the first ``size`` of a list, and give the size with or without it."""
+    _rows(agents, 0)[size] = np.uint32(agent._at)
+    return size + keep
 
 
 @_inlined
@@ -323,8 +316,7 @@ def _living(agents: Any) -> Any:
         return agents
     living, size = _room_for(agents), 0
     for each in agents:
-        _write(living, size, each)
-        size += each._raw_birth_step[each._at] != REMOVED
+        size = _write(living, size, each, each._raw_birth_step[each._at] != REMOVED)
     return _first(living, size)
 
 

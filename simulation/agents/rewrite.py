@@ -7,23 +7,20 @@ their own. Methods and assignments to attributes become calls. Globals become co
 import ast
 import builtins
 import copy
-import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
+from marchland.simulation.agents.loops import LOOPS, as_loop
 from marchland.simulation.agents.population import BORN, DISTRICT, Kind
+from marchland.simulation.agents.scope import UNKNOWN, Code, Scope
 from marchland.simulation.agents.syntax import (
-    LOOPS,
     Refusal,
     arguments_of,
     assign,
     definition,
-    function_of,
     guard_unassigned,
     local_names,
     remember_source,
@@ -55,56 +52,18 @@ _UNCOMPILED = (
     ast.DictComp,
     ast.Set,
     ast.SetComp,
-)  # type: ignore[assignment]
-_UNKNOWN = object()
+)
 
 
-class Rewrite:
-    """Rewritten functions, with what they touch.
-
-    Attributes
-    ----------
-    functions
-        Each definition and its file, by the name under which the others call it.
-    constants
-        The arrays, tuples and library functions that they use.
-    made
-        The calls that need a compiled helper made, as (helper, argument) by name.
-    read, written, layers, met
-        The attributes that they read and assign, and the layers and kinds that they look up.
-    lists
-        Whether a choice among a district's agents is a true list, which is slower but can change.
-    remembered
-        The number of costly expressions that are worked out once a district, not once an agent.
-    """
+class Rewrite(Code):
+    """Users' functions, each rewritten once as it is first met."""
 
     def __init__(self, kinds: Mapping[str, Kind], lists: bool = False) -> None:
-        self.kinds, self.lists = kinds, lists
-        self.remembered = 0
-        self.functions: dict[str, tuple[ast.FunctionDef, str]] = {}
-        self.constants: dict[str, Any] = {}
-        self.made: dict[str, tuple[str, str]] = {}
-        self.read: set[str] = set()
-        self.written: set[str] = set()
-        self.layers: set[str] = set()
-        self.met: set[str] = set()
-        self.called: set[str] = set()
-        self.lookups: list[tuple[Callable[[], Any], Any]] = []
+        super().__init__(kinds, lists)
         self._names: dict[tuple, str] = {}
         self._sources: dict[str, str] = {}
 
-    def outdated(self) -> bool:
-        """Whether a global that was taken as a constant has changed since."""
-        for lookup, then in self.lookups:
-            now = lookup()
-            if not (
-                np.array_equal(now, then) if isinstance(then, list | np.ndarray) else now is then
-            ):
-                return True
-        return False
-
     def add(self, function: Any, owner: type | None = None) -> str:
-        """Rewrite a function, or a method of ``owner``, and give its new name."""
         if (function, owner) not in self._names:
             name = self._names[function, owner] = f"_f{len(self._names)}"
             node = self._definition(function)
@@ -149,17 +108,11 @@ class Rewrite:
         return definition(function, source)
 
 
-class _Body(ast.NodeTransformer):
+class _Body(Scope, ast.NodeTransformer):
     """Rewrites the statements of one function."""
 
-    def __init__(
-        self, rewrite: Rewrite, function: Any, owner: type | None, node: ast.FunctionDef
-    ) -> None:
-        self.rewrite, self.function, self.owner = rewrite, function, owner
-        self.itself = function.__code__.co_varnames[0] if owner else None
-        self.scope = set(local_names(node))
-        self.fixed: dict[str, Any] = {}
-        self.results: str | None = None
+    #: In a district's function: its only field, or an empty text if it has several.
+    results: str | None = None
 
     def finish(self, name: str, node: ast.FunctionDef) -> str:
         node.name = name
@@ -172,10 +125,6 @@ class _Body(ast.NodeTransformer):
     def statements(self, body: list[Any]) -> list[Any]:
         return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined]
 
-    def refusal(self, reason: str, node: Any) -> Refusal:
-        code = self.function.__code__
-        return Refusal(reason, code.co_filename, getattr(node, "lineno", code.co_firstlineno))
-
     def visit(self, node: Any) -> Any:
         if isinstance(node, _UNCOMPILED):
             raise self.refusal(f"a {type(node).__name__.lower()} cannot be compiled", node)
@@ -184,95 +133,14 @@ class _Body(ast.NodeTransformer):
             ast.copy_location(each, node)
         return result
 
-    def value(self, node: Any) -> Any:
-        """What a global, or an attribute of one, stands for. ``_UNKNOWN`` for anything else."""
-        if isinstance(node, ast.Constant):
-            return node.value
-        if isinstance(node, ast.Name) and node.id not in self.scope:
-            if node.id in self.fixed:
-                return self.fixed[node.id]
-            lookup = partial(_global, self.function, node.id)
-        elif isinstance(node, ast.Attribute):
-            base = self.owner if self.is_self(node.value) else self.value(node.value)
-            if base is _UNKNOWN or isinstance(base, np.ndarray | list | str | int | float):
-                return _UNKNOWN
-            if base is self.owner and hasattr(
-                inspect.getattr_static(base, node.attr, None), "__get__"
-            ):
-                return _UNKNOWN
-            lookup = partial(getattr, base, node.attr, _UNKNOWN)
-        else:
-            return _UNKNOWN
-        value = lookup()
-        kept = copy.deepcopy(value) if isinstance(value, list | np.ndarray) else value
-        self.rewrite.lookups.append((lookup, kept))
-        return value
-
-    def is_self(self, node: Any) -> bool:
-        return isinstance(node, ast.Name) and node.id == self.itself
-
-    def constant(self, value: Any, node: Any) -> Any:
-        value = getattr(value, "py_func", value.item() if isinstance(value, np.generic) else value)
-        if isinstance(value, int) and abs(value) >= 2**63:
-            raise self.refusal("a whole number has more than 64 bits", node)
-        if value is None or type(value) in (bool, int, float, str):
-            return ast.Constant(value)
-        home = getattr(value, "__module__", None) or ""
-        library = isinstance(value, np.ufunc) or home in ("builtins", "math", "numpy")
-        if isinstance(value, FunctionType) and not library:
-            return ast.Name(self.rewrite.add(value), ast.Load())
-        if isinstance(value, tuple | list):
-            return ast.Tuple([self.constant(each, node) for each in value], ast.Load())
-        if not (library or isinstance(value, np.ndarray)):
-            raise self.refusal(f"it uses {ast.unparse(node)[:40]}, which cannot be compiled", node)
-        name = f"_c{len(self.rewrite.constants)}"
-        self.rewrite.constants[name] = value
-        return ast.Name(name, ast.Load())
-
-    def helper(self, name: str, *arguments: Any, made_for: str | None = None) -> ast.Call:
-        """A call of one of the compiled helpers, whose arguments are rewritten already."""
-        self.rewrite.called.add(name)
-        if made_for is not None:
-            made = self.rewrite.made
-            known = (key for key in made if made[key] == (name, made_for))
-            made[key := next(known, f"{name}{len(made)}")] = name, made_for
-            name = key
-        return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
-
-    def stored(self, name: str, value: Any, holder: Any) -> ast.Call:
-        self.rewrite.written.add(name)
-        return self.helper("_set", value, holder, made_for=name)
-
-    def member(self, node: ast.Attribute) -> tuple[Any, type | None]:
-        """The user's method or property that an attribute names, and the class that has it."""
-        receiver = node.value
-        if self.owner and isinstance(receiver, ast.Call) and self.value(receiver.func) is super:
-            order = self.owner.__mro__
-            bases = order[order.index(_global(self.function, "__class__")) + 1 :]
-            return next(
-                (vars(b)[node.attr] for b in bases if node.attr in vars(b)), None
-            ), self.owner
-        classes = [kind.agent_class for kind in self.rewrite.kinds.values()]
-        found = {}
-        for owner in filter(None, [self.owner] if self.is_self(receiver) else classes):
-            member = inspect.getattr_static(owner, node.attr, None)
-            function = (
-                member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-            )
-            if "__source__" in getattr(function, "__dict__", ()):
-                found[owner] = member
-        if len(found) > 1:
-            raise self.refusal(f"several classes of agent have a {node.attr}", node)
-        return next(((member, owner) for owner, member in found.items()), (None, None))
-
     def visit_Name(self, node: ast.Name) -> Any:
         value = self.value(node)
-        return node if value is _UNKNOWN else self.constant(value, node)
+        return node if value is UNKNOWN else self.constant(value, node)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         if not isinstance(node.ctx, ast.Load):
             raise self.refusal("this assignment cannot be compiled", node)
-        if (value := self.value(node)) is not _UNKNOWN:
+        if (value := self.value(node)) is not UNKNOWN:
             return self.constant(value, node)
         member, owner = self.member(node)
         if isinstance(member, property) and self.is_self(node.value):
@@ -281,9 +149,6 @@ class _Body(ast.NodeTransformer):
             return self.helper(self.rewrite.add(member.fget, owner), self.visit(node.value))
         self.rewrite.read.add(node.attr)
         return self.generic_visit(node)
-
-    def is_district(self, node: Any) -> bool:
-        return isinstance(node, ast.Attribute) and node.attr == DISTRICT
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         holder, key = self.value(node.value), self.value(node.slice)
@@ -393,10 +258,6 @@ class _Body(ast.NodeTransformer):
 
         return [ast.Assign([simple(each) for each in node.targets], self.visit(node.value)), *later]
 
-    def temporary(self) -> str:
-        self.scope.add(name := f"_t{len(self.scope)}")
-        return name
-
     def visit_ListComp(self, node: Any) -> Any:
         (first, *more), name = node.generators, getattr(node.elt, "id", None)
         of_agents = (
@@ -417,7 +278,7 @@ class _Body(ast.NodeTransformer):
                 return self.loop(name, node.args[0], options)
             if name in ("max", "min") and options:
                 return self.loop(name, ast.Tuple(node.args, ast.Load()), options)
-        if called is _UNKNOWN and isinstance(node.func, ast.Attribute):
+        if called is UNKNOWN and isinstance(node.func, ast.Attribute):
             return self.method(node.func, node)
         given = [*node.args, *options.values()]
         if called is round and len(given) == 2:
@@ -438,17 +299,6 @@ class _Body(ast.NodeTransformer):
         known = self.helper("_recall", holder, ast.Constant(self.rewrite.remembered - 1))
         anew = self.helper("_keep", call, *known.args)
         return ast.IfExp(ast.Compare(known, [ast.Eq()], [known]), known, anew)  # NaN is unknown.
-
-    def holders(self, node: Any) -> Iterator[str]:
-        """Whose attributes a formula reads, with an empty text for anything else that may vary."""
-        if isinstance(node, ast.BinOp | ast.UnaryOp):
-            for child in ast.iter_child_nodes(node):
-                yield from self.holders(child) if isinstance(child, ast.expr) else ()
-        elif not isinstance(self.value(node), int | float):
-            holder = node.value if isinstance(node, ast.Attribute) else None
-            own = self.is_district(holder) and self.is_self(holder.value)  # type: ignore[union-attr]
-            local = isinstance(holder, ast.Name) and not self.is_self(holder)
-            yield ast.unparse(holder) if holder and (own or local) else ""
 
     def method(self, target: ast.Attribute, node: ast.Call) -> Any:
         name, (member, owner) = target.attr, self.member(target)
@@ -504,26 +354,7 @@ class _Body(ast.NodeTransformer):
         key, default = options.pop("key", None), options.pop("default", None)
         if options:
             raise self.refusal(f"{reduction} with {min(options)}= cannot be compiled", over)
-        item = ast.Name("_item", ast.Load())
-        if not isinstance(over, ast.ListComp | ast.GeneratorExp):
-            each = ast.comprehension(ast.Name("_each", ast.Store()), over, [], 0)
-            over = ast.copy_location(ast.ListComp(ast.Name("_each", ast.Load()), [each]), over)
-        before, inner, after = (template(each, over) for each in LOOPS[reduction])
-        if isinstance(key, ast.Lambda):
-            inner[:0] = [assign(key.args.args[0].arg, item), assign("_key", key.body)]
-        else:
-            inner[:0] = [assign("_key", ast.Call(key, [item], []) if key else item)]
-        if reduction in ("max", "min"):
-            after.append(ast.Return(default) if default else ast.Raise())
-        inner[:0] = [assign("_item", over.elt)]
-        if alias:
-            inner[:0] = [assign(alias, ast.Name("_each", ast.Load()))]
-        first, over.generators[0].iter = over.generators[0].iter, ast.Name("_over", ast.Load())
-        for each in reversed(over.generators):
-            for test in reversed(each.ifs):
-                inner = [ast.If(test, inner, [])]
-            inner = [ast.For(each.target, each.iter, inner, [])]
-        node = function_of(arguments_of([]), [*before, *inner, *after], over)
+        node, first = as_loop(reduction, over, key, default, alias)
         used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         free = sorted((used & self.scope) - set(local_names(node)) - {"_over"})
         node.args = arguments_of(["_over", *free])
@@ -533,9 +364,3 @@ class _Body(ast.NodeTransformer):
         self.rewrite.functions[name] = node, ""
         outer = [ast.Name(each, ast.Load()) for each in free]
         return self.helper(body.finish(name, node), self.visit(first), *outer)
-
-
-def _global(function: FunctionType, name: str) -> Any:
-    if name in function.__code__.co_freevars and function.__closure__:
-        return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
-    return function.__globals__.get(name, getattr(builtins, name, _UNKNOWN))

@@ -3,43 +3,11 @@
 import ast
 import copy
 import linecache
-import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
-#: For each reduction, the statements before its loop, for each ``_item``, and after it.
-_BEST = """if not _found: _found, _record, _best = True, _key, _item
-elif _key {} _record: _record, _best = _key, _item"""
-_INSERT = """_all.append(_item); _keys.append(_key); _at = len(_all) - 1
-while _at and _key {} _keys[_at - 1]:
- _all[_at], _keys[_at] = _all[_at - 1], _keys[_at - 1]; _at -= 1
-_all[_at], _keys[_at] = _item, _key"""
-LOOPS = {
-    "list": ("_all = []", "_all.append(_item)", "return _all"),
-    # Agents that pass a test. Each is written down, and kept by counting it, without a branch.
-    "some": (
-        "_some = _room_for(_over); _size = 0",
-        "_write(_some, _size, _each); _size += bool(_item)",
-        "return _first(_some, _size)",
-    ),
-    "sum": ("_sum = 0", "_sum += _item", "return _sum"),
-    "any": ("", "if _item: return True", "return False"),
-    "all": ("", "if not _item: return False", "return True"),
-    "max": ("_found = False", _BEST.format(">"), "if _found: return _best"),
-    "min": ("_found = False", _BEST.format("<"), "if _found: return _best"),
-    "sorted": ("_all = []; _keys = []", _INSERT.format("<"), "return _all"),
-    "reverse sorted": ("_all = []; _keys = []", _INSERT.format(">"), "return _all"),
-}
-if sys.version_info >= (3, 12):  # From then on, Python's sum makes up for rounding (Neumaier).
-    LOOPS["sum"] = (
-        "_sum = _lost = 0",
-        """_term = _item + 0; _next = _sum + _term
-_lost += (_sum - _next) + _term if abs(_sum) >= abs(_term) else (_term - _next) + _sum
-_sum = _next""",
-        "return _finite(_sum + _lost)",
-    )
 _SCOPES = (ast.ListComp, ast.GeneratorExp, ast.Lambda)
 
 

@@ -21,12 +21,7 @@ from numba.extending import (
     register_model,
 )
 
-from marchland.simulation.agents.population import (
-    BORN,
-    DISTRICT,
-    ID,
-    ROSTER,
-)
+from marchland.simulation.agents.population import BORN, DISTRICT, ID, ROSTER
 from marchland.simulation.world import BORDERS
 
 #: The cells of the array ``scratch``, which a turn may change.

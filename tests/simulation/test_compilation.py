@@ -326,3 +326,25 @@ def test_an_edited_helper_beside_a_rules_file_is_loaded_anew(tmp_path, monkeypat
         engine = Engine(WORLD, [registry.OWN_RULES["gaining"]])
         engine.step()
         assert engine.state["x"].max() == gain
+
+
+def test_a_list_is_finished_before_it_is_reduced():
+    class Raider(Agent):
+        tries: int = 0
+        order: float = 0.0
+
+        def attack(self):
+            self.tries += 1
+            return self.random.random() < 0.9
+
+        def step(self):
+            any([self.attack() for _ in range(3)])  # noqa: C419
+            random, three = self.random, range(3)
+            self.order = max([random.random() for _ in three], key=lambda x: x * random.random())
+            self.order += sorted((random.random() for _ in three), key=lambda _: random.random())[0]
+
+    fast, plain = (Engine(WORLD, {"r": Raider.rule(20, compiled=way)}) for way in (True, False))
+    fast.step()
+    plain.step()
+    assert_array_equal(fast.agents("r")["tries"], 3)
+    assert_array_equal(fast.agents("r")["order"], plain.agents("r")["order"])
