@@ -64,7 +64,11 @@ def read_residents(
         cells, covered, read_as = read_raster(path, districts.shapes, min(cell_km, PLACED_KM), unit)
         sums = cells.groupby("district")["people"].sum().reindex(range(size)).to_numpy()
         parts.append(cells)
-        totals.append(np.where(covered, sums, np.nan))
+        # One country's raster spills a few cells over its border, which are no one's total.
+        covered &= ~np.isnan(sums)
+        reached = pd.Series(covered).groupby(np.array(districts.countries or [""] * size))
+        share = reached.transform("mean").to_numpy()
+        totals.append(np.where(covered & (share > share.max() / 2), sums, np.nan))
         names.append(f"{path.name} (read as {_READ_AS[read_as]})")
     known = ~np.isnan(np.fmax.reduce(totals))
     best = np.where(known, np.nan_to_num(totals, nan=-1).argmax(axis=0), -1)

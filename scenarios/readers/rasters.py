@@ -106,6 +106,9 @@ def _read(
 
     project = Transformer.from_crs("EPSG:4326", raster.crs, always_xy=True)
     shapes = shapely.transform(shapes, project.transform, interleaved=False)
+    if raster.crs.is_geographic and raster.bounds.right > 181:  # Longitudes from 0 to 360.
+        west = shapely.bounds(shapes)[:, 2] < raster.bounds.left
+        shapes[west] = shapely.transform(shapes[west], lambda points: np.add(points, [360, 0]))
     inside = shapely.area(shapely.clip_by_rect(shapes, *shapely.box(*raster.bounds).bounds))
     if not inside.any():
         raise MarchlandError(f"{name} covers none of the districts. Is it another country's?")
@@ -127,6 +130,11 @@ def _read(
         return degrees * KM_PER_DEGREE**2 * np.cos(np.radians(corner[0] + down[0] / 2))
 
     pixel_km2 = area_km2(np.array([window.height / 2]), np.array([window.width / 2]), 1)[0]
+    if abs(raster.transform.determinant) > np.median(shapely.area(shapes)):
+        raise MarchlandError(
+            f"The cells of {name}, of about {pixel_km2:,.0f} km², are larger than most districts, "
+            "so one would get the people of several. Give a finer raster, or a table by district."
+        )
     unit = unit or _unit(raster, name, pixel_km2)
     side = max(int(cell_km / np.sqrt(pixel_km2)), 1)
     land = np.array([shapely.union_all(shapes)]) if side > 1 else None
@@ -144,6 +152,7 @@ def _read(
             f"{name} gives the districts {people.sum():,.0f} people. Is it their population?"
         )
     latitude, longitude = place((row + 0.5) * side, (column + 0.5) * side)
+    longitude = np.where(longitude > 180, longitude - 360, longitude)
     cells = {"latitude": latitude, "longitude": longitude, "people": people}
     covered = inside >= 0.9 * shapely.area(shapes)
     return pd.DataFrame(cells | {"district": district[row, column]}), covered, unit
@@ -152,18 +161,21 @@ def _read(
 def _block_sums(raster: Any, window: Any, side: int, land: Array | None) -> Iterator[Array]:
     """Strips of sums over square blocks of the pixels on ``land``; NaN where there are none."""
     rows = max(STRIP_PIXELS // (window.width * side), 1) * side
-    columns = np.arange(0, window.width, side)
+    columns, kind = np.arange(0, window.width, side), np.dtype(raster.dtypes[0])
+    largest = np.iinfo(kind).max if kind.kind in "iu" and kind.itemsize > 1 else MOST_PEOPLE
     for top in range(0, window.height, rows):
         strip = type(window)(
             window.col_off, window.row_off + top, window.width, min(rows, window.height - top)
         )
-        values = raster.read(1, window=strip, masked=True, out_dtype="float32").filled(-1)
-        known = (values >= 0) & (values < MOST_PEOPLE)  # Some files do not declare their no-data.
+        stored = raster.read(1, window=strip, masked=True, out_dtype="float32")
+        values = (stored.data * raster.scales[0] + raster.offsets[0]).astype(np.float32)
+        # Some files do not declare their no-data, which is then negative or as large as can be.
+        known = ~np.ma.getmaskarray(stored) & (values >= 0) & (stored.data < largest)
         if land is not None:
             known &= cells_within(land, raster.window_transform(strip), values.shape) == 0
         sums, counts = (
             np.add.reduceat(np.add.reduceat(each, columns, 1), np.arange(0, len(each), side), 0)
-            for each in (np.where(known, values * raster.scales[0], 0), known)
+            for each in (np.where(known, values, 0), known)
         )
         yield np.where(counts, sums, np.nan)
 
