@@ -17,7 +17,7 @@ BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", 
 
 # 1,234 and 1.234 may be a thousand or a little over one. These spellings leave no doubt.
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-_DECIMAL = r"[-+]?(\d{{1,3}}([{group}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
+_DECIMAL = r"[-+]?([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
 _SPELLINGS = {
     ".": re.compile(_DECIMAL.format(mark=".", group=",")),
     ",": re.compile(_DECIMAL.format(mark=",", group=".")),

@@ -193,3 +193,8 @@ def test_a_stray_byte_spoils_no_names_of_a_utf8_file(tmp_path):
     assert read_tables(path, Wanted({"name"}, only=True))[0]["name"].iloc[0] == "Ségou"
     with pytest.raises(MarchlandError, match="mixes encodings"):
         read_table(path)
+
+
+@pytest.mark.parametrize("text", ['a,b\nx,"0,138"\n', "a;b\nx;0.138\n"])
+def test_a_number_that_starts_with_zero_has_no_thousands(write, text):
+    assert numbers(read_table(write(text))["b"]).tolist() == [0.138]
