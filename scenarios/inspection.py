@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.scenarios.data.district_tables import TableSettings, date_column, read_district_table
+from marchland.scenarios.data.extent import with_unreported_unknown
 from marchland.scenarios.data.history import read_placed
 from marchland.scenarios.data.options import ChoiceNeededError, HistoryOptions
 from marchland.scenarios.data.population import read_residents
@@ -155,6 +156,7 @@ def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:
         events = read_events(paths, **_only(keys, EventSettings))
     else:
         events, districts, _ = read_placed(paths, source, **keys)
+        events = with_unreported_unknown(events, districts)
     events.coverage.check_declared(events.countries)
     frame, receipt = events.readable().frame, events.receipt
     types, countries = (_totals(frame, name) for name in ("type", "country"))

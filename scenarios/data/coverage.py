@@ -244,15 +244,16 @@ class Coverage:
             short_war = own[0] > since + YEAR_END_DAYS * DAY
             if len(days) < 2 * FEW_DATES or short_war or not names[number]:
                 continue
+            rows = frame[code == number]
+            final = Day(rows["last"].max(), "D") if exact else days[-1]
             gap, year = np.diff(days).max(), days[-1].astype("datetime64[Y]")
-            end = (year + 1).astype("datetime64[D]") - DAY
-            yearly = end - days[-1] <= np.diff(days).mean() * 2 and gap <= YEAR_END_DAYS * DAY
-            if (yearly or gap <= steady) and last - days[-1] > STRAY_GAPS * gap:
-                if not exact:
-                    whole = Span.reaches(days, month_end(days[-1]))
-                    ends[names[number]] = month_end(days[-1]) if whole else days[-1]
-                elif not _dwindles(rows := frame[code == number]):
-                    ends[names[number]] = Day(rows["last"].max(), "D")
+            to_end = (year + 1).astype("datetime64[D]") - DAY - final
+            yearly = to_end <= 2 * np.diff(days).mean() and str(final)[5:7] == "12"
+            usual = max(steady, YEAR_END_DAYS * DAY) if yearly else steady
+            if gap > usual or last - days[-1] <= STRAY_GAPS * gap or (exact and _dwindles(rows)):
+                continue
+            whole = not exact and Span.reaches(days, month_end(final))
+            ends[names[number]] = month_end(final) if whole else final
         return replace(self, ends=ends)
 
     def days(self, countries: Collection[str]) -> Array:

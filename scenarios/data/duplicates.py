@@ -12,6 +12,7 @@ The principles:
    dates on which every row comes twice, or as many times more.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import combinations, permutations
@@ -32,8 +33,10 @@ REPEATED = "duplicate or earlier revision"
 YEARLY_DAYS = 300
 #: A later export withdraws a few events, or up to this share. If it lacks more, it was filtered.
 FEW_WITHDRAWN, MOST_WITHDRAWN = 2, 0.25
-#: So many rows that come again in the same order, half of them different, were pasted twice.
-PASTED_ROWS = 8
+#: Rows that come again in the same order were pasted twice if chance would do that so seldom.
+PASTED_CHANCE = 0.01
+#: So many always suffice, if they are of so many kinds apart from their dates.
+PASTED_ROWS, PASTED_KINDS = 8, 3
 #: So many different rows that all repeat alike were too, in whatever order and part of a file.
 DOUBLED_ROWS = 24
 #: A table in which this share of places and periods has rows that differ is split by something.
@@ -103,18 +106,20 @@ def _as_numbers(labels: pd.Index, codes: Array, files: Array) -> pd.Index:
 
 def _copies_within(rows: pd.DataFrame, content: Array, part: Part) -> Array:
     again = pd.Index(content).duplicated()
+    if again.sum() < 2 and not part.totals:
+        return np.zeros_like(again)
+    undated = _hashed(rows, [*_KEY[1:], "events", *tolls_in(rows)])
+    day = rows["date"].to_numpy().astype(np.int64)
     # Counts by day, or counts that are all 1, may well be a list of incidents.
     if not part.totals or part.resolution == "day" or rows["events"].max() <= 1:
-        if again.sum() < PASTED_ROWS:
-            return np.zeros_like(again)
-        found = _pasted(content)
-        found[~found] = _doubled(content[~found], rows["date"].to_numpy()[~found])
+        found = _pasted(content, undated, day)
+        found[~found] = _doubled(content[~found], day[~found])
         return found
     rows = rows[~again & rows["events"].notna()]
     key = pd.Index(_hashed(rows, _KEY))
     clash = key.duplicated(keep=False)
     if key[clash].nunique() > max(1, BROKEN_DOWN * key.nunique()):
-        return _pasted(content)
+        return _pasted(content, undated, day)
     if clash.any() and part.provider == "other":
         first, second = rows["row"][key == key[clash][0]].iloc[:2]
         raise MarchlandError(
@@ -125,19 +130,49 @@ def _copies_within(rows: pd.DataFrame, content: Array, part: Part) -> Array:
     return again
 
 
-def _pasted(content: Array) -> Array:
-    """The rows in stretches that repeat earlier ones, row for row."""
-    found = np.zeros(len(content), dtype=bool)
-    if len(content) <= PASTED_ROWS:
-        return found
-    windows = np.lib.stride_tricks.sliding_window_view(content, PASTED_ROWS)
-    keys = windows @ pd.util.hash_array(np.arange(1, PASTED_ROWS + 1))
-    starts = np.flatnonzero(pd.Index(keys).duplicated())
+def _pasted(content: Array, undated: Array, day: Array) -> Array:
+    """The rows in stretches that repeat earlier ones, row for row, too long to do so by chance.
+
+    The more of a file's other rows are alike, the longer a stretch must be. It must also vary in
+    more than its dates, since two series of events in one place may fall on the same days.
+    """
+    alike, size = pd.Index(content).duplicated(), len(content)
+    paired = _covered(_repeated_windows(content, 2), 2, size)
+    share = ((alike & ~paired).sum() + 1) / ((~paired).sum() + 2)
+    length = min(math.ceil(math.log(PASTED_CHANCE / size, share)), PASTED_ROWS)
+    lengths = {length, PASTED_ROWS}
+    return np.any([_stretches(content, undated, day, each) for each in lengths], axis=0)
+
+
+def _stretches(content: Array, undated: Array, day: Array, length: int) -> Array:
+    """The rows in repeated stretches of at least this length that are varied enough."""
+    starts = _repeated_windows(content, length)
+
+    def kinds(values: Array) -> Array:
+        windows = np.sort(values[starts[:, None] + np.arange(length)])
+        return 1 + (np.diff(windows, axis=1) != 0).sum(axis=1)
+
+    varied = kinds(content) > length // 2
+    # One report may be entered as two rounds of the same few places, on one day.
+    varied &= (kinds(day) > 1) | (length == PASTED_ROWS)
+    varied &= kinds(undated) >= min(PASTED_KINDS, length, len(pd.unique(undated)))
     # One row many times over is a busy day, unless a varied stretch leads into it.
-    varied = (np.diff(np.sort(windows[starts]), axis=1) != 0).sum(axis=1) >= PASTED_ROWS // 2
     stretch = np.cumsum(np.diff(starts, prepend=-2) > 1)
-    starts = starts[np.isin(stretch, stretch[varied])]
-    found[starts[:, None] + np.arange(PASTED_ROWS)] = True
+    return _covered(starts[np.isin(stretch, stretch[varied])], length, len(content))
+
+
+def _repeated_windows(content: Array, length: int) -> Array:
+    """Where each run of so many rows starts that has come before."""
+    if len(content) <= length:
+        return np.array([], dtype=int)
+    windows = np.lib.stride_tricks.sliding_window_view(content, length)
+    keys = windows @ pd.util.hash_array(np.arange(1, length + 1))
+    return np.flatnonzero(pd.Index(keys).duplicated())
+
+
+def _covered(starts: Array, length: int, size: int) -> Array:
+    found = np.zeros(size, dtype=bool)
+    found[starts[:, None] + np.arange(length)] = True
     return found
 
 

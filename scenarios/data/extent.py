@@ -18,8 +18,12 @@ from marchland.scenarios.readers.labels import categories, distinct, per_label
 from marchland.simulation.arrays import Array
 from marchland.simulation.distance import unit_vectors
 
-#: Silence is not peace if peace would give it less often than this.
+#: A country's silence is not peace if peace would give it less often than this.
 IMPLAUSIBLE = 1e-5
+#: Downloads ask for few provinces, and a whole country's events seldom lie in so small a share.
+FEW_PROVINCES = 0.25
+#: So the silence of the others takes little to doubt beside a few, and much beside many.
+BESIDE_FEW, BESIDE_MANY = 0.05, 1e-7
 #: The least share of a country's districts that a download of some provinces leaves silent.
 SILENT_SHARE = 0.2
 #: A map that names no country is one country's if that has this share of the events on it.
@@ -85,12 +89,10 @@ def unplaced_areas(
     return np.array([areas.index(pair) for pair in pairs])[codes], provinces, within
 
 
-def reported(events: Events, districts: Districts) -> tuple[Events, Districts]:
-    """Placed events and their districts, without the provinces and countries left unreported."""
-    world, frame = districts.world, events.frame
-    countries = np.array(districts.countries or [""] * len(world))
-    provinces = np.array(world.provinces or countries)
-    position, own = frame["position"].to_numpy(), _provinces_of(frame, provinces)
+def _unreported(events: Events, districts: Districts, own: pd.Series) -> Array:
+    """Which districts lie in unreported provinces or countries. ``own`` is each row's province."""
+    world, position = districts.world, events.frame["position"].to_numpy()
+    countries, provinces = _areas(districts)
     silent = ~np.isin(provinces, own.unique()) & (provinces != "")
     active = np.isin(np.arange(len(world)), position) & ~silent
     pairs, gone = world.layer().links()[0], np.zeros(len(world), dtype=bool)
@@ -98,21 +100,53 @@ def reported(events: Events, districts: Districts) -> tuple[Events, Districts]:
         within = countries == country
         if not _is_absent(events, country, np.flatnonzero(within)):
             if silent[within].mean() >= SILENT_SHARE:
-                gone |= silent & within & _stops_dead(pairs, active & within, silent & within)
-        elif not len(events.coverage.days([country])) or _stops_dead(
-            pairs, active & ~within, within
+                heard = len({*provinces[within & ~silent]}) / len({*provinces[within]})
+                limit = BESIDE_FEW if heard <= FEW_PROVINCES else BESIDE_MANY
+                if _chance_of_silence(pairs, active & within, silent & within) < limit:
+                    gone |= silent & within
+        elif (
+            not len(events.coverage.days([country]))
+            or _chance_of_silence(pairs, active & ~within, within) < IMPLAUSIBLE
         ):
             gone |= within
-    if not gone.any() or gone.all():
+    return gone & ~gone.all()
+
+
+def _areas(districts: Districts) -> tuple[Array, Array]:
+    """Each district's country, and its province or else that country."""
+    countries = np.array(districts.countries or [""] * len(districts.world))
+    return countries, np.array(districts.world.provinces or countries)
+
+
+def _in_words(districts: Districts, gone: Array) -> str:
+    countries, provinces = _areas(districts)
+    names = np.where(np.isin(countries, countries[gone]), provinces, countries)[~gone]
+    return (
+        f"The data speak only of {listed(sorted(set(names)))}. The map's other "
+        f"{counted(gone.sum(), districts.level)} look unreported, not peaceful"
+    )
+
+
+def with_unreported_unknown(events: Events, districts: Districts) -> Events:
+    """Placed events, by which the counts of unreported districts are unknown."""
+    gone = _unreported(events, districts, _provinces_of(events.frame, _areas(districts)[1]))
+    if not gone.any():
+        return events
+    silent = np.setdiff1d(np.flatnonzero(gone), events.frame["position"]).tolist()
+    unknown = tuple(sorted({*events.unknown_districts, *silent}))
+    return replace(events, unknown_districts=unknown).noting(f"{_in_words(districts, gone)}.")
+
+
+def reported(events: Events, districts: Districts) -> tuple[Events, Districts]:
+    """Placed events and their districts, without the provinces and countries left unreported."""
+    world, frame, provinces = districts.world, events.frame, _areas(districts)[1]
+    position, own = frame["position"].to_numpy(), _provinces_of(frame, provinces)
+    if not (gone := _unreported(events, districts, own)).any():
         return events, districts
     kept, moved = set(provinces[~gone]), np.where(gone, NOT_FOUND, np.cumsum(~gone) - 1)
     position = np.append(moved, NOT_FOUND)[position]
     area = own.where((position == NOT_FOUND) & own.isin(kept & {*(world.provinces or ())}), "")
-    names = np.where(np.isin(countries, countries[gone]), provinces, countries)[~gone]
-    note = (
-        f"The data speak only of {listed(sorted(set(names)))}. The map's other "
-        f"{counted(gone.sum(), districts.level)} look unreported, not peaceful, and are left out."
-    )
+    note = f"{_in_words(districts, gone)}, and are left out."
     unknown = tuple(int(moved[at]) for at in events.unknown_districts if not gone[at])
     frame = frame.assign(position=position, area=area)
     smaller = replace(districts.only(~gone), whole=districts, left_out=note)
@@ -139,10 +173,9 @@ def _provinces_of(frame: pd.DataFrame, provinces: Array) -> pd.Series:
     return pd.Series(categories(list(names), np.where(named == NOT_FOUND, lies, named)))
 
 
-def _stops_dead(pairs: Array, active: Array, silent: Array) -> bool:
-    """Whether too many silent districts adjoin active ones for that to be chance."""
+def _chance_of_silence(pairs: Array, active: Array, silent: Array) -> float:
+    """The chance that the silent districts beside active ones would all have no row."""
     beside = np.zeros(len(active), dtype=bool)
     beside[pairs[active[pairs[:, ::-1]]]] = True
     share = (active & beside).sum() / ((beside & ~silent).sum() + 2)
-    chance = (1 - share) ** (beside & silent).sum()
-    return bool(chance < IMPLAUSIBLE)
+    return float((1 - share) ** (beside & silent).sum())

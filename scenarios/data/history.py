@@ -14,6 +14,7 @@ from marchland.scenarios.data.extent import (
     reported,
     shown_countries,
     unplaced_areas,
+    with_unreported_unknown,
 )
 from marchland.scenarios.data.options import HistoryOptions
 from marchland.scenarios.data.receipt import Receipt, counted
@@ -165,6 +166,7 @@ def read_history(
     districts: DistrictSources | Districts,
     *,
     by_type: bool = False,
+    whole_map: bool = False,
     **options: Unpack[HistoryOptions],
 ) -> History:
     """Count political violence by month and district.
@@ -179,6 +181,8 @@ def read_history(
         A path, a GeoDataFrame, or the result of :func:`read_districts`.
     by_type
         Also give a series ``events:TYPE`` for each of the finest event types.
+    whole_map
+        Count provinces and countries that look unreported as peaceful. They are otherwise unknown.
     **options
         The keys of a scenario's ``[history]`` and ``[districts]``, such as ``until`` or ``id``.
 
@@ -194,6 +198,7 @@ def read_history(
     (120, {})
     """
     rows, found, settings = read_placed(events, districts, **options)
+    rows = rows if whole_map else with_unreported_unknown(rows, found)
     return settings.count(rows, found, by_type=by_type)
 
 

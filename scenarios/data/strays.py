@@ -1,5 +1,6 @@
 """Which dates at the edges of a file are strays, such as a mistyped year or a late report."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,12 +21,65 @@ FADED_DAYS = 365
 EVEN = 0.9
 #: A period is nearly empty if every other has this many times its rows.
 NEARLY_EMPTY = 5
+#: A file is in date order if this share of its dates are.
+ORDERED = 0.8
 
 
 def body(
     part: Part, days: Array, sizes: Array, others: Sequence[Part], until: np.datetime64 | None
 ) -> tuple[int, int]:
     """Where the dates that are no strays start and stop. ``sizes`` are their numbers of rows."""
+    first, stop = _in_sequence(part, days)
+    start, end = _connected(part, days[first:stop], sizes[first:stop], others, until)
+    return first + start, first + end
+
+
+def _in_sequence(part: Part, days: Array) -> tuple[int, int]:
+    """The days without those at the edges that are out of place in a file which is in date order.
+
+    A mistyped year leaves its row among those of its true date, however many there are.
+    """
+    whole = 0, len(days)
+    if len(days) <= 2 * FEW_DATES or part.confirmed.all():
+        return whole
+    written = part.frame["date"].to_numpy()[part.usable].astype("datetime64[D]").astype(int)
+    written = written[np.diff(written, prepend=written[0] - 1) != 0]
+    rising = (np.diff(written) > 0).mean()
+    if 1 - ORDERED < rising < ORDERED or rising in (0, 1):
+        return whole
+    written = written if rising > 0.5 else written[::-1]
+    kept = _longest_rise(written.tolist())
+    if len(kept) < ORDERED * len(written):
+        return whole
+    # Rows before or after all that are in order may have been added from another time.
+    within = np.concatenate([written[: kept[0]], written[kept], written[kept[-1] :]])
+    numbers = days.astype(int)
+    first, stop = np.searchsorted(numbers, [within.min(), within.max() + 1]).tolist()
+    # A row that is only a little out of order is no stray.
+    silence = max(STRAY_DAYS, np.diff(numbers[first:stop]).max(initial=0))
+    apart = np.diff(numbers, prepend=numbers[0], append=numbers[-1]) > silence
+    before, after = np.flatnonzero(apart[: first + 1]), stop + np.flatnonzero(apart[stop:])
+    return int(before.max(initial=0)), int(after.min(initial=len(days)))
+
+
+def _longest_rise(values: list[int]) -> list[int]:
+    """The positions of a longest subsequence that never falls, by patience sorting."""
+    ends: list[int] = []
+    previous = []
+    for position, value in enumerate(values):
+        length = bisect_right(ends, value, key=values.__getitem__)
+        previous.append(ends[length - 1] if length else -1)
+        ends[length : length + 1] = [position]
+    found = [ends[-1]]
+    while previous[found[-1]] >= 0:
+        found.append(previous[found[-1]])
+    return found[::-1]
+
+
+def _connected(
+    part: Part, days: Array, sizes: Array, others: Sequence[Part], until: np.datetime64 | None
+) -> tuple[int, int]:
+    """The days without the few at the edges that an unusual silence cuts off."""
     if part.resolution != "day":
         unit = "datetime64[M]" if part.resolution == "month" else "datetime64[W]"
         steps = days.astype(unit).astype(int)

@@ -347,3 +347,41 @@ def test_north_east_nigerias_months_equal_the_files(shared):
 def test_real_events_that_are_alike_all_count(shared):
     table = pd.read_csv(shared / "data/replication/pal_nigeria_events.csv")
     assert len(read_events(table).frame) == len(table)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_any_number_of_mistyped_years_move_no_edge_of_a_file_in_date_order(order):
+    rows = clean_events(np.random.default_rng(0))
+    wrong = rows.copy()
+    for year, at in (("2032", np.arange(100, 300, 20)), ("2012", np.arange(350, 365))):
+        wrong.loc[at, "date"] = year + wrong.loc[at, "date"].str[4:]
+
+    history = read_history(wrong[::order].reset_index(drop=True), LISTED)
+
+    assert history.panel.calendar == read_history(rows, LISTED).panel.calendar
+    assert (len(history.panel), history.receipt.events) == (24, len(rows) - 25)
+
+
+def test_a_war_that_resumes_is_no_stray():
+    days = [*pd.date_range("2020-01-01", "2021-12-31"), *pd.date_range("2023-12-20", "2023-12-31")]
+    rows = pd.DataFrame({"date": days, "district": "Alder"})
+    late_report = pd.concat([rows, rows[5:6].assign(district="Fir")], ignore_index=True)
+
+    assert read_history(late_report, LISTED).receipt.events == len(days) + 1
+
+
+def test_a_few_pasted_rows_count_once_where_no_others_are_alike():
+    rows = pd.DataFrame({"date": pd.date_range("2023-01-01", periods=300)})
+    rows = rows.assign(district=np.resize(NAMES, 300), deaths=rows.index % 7)
+    on_one_day = rows[:3].assign(date=pd.Timestamp("2023-06-01"), deaths=9)
+
+    assert len(read_events(pd.concat([rows, rows[40:43]], ignore_index=True)).frame) == 300
+    assert len(read_events(pd.concat([rows, *[on_one_day] * 2], ignore_index=True)).frame) == 306
+
+
+def test_two_series_on_the_same_days_in_one_place_both_count():
+    siege = pd.DataFrame({"date": pd.date_range("2023-03-01", periods=15), "district": "Alder"})
+    others = clean_events(np.random.default_rng(0)).drop(columns="deaths").drop_duplicates()
+    rows = pd.concat([siege.astype(str), siege.astype(str), others], ignore_index=True)
+
+    assert len(read_events(rows).frame) == len(rows)

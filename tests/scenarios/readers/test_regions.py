@@ -161,3 +161,22 @@ def test_a_scenario_simulates_only_what_is_reported(region, tmp_path):
     scenario = marchland.Scenario(document, tmp_path)
     assert (scenario.setup.world.ids, list(scenario.population)) == (("c", "d"), [2, 3])
     assert len(scenario.with_settings({"history.whole_map": True}).population) == 6
+
+
+def test_sparse_totals_that_end_in_november_end_in_peace(region):
+    months = pd.date_range("2018-01-01", "2021-12-01", freq="MS")
+    niger = pd.DataFrame({"month": months[:35].delete([3, 20]), "country": "Niger", "events": 4})
+    chad = pd.DataFrame({"month": months, "country": "Chad", "events": 5})
+    table = pd.concat([niger, chad], ignore_index=True).assign(district="North")
+    assert not marchland.read_events(table).coverage.ends
+
+
+def test_a_sparse_download_of_one_province_leaves_the_others_unknown(checkered):
+    table = rows("Examplia", 0)[::36].reset_index(drop=True)
+    spots = np.random.default_rng(0).uniform(0, [2, SIDE], (len(table), 2))
+    table["longitude"], table["latitude"] = spots.T
+    history = marchland.read_history(table, checkered)
+    assert np.isnan(history.panel.series["events"]).all(axis=0).sum() == SIDE * (SIDE - 2)
+    assert "speak only of Strip 0" in history.receipt.facts()["Notes"]
+    whole = marchland.read_history(table, checkered, whole_map=True)
+    assert np.isfinite(whole.panel.series["events"]).all()
