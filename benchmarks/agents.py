@@ -59,9 +59,9 @@ def rebellion(citizens, officers, legitimacy):
     return Engine(world, rules, inputs={"people": people})
 
 
-def row(name, units, ours, peer, theirs, target):
+def row(name, units, ours, peer, theirs):
     each = [f"{1e9 * seconds / units:,.1f}" for seconds in (ours, theirs)]
-    return name, each[0], peer, each[1], f"{theirs / ours:.1f}", target
+    return name, each[0], peer, each[1], f"{theirs / ours:.1f}"
 
 
 def beside_mesa():
@@ -72,16 +72,12 @@ def beside_mesa():
         theirs = peers["Rebellion"](people.tolist(), links, CITIZENS, OFFICERS, legitimacy)
         times = step_seconds(ours), step_seconds(theirs)
         rebels = f"{ours.state['citizens_active'].sum():,.0f} and {theirs.active.total():,} rebels"
-        yield row(
-            f"Rebellion, {name} ({rebels})", CITIZENS + OFFICERS, times[0], "Mesa", times[1], 50
-        )
+        yield row(f"Rebellion, {name} ({rebels})", CITIZENS + OFFICERS, times[0], "Mesa", times[1])
     ours = Engine(world, {"bands": OWN_RULES["Band"].rule(BANDS)}, inputs={"events": events})
     theirs = peers["Bands"](events.tolist(), links, BANDS)
     times = step_seconds(ours), step_seconds(theirs)
     alive = len(ours.agents("bands"))
-    yield row(
-        f"Bands ({alive:,} and {len(theirs.agents):,})", alive, times[0], "Mesa", times[1], 50
-    )
+    yield row(f"Bands ({alive:,} and {len(theirs.agents):,})", alive, times[0], "Mesa", times[1])
     grid = World.from_edges(nx.grid_2d_graph(200, 200).edges)
     for space, replicates, steps in (
         (world, 64, 200),
@@ -94,7 +90,7 @@ def beside_mesa():
         each, seconds = step_seconds(ours, 3, steps) / replicates, step_seconds(theirs, 3, steps)
         assert np.allclose(ours.state["fear"][:, 0], theirs.agents.get("fear"))
         name = f"Fear, {len(space):,} districts by {replicates}"
-        yield row(name, len(space), each, "Mesa", seconds, 100)
+        yield row(name, len(space), each, "Mesa", seconds)
 
 
 def beside_amber(python):
@@ -108,7 +104,7 @@ def beside_amber(python):
         ours = rebellion(CITIZENS, OFFICERS, legitimacy)
         each = step_seconds(ours)
         name += f" ({ours.state['citizens_active'].sum():,.0f} and {rebels:,} rebels)"
-        yield row(f"Rebellion, {name}", CITIZENS + OFFICERS, each, "AMBER", seconds, 2)
+        yield row(f"Rebellion, {name}", CITIZENS + OFFICERS, each, "AMBER", seconds)
 
 
 def new_class_seconds():
@@ -137,7 +133,7 @@ rebellion(1_000_000, 40_000, 0.8).step(3)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
     1e6 if sys.platform == "darwin" else 1e3
 )
-print(f"A million agents: the process peaks at {peak:,.0f} MB (target 1,000).")
-print(f"A new class compiles in {new_class_seconds():.1f} s (target 5).\n")
+print(f"A million agents: the process peaks at {peak:,.0f} MB.")
+print(f"A new class compiles in {new_class_seconds():.1f} s.\n")
 rows = [*beside_mesa(), *(beside_amber(amber) if amber else [])]
-timing.print_table(["Workload", "ns each", "Peer", "Its ns", "Lead", "Target"], rows)
+timing.print_table(["Workload", "ns each", "Peer", "Its ns", "Lead"], rows)

@@ -51,7 +51,7 @@ def structure(concept_map: ConceptMap) -> Structure:
     """Measure a map. Over 10,000 links, paths and loops are not searched and come out empty."""
     names, weights = concept_map.concepts, concept_map.weights
     indegree, outdegree = np.abs(weights).sum(axis=0), np.abs(weights).sum(axis=1)
-    kinds = np.array(KINDS)[2 * (indegree > 0) + (outdegree > 0)]
+    kinds = np.array(KINDS)[2 * concept_map.linked.any(axis=0) + concept_map.linked.any(axis=1)]
     concepts = pd.DataFrame(
         {
             "concept": names,

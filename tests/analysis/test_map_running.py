@@ -200,6 +200,12 @@ def test_structure_by_hand():
     assert (found.measures["density"], found.measures["complexity"]) == (0.25, 1)
 
 
+def test_the_target_of_a_link_with_no_weight_is_no_driver():
+    concept_map = ConceptMap.from_links([("a", "b", 0), ("b", "c", 0.5)])
+    table = structure(concept_map).concepts
+    assert tuple(table.concept[table.kind == "driver"]) == concept_map.drivers == ("a",)
+
+
 def test_too_many_loops_are_cut_by_length(monkeypatch):
     monkeypatch.setattr(structures, "MAX_LOOPS", 1000)
     found = structure(ConceptMap(tuple("abcdefghijkl"), 0.1 * (1 - np.eye(12))))
