@@ -254,7 +254,8 @@ def rule_types() -> list[str]:
 def settings_for(name: str) -> type[RuleSettings]:
     """The section that describes a kind of rule."""
     if name not in rule_types():
-        raise unknown("rule type", name, rule_types())
+        error = unknown("rule type", name, rule_types())
+        raise MarchlandError(f"{error} For a rule of your own, add --rules FILE.py.")
     entry = OWN_RULES[name] if name in OWN_RULES else resolve_name(_TYPES[name])
     if isinstance(entry, type) and issubclass(entry, RuleSettings):
         return entry

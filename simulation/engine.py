@@ -293,11 +293,6 @@ class Setup:
     draws: Draws | None = None
 
     @property
-    def groups(self) -> tuple[str, ...]:
-        """The names of the armed groups at the start."""
-        return _groups(self.rules)
-
-    @property
     def size(self) -> int:
         """The districts and first agents of one replicate, by which blocks should be sized."""
         return len(self.world) + sum(
@@ -320,10 +315,6 @@ class Setup:
             replicates=replicates,
             interventions=(*self.changes, *interventions),
         )
-
-
-def _groups(rules: Mapping[str, Rule]) -> tuple[str, ...]:
-    return tuple(name for rule in rules.values() for name in getattr(rule, "groups", ()))
 
 
 def _input(name: str, values: ArrayLike, world: World) -> Array:

@@ -14,7 +14,6 @@ from marchland.simulation.world import BORDERS, World
 
 Action = Literal["scale", "push", "hold"]
 ACTIONS: tuple[Action, ...] = ("scale", "push", "hold")
-ACTIVITY = "activity"
 
 
 def rounded_at_random(values: Array, uniform: Array) -> Array:
@@ -250,16 +249,6 @@ class Intervention:
         values = vars(self.details).values() if self.details else ()
         listed = (value if isinstance(value, tuple | list) else [value] for value in values)
         return tuple(name for value in listed for name in value if isinstance(name, str))
-
-    @property
-    def on_groups(self) -> bool:
-        """Whether it has details."""
-        return self.details is not None
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("group", "opponent", "relocate", "move_to", "split", "merge"):
-            raise AttributeError(name)
-        return getattr(self.details, name, () if name in ("group", "opponent") else None)
 
     @property
     def relinks(self) -> bool:

@@ -35,7 +35,7 @@ class Field:
         Makes the field a count of trouble, such as maps that did not settle. Runs record it, and
         their reports give this sentence if it is ever above zero.
     per_district
-        False for hidden fields with no district axis, such as groups' positions.
+        False for hidden fields with no district axis, such as a national level.
     follows
         For a field that only reports on something else, the target to change instead.
         Interventions on the field itself are then refused.

@@ -202,11 +202,11 @@ def _add_cards(page: Page, result: RunResult, outcomes: Sequence[str], arms: Seq
 
 def _standings(result: RunResult, outcome: str) -> list[str]:
     means = pd.Series(result.summary.places.mean(BASELINE, outcome))
-    ranks = means.rank(method="min", ascending=False)
+    ranks, label = means.rank(method="min", ascending=False), result.label(outcome)
     return [
-        f"It has no {result.label(outcome)} in any run of the baseline."
+        f"It has no {label} in any run of the baseline."
         if outcome in result.summed and mean == 0
-        else f"It ranks {number(rank)} of {len(means):,} by {result.label(outcome)}, highest first."
+        else f"It ranks {number(rank)} of {len(means):,} by {label}, highest first."
         for mean, rank in zip(means, ranks, strict=True)
     ]
 
@@ -216,16 +216,16 @@ def _best_changes(result: RunResult, outcome: str, arms: Sequence[str]) -> list[
     places = result.summary.places
     change, low, high = np.stack([places.change(arm, outcome) for arm in arms], axis=1)
     clear = np.where(low * high <= 0, 0, change)
-    sentences = []
+    sentences, label = [], result.label(outcome)
     for own, level in zip(clear.T, places.mean(BASELINE, outcome), strict=True):
         best = np.abs(own).argmax()
         share = f" ({signed_percent(own[best] / abs(level))})" if level else ""
         sentences.append(
             f"Under the assumptions, \N{LEFT DOUBLE QUOTATION MARK}{result.label(arms[best])}"
-            f"\N{RIGHT DOUBLE QUOTATION MARK} changes its {result.label(outcome)} by "
+            f"\N{RIGHT DOUBLE QUOTATION MARK} changes its {label} by "
             f"{signed(own[best])}{share}."
             if own[best]
-            else f"No intervention clearly changes its {result.label(outcome)}."
+            else f"No intervention clearly changes its {label}."
         )
     return sentences
 

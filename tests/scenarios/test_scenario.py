@@ -248,3 +248,11 @@ def test_a_users_rule_adds_keys_to_interventions(monkeypatch, tmp_path):
     ]:
         with pytest.raises(marchland.MarchlandError, match=message):
             marchland.load_scenario(document, {"interventions.aid": keys})
+
+
+def test_draws_may_be_saved_with_their_index(tmp_path):
+    (tmp_path / "draws.csv").write_text(",x\n0,0.1\n1,0.2\n", encoding="utf-8")
+    society = {"type": "cognitive_map", "links": [["a", "b", 0.5]]}
+    society["gain"] = {"draws": "draws.csv", "column": "x"}
+    scenario = marchland.Scenario({"districts": {"ids": ["d"]}, "rules": {"s": society}}, tmp_path)
+    assert scenario.drawn["rules.s.gain"].values.tolist() == [0.1, 0.2]

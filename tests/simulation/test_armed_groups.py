@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marchland.scenarios.data.history import read_history
+from marchland.scenarios.presets.fictional import demo_scenario
 from marchland.scenarios.scenario import load_scenario
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.checks import check_rule
@@ -280,6 +281,16 @@ def test_alpha_can_be_slid_in_a_running_model():
     engine.set_parameter("armed_groups", "alpha", 20)
     engine.step()
     assert column(engine, "longitude")[0] == pytest.approx(9)
+
+
+def test_another_alpha_needs_no_new_fit():
+    demo = demo_scenario()
+    slow = demo.with_settings({"rules.groups.alpha": 0.1})
+    rule, fitted = slow.setup.rules["groups"], demo.setup.rules["groups"]
+    assert (rule.past is fitted.past, rule.projection.alpha) == (True, 0.1)
+    assert "set by hand instead: alpha = 0.1" in rule.basis()[2].detail
+    back = slow.with_settings({"rules.groups.alpha": None})
+    assert back.setup.rules["groups"].projection == fitted.projection
 
 
 def test_replay_is_what_a_run_starts_from_and_never_looks_ahead(monkeypatch):
