@@ -184,12 +184,12 @@ class InterventionSettings(Settings):
         given = {key: value for key, value in (self.model_extra or {}).items() if value is not None}
         if not given:
             return None
-        known = set(type(self).model_fields)
+        known = list(type(self).model_fields)
         for details in all_details(rules):
             section = details_section(details)
             if given.keys() <= section.model_fields.keys():
                 return details(**dict(validated(section, given)))
-            known |= section.model_fields.keys()
+            known += section.model_fields
         for key in sorted(given.keys() - known):
             raise KeyedError(f"{key}: Unknown key. {suggestion(key, known)}")
         raise MarchlandError(f"No one rule takes all of {', '.join(given)}. Give them apart.")

@@ -21,9 +21,9 @@ class GroupDetails(Details):
         As the keys of a scenario's intervention.
     """
 
-    group: Sequence[str] | str = LeftOut()
+    group: str | Sequence[str] = LeftOut()
     """The actors whose `activity` changes, or that `move_to`, `split` or `merge`."""
-    opponent: Sequence[str] | str = LeftOut()
+    opponent: str | Sequence[str] = LeftOut()
     """Change `activity` only against these actors, such as a government or `Civilians`."""
     relocate: float = 0.0
     """The share of the `activity` prevented in `where` that happens elsewhere within reach."""
