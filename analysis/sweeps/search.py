@@ -1,116 +1,28 @@
 """The design ``search``: the settings that lower an outcome most within a budget."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.reports.page import Page
-from marchland.analysis.reports.pictures import Chart, Line
-from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.reports.wording import number, spoken, subject, titled
 from marchland.analysis.results.effects import COST, paired_effect
-from marchland.analysis.results.naming import Redaction, add_basis
-from marchland.analysis.results.result import Result, final_folder, reserve_file, scenario_record
+from marchland.analysis.results.result import reserve_file, scenario_record
 from marchland.analysis.results.workers import progress_bar
 from marchland.analysis.sweeps.designs import Design
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.rounds import Answer, Rounds, in_rounds
+from marchland.analysis.sweeps.search_report import search_page
+from marchland.analysis.sweeps.search_result import BEST, Goal, Search, budget_of
 from marchland.analysis.sweeps.store import DESIGN, Store
 from marchland.analysis.sweeps.trials import ALL, Trial, reason
-from marchland.scenarios.data.receipt import counted, listed
-from marchland.scenarios.draws import write_scenario
-from marchland.scenarios.scenario import Scenario
 from marchland.simulation.arrays import Array
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.recording import BASELINE
-from marchland.simulation.rule import Basis
 
-BEST = "best.toml"
 FEWEST_FRESH = 32
-SHOWN_POINTS = 10
-
-
-@dataclass(frozen=True)
-class Goal:
-    """An arm's outcome, or its ``difference`` from the baseline. A ``sign`` of -1 raises it."""
-
-    arm: str
-    outcome: str
-    difference: bool
-    sign: int
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Search(Result):
-    """The results of a search.
-
-    Attributes
-    ----------
-    best
-        The best settings by dotted key. ``best.toml`` is the scenario with them.
-    points
-        The settings tried, in order, with their mean outcome and cost and any ``error``.
-    comparison
-        The ``best`` settings and the ``scenario``'s own, on replicates that the search did not
-        use: the outcome's ``mean``, its ``effect`` against the baseline, the ``cost``, and the
-        paired ``difference`` from the scenario's own with its 95% interval.
-    """
-
-    COMMAND = "sweep"
-    TABLES: ClassVar = {"points": "points.csv", "comparison": "comparison.csv"}
-
-    best: dict[str, Any]
-    points: pd.DataFrame
-    comparison: pd.DataFrame
-    scenario: Scenario = field(repr=False)
-    experiment: Experiment = field(repr=False)
-    goal: Goal = field(repr=False)
-
-    @property
-    def finding(self) -> str:
-        """The best settings, and how they fare on fresh replicates."""
-        goal, budget = self.goal, self.experiment.settings.budget
-        best, own = (row for _, row in self.comparison.iterrows())
-        settings = listed(
-            [
-                f"{key} = {number(str(v) if isinstance(v, list) else v)}"
-                for key, v in self.best.items()
-            ]
-        )
-        what = f"the effect on {spoken(goal.outcome)}" if goal.difference else spoken(goal.outcome)
-        column = "effect" if goal.difference else "mean"
-        tried = f"{counted(len(self.points), 'point')} tried"
-        if budget is not None and self.experiment.cost:
-            tried = f"the {self.points['within_budget'].sum():,} within the budget among {tried}"
-        words = [
-            f"Under the scenario's assumptions, of {tried}, "
-            f"{what} under {goal.arm!r} is {'lowest' if goal.sign > 0 else 'highest'} with "
-            f"{settings}. On {best['replicates']:,} fresh replicates it is {number(best[column])}, "
-            f"against {number(own[column])} with the scenario's own settings."
-        ]
-        if not best["low"] * best["high"] > 0:
-            words.append("That is no clear difference.")
-        elif goal.sign * best["difference"] > 0:
-            dear = own[COST] > _budget(self.experiment)
-            words.append(f"Those do better{', but break the budget' * bool(dear)}.")
-        if self.experiment.cost:
-            limit = "" if budget is None else f", with a budget of {number(budget)}"
-            costs = f"{number(best[COST])}, against {number(own[COST])}"
-            words.append(f"The settings found cost {costs}{limit}.")
-        elif budget is not None:
-            words.append("No intervention has a cost, so the budget ruled nothing out.")
-        if failed := self.points["error"].notna().sum():
-            words.append(f"{counted(failed, 'point')} failed: see points.csv.")
-        return Redaction(self.scenario)(" ".join(words))
-
-    def write_files(self, folder: Path) -> None:
-        best = self.scenario.with_settings(self.best)
-        write_scenario(best, {"sweep": None}, folder / BEST, final_folder(folder))
 
 
 class _Point(NamedTuple):
@@ -133,7 +45,7 @@ def search(experiment: Experiment, store: Store, progress: bool, **running: Any)
     ):
         design, answers = _explored(experiment, goal, rounds, lambda _: advance(1))
         objective, cost = _means(answers)
-        allowed = ~np.isnan(objective) & (cost <= _budget(experiment))
+        allowed = ~np.isnan(objective) & (cost <= budget_of(experiment))
         if not allowed.any():
             raise MarchlandError(
                 f"sweep.budget: No settings that were tried cost {settings.budget:g} or less. The "
@@ -154,7 +66,7 @@ def search(experiment: Experiment, store: Store, progress: bool, **running: Any)
         experiment=experiment,
         goal=goal,
         record=scenario_record(scenario) | {"points": len(design), "best": dict(best.changes)},
-        reporter=_page,
+        reporter=search_page,
     )
 
 
@@ -183,15 +95,9 @@ def _explored(
         objective, cost = _means(answers)
         if np.isnan(objective).all():
             raise MarchlandError(f"Every point failed. With {design.point(0)}: {answers[0]}")
-        excess = cost - min(_budget(experiment), np.nanmax(cost) * 2 + 1)
+        excess = cost - min(budget_of(experiment), np.nanmax(cost) * 2 + 1)
         new = propose(tried, goal.sign * objective, excess, snap, random)
     return design, answers
-
-
-def _budget(experiment: Experiment) -> float:
-    """The budget, with room for the rounding in a sum of costs."""
-    budget = experiment.settings.budget
-    return np.inf if budget is None else budget * (1 + 1e-12)
 
 
 def _goal(experiment: Experiment) -> Goal:
@@ -265,39 +171,3 @@ def _comparison(goal: Goal, fresh: list[Answer]) -> pd.DataFrame:
             | {column: float(paired[column]) for column in ("difference", "low", "high")}
         )
     return pd.DataFrame(rows)
-
-
-def _page(result: Search) -> Page:
-    scenario, redacted = result.scenario, Redaction(result.scenario)
-    goal = replace(result.goal, outcome=redacted(result.goal.outcome))
-    points = redacted.table(result.points)
-    page = Page(scenario.settings.title, result.finding, kind="Search")
-    add_history(page, scenario)
-    unused = [] if result.experiment.cost else [COST, "within_budget"]
-    page.heading("The best settings, beside the scenario's own")
-    shown = result.comparison.drop(columns=["arm", "outcome", "replicates", *unused[:1]])
-    page.table(
-        shown.rename(columns=titled),
-        f"{titled(goal.outcome)} under {goal.arm!r}, on replicates that the search did not use. "
-        "The effect is against the baseline. The difference is from the scenario's own settings, "
-        "on the same random numbers, with its 95% interval.",
-    )
-    page.heading("The course of the search")
-    ranked = goal.sign * points[goal.outcome].where(points["within_budget"])
-    so_far = Line("Best so far", goal.sign * ranked.cummin().ffill())
-    page.charts(
-        "The first points are spread evenly, and the later ones are chosen from "
-        "those before. If the line still moves at its end, raise samples. The search's own "
-        "figures flatter the winner, which is why it is scored afresh.",
-        Chart(titled(goal.outcome), list(points["point"]), [so_far], x_name="Point", covers=()),
-    )
-    leading = points.loc[ranked.dropna().sort_values(kind="stable").index[:SHOWN_POINTS]]
-    page.table(
-        leading.drop(columns=["error", *{"within_budget", *unused}]).rename(columns=subject),
-        "The best points. Where they differ in a key and hardly in the outcome, it matters little.",
-    )
-    page.files({BEST: "the scenario with the best settings"})
-    detail = "They replace any quoted here, and are best only in this model and these ranges."
-    add_basis(page, scenario, [Basis("assumed", "The searched values", detail), *scenario.basis()])
-    add_districts(page, scenario)
-    return page

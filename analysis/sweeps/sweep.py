@@ -14,7 +14,8 @@ from marchland.analysis.results.workers import in_order, on_cluster, progress_ba
 from marchland.analysis.runs.run import MAX_ROWS, MAX_ROWS_IN_MEMORY
 from marchland.analysis.sweeps.experiment import Experiment
 from marchland.analysis.sweeps.result import Sweep
-from marchland.analysis.sweeps.search import Search, search
+from marchland.analysis.sweeps.search import search
+from marchland.analysis.sweeps.search_result import Search
 from marchland.analysis.sweeps.store import Store, open_store, resume
 from marchland.analysis.sweeps.tally import Tally, chunks
 from marchland.analysis.sweeps.trials import Batches, Trial, run_batch
