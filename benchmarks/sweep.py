@@ -4,11 +4,12 @@
 
 The model is that of benchmark.toml, and the swept key is the rate of a coupling. marchland's times
 are of the whole command, with its start, files and report. Mesa runs a few points, and its time is
-projected from theirs.
+projected from theirs. The lead is in processor time, and the gain from workers is by the clock.
 """
 
 import argparse
 import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -16,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import SHARED, best_of, print_table
+from timing import SHARED, print_table
 
 # isort: split
 import mesa
@@ -35,20 +36,22 @@ MESA_REPLICATES = 4
 
 
 def command(folder, points, replicates, workers):
-    """Seconds, and the peak memory of the command and its workers together."""
+    """Seconds by the clock and of the processor, and the peak memory, workers included."""
     words = [
         *(sys.executable, "-m", "marchland", "sweep", SCENARIO, "--out", folder),
         *("--workers", workers, "--set", f"run.replicates={replicates}"),
         *("--set", f"sweep.{KEY}={{range=[{LOW},{HIGH}],count={points}}}"),
     ]
-    begun, peak = time.perf_counter(), 0
+    begun, used, peak = time.perf_counter(), os.times(), 0
     process = psutil.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
         time.sleep(0.1)
     assert process.returncode == 0
-    return time.perf_counter() - begun, peak / 2**20
+    now = os.times()
+    processor = now.children_user + now.children_system - used.children_user - used.children_system
+    return time.perf_counter() - begun, processor, peak / 2**20
 
 
 def batch_run(replicates):
@@ -73,9 +76,9 @@ def batch_run(replicates):
             self.datacollector.collect(self)
 
     grid = {"rate": [LOW, HIGH], "replicate": range(replicates)}
-    seconds, rows = best_of(
-        1, lambda: mesa.batch_run(SweptModel, grid, max_steps=steps, display_progress=False)
-    )
+    begun = time.process_time()
+    rows = mesa.batch_run(SweptModel, grid, max_steps=steps, display_progress=False)
+    seconds = time.process_time() - begun
     return seconds / len(rows), np.array([row[OUTCOME] for row in rows])
 
 
@@ -97,11 +100,11 @@ def main():
     assert one.equals(two)
     ends = one[one[KEY].isin([LOW, HIGH]) & (one["replicate"] < compared)]
     np.testing.assert_allclose(ends[OUTCOME], expected, rtol=1e-9)
-    for workers, (seconds, memory) in enumerate(times, 1):
-        ratios = f"{peer / seconds:.0f}", f"{times[0][0] / seconds:.2f}"
+    for workers, (clock, seconds, memory) in enumerate(times, 1):
+        ratios = f"{peer / seconds:.0f}", f"{times[0][0] / clock:.2f}"
         rows.append((f"marchland, --workers {workers}", f"{seconds:.1f}", *ratios, f"{memory:.0f}"))
     title = f"{points:,} points of {replicates} replicates"
-    print_table((title, "Seconds", "Times Mesa", "Times one worker", "Peak MB"), rows)
+    print_table((title, "Processor seconds", "Times Mesa", "Times one worker", "Peak MB"), rows)
 
 
 if __name__ == "__main__":

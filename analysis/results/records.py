@@ -1,6 +1,7 @@
 """A folder of results, and the ``run.json`` that says what it holds and what it came from."""
 
 import json
+import math
 import platform
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -135,16 +136,17 @@ def read_record(folder: PathLike) -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """Arrays and tables as lists and dicts, with None for what is missing."""
+    if isinstance(value, float):  # The commonest by far, in a large table.
+        return float(value) if math.isfinite(value) else None
     if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    elif isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        return plain(value.to_dict("records"))
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    missing = value is pd.NA or value is pd.NaT
-    return None if missing or (isinstance(value, float) and not np.isfinite(value)) else value
+    return None if value is pd.NA or value is pd.NaT else value
 
 
 def leaves(value: Any, into: Any = Mapping, key: str = "") -> Iterator[tuple[str, Any]]:

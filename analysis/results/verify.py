@@ -191,10 +191,8 @@ def _numbers(
             kept = (folder / name).is_file() and file_hash(folder / name) == outputs[name]
             detail = difference(folder / name, scratch / name) if kept else "Its hash differs."
             yield from [(NUMBERS, name, detail)] if detail else []
-    if record["versions"] == rerun["versions"] and record.get("finding", "") not in (
-        "",
-        rerun["finding"],
-    ):
+    reworded = record.get("finding", rerun["finding"]) != rerun["finding"]
+    if reworded and record["versions"] == rerun["versions"]:
         yield NUMBERS, "finding", f"The rerun's is: {rerun['finding']}"
 
 
