@@ -75,6 +75,8 @@ class Scheduler:
                 sent = joined(
                     variants, [_unsent(signal, factor) if f is None else f for f in forms]
                 )
+                if len(variants) > 1 and not factor:
+                    self._check_flow(signal, sent, variants, step)
                 if signal in result.shared:
                     sent = (np.multiply if factor else np.add)(result.shared[signal], sent)
                 result.shared[signal] = sent
@@ -147,6 +149,20 @@ class Scheduler:
             if field and field.names and not isinstance(field, Kind)
             if field.stock or (assumed and field.limits[1] == np.inf)
         ]
+
+    def _check_flow(self, signal: str, sent: Array, variants: Variants, step: Step) -> None:
+        """Refuse a joined signal that would create or lose an amount of a rule that hears it."""
+        hearers = [rule for rule, heard in self.wiring.receives.items() if signal in heard]
+        amounts = [key for rule in hearers for key in self._amounts(rule, self.wiring.owned[rule])]
+
+        def added(step: Step, change: Array | float) -> Arrays:
+            return {key: step.state[key] + change for key in amounts}
+
+        def everywhere(step: Step) -> list[Arrays]:
+            return [added(step, form.influence(step).get(signal, 0.0)) for form, _ in variants]
+
+        if amounts:
+            check_totals(added(step, sent), step, everywhere)
 
     def _everywhere(self, variants: Variants, heard: Arrays, step: Step) -> list[Arrays]:
         """A rule's new values under each of its settings, were that in force in all districts."""

@@ -178,7 +178,7 @@ def _add_regression(page: Page, pairs: pd.DataFrame, regression: Regression) -> 
         "they fought, so the coefficient is not the effect of moving them apart."
     )
     if regression.notes:
-        page.bullets(regression.notes)
+        page.bullets(titled(note) for note in regression.notes)
     rows = regression.coefficients
     terms = sorted(rows["term"].unique(), key=lambda term: term == "rho")
     cells = [f"{each.estimate:.3g} ({each.se:.2g})" for each in rows.itertuples()]

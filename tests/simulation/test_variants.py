@@ -2,10 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from marchland import Engine, Field, Intervention, MarchlandError, Place, Rule, World, district_rule
+from marchland import (
+    Engine,
+    Field,
+    Intervention,
+    MarchlandError,
+    Place,
+    Rule,
+    Signal,
+    World,
+    district_rule,
+)
 
 RING = World.from_edges(["ab", "bc", "cd", "da"])
 PEOPLE = [100.0, 200.0, 300.0, 700.0]
@@ -78,3 +89,41 @@ def test_totals_that_agree_by_chance_are_not_taken_for_conserved():
         return 1 - district.people if district.random() < rate else district.people
 
     assert set(changed(flipping(compiled=False), steps=200)) <= {0, 1}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leaving(Rule):
+    """Sends net migration to the rule that owns the people."""
+
+    by_flow: bool
+    rate: float = 0.1
+
+    reads, sends = ("people",), (Signal("net"),)
+
+    def influence(self, step):
+        people = step.state["people"]
+        if self.by_flow:
+            return {"net": step.world.flow(people, self.rate) - people}
+        return {"net": self.rate * (np.roll(people, 1, axis=0) - people)}
+
+
+class Staying(Rule):
+    writes, receives = (Field("people", stock=True),), (Signal("net"),)
+
+    def start(self, step):
+        return {"people": np.array(PEOPLE)[:, None]}
+
+    def update(self, step, signals):
+        return {"people": step.state["people"] + signals["net"]}
+
+
+def test_a_flow_that_is_split_between_two_rules_is_conserved_or_refused():
+    def total(by_flow):
+        faster = Intervention(target="leaving.rate", scale=3, where=Place(districts="a"))
+        engine = Engine(RING, [Leaving(by_flow=by_flow), Staying()], interventions=[faster])
+        engine.step(3)
+        return engine.state["people"].sum()
+
+    assert total(by_flow=True) == pytest.approx(sum(PEOPLE))
+    with pytest.raises(MarchlandError, match="created or lost"):
+        total(by_flow=False)
