@@ -6,6 +6,11 @@ const WEIGHT_BOX = [42, 17]; // A weight, with room around it.
 const WEIGHT_SHARES = [0.5, 0.38, 0.62, 0.27, 0.73, 0.18, 0.82];
 const CANVAS_MARGIN = 6;
 const CHECKED_SHARES = Array.from({ length: 15 }, (_, index) => (index + 1) / 16);
+const SQUARE = 9;
+
+/** The point that lies a share of the way along a curve. */
+const along = ([start, bend, end], t) =>
+  start.map((at, axis) => (1 - t) ** 2 * at + 2 * t * (1 - t) * bend[axis] + t ** 2 * end[axis]);
 
 /** A name on one line or two of some width, cut short if need be. */
 function nameLines(name, width) {
@@ -23,7 +28,7 @@ function nameLines(name, width) {
 /** Draws `links`, and `places` by name that run from 0 to 1, in a canvas of `size` pixels. */
 export class ConceptPen {
   constructor(size, box, links, places) {
-    Object.assign(this, { size, box, links, weights: [] });
+    Object.assign(this, { size, box, links, weights: [], routes: new Map() });
     this.room = size.map((side, axis) => side - box[axis] - 2 * CANVAS_MARGIN);
     const pixel = (share, axis) => box[axis] / 2 + CANVAS_MARGIN + share * this.room[axis];
     this.pixels = new Map(places.map(([name, place]) => [name, place.map(pixel)]));
@@ -49,9 +54,9 @@ export class ConceptPen {
 
   /** Where a ray from a box's center toward a point leaves the box. */
   edge(center, toward) {
-    const along = toward.map((at, axis) => at - center[axis]);
-    const reaches = along.map((length, axis) => (this.box[axis] / 2 + 2) / Math.abs(length));
-    return center.map((at, axis) => at + along[axis] * Math.min(...reaches, 1));
+    const ray = toward.map((at, axis) => at - center[axis]);
+    const reaches = ray.map((length, axis) => (this.box[axis] / 2 + 2) / Math.abs(length));
+    return center.map((at, axis) => at + ray[axis] * Math.min(...reaches, 1));
   }
 
   /** The point that a link bends toward, to miss other boxes and a link that runs the other way. */
@@ -67,23 +72,43 @@ export class ConceptPen {
     let best = { hidden: Infinity };
     for (const bow of opposed ? [aside, 2 * aside] : [0, 0.2, -0.2, 0.4, -0.4, 0.65, -0.65]) {
       const bend = [from[0] + across / 2 - down * bow, from[1] + down / 2 + across * bow];
-      const along = (t) =>
-        from.map(
-          (at, axis) => (1 - t) ** 2 * at + 2 * t * (1 - t) * bend[axis] + t ** 2 * to[axis],
-        );
-      const hidden = sum(CHECKED_SHARES.map(along).map(lost));
+      const hidden = sum(CHECKED_SHARES.map((share) => lost(along([from, bend, to], share))));
       if (hidden < best.hidden) best = { hidden, bend };
       if (!hidden) break;
     }
     return best.bend;
   }
 
-  /** The point along a curve at which its weight covers least of the boxes and of other weights. */
-  weightPlace(start, bend, end) {
-    const along = (t) =>
-      start.map(
-        (at, axis) => (1 - t) ** 2 * at + 2 * t * (1 - t) * bend[axis] + t ** 2 * end[axis],
-      );
+  /** A link's start, bend and end. */
+  route(source, target) {
+    const key = JSON.stringify([source, target]);
+    if (!this.routes.has(key)) {
+      const [from, to] = [this.pixel(source), this.pixel(target)];
+      const rim = (aside) => [from[0] + aside, from[1] - this.box[1] / 2];
+      const bend = source === target ? [from[0], from[1] - 60] : this.bend(source, target);
+      const [start, end] =
+        source === target ? [-14, 14].map(rim) : [this.edge(from, bend), this.edge(to, bend)];
+      this.routes.set(key, [start, bend, end]);
+    }
+    return this.routes.get(key);
+  }
+
+  /** How many links pass through or beside a point's square of the canvas. */
+  linksNear(point) {
+    const square = (pixel) => pixel.map((at) => Math.round(at / SQUARE));
+    if (!this.passing) {
+      this.passing = {};
+      for (const link of this.links)
+        for (let share = 0; share <= 1; share += 1 / 48)
+          (this.passing[square(along(this.route(...link), share))] ??= []).push(link);
+    }
+    const [x, y] = square(point);
+    const around = [-1, 0, 1].flatMap((dx) => [-1, 0, 1].map((dy) => [x + dx, y + dy]));
+    return new Set(around.flatMap((each) => this.passing[each] ?? [])).size;
+  }
+
+  /** The point along a curve at which its weight covers least of boxes, weights and other links. */
+  weightPlace(curve) {
     const shared = (point, other, reach) =>
       point.reduce(
         (area, at, axis) => area * Math.max(0, reach[axis] - Math.abs(at - other[axis])),
@@ -92,8 +117,9 @@ export class ConceptPen {
     const beside = this.box.map((side, axis) => (side + WEIGHT_BOX[axis]) / 2);
     const covered = (point) =>
       sum(this.weights.map((other) => 3 * shared(point, other, WEIGHT_BOX))) +
-      sum([...this.pixels.values()].map((center) => shared(point, center, beside)));
-    const places = WEIGHT_SHARES.map(along);
+      sum([...this.pixels.values()].map((center) => shared(point, center, beside))) +
+      SQUARE ** 2 * this.linksNear(point);
+    const places = WEIGHT_SHARES.map((share) => along(curve, share));
     const costs = places.map(covered);
     this.weights.push(places[costs.indexOf(Math.min(...costs))]);
     return this.weights.at(-1);
@@ -101,16 +127,10 @@ export class ConceptPen {
 
   /** A link's arrow, which is dashed if it lowers. */
   arrow([source, target, weight], attributes = {}, withWeight = false) {
-    const [from, to] = [this.pixel(source), this.pixel(target)];
-    let bend = this.bend(source, target);
-    let [start, end] = [this.edge(from, bend), this.edge(to, bend)];
-    if (source === target) {
-      bend = [from[0], from[1] - 60];
-      [start, end] = [-14, 14].map((aside) => [from[0] + aside, from[1] - this.box[1] / 2]);
-    }
+    const [start, bend, end] = this.route(source, target);
     const curve = `M${start}Q${bend} ${end}`;
     const angle = (Math.atan2(end[1] - bend[1], end[0] - bend[0]) * 180) / Math.PI;
-    const [x, y] = withWeight ? this.weightPlace(start, bend, end) : [];
+    const [x, y] = withWeight ? this.weightPlace([start, bend, end]) : [];
     return s(
       "g",
       {
