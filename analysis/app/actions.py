@@ -7,16 +7,15 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import sha256
-from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
-import numpy as np
 from pydantic import Base64Bytes, Field
 
 from marchland.analysis.app import editors, lessons, limits, own_data, saving
 from marchland.analysis.app.controls import describe_controls
+from marchland.analysis.app.cost import check_cost
 from marchland.analysis.app.ensemble import bands
 from marchland.analysis.app.forecasting import ForecastJob, Output
 from marchland.analysis.app.loader import Loaded, Loader, Opening
@@ -32,8 +31,6 @@ from marchland.analysis.results.records import plain
 from marchland.analysis.results.washout import find_washout
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.interventions import Intervention
-from marchland.simulation.rule import EVENT_RATE
 
 Count = Annotated[int, Field(ge=0, le=2**31)]
 Answer = TypeVar("Answer")
@@ -258,7 +255,7 @@ class Tab:
         shown = now.scenario, work.extras.arm, work.extras.replicate
         if shown != (session.scenario, session.arm, session.replicate):
             session = Session(*shown)
-            _check_cost(now, session)
+            check_cost(now, session)
             session.tracks[-1].values(1)  # A fault in a rule shows in its first step.
             _ = session.description
             self._phases, self.revision = None, self.revision + 1
@@ -287,44 +284,3 @@ class Tab:
             "revision": self.revision,
             "settings": session.description | describe_controls(now, session) | more,
         }
-
-
-def _largest(change: Intervention) -> float:
-    """The size of an intervention where and when it is largest."""
-    if change.target is None:
-        return 0.0
-    scheduled = 1.0 if change.schedule is None else np.nanmax(abs(change.schedule))
-    return float(abs(change.amount).max() * scheduled)
-
-
-def _check_cost(now: Loaded, session: Session) -> None:
-    """Each simulated event takes time, so a visitor cannot call for them without end."""
-    scenario, home = now.scenario, now.loader.home
-    if scenario.settings.run.steps != home.settings.run.steps:
-        remedy = "Use marchland run for more."
-        limits.at_most(
-            session.most_steps, scenario.settings.run.steps, "steps of this model", remedy
-        )
-    given = {
-        change
-        for name, section in scenario.settings.interventions.items()
-        if not section.combine and section == home.settings.interventions.get(name)
-        for change in scenario.arms[name]
-        if _largest(change) <= _largest(home.arms[name][0])
-    }
-    changes = [each for each in session.tracks[-1].interventions if each not in given]
-    sized = [each for each in changes if each.target is not None]
-    fields = session.tracks[0].fields
-    counts = {EVENT_RATE.name, *(name for name, field in fields.items() if field.count)}
-    counts |= {name for rule in scenario.setup.rules.values() for name in rule.carries_out}
-    factor = prod(max(1.0, _largest(each)) for each in sized if each.scale is not None)
-    added = sum(
-        _largest(each)
-        for each in sized
-        if each.scale is None and str(each.target).rpartition(".")[2] in counts
-    )
-    if factor > limits.FACTOR or added > limits.ADDED_COUNT:
-        raise MarchlandError(
-            f"In the app, interventions together multiply by at most {limits.FACTOR}, and push "
-            f"or hold a count by at most {limits.ADDED_COUNT}. Choose a smaller amount."
-        )

@@ -26,6 +26,7 @@ _CHOICES = {
     "level": ["district", "province"],
     "date_order": ["day-first", "month-first"],
     "vague": ["set_aside", "keep"],
+    "whole_map": ["peaceful"],
 }
 _EXAMPLES = {
     "crs": "EPSG:32633",
@@ -84,6 +85,8 @@ def reading_keys(data: OwnData) -> dict[str, Any]:
             raise MarchlandError("Give the projection as a code, such as EPSG:32633.")
         parts = [each.strip() for each in answer.split(";") if each.strip()]
         value: Any = parts if key in ("countries", "types") else answer
+        if key == "whole_map":
+            value = True
         if key == "match":
             value = {n.strip(): to.strip() for n, _, to in (p.partition("=") for p in parts)}
         keys = with_value(keys, key.split("."), value)

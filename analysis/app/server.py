@@ -76,9 +76,8 @@ def serve(
     """
     use_rules(rules)
     opening = opened(scenario, settings, seed)
-    _ = Session(
-        opening.scenario
-    ).stage  # A fault in the first steps, or a wait to compile, belongs here.
+    # A fault in the first steps, or a wait to compile, belongs here.
+    _ = Session(opening.scenario).stage
     with _listen(host, port) as listener:
         import uvicorn
 

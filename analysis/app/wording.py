@@ -18,6 +18,7 @@ LABELS = {
     "since": "First month",
     "until": "Last month",
     "vague": "Vaguely placed events",
+    "whole_map": "Provinces with no events",
     "match": "Names that differ",
     "population_column": "Column of people",
     "columns.id": "Column of event ids",
@@ -60,6 +61,7 @@ def in_page_words(message: str) -> str:
 
 def _line(text: str) -> str:
     text = re.sub(r"^[^:]*\.toml: ", "", text)
+    text = re.sub(r"(\w+): Unknown key\.", r"\1: Unknown key “\1”.", text)
     for key, words in _PLACES.items():
         if found := re.match(f"{key}: ", text):
             text = words.format(spoken(found[1])) + text[found.end() :]

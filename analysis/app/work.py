@@ -82,7 +82,10 @@ class Work:
         extras = json.dumps(self.extras.model_dump(exclude_defaults=True))
         shown = f"The app showed its replicate {self.extras.replicate}."
         head = f"# Run this file with `marchland run`, or open it in `marchland app`. {shown}"
-        return f"{head}\n\n{tomli_w.dumps(self.document)}\n{MARK}{extras}\n"
+        try:
+            return f"{head}\n\n{tomli_w.dumps(self.document)}\n{MARK}{extras}\n"
+        except TypeError:
+            raise MarchlandError("A scenario cannot hold an empty value.") from None
 
     @property
     def model(self) -> tuple[Document, str, dict[str, str]]:

@@ -121,7 +121,9 @@ def test_a_forecast_is_made_from_dropped_files_after_a_question(tab, tmp_path):
     tab.wait_for("Complete months")
     tab.enter("Months ahead", 2)
     tab.press("Make the forecast")
-    expect(tab.control("Progress")).to_be_visible()
+    tab.page.set_viewport_size({"width": 390, "height": 844})
+    expect(tab.control("Progress")).to_be_in_viewport()
+    tab.page.set_viewport_size({"width": 1366, "height": 768})
     tab.reload()
 
     brief = tab.page.frame_locator(".brief")

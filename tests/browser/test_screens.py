@@ -67,7 +67,11 @@ def test_a_finger_picks_reads_zooms_and_drags(tab):
     page.locator(".trends .plot").first.tap()
     expect(page.locator(".trends .tip").first).to_contain_text("Baseline: ")
 
-    tab.open("Settings", "Build")
+    expect(page.get_by_role("tab", name="Settings")).to_be_in_viewport()
+    tab.open("Settings")
+    for shown in (tab.control("Seed"), tab.button("Play")):
+        expect(shown).to_be_in_viewport()
+    tab.open("Build")
     expect(page.get_by_role("tab", name="1. Map")).to_be_in_viewport()
     tab.concept("terrain").scroll_into_view_if_needed()
     box, touch = tab.concept("terrain").bounding_box(), page.context.new_cdp_session(page)

@@ -1,5 +1,5 @@
 // The Forecast page: files in, a receipt, and then the brief and the workbook.
-import { button, heading, hint, labeled, numberBox, redraw } from "./controls.js";
+import { button, factList, heading, hint, labeled, numberBox, redraw } from "./controls.js";
 import { dataForm, dataReceipt } from "./data_form.js";
 import { h } from "./elements.js";
 import { recall, recallFile, retain, retainFile } from "./keeping.js";
@@ -29,7 +29,8 @@ class Forecasts {
   recall(key) {
     this.made.set(key, null);
     this.player.inTurn(async () => {
-      this.made.set(key, await recallFile(`forecast ${key}`));
+      const files = await recallFile(`forecast ${key}`);
+      if (files) await this.keep(key, files);
       if (this.player.kept && recall("forecasting") === key) this.follow("start_forecast");
       this.player.tell("form");
     });
@@ -55,8 +56,12 @@ class Forecasts {
       if (!file) return;
       files[name] = bytesOf(file.data);
     }
+    await this.keep(key, files);
+  }
+
+  keep(key, files) {
     this.made.set(key, files);
-    await retainFile(`forecast ${key}`, files);
+    return retainFile(`forecast ${key}`, files);
   }
 }
 
@@ -120,7 +125,9 @@ export function forecastPage(player) {
         class: "primary wide",
         disabled: !ready,
       }),
-      (status.label || status.files) && dataReceipt(data),
+      // Folded, so that on a narrow screen the progress and the brief come next.
+      (status.label || status.files) &&
+        h("details", {}, h("summary", {}, "Receipt"), factList(data.receipt)),
     );
     redraw(top, outcome(data, status));
     showBrief(status.files);

@@ -38,11 +38,7 @@ function withFiles(use) {
 export const retainFile = (hash, file) =>
   withFiles((files) => files.put({ file, used: Date.now() }, hash));
 
-export async function recallFile(hash) {
-  const kept = await withFiles((files) => files.get(hash));
-  if (kept) await retainFile(hash, kept.file);
-  return kept?.file;
-}
+export const recallFile = async (hash) => (await withFiles((files) => files.get(hash)))?.file;
 
 export function forgetOldFiles() {
   return withFiles((files) => {

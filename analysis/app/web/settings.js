@@ -17,6 +17,11 @@ export function parameterSlider(player, rule, name, label = null) {
 
 function ruleSliders(player, { name: rule, type, note, sliders }) {
   const one = ({ name }) => parameterSlider(player, rule, name);
+  const explained = (each) => {
+    const control = one(each);
+    if (each.about && !each.idle) control.append(hint(each.about));
+    return control;
+  };
   const weights = sliders.filter(({ name }) => name.startsWith("weights."));
   return (
     sliders.length > 0 &&
@@ -24,7 +29,7 @@ function ruleSliders(player, { name: rule, type, note, sliders }) {
       "section",
       { "aria-label": titled(rule) },
       h("h3", {}, titled(rule), type !== rule && h("small", {}, spoken(type))),
-      sliders.filter((each) => !weights.includes(each)).map(one),
+      sliders.filter((each) => !weights.includes(each)).map(explained),
       note && hint(note),
       weights.length > 0 &&
         h(

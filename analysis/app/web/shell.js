@@ -76,17 +76,20 @@ export function panelPart(player, name, events, draw) {
 
 /** Maps, charts and playback, beside `panels` by name. */
 export function watchPage(player, panels, live, above = null) {
-  const [names, side] = [Object.keys(panels), h("div")];
+  const [names, side] = [Object.keys(panels), h("div.switch")];
   const holders = names.map((name) => h("div.panel", { role: "tabpanel" }, panels[name]));
   player.on("form", () => {
     const { view } = player;
     if (!names.includes(view.panel)) view.panel = names[0];
-    redraw(
-      side,
-      tabs("Panels", names, view.panel, (panel) => player.choose({ panel })),
-    );
+    redraw(side, tabs("Panels", names, view.panel, open));
     holders.forEach((holder, at) => (holder.hidden = names[at] !== view.panel));
   });
+  function open(panel) {
+    player.choose({ panel });
+    // On a narrow screen the tabs float, and their panel may be far below.
+    if (getComputedStyle(side).position === "sticky")
+      holders[names.indexOf(panel)].scrollIntoView({ block: "start" });
+  }
   function onpick(district) {
     const { panel, selected } = player.view;
     if (panel === "Intervene") {

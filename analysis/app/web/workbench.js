@@ -146,9 +146,12 @@ export class Workbench extends Player {
   }
 
   async sendFile(file) {
-    const reply = await this.request("upload", { name: file.name, data: await base64Of(file) });
     // A copy, since the original may change on disk or leave with its memory stick.
-    const copy = reply && new File([await file.arrayBuffer()], file.name);
+    const bytes = await file.arrayBuffer().catch(() => null);
+    const text = `${file.name} cannot be read. If it is a folder, zip it or choose its files.`;
+    if (!bytes) return this.tell("notice", { text, error: true });
+    const copy = new File([bytes], file.name);
+    const reply = await this.request("upload", { name: file.name, data: await base64Of(copy) });
     for (const hash of Object.values(reply?.files ?? {})) await retainFile(hash, copy);
     return reply?.files;
   }

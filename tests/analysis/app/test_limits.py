@@ -1,6 +1,7 @@
 """What a visitor may name, upload and ask for."""
 
 import gzip
+import re
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -217,3 +218,21 @@ def test_forecasts_that_are_replaced_leave_the_queue(page):
         for thread in waiting:
             thread.join(60)
         assert waiting and not any(thread.is_alive() for thread in waiting)
+
+
+@pytest.mark.parametrize("extra", [[None], {"a": None}, "text", [[1, {}]]])
+def test_a_key_that_no_rule_takes_is_refused_in_words(page, extra):
+    change = {"target": "jobs", "push": 0.1, "strange": extra}
+    assert re.search("strange|empty value", page.refusal("intervene", change=change))
+
+
+def test_files_that_the_browser_has_lost_can_be_removed(page, new_page):
+    page.give("districts", country_folder() / "districts.geojson")
+    page.give("events", country_folder() / "events.csv")
+    page.edit("set_answer", key="whole_map", value="peaceful")
+    assert page.ask("describe_data")["problem"] is None
+    other = new_page()
+    other.ask("restore", text=page.tab.now.work.text)
+    assert "no longer has districts.geojson" in other.ask("describe_data")["problem"]["text"]
+    other.edit("set_files", slot="districts", files={})
+    assert list(other.ask("describe_data")["missing"].values()) == ["events.csv"]
