@@ -144,8 +144,8 @@ def _chosen(asked: Sequence[str], available: list[str]) -> list[str]:
 
 
 def _values(cells: pd.Series, field: Field) -> Array:
-    values, (low, high) = numbers(cells), field.limits
-    for row in np.flatnonzero((values < low) | (values > high) | np.isinf(values))[:1]:
+    values, (low, high) = numbers(cells, kind="count" if field.count else None), field.limits
+    for row in np.flatnonzero((values < low) | (values > high))[:1]:
         raise MarchlandError(
             f"{cell_ref(cells, row)}: {values[row]:g} is outside {low:g} to {high:g}. "
             "Rescale the column to that range, or leave the cell empty if it is unknown."
