@@ -103,12 +103,11 @@ def _add_keys(page: Page, result: Calibration) -> None:
 
 
 def _add_errors(page: Page, result: Calibration, shown: Redaction) -> None:
-    rows = []
+    rows, errors = [], result.errors.to_numpy()
     observations = result.simulator.observations
     for at, (outcome, own) in enumerate(shown.table(result.fit).groupby("outcome", sort=False)):
-        errors = own[["before", "simulated"]].sub(own["observed"], axis=0).pow(2).mean() ** 0.5
         inside = own["observed"].between(own["low"], own["high"]).mean()
-        rows.append((titled(str(outcome)), len(own), *errors, inside))
+        rows.append((titled(str(outcome)), len(own), *errors[at], inside))
         if noise := np.sqrt(result.inferred.noise[at]):
             roots = "the square roots of " * bool(observations.counts[at])
             page.text(

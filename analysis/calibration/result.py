@@ -21,6 +21,8 @@ from marchland.simulation.arrays import Array
 SCENARIO, POSTERIOR, CARRIED = "scenario.toml", "posterior.csv", "carried.csv"
 #: Data inform a key if, below some value, the posterior's share differs this much from the prior's.
 INFORMED = 0.2
+#: The finding says so if fitting multiplies an error by more than this.
+WORSE = 1.1
 NAMED_KEYS = 4
 
 
@@ -96,6 +98,12 @@ class Calibration(Result):
         return self.simulator.observations.ignored
 
     @property
+    def errors(self) -> pd.DataFrame:
+        """By outcome, the root mean square error of the runs' mean ``before`` and ``simulated``."""
+        squares = self.fit[["before", "simulated"]].sub(self.fit["observed"], axis=0) ** 2
+        return squares.groupby(self.fit["outcome"], sort=False).mean() ** 0.5
+
+    @property
     def finding(self) -> str:
         """The informed keys with their intervals, the others, and any misfit."""
         informed = self.keys[self.keys["informed"]]
@@ -113,6 +121,12 @@ class Calibration(Result):
         if self.inferred.missed:
             missed = listed(self.inferred.missed, 2)
             words.append(f"No run reproduces {missed}, so the intervals may be too narrow.")
+        errors = self.errors
+        if worse := list(errors.index[errors["simulated"] > WORSE * errors["before"]]):
+            words.append(
+                f"On average, the scenario's own values come closer to the observed "
+                f"{listed(worse)} than the draws do."
+            )
         if self.inferred.failed:
             words.append(f"{self.inferred.failed:.1%} of runs failed, and count as not fitting.")
         return Redaction(self.scenario)(" ".join(words))

@@ -176,6 +176,13 @@ def test_each_replicate_of_the_written_scenario_takes_a_draw(key, tmp_path):
     assert set(fixed.query("step == 1 and arm == 'baseline'")["harm"]) == {7}
 
 
+def test_a_fit_that_is_worse_than_the_scenarios_own_values_says_so():
+    fit = partial(calibrate, keys=ranges(mean=[3, 9]), observed=table(noise(7)), simulations=300)
+
+    assert "own values come closer to the observed harm" in fit(normal(mean=0.0)).finding
+    assert "come closer" not in fit(normal(mean=9.0)).finding
+
+
 def test_a_calibrated_scenario_can_be_calibrated_again(tmp_path):
     fit = partial(calibrate, observed=table(4 + 2 * noise(7)), simulations=300)
     first = fit(normal(), keys=ranges(mean=[3, 9]), out=tmp_path / "first")

@@ -50,7 +50,7 @@ def defined(source, extra="0"):
     library = ModuleType("library")
     library.__file__ = "library.py"
     exec(f"def extra(): return {extra}", vars(library))
-    script = {"__name__": "__main__", "library": library}
+    script = {"__name__": "script", "library": library}
     exec(source, script)
     return script["rule"]
 
