@@ -27,7 +27,7 @@ from marchland.scenarios.readers.columns import Provider
 from marchland.scenarios.readers.dates import month_end, month_start
 from marchland.scenarios.readers.event_rows import PLACES, Part, Resolution
 from marchland.simulation.arrays import Array
-from marchland.simulation.calendar import DAY, Calendar
+from marchland.simulation.calendar import DAY, YEAR, Calendar
 from marchland.simulation.errors import MarchlandError
 
 Day = np.datetime64
@@ -247,7 +247,7 @@ class Coverage:
             rows = frame[code == number]
             final = Day(rows["last"].max(), "D") if exact else days[-1]
             gap, year = np.diff(days).max(), days[-1].astype("datetime64[Y]")
-            to_end = (year + 1).astype("datetime64[D]") - DAY - final
+            to_end = (year + YEAR).astype("datetime64[D]") - DAY - final
             yearly = to_end <= 2 * np.diff(days).mean() and str(final)[5:7] == "12"
             usual = max(steady, YEAR_END_DAYS * DAY) if yearly else steady
             if gap > usual or last - days[-1] <= STRAY_GAPS * gap or (exact and _dwindles(rows)):
