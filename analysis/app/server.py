@@ -82,8 +82,10 @@ def serve(
         import uvicorn
 
         address, port = listener.getsockname()[:2]
+        local = address in ("127.0.0.1", "::1")
         config = uvicorn.Config(
-            _application(opening, local=address in ("127.0.0.1", "::1")),
+            _application(opening, local),
+            ws_per_message_deflate=not local,
             log_level="warning",
             proxy_headers=False,
             ws_max_size=limits.MESSAGE_BYTES,
