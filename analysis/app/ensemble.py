@@ -1,8 +1,5 @@
 """Two hundred runs of the baseline and of the arm in view, as ``marchland run`` makes them."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -16,12 +13,9 @@ from marchland.analysis.results.scores import quantiles
 from marchland.analysis.results.workers import replicate_blocks
 from marchland.analysis.runs.summary import RunSummary
 from marchland.simulation.arrays import Array
-from marchland.simulation.kernels.lanes import WIDTH
-from marchland.simulation.recording import BASELINE, Recording, simulate
+from marchland.simulation.recording import BASELINE, simulate
 
 REPLICATES = 200
-THREADS = 2  # Kernels release Python's lock, and what lies between them does not.
-SHARE = WIDTH * ceil(REPLICATES / THREADS / WIDTH)
 
 
 def summarize(session: Session, outcomes: list[str]) -> RunSummary:
@@ -35,18 +29,10 @@ def summarize(session: Session, outcomes: list[str]) -> RunSummary:
     )
     arms = {name: session.scenario.arms[name] for name in (BASELINE, session.arm) if name}
     summary, setup = RunSummary(), giving_way(session.setup)
-    request = copy_context()
-
-    def run(block: range) -> dict[str, Recording]:
-        request.copy().run(give_way, long=True)
-        return request.copy().run(simulate, setup, arms, block, steps=steps, outcomes=outcomes)
-
-    size = len(replicate_blocks(REPLICATES, districts, 2 * len(outcomes) * (steps + 1))[0])
-    size = min(size, SHARE)
-    blocks = [range(REPLICATES)[first : first + size] for first in range(0, REPLICATES, size)]
-    with ThreadPoolExecutor(THREADS) as threads:
-        for block in threads.map(run, blocks):
-            summary.add(block)
+    give_way(long=True)
+    for block in replicate_blocks(REPLICATES, districts, 2 * len(outcomes) * (steps + 1)):
+        summary.add(simulate(setup, arms, block, steps=steps, outcomes=outcomes))
+        give_way()
     return summary
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from marchland.analysis.app.agents import Markers, few_agents
 from marchland.analysis.app.turns import give_way
-from marchland.analysis.results.records import plain
 from marchland.simulation.agents.population import Population
 from marchland.simulation.arrays import Array
 from marchland.simulation.engine import Engine, Setup
@@ -65,6 +64,11 @@ class Track:
         self._reach(last)
         return np.array(self._values[first : last + 1])
 
+    def history(self, row: int, district: int, first: int, last: int) -> list[float]:
+        """One field in one district over some steps."""
+        self._reach(last)
+        return [values[row, district] for values in self._values[first : last + 1]]
+
     def totals(self, first: int, last: int) -> Array:
         """Counts and stocks summed over districts, other fields averaged; shape (step, field)."""
         self._reach(last)
@@ -89,10 +93,11 @@ class Track:
 
     def trace(self, first: int, last: int, markers: Markers) -> dict[str, Any]:
         """What charts and trails need of some steps: totals by field, and agents' places."""
-        totals = self.totals(first, last)
+        totals = self.totals(first, last).T
+        known = np.where(np.isfinite(totals), totals, np.array(None)).tolist()
         steps = [markers.of(few) for few in self._few[first : last + 1]]
         names = {key: name for _, named in steps for key, name in named.items()}
-        return {"totals": plain(totals.T), "agents": [each for each, _ in steps], "names": names}
+        return {"totals": known, "agents": [each for each, _ in steps], "names": names}
 
     def crowds(self, step: int, markers: Markers) -> list[dict[str, Any]]:
         """Each kind that has too many agents for markers, with its head count by district."""

@@ -55,24 +55,23 @@ LONG_REQUESTS = Line(limits.LONG_REQUESTS)
 
 
 class _Request:
-    """The time that a request has had. Several threads may work on it."""
+    """The time that a request has had."""
 
     def __init__(self) -> None:
-        self.spent, self.since, self.lock = 0.0, monotonic(), threading.Lock()
+        self.spent, self.since = 0.0, monotonic()
 
     def pause(self, needs_turn: bool) -> None:
-        with self.lock:
-            seconds, lined_up = monotonic() - self.since, self in LONG_REQUESTS
-            if self.spent + seconds > limits.REQUEST_SECONDS:
-                raise MarchlandError(
-                    f"The app gives a request at most {limits.REQUEST_SECONDS} seconds. Shorten "
-                    "the run, or download the scenario for marchland run."
-                )
-            allowed = limits.TURN_SECONDS if lined_up else limits.QUICK_SECONDS
-            if seconds >= allowed or (needs_turn and not lined_up):
-                LONG_REQUESTS.join(self)
-                LONG_REQUESTS.wait(self)
-                self.spent, self.since = self.spent + seconds, monotonic()
+        seconds, lined_up = monotonic() - self.since, self in LONG_REQUESTS
+        if self.spent + seconds > limits.REQUEST_SECONDS:
+            raise MarchlandError(
+                f"The app gives a request at most {limits.REQUEST_SECONDS} seconds. Shorten the "
+                "run, or download the scenario for marchland run."
+            )
+        allowed = limits.TURN_SECONDS if lined_up else limits.QUICK_SECONDS
+        if seconds >= allowed or (needs_turn and not lined_up):
+            LONG_REQUESTS.join(self)
+            LONG_REQUESTS.wait(self)
+            self.spent, self.since = self.spent + seconds, monotonic()
 
 
 _request: ContextVar[_Request | None] = ContextVar("request", default=None)

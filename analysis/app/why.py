@@ -93,10 +93,7 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
         ],
         "maps": concept_maps(session.setup.rules),
         "first": first,
-        "history": [
-            short([track.values(each)[row, district] for each in range(first, step + 1)])
-            for track in session.tracks
-        ],
+        "history": [short(track.history(row, district, first, step)) for track in session.tracks],
         "past": short(past[:, district]) if past is not None and first == 0 else [],
     }
     if step == 0:
