@@ -44,10 +44,13 @@ def _in_sequence(part: Part, days: Array) -> tuple[int, int]:
         return whole
     written = part.frame["date"].to_numpy()[part.usable].astype("datetime64[D]").astype(int)
     written = written[np.diff(written, prepend=written[0] - 1) != 0]
-    rising = (np.diff(written) > 0).mean()
-    if 1 - ORDERED < rising < ORDERED or rising in (0, 1):
+    falls = int((np.diff(written) < 0).sum())
+    if 2 * falls > len(written):  # Newest first.
+        written, falls = written[::-1], len(written) - 1 - falls
+    # No more dates can be in order than this, which rules out a file that is sorted by place.
+    longest = len(days) + falls
+    if not 0 < falls <= (1 - ORDERED) * len(written) or longest < ORDERED * len(written):
         return whole
-    written = written if rising > 0.5 else written[::-1]
     kept = _longest_rise(written.tolist())
     if len(kept) < ORDERED * len(written):
         return whole
