@@ -137,8 +137,9 @@ def warn_command(
     """
     if given["week"] and not given["explain"]:
         raise click.UsageError("--week goes with --explain PLACE.")
-    from marchland.analysis.warning.warn import warn
+    from marchland.analysis.warning.warn import keep_compiled_networks, warn
 
+    keep_compiled_networks()
     result = warn(**given, **keys, backtest=not no_backtest, seed=seed or 0, progress=True)
     explained = [str(result.explain(place, given["week"])) for place in given["explain"]]
     words = "\n\n".join([result.finding, *result.cautions, *explained])

@@ -123,5 +123,9 @@ def replicate_command(paper: str, out: Path, as_json: bool, **choices: Any) -> N
     """Rerun a paper's experiment and set its figures beside ours."""
     from marchland.analysis.replications.papers import replicate
 
+    if paper == "early-warning":
+        from marchland.analysis.warning.warn import keep_compiled_networks
+
+        keep_compiled_networks()
     result = replicate(paper, out=out, progress=True, **choices)
     options.announce(result.comparison, result.finding, out / "report.html", as_json)

@@ -42,7 +42,7 @@ def replicate(data: Path | None, *, seed: int, progress: bool) -> Replication:
     verdicts = (f"in {country} it {study.verdict()}" for country, study in studies.items())
     return Replication(
         claims=[
-            claim._replace(finding=f"{country}: {claim.finding}")
+            claim._replace(finding=f"{country}: {claim.finding}") if data else claim
             for country, study in studies.items()
             for claim in _claims(study)
         ],
