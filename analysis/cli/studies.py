@@ -59,7 +59,7 @@ def run_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> Non
 @options.as_json
 def sweep_command(scenario: Path, out: Path, as_json: bool, **choices: Any) -> None:
     """Run every point of a scenario's [sweep], or search them. Run it again to resume."""
-    from marchland.analysis.sweeps.search import Search
+    from marchland.analysis.sweeps.search_result import Search
     from marchland.analysis.sweeps.sweep import sweep
 
     result = sweep(scenario, out=out, progress=True, **choices)

@@ -18,8 +18,8 @@ Kind = TypeVar("Kind", bound=Rule)
 REPRODUCED, NOT_REPRODUCED = "reproduced", "not reproduced"
 NOT_COMPARABLE, NOT_IN_PAPER = "not comparable", "not in the paper"
 INVENTED = (
-    "No --data was given, so this ran on the invented country. The figures say nothing about the "
-    "paper's."
+    "These figures say nothing about the paper's. To test it, give --data. The method's page in "
+    "the manual lists the files."
 )
 
 

@@ -32,8 +32,8 @@ from marchland.simulation.calendar import Calendar
 SEEDS = 2
 SHOWN, PAPERS_EXAMPLE = 6, "Mexico"
 DRIVER, LAG = "protests", 6
-#: Invented data is small, and is learned in this many rounds.
-INVENTED_ROUNDS = 8
+#: Invented data is small, and is learned with less training.
+INVENTED_ROUNDS, INVENTED_BATCH = 8, 32
 OTHER_DATA = (
     "The paper used ACLED's 25 sub-event types in 168 countries up to 2024. This uses UCDP's three "
     "types, so its figures can match the paper's in kind but not in detail."
@@ -81,7 +81,7 @@ def replicate(
     if data is None:
         files = (country_folder() / "events.csv", country_folder() / "districts.geojson")
         series, facts = read_weekly(*files, province="province", level="province")
-        chosen = design(networks=SEEDS, rounds=INVENTED_ROUNDS)
+        chosen = design(networks=SEEDS, rounds=INVENTED_ROUNDS, batch=INVENTED_BATCH)
     else:
         series, facts = read_weekly(data_files(data, "world/events.csv.gz")[0])
         chosen = design(networks=SEEDS)

@@ -50,7 +50,7 @@ FILES = (
 COEFFICIENTS = "2.3284, 0.0137, 0.0085, 0.0021, -0.0014, 0.0051"
 DEVIANCE = "1448.4"
 NOTEBOOK = "raw lags, empty months left out"
-FUTURES_FROM = "2004-12"
+FUTURES, FUTURES_FROM = 200, "2004-12"
 DEPARTURES = (
     "The paper gives no kernel length, and its authors' code samples a Gaussian kernel, so ours is "
     "another density. A narrower one mixes more slowly. Their Gelman-Rubin factor is always 1, "
@@ -155,9 +155,6 @@ def _claims(model: CountModel, models: pd.DataFrame, check: SamplerCheck) -> lis
         below("Size of the pooled Geweke score", "geweke", 2),
         Claim("Stable simulation", "assumed", exploding, not raw),
     ]
-
-
-FUTURES = 200
 
 
 @job(SpaceTimeStudy)
