@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -326,3 +328,16 @@ def test_a_couplings_increment_is_shared_among_the_neighbors(neighbors, expected
 
     assert rule.pushes(step, 1) == {"a": pytest.approx(expected)}
     assert rule.pushes(step, 3) == {"a": {}}
+
+
+def test_a_dropped_engine_frees_its_arrays_without_the_garbage_collector():
+    Engine(ROW, [EXAMPLE]).step()  # Compiling leaves garbage of its own.
+    gc.disable()
+    try:
+        engine = Engine(ROW, [EXAMPLE])
+        values = weakref.ref(engine.state[EXAMPLE.keys["driven"]].base)
+        engine.step()
+        del engine
+        assert values() is None
+    finally:
+        gc.enable()

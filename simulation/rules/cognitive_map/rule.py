@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -152,28 +152,12 @@ class CognitiveMap(Rule):
         )
 
     def start(self, step: Step) -> Arrays:
-        rows = {name: row for row, name in enumerate((*self.driven, *self.drivers))}
-        values = np.empty((len(rows), *step.shape))
-        low, high = self.bounds
+        names = (*self.driven, *self.drivers)
+        values = np.empty((len(names), *step.shape))
         done: dict[str, bool] = {}
-
-        def concept(name: str) -> Array:
-            if name not in rows:
-                return step.state[name]
-            if name not in done:
-                done[name] = False
-                start = self.initial.get(name, self.default_initial)
-                if isinstance(start, int | float) and low <= start <= high:
-                    values[rows[name]] = start
-                else:
-                    start_values(start, step, name, concept).clip(low, high, out=values[rows[name]])
-                done[name] = True
-            elif not done[name]:
-                raise MarchlandError(f"The start of {name!r} depends on itself. Give it a value.")
-            return values[rows[name]]
-
-        for name in rows:
-            concept(name)
+        by_name = dict(zip(names, values, strict=True))
+        for name in names:
+            self._started(step, by_name, done, name)
         arrays = {
             self.keys["driven"]: frozen(values[: len(self.driven)]),
             self.keys["drivers"]: frozen(values[len(self.driven) :]),
@@ -185,6 +169,23 @@ class CognitiveMap(Rule):
             following = self.update(early, self.influence(early))
             arrays.update({name: frozen(array) for name, array in following.items()})
         return arrays
+
+    def _started(self, step: Step, values: Arrays, done: dict[str, bool], name: str) -> Array:
+        """A concept's start, which is written into ``values`` when it is first asked for."""
+        if name not in values:
+            return step.state[name]
+        if name not in done:
+            done[name] = False
+            start, (low, high) = self.initial.get(name, self.default_initial), self.bounds
+            if isinstance(start, int | float) and low <= start <= high:
+                values[name][:] = start
+            else:
+                other = partial(self._started, step, values, done)
+                start_values(start, step, name, other).clip(low, high, out=values[name])
+            done[name] = True
+        elif not done[name]:
+            raise MarchlandError(f"The start of {name!r} depends on itself. Give it a value.")
+        return values[name]
 
     def influence(self, step: Step) -> Arrays:
         increments: dict[str, Array] = {}
