@@ -310,6 +310,7 @@ class Intervention:
         if self.isolate:
             pairs, _ = world.layer(self.layer).links()
             cut = np.concatenate([cut, pairs[mask[pairs[:, 0], 0] != mask[pairs[:, 1], 0]]])
+        cut = np.concatenate([cut, add])  # A link that exists is made anew, to take the weight.
         return world.relinked(cut=cut, add=add, weight=self.weight, layer=self.layer)
 
 

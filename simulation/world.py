@@ -128,7 +128,10 @@ class World:
         weight: float = 1.0,
         layer: str = BORDERS,
     ) -> Self:
-        """A world with links cut and then added, each given as pairs of positions."""
+        """A world with links cut and then added, each given as pairs of positions.
+
+        A link that exists keeps its weight, unless it is cut too.
+        """
         pairs, weights = self.layer(layer).links()
         gone, new = (np.asarray(ends, dtype=np.int64).reshape(-1, 2) for ends in (cut, add))
         code = np.array([len(self), 1])

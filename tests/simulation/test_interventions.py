@@ -100,6 +100,11 @@ def test_links_are_cut_and_added_only_while_it_lasts():
     assert course("nearby", change)[1:4].tolist() == [[10, 101, 10], [100, 100, 11], [10, 101, 10]]
 
 
+def test_adding_a_link_that_exists_gives_it_the_weight_while_it_lasts():
+    change = Intervention(add=[("b", "a")], weight=3, start=2, end=2)
+    assert course("nearby", change)[1:4].tolist() == [[10, 101, 10], [30, 103, 10], [10, 101, 10]]
+
+
 def test_a_parameter_written_as_a_whole_number_is_not_rounded():
     slower = Intervention(target="growth.speed", scale=0.5)
     engine = Engine(WORLD, [Growth(speed=1)], inputs={"aid": [0, 0, 0]}, interventions=[slower])
