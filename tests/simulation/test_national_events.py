@@ -210,3 +210,10 @@ def test_a_gap_among_the_starting_lags_is_named():
     panel.series["events"][-3] = np.nan
     with pytest.raises(MarchlandError, match="2010-10 was not observed"):
         NationalEvents().fit(panel, WORLD)
+
+
+def test_a_district_that_was_never_observed_is_named():
+    panel = history()
+    panel.series["events"][:, 1] = np.nan
+    with pytest.raises(MarchlandError, match="no counts for 'b'"):
+        NationalEvents().fit(panel, WORLD)

@@ -153,6 +153,11 @@ class NationalEvents(Rule):
         for name in self.outcomes:
             if name not in panel.series:
                 raise unknown("series", name, panel.series)
+        for number in np.flatnonzero(~panel.observed)[:1]:
+            raise MarchlandError(
+                f"The history has no counts for {world.names[number]!r}, so the national count "
+                "is unknown. Fill them in, or take that district off the map."
+            )
         events = panel.series["events"]
         national = events.sum(axis=1)
         counts = fit_counts(national, self.lags, self.form)
