@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from marchland.analysis.groups.expanding_window import fit_by_year, predictions, year_of
-from marchland.analysis.groups.pairs import build_pairs, read_pairs
+from marchland.analysis.groups.pairs import actor_hint, build_pairs, read_pairs
 from marchland.analysis.groups.regression import PairYears, regress
 from marchland.analysis.groups.report import report
 from marchland.analysis.groups.study import GroupStudy, location_table
+from marchland.analysis.reports.disclosure import name_test
 from marchland.analysis.results.result import job
 from marchland.scenarios.data.history import event_log
 from marchland.scenarios.data.options import DistrictOptions, EventOptions
@@ -23,7 +24,7 @@ from marchland.scenarios.readers.event_rows import PRECISE
 from marchland.scenarios.readers.events import Events, EventSettings, EventSources
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.settings import OneOrMore, validated
-from marchland.simulation.errors import unknown
+from marchland.simulation.errors import MarchlandError
 from marchland.simulation.rules.armed_groups.encounters import Encounters
 
 
@@ -126,11 +127,13 @@ def locate_groups(
     log = event_log(rows)
     encounters = Encounters.from_log(log)
     actors = [log.actors[number] for number in np.unique(encounters.parts[1])]
+    nameable = list(filter(name_test(rows), actors))
     if settings.track is not None and settings.track not in actors:
-        raise unknown("actor", settings.track, actors)
+        hint = actor_hint(settings.track, nameable)
+        raise MarchlandError(f"Unknown actor {settings.track!r}. {hint}")
     table = None
     if pairs is not None:
-        table = read_pairs(pairs, actors)
+        table = read_pairs(pairs, actors, nameable)
     elif settings.regression:
         every_type = settings.model_copy(update={"types": [ALL]}).read(events)
         table = build_pairs(selected, every_type, encounters, log.actor_kinds, settings.min_years)

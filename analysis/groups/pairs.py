@@ -89,8 +89,13 @@ def _traits(frame: pd.DataFrame, encounters: Encounters, members: Array, year: i
     }
 
 
-def read_pairs(source: Tabular, actors: Sequence[str]) -> pd.DataFrame:
-    """Read ``year``, ``sender``, ``receiver`` and ``conflict``. Other columns are covariates."""
+def read_pairs(
+    source: Tabular, actors: Sequence[str], nameable: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Read ``year``, ``sender``, ``receiver`` and ``conflict``. Other columns are covariates.
+
+    In place of an unknown actor, an error offers only those that are ``nameable``.
+    """
     text = read_table(source, expect=KEYS)
     years, senders, receivers, conflicts = (column(text, key) for key in KEYS)
     known = {fold(name): name for name in actors}
@@ -109,7 +114,7 @@ def read_pairs(source: Tabular, actors: Sequence[str]) -> pd.DataFrame:
     for role, cells in (("sender", senders), ("receiver", receivers)):
         strange = ~table[role].isin(actors)
         if strange.any():
-            hint = suggestion(table[role][strange].iloc[0], actors)
+            hint = actor_hint(table[role][strange].iloc[0], nameable)
             _refuse(cells, strange, f"is no actor in the events, so it has no location. {hint}")
     _refuse(receivers, table["sender"] == table["receiver"], "is paired with itself.")
     _refuse(receivers, table.duplicated(KEYS[:3]), "repeats an earlier row's year and pair.")
@@ -127,6 +132,12 @@ def read_pairs(source: Tabular, actors: Sequence[str]) -> pd.DataFrame:
             # A column of remarks holds no number at all, and the regression leaves it out.
             table[name] = values if np.isnan(values).all() else numbers(text[name])
     return table.astype({"year": int})
+
+
+def actor_hint(name: str, nameable: Sequence[str]) -> str:
+    """Help with an unknown actor, which names none that may be a community."""
+    offer = f"{suggestion(name, nameable)} " if nameable else ""
+    return f"{offer}A run without --track and --pairs lists all actors in locations.csv."
 
 
 def _refuse(cells: pd.Series, wrong: pd.Series | Array, problem: str) -> None:

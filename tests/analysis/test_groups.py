@@ -147,7 +147,7 @@ def test_one_event_gives_a_location_and_says_that_nothing_was_fitted(battles, tm
     ("change", "keys", "message"),
     [
         ({"actor1": "Civilians", "actor2": ""}, {}, "named actors"),
-        ({}, {"track": "Bnad C"}, "Did you mean 'Band C'"),
+        ({}, {"track": "Bnad C"}, "'Bnad C'. A run without --track"),
         ({}, {"regression": True, "min_years": 9}, "lower --min-years"),
         ({"actor2": "Civilians"}, {"regression": True}, "10 pair-years with conflict"),
         ({}, {"folds": 1}, "2 or more"),
@@ -175,7 +175,7 @@ def test_a_bad_pair_table_names_its_row(tmp_path, row, message):
     rows = ["year,sender,receiver,conflict,x", "2011,North,South,1,2", "2011,South,North,,3", row]
     path.write_text("\n".join(rows), encoding="utf-8")
     with pytest.raises(MarchlandError, match=message):
-        read_pairs(path, ["North", "South"])
+        read_pairs(path, ["North", "South"], nameable=["North"])
 
 
 def test_a_study_saved_later_opens_with_its_tables(battles, tmp_path):
@@ -204,3 +204,13 @@ def test_a_row_that_ends_in_a_later_year_informs_no_earlier_location():
     )
     locations = locate_groups(rows, **QUICK).locations
     assert locations.query("not latest")["latitude"].tolist() == pytest.approx([9, 9])
+
+
+@pytest.mark.parametrize("key", ["track", "pairs"])
+def test_an_error_offers_no_actor_that_may_be_a_community(battles, key):
+    events = battles.replace({"Band C": "Velmari Herders", "Band D": "Government of Borduria"})
+    pairs = pd.DataFrame({"year": [2012], "sender": "Velmari", "receiver": "Band E", "conflict": 1})
+    with pytest.raises(MarchlandError, match="'Velmari'") as error:
+        locate_groups(events, **{key: "Velmari" if key == "track" else pairs})
+    assert "Herders" not in str(error.value)
+    assert "Government of Borduria" in str(error.value)
