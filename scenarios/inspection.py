@@ -179,7 +179,9 @@ def _events(paths: list[Path], source: Any, keys: dict[str, Any]) -> Inspection:
         counts = np.bincount(held["position"], held["events"], len(world)).astype(int).tolist()
         busiest = sorted(zip(world.names, counts, strict=True), key=lambda pair: -pair[1])[:5]
         facts |= shown.facts | {"Most events": ", ".join(f"{n} {c:,}" for n, c in busiest if c)}
-        by_district = dict(zip(world.ids, counts, strict=True))
+        listed_in = set(events.frame["position"].unique())
+        unknown = {*events.unknown_districts, *listed_in.difference(held["position"].unique())}
+        by_district = {d: None if n in unknown else counts[n] for n, d in enumerate(world.ids)}
         summary = shown.summary | summary | {"events_by_district": by_district}
     return Inspection("events", stated(facts), summary)
 

@@ -37,6 +37,16 @@ def test_inspect_keeps_every_type_and_counts_by_district(command, acled, squares
     assert "acleddata.com" in command("inspect", events).output
 
 
+def test_inspect_gives_no_count_for_a_district_whose_counts_are_unknown(command, write, squares):
+    counts = {"west": 2, "middle": "", "east": 0}
+    rows = [f"{name},2020-0{month},{n}" for name, n in counts.items() for month in (1, 2, 3)]
+    totals = write("\n".join(["district,month,events", *rows]), "totals.csv")
+
+    found = summary(command, totals, "--districts", squares)
+
+    assert found["events_by_district"] == {"west": 6, "middle": None, "east": 0}
+
+
 def test_inspect_tells_the_kinds_of_file_apart(command, write, squares, acled, ucdp):
     shapes = squares.rename(squares.with_suffix(".json"))
     concepts = write("source,target,weight\njobs,anger,-0.5\n", "map.csv")
