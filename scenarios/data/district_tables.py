@@ -34,9 +34,13 @@ from marchland.simulation.errors import MarchlandError, unknown
 
 # Patterns of column names in lower case, with their words apart.
 _DATES = ("(.* )?date", "date .*", "(.* )?period start", "(.* )?month", "week", "period", "year")
-_NOT_THE_DATE = "updated|modified|created|published|downloaded|accessed"
+_NOT_THE_DATE = (
+    r"updated|modified|created|published|downloaded|accessed|\b(per|a|last|this) month|. to date"
+)
 _PEOPLE = r"pop|people|inhabitants|^ttl\d*$"
 _NUMBER = r"[^A-Za-z0-9]*\d[^A-Za-z]*([eE][-+]?\d+)?"
+_DATE = r"\d{4}-\d\d(-\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{4}.*"
+_WITH_UNIT = r"[-+]?\d[\d.,]* [A-Za-z]{1,4}"
 _AMOUNTS = r"\w*(amount|usd|commitment|disbursement|spending|budget|projects)\w*|aid"
 #: Columns that say what a price, or a column called value, is a measure of.
 _MEASURES = "commodity|cmname|product|item|indicator|variable|unit|umname|pricetype|ptname"
@@ -139,6 +143,7 @@ class TableSettings(PlacementSettings):
             aside[reason] = table.index[unwanted]
             others, rows = (each.drop(aside[reason], errors="ignore") for each in (others, rows))
         cells = {name: others[name] for name in figures if name in others}
+        cells = {name: each for name, each in cells.items() if not (used and _all(each, _DATE))}
         cells |= _total_population(cells)
         if prices or find_column(others, "value"):
             for name in (name for name in others if re.fullmatch(_MEASURES, fold(name))):
@@ -159,7 +164,7 @@ class TableSettings(PlacementSettings):
             averaged=prices and not flow,
             fill=self.fill,
             set_aside={why: {source: at.to_numpy()} for why, at in aside.items() if len(at)},
-            notes=(note,) if missed else (),
+            notes=(*[note] * bool(missed), *_unit_notes(others)),
         )
 
     def _markets(self, table: pd.DataFrame, position: Array, districts: Districts) -> Array:
@@ -179,17 +184,17 @@ class TableSettings(PlacementSettings):
         year = find_column(table, "year")
         cells = month_text(table[name], table[year]) if year and year != name else table[name]
         cells = cells if "month" in fold(name) else table[name]
-        first = dates(cells, order=self.date_order)
+        end = "start" in fold(name) and find_column(table, fold(name).replace("start", "end"))
+        first = dates(cells, order=self.date_order, beside=table[end] if end else None)
         if np.isnat(first).any():
             raise MarchlandError(f"{cell_ref(cells, int(np.isnat(first).argmax()))} needs a date.")
-        last, end = (
-            first,
-            "start" in fold(name) and find_column(table, fold(name).replace("start", "end")),
-        )
+        last, years = first, first.astype("datetime64[Y]")
         if end:
-            last = np.fmax(first, dates(table[end], order=self.date_order))
-        elif cells.str.fullmatch(r"\d{4}(\.0)?").all():
-            last = (first.astype("datetime64[Y]") + YEAR).astype("datetime64[D]") - DAY
+            last = np.fmax(first, dates(table[end], order=self.date_order, beside=cells))
+            in_months = "month" in fold(end) or _all(table[end], r"\d{4}-\d\d")
+            last = month_end(last) if in_months else last
+        elif _all(cells, r"\d{4}(\.0)?") or (name == year and np.all(first == years)):
+            last = (years + YEAR).astype("datetime64[D]") - DAY
         elif fold(name) == "week":
             last = first + 6 * DAY
         elif np.all(first == first.astype("datetime64[M]")):
@@ -248,12 +253,28 @@ def date_column(table: pd.DataFrame) -> str | None:
         name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
         for name in sorted(table, key=len)
     }
-    fitting = (name for each in _DATES for name in words if re.fullmatch(each, words[name]))
+    names = sorted(words, key=lambda name: "end" in words[name].split())
+    fitting = (name for each in _DATES for name in names if re.fullmatch(each, words[name]))
     return next((name for name in fitting if not re.search(_NOT_THE_DATE, words[name])), None)
 
 
 def _figures(table: pd.DataFrame) -> list[str]:
     return [name for name in table if table[name].str.fullmatch(_NUMBER).any()]
+
+
+def _all(cells: pd.Series, pattern: str) -> bool:
+    """Whether a column has something in it, and every cell that is not empty fits a pattern."""
+    filled = cells[cells != ""]
+    return len(filled) > 0 and bool(filled.str.fullmatch(pattern).all())
+
+
+def _unit_notes(table: pd.DataFrame) -> list[str]:
+    return [
+        f"Column {name!r} has units in its cells, as in {table[name].max()!r}, so it is not read. "
+        "Leave only the numbers."
+        for name in table
+        if _all(table[name], _WITH_UNIT) and not re.fullmatch(_MEASURES, fold(name))
+    ]
 
 
 def _best_sheet(joins: list[tuple[pd.DataFrame, Join]]) -> tuple[pd.DataFrame, Join]:
@@ -330,7 +351,14 @@ def read_population(
     before
         In a dated table, use the latest figures before this day.
     """
-    table = read_district_table(source, districts)
+    try:
+        table = read_district_table(source, districts)
+    except ChoiceNeededError as error:
+        if error.key != "date_order":
+            raise
+        raise MarchlandError(
+            f"{error.question} Write the population table's dates as YYYY-MM-DD."
+        ) from None
     alike = [each for each in table.cells if re.search(_PEOPLE, fold(each))]
     if name is None and len(alike) != 1 and "population" not in map(fold, alike):
         question = f"Which column of {table.source} holds the population?"

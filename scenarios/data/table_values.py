@@ -133,6 +133,13 @@ class Table:
             end = self._days(self.rows, "last").max() + DAY
             edges = [np.datetime64("1800-01-01"), end if before is None else before]
             values = self._between(rows, np.array(edges, dtype="datetime64[D]"))[0]
+            if self.flow and edges[1] <= (start := self._days(self.rows, "first").min()):
+                if complete and self.fill is None:
+                    raise MarchlandError(
+                        f"{self.source} begins on {start}, so it gives no {column} before "
+                        f"{edges[1]}. Add earlier rows, or set fill in the table's section."
+                    )
+                values[:] = np.nan
         else:
             values = np.bincount(rows["position"], rows["value"], len(self.world)).astype(float)
             if not self.flow:
@@ -181,7 +188,8 @@ class Table:
         parts = self._parts
         found = parts.get(column) or {fold(name): parts[name] for name in parts}.get(fold(column))
         if found is None:
-            raise unknown(f"column of numbers in {self.source}:", column, parts)
+            problem = unknown(f"column of numbers in {self.source}:", column, parts)
+            raise MarchlandError(" ".join([str(problem), *self.notes]))
         name, sector = found
         cells = self.cells[name]
         rows = self.rows.assign(value=cells.to_numpy() if cells.dtype == float else numbers(cells))

@@ -125,8 +125,9 @@ def _order(cells: pd.Series, texts: list[str]) -> DateOrder:
     else:
         return "month-first" if month_first else "day-first"
     raise ChoiceNeededError(
-        f"{cells.attrs.get('source', 'The table')}, column {cells.name!r}: {problem}. Give "
-        '--date-order day-first or month-first (in a scenario, date_order = "day-first").',
+        f"{cells.attrs.get('source', 'The table')}, column {cells.name!r}: {problem}. Write "
+        "YYYY-MM-DD, or give --date-order day-first or month-first (in a scenario, date_order = "
+        '"day-first").',
         f"In column {cells.name!r}, {problem}. Which comes first, the day or the month?",
         "date_order",
         ["day-first", "month-first"],

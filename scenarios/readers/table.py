@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, filterfalse
 from statistics import median_low
 from typing import Any, TypeAlias
 
@@ -37,6 +37,8 @@ Tabular: TypeAlias = PathLike | pd.DataFrame
 
 MAX_TITLE_ROWS = 30
 _HASHTAG = re.compile(r"#[a-z]\w*(\s*\+\w+)*", re.IGNORECASE)
+#: A month such as 09.2020, whose point is no decimal mark.
+_MONTH = re.compile(r"\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d")
 
 
 @dataclass(frozen=True)
@@ -234,10 +236,11 @@ def _frame(
         first = int(filled.argmax())
         filled[first] = not all(_HASHTAG.fullmatch(cell) for cell in head[first] if cell)
     table = table if filled.all() else table[filled]
+    decimal = decimal_mark(filterfalse(_MONTH.fullmatch, head.ravel()))
     table.attrs = {
         "source": name,
         "part": name.rpartition("/")[2],
         "header": tuple(filter(None, map(str.strip, header))),
-        "decimal": decimal_mark(head.ravel()) or ("" if separator in (";", "\t") else "."),
+        "decimal": decimal or ("" if separator in (";", "\t") else "."),
     }
     return table

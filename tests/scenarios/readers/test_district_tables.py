@@ -214,3 +214,77 @@ def test_a_closed_markets_price_lapses(write, squares):
     prices = table.series("price", Calendar("month", "2020-01"), 30)
     assert (prices[:, 0] == 5).all()
     assert np.flatnonzero(prices[:, 2] == 9).tolist() == list(range(8))
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("start_date,end_date", "2020-01-01,2020-03-31"),
+        ("date_end,date_start", "31/03/2020,01/01/2020"),
+        ("Start date,End date", "01/01/2020,31/03/2020"),
+        ("start_month,end_month", "2020-01,2020-03"),
+    ],
+)
+def test_a_flow_with_a_start_and_an_end_is_shared_between_them(table, headings, cells):
+    aid = table(f"district,{headings},amount\nwest,{cells},91\n")
+
+    assert aid.columns == ("amount",)
+    assert_allclose(aid.series("amount", JANUARY, 4)[:, 0], [31, 29, 31, NAN])
+
+
+def test_the_ends_settle_the_order_of_the_starts(table):
+    aid = table("district,start_date,end_date,amount\nwest,01/02/2020,31/03/2020,60\n")
+
+    assert_allclose(aid.series("amount", JANUARY, 3)[:, 0], [NAN, 29, 31])
+
+
+def test_a_year_that_was_saved_as_its_first_day_is_still_a_year(table):
+    aid = table("district,year,amount\nwest,2020-01-01,366\n")
+
+    assert_allclose(aid.series("amount", JANUARY, 2)[:, 0], [31, 29])
+
+
+@pytest.mark.parametrize("heading", ["income per month", "cases_last_month", "Spent to date"])
+def test_a_figure_for_some_time_is_not_the_date(table, heading):
+    found = table(f"district,{heading}\nwest,15000\nmiddle,22000\neast,41000\n")
+
+    assert found.values(heading).tolist() == [15000, 22000, 41000]
+
+
+def test_a_second_column_of_dates_is_no_figure(table):
+    assert table("district,month,rain,updated\nwest,2020-01,5,2020-06-30\n").columns == ("rain",)
+
+
+def test_a_flow_is_missing_before_its_table_begins(table):
+    aid = table("district,month,amount\nwest,2020-02,5\n")
+
+    def before(day):
+        return aid.values("amount", before=np.datetime64(day), complete=False)
+
+    assert_array_equal(before("2020-02-01"), [NAN, NAN, NAN])
+    assert_array_equal(before("2020-03-01"), [5, 0, 0])
+    with pytest.raises(MarchlandError, match="begins on 2020-02-01, so it gives no amount before"):
+        aid.values("amount", before=np.datetime64("2020-01-01"))
+
+
+def test_months_with_points_do_not_show_the_decimal_mark(table):
+    text = "district;month;people\nwest;09.2020;1.200\nwest;10.2020;{}\n"
+
+    assert table(text.format("1.250.000")).rows_of("people")["value"].tolist() == [1200, 1250000]
+    with pytest.raises(MarchlandError, match="could mark decimals or thousands"):
+        table(text.format("12.350")).rows_of("people")
+
+
+def test_a_column_with_units_in_its_cells_is_not_dropped_in_silence(table):
+    found = table("district,rain,wells\nwest,12.5 mm,1\nmiddle,,2\neast,7 mm,3\n")
+
+    assert "'7 mm'" in found.facts()["Table notes"]
+    with pytest.raises(MarchlandError, match=r"'rain' has units in its cells, as in '7 mm'"):
+        found.values("rain")
+
+
+def test_a_population_with_doubtful_dates_is_not_sent_to_an_option_that_it_lacks(write, squares):
+    path = write("district,date,population\nwest,01/02/2020,5\n")
+
+    with pytest.raises(MarchlandError, match=r"^(?!.*date.order).*population.*YYYY-MM-DD"):
+        read_population(path, read_districts(squares))
