@@ -189,12 +189,13 @@ class Plan(Result):
                 f"is {in_a_row(chances)}."
             )
         if len(cut_off := np.flatnonzero(~self.depots.reached & (futures.draws.mean > 0))):
-            countries = np.unique(np.array(futures.districts.countries)[cut_off]).tolist()
+            names = np.array(futures.world.names)[cut_off].tolist()
+            why = f"No route leads from these depots to {in_a_row(names)}"
+            if futures.districts.closed:
+                countries = np.unique(np.array(futures.districts.countries)[cut_off]).tolist()
+                why = f"Closed borders keep every depot from {in_a_row(countries)}"
             share = futures.draws.mean[cut_off].sum() / futures.draws.mean.sum()
-            sentences.append(
-                f"Closed borders keep every depot from {in_a_row(countries)}, so the plan has no "
-                f"stock for {percent(share)} of the need."
-            )
+            sentences.append(f"{why}, so the plan has no stock for {percent(share)} of the need.")
         if names := np.array(futures.world.names)[futures.uncounted].tolist():
             share = futures.uncounted_share
             held = "" if np.isnan(share) else f", with {percent(share)} of the expected events"

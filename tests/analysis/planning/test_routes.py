@@ -89,3 +89,13 @@ def test_the_lake_chad_plan_respects_the_forecast_s_closed_borders(command, shar
         return (served["district"].map(home) != served["site_district"].map(home)).sum()
 
     assert crossing() == 0 < crossing(closed_borders="none")
+
+
+def test_need_that_kept_sites_have_no_route_to_is_named(planned, table):
+    events = [[9] * 40, [9] * 40, [0] * 40, [0] * 40, [1] + [0] * 39]
+    roads = pd.DataFrame([("Ash", "Birch", 1), ("d", "e", 1)], columns=["from", "to", "hours"])
+
+    result = planned(table(events), 2, travel=roads, current=["Ash", "Birch"])
+
+    assert result.advice == "current sites"
+    assert "No route leads from these depots to <b>Elm" in result.finding
