@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.warning.series import Weekly
-from marchland.scenarios.data.history import country_panel, read_history
+from marchland.scenarios.data.history import MAX_CELLS, country_panel, read_history
 from marchland.scenarios.data.receipt import listed
 from marchland.scenarios.geography.names import fold, tidy
 from marchland.scenarios.readers.dates import dates, window
@@ -23,7 +23,6 @@ from marchland.simulation.errors import MarchlandError
 PLACE = ("district", "country")
 WEEK = ("week", "date")
 DEATHS = ("deaths", "fatalities")
-MAX_CELLS = 200_000_000
 RUNNING = 12  # So many equal steps make a running number.
 
 
@@ -42,8 +41,14 @@ def read_weekly(
         )
         rows, panel, world = history.events, history.panel, history.districts.world
         places, names = list(world.ids), dict(zip(world.ids, world.names, strict=True))
+    receipt = rows.receipt
+    if receipt.deaths is None:
+        raise MarchlandError(
+            f"Warnings forecast deaths, and {listed(rows.parts)} gives none. Name their column "
+            "with --column deaths=NAME."
+        )
     kinds = {key.partition(":")[2]: key for key in sorted(panel.series) if ":" in key}
-    features = {name or "events": key for name, key in kinds.items()} or {"events": "events"}
+    features = kinds or {"events": "events"}
     features["deaths"], shares = "deaths", panel.shares
     if shares is not None:
         shares = replace(
@@ -58,9 +63,9 @@ def read_weekly(
         level="country" if districts is None else "district",
         names=names,
         shares=shares,
-        unplaced=rows.receipt.unplaced_sentence,
+        unplaced=receipt.unplaced_sentence,
     )
-    return series, rows.receipt.facts()
+    return series, receipt.facts()
 
 
 def read_panel(

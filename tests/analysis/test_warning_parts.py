@@ -227,3 +227,9 @@ def test_without_the_extra_the_command_says_what_to_install(tmp_path):
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
     assert 'pip install ".[warning]"' in line
+
+
+def test_events_with_no_deaths_column_are_refused_for_that():
+    events = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=700), "country": "Examplia"})
+    with pytest.raises(MarchlandError, match="--column deaths=NAME"):
+        read_weekly(events)
