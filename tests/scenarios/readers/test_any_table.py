@@ -139,7 +139,7 @@ SPELLINGS += ["%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT23:59:00Z", "%Y-%m-%d 00:00:00.0
 
 @given(st.lists(st.integers(0, 15000), max_size=5), st.sampled_from(SPELLINGS))
 def test_dates_survive_any_spelling(offsets, spelling):
-    days = np.datetime64("1989-01-31") + np.array([0, *offsets])
+    days = np.datetime64("1989-01-31") + np.array([0, *offsets], "timedelta64[D]")
 
     assert_array_equal(dates(pd.Series(days).dt.strftime(spelling)), days)
 

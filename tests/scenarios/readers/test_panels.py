@@ -104,7 +104,7 @@ def test_neither_row_order_nor_later_rows_change_a_history(early, late, random):
 
     def history(rows):
         frame = pd.DataFrame(rows, columns=["date", "district", "actor1", "deaths"])
-        frame["date"] = np.datetime64("2020-01-01") + frame["date"].to_numpy()
+        frame["date"] = np.datetime64("2020-01-01") + frame["date"].to_numpy().astype("m8[D]")
         return read_history(frame, districts, until="2020-02").panel
 
     early = [*early, (0, "a", "P", 1), (59, "b", "Q", 2)]
