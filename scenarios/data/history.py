@@ -202,15 +202,13 @@ def read_history(
     return settings.count(rows, found, by_type=by_type)
 
 
-def country_panel(
-    events: Events, step: Literal["month", "week"] = "week", *, by_type: bool = True
-) -> tuple[list[str], Panel]:
-    """The countries in alphabetical order, and a panel with them in place of districts."""
+def country_panel(events: Events) -> tuple[list[str], Panel]:
+    """The countries in alphabetical order, and their weekly panel by type of event."""
     countries = events.countries
     position = events.frame["country"].cat.set_categories(countries).cat.codes
-    calendar, covered = _covered_periods(events, countries, step)
+    calendar, covered = _covered_periods(events, countries, "week")
     rows = events.frame.assign(position=position)
-    return countries, _count_rows(events, rows, calendar, covered, by_type)
+    return countries, _count_rows(events, rows, calendar, covered, by_type=True)
 
 
 def event_log(events: Events) -> EventLog:

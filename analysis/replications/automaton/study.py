@@ -289,9 +289,9 @@ def _effects(
     """The what-if on the real table and then on shuffled ones, all with the same weights."""
     effects = [trial.what_if(rule, group, scale)]
     fixed = replace(rule, weights=rule.learned.weights)
-    luck = Random(seed, "automaton", 0, np.arange(placebos), len(trial.world)).uniform("shuffle")
+    random = Random(seed, "automaton", 0, np.arange(placebos), len(trial.world))
     with progress_bar("Placebos", placebos, progress) as advance:
-        for order in luck.argsort(axis=0).T:
+        for order in random.uniform("shuffle").argsort(axis=0).T:
             shuffled = trial.shuffled(rule.columns[group], order)
             effects.append(shuffled.what_if(shuffled.fit(fixed), group, scale))
             advance(1)

@@ -45,11 +45,11 @@ def final(recording: Recording, concept: str) -> Array:
     return recording.values[concept][-1].ravel()
 
 
-def falls(arms: dict[str, Recording], concept: str = REBELLION, *, mean: bool = False) -> Array:
-    """Each intervention's cut in a concept, in percent: at the end, or in its mean over the run."""
+def falls(arms: dict[str, Recording], *, mean: bool = False) -> Array:
+    """Each intervention's cut in rebelliousness, in percent: at the end, or over the run."""
     levels = np.array(
         [
-            arms[n].totals[concept].mean() if mean else final(arms[n], concept).mean()
+            arms[n].totals[REBELLION].mean() if mean else final(arms[n], REBELLION).mean()
             for n in (BASELINE, *ARMS)
         ]
     )

@@ -42,7 +42,7 @@ FEATURES = ("arrests", "clashes", "looting", "protests", "riots", "shelling")
 
 
 def planted_series(
-    driver: str = "protests", lag: int = 6, places: int = 24, weeks: int = 400, seed: int = 0
+    driver: str = DRIVER, lag: int = LAG, places: int = 24, weeks: int = 400, seed: int = 0
 ) -> Weekly:
     """Event types that are all alike, except that deaths follow one of them ``lag`` weeks later."""
     random = np.random.default_rng(seed)
@@ -90,7 +90,7 @@ def replicate(
     past = model.ready(series.before(origin))
     reasons, untrained = model.attribute(past, progress), explained(past, 0)
     scores = score_origins(series, {TRANSFORMER: model}, [origin], Escalation(), seed)
-    planted = planted_series(DRIVER, LAG, places=12, weeks=800, seed=seed)
+    planted = planted_series(places=12, weeks=800, seed=seed)
     found, guessed = (strongest(explained(planted, rounds)) for rounds in (INVENTED_ROUNDS, 0))
 
     def report(result: Replication) -> Page:

@@ -20,12 +20,12 @@ from marchland.scenarios.readers.maps.contents import (
 )
 from marchland.scenarios.readers.maps.fuzzy import NO_LINK, UNSURE, WORDS, signed_word
 from marchland.scenarios.readers.sources import Grid
+from marchland.scenarios.readers.table import MAX_TITLE_ROWS
 from marchland.simulation.errors import MarchlandError
 
 REMARKS = ("", "id", "note", "notes", "comment", "comments", "remarks", "reference", "description")
 MARGINS = ("total", "totals", "sum", "indegree", "outdegree", "centrality")
 Row = tuple[int, list[str]]
-MAX_TITLE_ROWS = 30
 HEADINGS = {
     "source": ("source", "from", "cause", "antecedent", "sourceconcept", "fromconcept"),
     "target": ("target", "to", "consequent", "targetconcept", "toconcept", "effect"),

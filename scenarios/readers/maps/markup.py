@@ -51,7 +51,7 @@ def parse_xml(text: str, name: str) -> Element:
 
 def parse_json(text: str, name: str) -> Any:
     """A JSON document, with its numbers left as text."""
-    with intact(name, json.JSONDecodeError, RecursionError):
+    with intact(name, json.JSONDecodeError):
         return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
 
 
