@@ -57,14 +57,14 @@ class RuleSettings(Settings):
         raise NotImplementedError
 
 
-class _MadeSettings(Settings):
+class MadeSettings(Settings):
     """Keys that are made at run time, so that there is no source to search for their docstrings."""
 
     model_config = ConfigDict(use_attribute_docstrings=False)
     make: ClassVar[Callable[..., Any]]
 
 
-class _PlainSettings(RuleSettings, _MadeSettings):
+class _PlainSettings(RuleSettings, MadeSettings):
     """Keys that pass straight to a rule's constructor."""
 
     def build(self, context: Context) -> Rule:
@@ -214,7 +214,7 @@ def _is_rule(value: Any) -> bool:
     return isinstance(value, Rule) and callable(value)
 
 
-def files_of(*registered: Mapping[str, Any]) -> list[Path]:
+def rule_files(*registered: Mapping[str, Any]) -> list[Path]:
     """The files from which :func:`load_rules` took any of these rules or couplings."""
     entries = (getattr(each, "__wrapped__", each) for own in registered for each in own.values())
     made = (getattr(each, "function", each) for each in entries)
@@ -273,8 +273,13 @@ def typed_section(name: str, entry: Any, required: Collection[str] = ()) -> type
         keys.setdefault("compiled", (bool, getattr(entry, "compiled", True)))
     else:
         keys = _keys_of(entry, required)
-    section = create_model(name, __base__=_PlainSettings, __doc__=entry.__doc__, **keys)
-    section.make = entry
+    return made_section(name, _PlainSettings, entry, keys)
+
+
+def made_section(name: str, base: Any, make: Any, keys: Mapping[str, Any]) -> Any:
+    """A subclass of :class:`MadeSettings` with further keys, which ``make`` takes."""
+    section = create_model(name, __base__=base, __doc__=make.__doc__, **keys)
+    section.make = make
     return section
 
 
@@ -290,12 +295,7 @@ def all_details(rules: Iterable[Rule]) -> Iterator[Any]:
 @cache
 def details_section(details: Any) -> type[Settings]:
     """The section of the keys of a ``Details`` subclass."""
-    keys = _keys_of(details, ())
-    section = create_model(
-        details.__name__, __base__=_MadeSettings, __doc__=details.__doc__, **keys
-    )
-    section.make = details
-    return section
+    return made_section(details.__name__, MadeSettings, details, _keys_of(details, ()))
 
 
 def _keys_of(rule: Any, required: Collection[str]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from marchland.simulation.engine import Engine, Setup
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.hindcast import fit_after_hindcast, hindcast_rules
 from marchland.simulation.recording import BASELINE
-from marchland.simulation.rule import Basis, Rule
+from marchland.simulation.rule import Basis, Rule, has_fit
 from marchland.simulation.wiring import Wiring, joined_rules
 
 if TYPE_CHECKING:
@@ -248,7 +248,7 @@ class Scenario:
         return rules
 
     def _fitted(self, rules: dict[str, Rule], context: Context) -> dict[str, Rule]:
-        unfitted = {name: rule for name, rule in rules.items() if type(rule).fit is not Rule.fit}
+        unfitted = {name: rule for name, rule in rules.items() if has_fit(rule)}
         if not unfitted:
             return rules
         panel = context.panel
@@ -362,7 +362,7 @@ def load_scenario(
     else:
         path = unpacked(Path(scenario))
         loaded = Scenario(with_changes(read_document(path), changes), path.parent, path.name)
-    for file in (*loaded.own_file, *loaded.files, *registry.files_of(*loaded.registered)):
+    for file in (*loaded.own_file, *loaded.files, *registry.rule_files(*loaded.registered)):
         note_input(file)
     return loaded
 

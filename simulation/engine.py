@@ -1,9 +1,9 @@
 """The engine: a block of replicates of one model, moving through time."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -161,34 +161,27 @@ class Engine:
 
         ``after`` is this engine one step on, if the caller has it.
         """
-        number, after = self._world.number(district), after or self._stepped()
-        told = {
-            name: rule.why(self.next_step(name), after.state, number)
-            for name, rule in after._forms_in(number).items()
-        }
-        return {name: sentences for name, sentences in told.items() if sentences}
+        after = after or self._stepped()
+        return self._told(district, after, lambda rule, step, at: rule.why(step, after.state, at))
 
     def pushes(self, district: str, after: Self | None = None) -> dict[str, dict[str, dict]]:
         """What each neighbor adds to a district in its next step, by rule, field and number."""
-        number, after = self._world.number(district), after or self._stepped()
-        told = {
-            name: rule.pushes(self.next_step(name), number)
-            for name, rule in after._forms_in(number).items()
-        }
-        return {name: fields for name, fields in told.items() if fields}
+        after = after or self._stepped()
+        return self._told(district, after, lambda rule, step, at: rule.pushes(step, at))
 
     def _stepped(self) -> Self:
         after = self.fork()
         after.step()
         return after
 
-    def _forms_in(self, district: int) -> dict[str, Rule]:
-        """Each rule as it acted in a district of the first replicate at the last step."""
-        shape = (len(self._world), len(self.replicates))
-        return {
-            name: next(r for r, area in variants[::-1] if np.broadcast_to(area, shape)[district, 0])
-            for name, variants in self.variants.items()
-        }
+    def _told(self, district: str, after: Self, ask: Callable[[Rule, Step, int], Any]) -> dict:
+        """Each rule's answer, if it has one, as it acts in a district of the first replicate."""
+        at, shape, told = self._world.number(district), (len(self._world), len(self.replicates)), {}
+        for name, variants in after.variants.items():
+            rule = next(r for r, area in variants[::-1] if np.broadcast_to(area, shape)[at, 0])
+            if answer := ask(rule, self.next_step(name), at):
+                told[name] = answer
+        return told
 
     def fork(self, interventions: Iterable[Intervention] = ()) -> Self:
         """An independent engine that goes on from here, on common random numbers.

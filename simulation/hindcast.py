@@ -12,7 +12,7 @@ import numpy as np
 from marchland.simulation.arrays import Array, Arrays, ordered_sum
 from marchland.simulation.engine import Engine
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import Rule, fit_rules
+from marchland.simulation.rule import Rule, field_names, fit_rules, has_fit
 from marchland.simulation.wiring import named_rules
 from marchland.simulation.world import World
 
@@ -23,14 +23,15 @@ LAST = "\U0010ffff"
 
 def hindcast_rules(rules: Mapping[str, Rule]) -> dict[str, Rule]:
     """The rules with no fit that lead to a field which a fitted rule lists as ``simulated``."""
-    wanted = {name for rule in rules.values() for name in getattr(rule, "simulated", ())}
-    assumed = {name: rule for name, rule in rules.items() if type(rule).fit is Rule.fit}
+    wanted = _simulated(rules)
+    assumed = {name: rule for name, rule in rules.items() if not has_fit(rule)}
     heard, found = set[str](), dict[str, Rule]()
     while wanted and (
         more := {
             name: rule
             for name, rule in named_rules(assumed).items()
-            if name not in found and (wanted & _owned(rule) or heard & {s.name for s in rule.sends})
+            if name not in found
+            and (wanted & field_names([rule]) or heard & {s.name for s in rule.sends})
         }
     ):
         found |= more
@@ -43,10 +44,15 @@ def fit_after_hindcast(
     rules: Mapping[str, Rule], assumed: Mapping[str, Rule], panel: Panel, world: World
 ) -> dict[str, Rule]:
     """Fit rules to a history that also holds what the ``assumed`` rules would have given."""
-    simulated = {name for rule in rules.values() for name in getattr(rule, "simulated", ())}
-    hindcast = _Hindcast(rules=assumed, wanted=simulated, lagged=_owned(*rules.values()))
+    hindcast = _Hindcast(
+        rules=assumed, wanted=_simulated(rules), lagged=field_names(rules.values())
+    )
     done = fit_rules({**rules, LAST: hindcast}, panel, world)
     return {name: done[name] for name in rules}
+
+
+def _simulated(rules: Mapping[str, Rule]) -> set[str]:
+    return {name for rule in rules.values() for name in getattr(rule, "simulated", ())}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +64,7 @@ class _Hindcast(Rule):
     lagged: set[str]
 
     def replay(self, panel: Panel, world: World) -> Arrays:
-        owned = _owned(*self.rules.values())
+        owned = field_names(self.rules.values())
         if not (names := sorted(self.wanted & owned - panel.series.keys())):
             return {}
         read = {name for rule in self.rules.values() for name in rule.reads} - owned
@@ -68,7 +74,7 @@ class _Hindcast(Rule):
         rules = {
             name: rule
             for name, rule in self.rules.items()
-            if _owned(rule) or set(rule.reads) <= {*owned, *inputs}
+            if field_names([rule]) or set(rule.reads) <= {*owned, *inputs}
         }
         calendar = panel.calendar.starting_at(-1)
         engine = Engine(world, rules, inputs=inputs, calendar=calendar, replicates=REPLICATES)
@@ -85,7 +91,3 @@ class _Hindcast(Rule):
             series[period] = np.where(np.isnan(series[period]), series[period - 1], series[period])
         series = np.where(np.isnan(series), series[-1], series)
         return np.vstack([series[-1]] * (1 + (name in self.lagged)) + [series])
-
-
-def _owned(*rules: Rule) -> set[str]:
-    return {name for rule in rules for field in rule.writes for name in field.names}

@@ -128,13 +128,10 @@ def simulate(
 ) -> dict[str, Recording]:
     """Run each arm from one shared start, on common random numbers. An arm may be empty."""
     if setup.draws is not None:
-        asked: dict[str, Any] = {
-            "steps": steps,
-            "outcomes": outcomes,
-            "record": record,
-            "kinds": kinds,
-        }
-        parts = [simulate(*each, **asked) for each in setup.draws.in_turn(setup, arms, replicates)]
+        parts = [
+            simulate(*block, steps=steps, outcomes=outcomes, record=record, kinds=kinds)
+            for block in setup.draws.in_turn(setup, arms, replicates)
+        ]
         return {name: _side_by_side([part[name] for part in parts]) for name in arms}
     start = setup.engine(replicates)
     return {

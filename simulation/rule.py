@@ -1,6 +1,6 @@
 """The contract between a rule and the engine."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -195,7 +195,10 @@ class Tunable:
                     )
 
     def parameters(self) -> list[Parameter]:
-        """The numeric settings. Without a declared range, one is guessed from the value."""
+        """The numeric settings. Without a declared range, one is guessed from the value.
+
+        A field with other metadata, such as ``{"fixed": True}``, is left out.
+        """
         found = []
         for setting in fields(self):
             value = getattr(self, setting.name)
@@ -290,7 +293,7 @@ class Rule(Tunable):
 
     @property
     def starts_at_rest(self) -> bool:
-        return type(self).fit is not Rule.fit
+        return has_fit(self)
 
     def named(self, name: str) -> Self:
         """The rule under its name in a model, if its declarations depend on that."""
@@ -375,6 +378,16 @@ class Rule(Tunable):
         """What is fitted and what assumed."""
         values = ", ".join(f"{each.name} = {each.value:g}" for each in self.parameters())
         return [Basis("assumed", type(self).__name__, values or "Given by the user.")]
+
+
+def has_fit(rule: Rule) -> bool:
+    """Whether a rule learns from a history."""
+    return type(rule).fit is not Rule.fit
+
+
+def field_names(rules: Iterable[Rule]) -> set[str]:
+    """The names under which users see these rules' fields."""
+    return {name for rule in rules for each in rule.writes for name in each.names}
 
 
 def guessed_parameter(name: str, value: float) -> Parameter:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from marchland.simulation.agents.population import Kind
 from marchland.simulation.calendar import Calendar
 from marchland.simulation.errors import MarchlandError, suggestion, unknown
-from marchland.simulation.rule import Rule, Signal
+from marchland.simulation.rule import Rule, Signal, field_names, has_fit
 from marchland.simulation.state import Field
 
 
@@ -69,7 +69,7 @@ class Wiring:
                 self.revisers.setdefault(revised, []).append(name)
         self.rules = {name: self.rules[name] for name in sorted(self.rules, key=self._turn)}
         self.observers = [n for n, r in self.rules.items() if type(r).observe is not Rule.observe]
-        self.fitted = {n for n, r in self.rules.items() if type(r).fit is not Rule.fit}
+        self.fitted = {name for name, rule in self.rules.items() if has_fit(rule)}
         self.settling = self._settling()
 
     def _turn(self, name: str, within: tuple[str, ...] = ()) -> tuple[str, ...]:
@@ -175,7 +175,7 @@ def joined_rules(
     """
     named = named_rules(rules)
     missing = {*wanted, *(name for rule in named.values() for name in rule.reads)} - {*inputs}
-    missing -= {name for rule in named.values() for field in rule.writes for name in field.names}
+    missing -= field_names(named.values())
     named = {name: rule.offering(missing) for name, rule in named.items()}
     return {name: rule.beside(named, inputs) for name, rule in named.items()}
 

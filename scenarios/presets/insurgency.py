@@ -43,7 +43,7 @@ def insurgency_map() -> ConceptMap:
 
 def insurgency_document() -> dict[str, Any]:
     """The contents of the scenario's file."""
-    return dict(read_document(FILE))
+    return read_document(FILE)
 
 
 def insurgency_scenario() -> "Scenario":

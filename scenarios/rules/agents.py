@@ -3,12 +3,12 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field, create_model
+from pydantic import Field
 
 from marchland.scenarios.geography.names import Gazetteer, fold
 from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import column, read_table
-from marchland.scenarios.registry import Context, RuleSettings
+from marchland.scenarios.registry import Context, MadeSettings, RuleSettings, made_section
 from marchland.scenarios.settings import InputFile
 from marchland.simulation.agents.population import MAX_AGENTS
 from marchland.simulation.agents.rule import Setting, declared_in
@@ -34,16 +34,16 @@ class AgentSettings(RuleSettings):
     compiled: bool = True
     """False runs the class as plain Python, for a debugger, with equal results."""
 
-    agent_class: ClassVar[Any]
+    make: ClassVar[Any]
 
     def build(self, context: Context) -> Rule:
         if (self.count is None) == (self.file is None):
             raise MarchlandError("Give either count, or a file with a row for each agent.")
         keys = {key: value for key, value in self if key not in ("type", "file")}
-        return self.agent_class.rule(**keys, table=self.file and self._table(context))
+        return self.make.rule(**keys, table=self.file and self._table(context))
 
     def _table(self, context: Context) -> dict[str, Any]:
-        declared = declared_in(self.agent_class)
+        declared = declared_in(self.make)
         attributes = {fold(k): k for k, each in declared.items() if not isinstance(each, Setting)}
         rows = read_table(self.file, expect=["district", "name", *attributes.values()])
         places = column(rows, "district")
@@ -75,11 +75,8 @@ def agent_section(name: str, agent_class: type) -> type[AgentSettings]:
             keys[key] = type(given.value), checked
         else:
             keys[key] = type(each.default), each.default
-    section = create_model(name, __base__=_Made, __doc__=agent_class.__doc__, **keys)
-    section.agent_class = agent_class
-    return section
+    return made_section(name, _ClassSettings, agent_class, keys)
 
 
-class _Made(AgentSettings):
-    # The keys are made at run time, so there is no source to search for their docstrings.
-    model_config = AgentSettings.model_config | {"use_attribute_docstrings": False}
+class _ClassSettings(AgentSettings, MadeSettings):
+    """The base of the sections that have a class's own keys."""

@@ -1,5 +1,7 @@
 """The keys of an ``exposure`` rule."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
@@ -27,7 +29,7 @@ class ExposureSettings(RuleSettings):
 
     def build(self, context: Context) -> Exposure:
         districts, radius_km = context.districts, self.radius_km
-        before = np.datetime64(context.calendar.label(1), "D") if context.calendar.dated else None
+        before: Any = context.calendar.first_day(1) if context.calendar.dated else None
         tables = [each for each in context.tables.values() if "population" in each.columns]
         if context.world.centers is None:
             raise MarchlandError("People exposed need districts from a map.")

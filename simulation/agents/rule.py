@@ -24,7 +24,7 @@ from marchland.simulation.agents.population import (
 from marchland.simulation.agents.views import Attribute, Turn, users_line
 from marchland.simulation.arrays import Array, Arrays, frozen
 from marchland.simulation.errors import MarchlandError, unknown
-from marchland.simulation.rule import Basis, Parameter, Rule, Step, Values
+from marchland.simulation.rule import Basis, Parameter, Rule, Step, Values, field_names
 from marchland.simulation.state import Field
 
 EXPLAINED_AGENTS = 5
@@ -162,7 +162,7 @@ class AgentRule(Rule):
 
     def beside(self, rules: Mapping[str, Rule], inputs: Collection[str]) -> Self:
         fields = [each for rule in rules.values() for each in rule.writes]
-        used, supplied = self.may_read, {*inputs, *(name for each in fields for name in each.names)}
+        used, supplied = self.may_read, {*inputs, *field_names(rules.values())}
         kinds = [each.label for each in fields if isinstance(each, Kind) and "agents" in used]
         return replace(self, needed=tuple(sorted(used & supplied)), others=tuple(kinds))
 

@@ -225,15 +225,11 @@ class Turn:
             self.drafts[kind] = Draft(population, population.columns)
         return self.drafts[kind]
 
-    def class_of(self, kind: Kind) -> type:
-        """The class of a kind's views."""
-        return kind.agent_class or record_class(kind, Member)
-
     def agent(self, kind: str, row: int) -> Any:
         """The one view of an agent."""
         if (kind, row) not in self._views:
             draft = self.draft(kind)
-            agent: Any = object.__new__(self.class_of(draft.kind))
+            agent: Any = object.__new__(draft.kind.agent_class or record_class(draft.kind, Member))
             number = draft.columns[ID].item(row)
             agent.__dict__.update(_turn=self, _draft=draft, _row=row, unique_id=number)
             self._views[kind, row] = agent

@@ -17,6 +17,7 @@ from marchland.simulation.rule import (
     Step,
     Values,
     fitted,
+    has_fit,
     parameter,
 )
 from marchland.simulation.rules.armed_groups.details import ACTIVITY
@@ -153,7 +154,7 @@ class Link(Rule):
         owner, field = next((each for each in owned if self.source in each[1].names), (None, None))
         # A fitted source stands still on the undisturbed path, so its reference is its start.
         # Saying so lets the wiring see a loop through the concept, and keep the baseline as fitted.
-        observed = owner is not None and type(owner).fit is not Rule.fit and owner.starts_at_rest
+        observed = owner is not None and has_fit(owner) and owner.starts_at_rest
         if observed and not self.scales_rate and all(r.stays_paired for r in rules.values()):
             return replace(self, source_field=field, reference="start")
         return replace(self, source_field=field)

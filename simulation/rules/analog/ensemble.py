@@ -14,7 +14,7 @@ from marchland.simulation.state import Field
 from marchland.simulation.world import World
 
 RECENT = "recent_events"
-HALF_LIFE = 6
+NEAREST, WINDOW, HALF_LIFE = 30, 60, 6
 KEPT = 0.5 ** (1 / HALF_LIFE)
 WEIGHTS = {"recent": 2.0, "deaths": 0.5, CONTEXT_DIVISOR: 3.0, OUTCOME_DIVISOR: 3.0}
 
@@ -57,7 +57,7 @@ def _faded(level: Array, events: Array) -> Array:
     return np.sqrt(KEPT * level**2 + (1 - KEPT) * events)
 
 
-def ensemble_rules(nearest: int = 30, window: int = 60) -> dict[str, Rule]:
+def ensemble_rules() -> dict[str, Rule]:
     """Unfitted rules that forecast ``events`` and ``deaths`` from their history alone.
 
     The weights are fixed. The paper's search minimizes the error of a single analog, which rewards
@@ -67,7 +67,7 @@ def ensemble_rules(nearest: int = 30, window: int = 60) -> dict[str, Rule]:
         columns={"recent": (RECENT,)},
         simulated=(RECENT,),
         weights=dict.fromkeys(("events", "deaths"), WEIGHTS),
-        nearest=nearest,
-        window=window,
+        nearest=NEAREST,
+        window=WINDOW,
     )
     return {"analog": analog, "recent": RecentEvents()}

@@ -100,7 +100,7 @@ class ArmedGroups(Rule):
     zeta: float | None = _setting(
         FITTED, -MAX_LOGIT, MAX_LOGIT, "How that share changes as its events spread out."
     )
-    delta: float | None = field(default=None, metadata={"slider": False})
+    delta: float | None = field(default=None, metadata={"fixed": True})
     """An event weighs (1 + deaths) to this power in a location, from 0 to 2."""
     tallies: tuple[str, ...] = ()
     """Fields such as `events:NAME` to make, beyond those that outcomes, links and triggers name."""

@@ -14,7 +14,7 @@ from marchland.simulation.kernels.compile import kernel
 from marchland.simulation.kernels.counts import negative_binomial
 from marchland.simulation.kernels.streams import stream_key, uniform_at
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import EVENT_RATE, Basis, Parameter, Rule, Step, fitted, parameter
+from marchland.simulation.rule import EVENT_RATE, Basis, Rule, Step, fitted, parameter
 from marchland.simulation.rules.events.deaths import DeathsPerEvent
 from marchland.simulation.rules.national_events.counts import (
     CEILING,
@@ -110,7 +110,7 @@ class NationalEvents(Rule):
     form: Form = "log"
     draws: Draws = "negative_binomial"
     kernel: Kernel = "matern_3/2"
-    length_km: float | None = None
+    length_km: float | None = field(default=None, metadata={"fixed": True})
     deaths: bool = True
     rate: float = parameter(1.0, 0, 5, "Multiplies the expected number of events.")
     land: Land | None = field(default=None, repr=False)
@@ -145,9 +145,6 @@ class NationalEvents(Rule):
     @property
     def unit(self) -> Unit | None:
         return self.model.unit if self.model else None
-
-    def parameters(self) -> list[Parameter]:
-        return [each for each in super().parameters() if each.name != "length_km"]
 
     def fit(self, panel: Panel, world: World) -> Self:
         for name in self.outcomes:
