@@ -44,7 +44,7 @@ def write_events(path, count, layout):
     def numbered(word, size):
         return pick(*(f"{word} {number}" for number in range(size)))
 
-    day = np.datetime64("2005-01-01") + random.integers(7305, size=count)
+    day = np.datetime64("2005-01-01") + random.integers(7305, size=count).astype("timedelta64[D]")
     columns = {
         "event_id_cnty": np.char.add("EXA", np.arange(count).astype(str)),
         "event_date": day,

@@ -16,7 +16,7 @@ from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.geography.names import fold
 from marchland.scenarios.readers.table import Tabular
 from marchland.scenarios.settings import validated
-from marchland.simulation.arrays import Array
+from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
 
@@ -46,12 +46,16 @@ def as_keys(covariate: Covariate) -> dict[str, Any]:
 
 def read_covariates(
     covariates: Sequence[Mapping[str, Any]], districts: Districts, panel: Panel
-) -> dict[str, Array]:
-    """Each one's series by its name, shape (month, district), with NaN where it is unknown."""
+) -> tuple[dict[str, Array], list[str]]:
+    """Each one's series by its name, and notes on what their tables hold that was not used.
+
+    A series has the shape (month, district), with NaN where it is unknown.
+    """
     series: dict[str, Array] = {}
+    notes: list[str] = []
     for number, given in enumerate(covariates):
         try:
-            columns = _read(dict(given), districts, panel)
+            columns, table = _read(dict(given), districts, panel)
         except ChoiceNeededError as error:
             key, example = error.key.removeprefix("where."), error.choices[0]
             file = "FILE" if isinstance(given["file"], pd.DataFrame) else Path(given["file"]).name
@@ -61,12 +65,13 @@ def read_covariates(
             raise ChoiceNeededError(message, error.question, key, error.choices) from None
         for name, values in columns.items():
             series[f"{name} ({number + 1})" if name in series else name] = values
+        notes += [f"{table.source}: {note}" for note in table.notes]
     if len(series) > MOST_COVARIATES:
         raise MarchlandError(f"Give at most {MOST_COVARIATES} covariates, not {len(series)}.")
-    return series
+    return series, list(dict.fromkeys(notes))
 
 
-def _read(keys: dict[str, Any], districts: Districts, panel: Panel) -> dict[str, Array]:
+def _read(keys: dict[str, Any], districts: Districts, panel: Panel) -> tuple[Arrays, Table]:
     source, column, name = keys.pop("file"), keys.pop("column", None), keys.pop("name", None)
     settings = validated(TableSettings, keys)
     table = settings.load(districts, source)
@@ -82,7 +87,7 @@ def _read(keys: dict[str, Any], districts: Districts, panel: Panel) -> dict[str,
             )
         label = each + chosen if not name else name if len(columns) == 1 else f"{name} {each}"
         series[label] = values if table.fill is None else np.nan_to_num(values, nan=table.fill)
-    return series
+    return series, table
 
 
 def _measures(table: Table, in_one_currency: bool) -> list[str]:
@@ -105,9 +110,10 @@ def _monthly(table: Table, column: str, panel: Panel) -> Array:
     """
     if not table.dated:
         return np.tile(table.values(column, complete=False), (len(panel), 1))
-    rows = table.rows_of(column).dropna(subset="value")
+    rows = table.rows_of(column)
     rows = rows.assign(month=panel.calendar.steps_of(rows["last"]))
     rows = rows[rows["month"] < len(panel)]
+    blank, rows = rows[rows["value"].isna() & (rows["month"] >= 0)], rows.dropna(subset="value")
     if rows.empty:
         return np.full((len(panel), len(table.world)), np.nan)
     months = np.unique(rows["month"])
@@ -121,4 +127,6 @@ def _monthly(table: Table, column: str, panel: Panel) -> Array:
         grid = grid.ffill()
     values = grid.reindex(range(len(panel))).to_numpy(dtype=float, copy=True)
     values[:, list(table.unknown)] = np.nan
+    if table.flow:
+        values[blank["month"], blank["position"]] = np.nan
     return values

@@ -144,7 +144,7 @@ def forecast(
     given = given if saved is None else inherited(saved, given)
     if origin is not None:
         given["until"] = origin
-    files = {
+    files: dict[str, Any] = {
         key: given.pop(key) for key in ("districts", "population", "covariates") if key in given
     }
     asked = {key: given.pop(key) for key in ForecastSettings.model_fields if key in given}
@@ -159,7 +159,9 @@ def forecast(
     history = reading.count(*reading.reported(rows, mapped))
     if saved is not None:
         check_comparable(saved, history)
-    world, (panel, residents) = history.districts.world, _tables(history, files, settings)
+    series, notes = read_covariates(files.get("covariates", ()), history.districts, history.panel)
+    panel = history.panel.with_series({PREFIX + name: values for name, values in series.items()})
+    world, residents = history.districts.world, _residents(history, files, settings)
     futures, track_record = _drawn_and_tested(panel, world, residents, settings, progress)
     drawn, exposed = futures.draws["events"], None
     if residents is not None and world.centers is not None:
@@ -168,6 +170,8 @@ def forecast(
     used = {"origin": panel.future.origin, **settings.model_dump(), **given}
     record = {"settings": used, "options": kept, "seed": settings.seed}
     record |= {"receipt": history.receipt.facts(), "closed_borders": history.districts.closed}
+    if notes:
+        record["covariate_notes"] = notes
     if residents is not None:
         record["population_from_table"] = residents.approximate
     result = Forecast(
@@ -188,23 +192,19 @@ def forecast(
     return result
 
 
-def _tables(
+def _residents(
     history: History, files: Mapping[str, Any], settings: ForecastSettings
-) -> tuple[Panel, Residents | None]:
-    """The history's panel with the covariates, and where people live."""
-    series = read_covariates(files.get("covariates", ()), history.districts, history.panel)
-    panel = history.panel.with_series({PREFIX + name: values for name, values in series.items()})
+) -> Residents | None:
     if not one_or_more(files.get("population")):
-        return panel, None
-    residents = read_residents(
+        return None
+    return read_residents(
         files["population"],
         history.districts,
         radius_km=settings.radius_km,
         unit=settings.population_unit,
         column=settings.population_column,
-        before=np.datetime64(panel.future.label(1), "D"),
+        before=np.datetime64(history.panel.future.label(1), "D"),
     )
-    return panel, residents
 
 
 def _drawn_and_tested(

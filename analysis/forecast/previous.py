@@ -17,6 +17,7 @@ from marchland.analysis.results.records import RECORD, to_json
 from marchland.analysis.results.saved import SavedResult, open_results
 from marchland.scenarios.data.history import History
 from marchland.scenarios.files import PathLike, note_input, noting_inputs
+from marchland.simulation.calendar import MONTH
 from marchland.simulation.errors import MarchlandError
 
 #: The options that are of one month only, and those that are of one file of districts.
@@ -158,7 +159,7 @@ class Comparison:
         earlier, options = saved.record["settings"], json.loads(to_json(options))
         earlier = {"radius_km": options["radius_km"]} | earlier  # Format 1 had no radius.
         compared = earlier.keys() | options.keys()
-        rows, after = history.events.frame, np.datetime64(earlier["origin"], "M") + 1
+        rows, after = history.events.frame, np.datetime64(earlier["origin"], "M") + MONTH
         spans = (rows["first"].to_numpy() < after) & (rows["last"].to_numpy() >= after)
         return cls(
             origin=earlier["origin"],

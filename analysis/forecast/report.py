@@ -135,7 +135,7 @@ def gaps(result: Forecast) -> list[str]:
         notes += [residents.source] * residents.approximate
         if len(unknown := names[np.isnan(residents.totals)]):
             notes.append(f"People exposed leave out {listed(list(unknown))}: population unknown.")
-    return notes
+    return notes + result.record.get("covariate_notes", [])
 
 
 def _add_places(page: Page, result: Forecast) -> None:

@@ -17,7 +17,7 @@ from marchland.simulation.arrays import Array
 from marchland.simulation.calendar import DAY, Calendar
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import Rule
+from marchland.simulation.rule import Rule, field_names
 from marchland.simulation.world import World
 
 #: Words in the folded names of columns of money.
@@ -265,7 +265,7 @@ def table_series(
     tables: Mapping[str, Table], rules: Iterable[Rule], panel: Panel
 ) -> dict[str, Array]:
     """The history of each column that these rules read or own, shape (period, district)."""
-    wanted = {name for rule in rules for name in (*rule.reads, *_owned([rule]))}
+    wanted = {name for rule in rules for name in (*rule.reads, *field_names([rule]))}
     return {
         name: table.series(name, panel.calendar, len(panel))
         for name, table in _sources(tables, wanted - panel.series.keys())
@@ -282,7 +282,7 @@ def table_inputs(
     """Each column that a rule reads or the scenario mentions, unless a rule owns that name."""
     wanted = mentioned | {name for rule in rules.values() for name in rule.reads}
     inputs = {}
-    for name, table in _sources(tables, wanted - _owned(rules.values())):
+    for name, table in _sources(tables, wanted - field_names(rules.values())):
         inputs[name] = (
             table.series(name, calendar, steps + 1) if table.dated else table.values(name)
         )
@@ -293,10 +293,6 @@ def table_inputs(
                 "Extend the table, or shorten the run."
             )
     return inputs
-
-
-def _owned(rules: Iterable[Rule]) -> set[str]:
-    return {name for rule in rules for field in rule.writes for name in field.names}
 
 
 def _sources(tables: Mapping[str, Table], names: set[str]) -> Iterator[tuple[str, Table]]:

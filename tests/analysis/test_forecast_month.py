@@ -120,7 +120,7 @@ def test_a_sharp_rise_is_twice_as_many_and_three_more():
 
 def covariate(table, months=12, **keys):
     panel = monthly(np.zeros((months, 3)))
-    return read_covariates([as_keys({"file": table, **keys})], ROW, panel)
+    return read_covariates([as_keys({"file": table, **keys})], ROW, panel)[0]
 
 
 def test_ten_day_figures_are_averaged_and_go_stale():
@@ -134,6 +134,19 @@ def test_ten_day_figures_are_averaged_and_go_stale():
 def test_a_years_figure_is_unknown_until_the_year_ends():
     table = pd.DataFrame({"district": "b", "year": [2021, 2022], "harvest": [5, 7]})
     assert_array_equal(covariate(table)["harvest"][:, 1], [*[5] * 11, 7])
+
+
+def test_a_blank_amount_is_unknown_where_an_absent_one_is_none():
+    table = pd.DataFrame(
+        {"district": ["b", "b", "c"], "month": ["2022-01", "2022-02", "2022-01"]}
+    ).assign(amount=[None, 7, 3])
+    assert_array_equal(covariate(table, 2)["amount"], [[0, np.nan, 3], [0, 7, 0]])
+
+
+def test_the_brief_names_a_covariates_places_that_are_not_on_the_map():
+    table = pd.DataFrame({"district": ["007", "b", "Atlantis"], "slope": [1, 2, 3]})
+    result = marchland.forecast(fighting(), ROW, covariates=table, **QUICK)
+    assert "No district found for 'Atlantis'" in " ".join(result.record["gaps"])
 
 
 def test_several_commodities_are_a_question():
