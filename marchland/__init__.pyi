@@ -53,6 +53,7 @@ from .simulation.calendar import Calendar as Calendar
 from .simulation.checks import check_rule as check_rule
 from .simulation.engine import Engine as Engine
 from .simulation.errors import MarchlandError as MarchlandError
+from .simulation.interventions import Details as Details
 from .simulation.interventions import Intervention as Intervention
 from .simulation.interventions import Order as Order
 from .simulation.interventions import Place as Place
@@ -67,6 +68,7 @@ from .simulation.rule import Step as Step
 from .simulation.rule import parameter as parameter
 from .simulation.rules.analog.rule import Analog as Analog
 from .simulation.rules.armed_groups.agent import ArmedGroup as ArmedGroup
+from .simulation.rules.armed_groups.details import GroupDetails as GroupDetails
 from .simulation.rules.armed_groups.rule import ArmedGroups as ArmedGroups
 from .simulation.rules.cognitive_map.concept_map import ConceptMap as ConceptMap
 from .simulation.rules.cognitive_map.rule import CognitiveMap as CognitiveMap
