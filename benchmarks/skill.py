@@ -74,8 +74,11 @@ def gridded(held_out, first_end=1996):
 
 
 def laid_on_grid(events, until, size=0.5):
+    return laid_on(events, grid(events, size), until)
+
+
+def laid_on(events, districts, until):
     """A panel and its world. UCDP covers every month, so those after a war's end are zeros."""
-    districts = grid(events, size)
     panel = read_history(events, districts, until=events["date_start"].max()[:7]).panel
     peace = ((0, panel.future.step_of(until)), (0, 0))
     series = {name: np.pad(values, peace) for name, values in panel.series.items()}

@@ -13,22 +13,17 @@ followed in the mean along seven paths of its noise, and scored through characte
 import timing  # noqa: F401  # isort: skip
 
 import argparse
-import os
 from pathlib import Path
 
-# One fusion of JAX 0.10 gave wrong sums over the tolls.
-os.environ["XLA_FLAGS"] = (
-    "--xla_cpu_multi_thread_eigen=false --xla_cpu_experimental_ynn_fusion_type="
-)
+from training_cases import HORIZON, cases, descended, standardized  # isort: skip
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from course_cases import HORIZON, TOLLS, cases
 
 from marchland.simulation.rules.events import course, course_weights
 from marchland.simulation.rules.events import equations as eq
+from marchland.simulation.rules.events.situation import USUAL_DEATHS
 
 HIDDEN, STEPS, BATCH, FREQUENCIES = 12, 2000, 256, 4
 STEP_SIZE, PENALTY, ANCHOR = 6e-3, 4e-4, 0.002
@@ -37,6 +32,9 @@ STEP_SIZE, PENALTY, ANCHOR = 6e-3, 4e-4, 0.002
 SHIFT_KEPT = np.array([0.25, 0.25, 1.0])
 #: A history counts by its usual error to this power less than 1, so that large wars do not rule.
 EVENNESS = 0.4
+#: Deaths per event are binned, and each bin stands at one of these values.
+EDGES = np.r_[np.arange(8) - 0.5, np.geomspace(7.5, 3000, 25)]
+TOLLS = np.r_[np.arange(8), np.round(np.sqrt(EDGES[8:-1] * EDGES[9:]))]
 MONTHS = np.arange(1, HORIZON + 1)
 KNOT_WEIGHTS = np.array([course.knot_weights(month) for month in MONTHS]).T
 # The best seven-point stand-in for a normal variable (Max, 1960), with its variance restored.
@@ -47,6 +45,29 @@ START = {
     **dict(zip((f"spread {m}" for m in course.KNOTS), np.log([0.08, 0.25, 0.45]), strict=True)),
     "tail": 0,
 }
+
+
+def describe(model, past, world):
+    """What the process starts from in each district, before any course is applied."""
+    coefficients = model.coefficients
+    weights = np.exp(coefficients[eq.WEIGHTS] + coefficients[eq.LEVEL])
+    tolls = np.tile(TOLLS == USUAL_DEATHS, (len(world), 1))
+    if model.deaths is not None:
+        bins = np.eye(len(TOLLS))[np.searchsorted(EDGES[1:-1], model.deaths.values)]
+        tolls = model.deaths.chances @ bins
+    shared = {
+        "own_weights": weights[eq.OWN],
+        "brake": -np.log(max(model.kept * np.delete(weights, eq.GROUPS).sum(), 1)),
+        "shock": model.shock,
+    }
+    return model.course.situation, {
+        **{name: np.repeat([value], len(world), axis=0) for name, value in shared.items()},
+        "memory": model.sources[eq.OWN].T,
+        "trend": coefficients[eq.TRENDS] @ model.trends,
+        "dispersions": model.bursts[:, None] * np.exp(coefficients[[eq.DISPERSION, eq.CLUSTERING]]),
+        "season": model.season[past.future.month_of_year(MONTHS)].T,
+        "tolls": tolls,
+    }
 
 
 def rates(outputs, batch, national):
@@ -92,7 +113,7 @@ def crps(rate, dispersion, size, observed, scale, uniform):
 
 
 def loss(net, batch, months, uniform):
-    outputs = jnp.tanh(batch["situation"] @ net["in"] + net["bias"]) @ net["out"] + net["start"]
+    outputs = jnp.tanh(batch["inputs"] @ net["in"] + net["bias"]) @ net["out"] + net["start"]
     kept = eq.SHOCK_KEPT**2
     national = batch["shock"] ** 2 * (1 - kept ** MONTHS[:, None]) / (1 - kept)
     rate = rates(outputs, batch, national)[months]
@@ -118,37 +139,28 @@ def loss(net, batch, months, uniform):
 
 
 def trained(rows, seed=0):
-    """Adam on cases drawn by their likely error. The weights are the mean of the later steps'."""
-    random, inputs = np.random.default_rng(seed), rows["situation"].shape[1]
+    """The network, from cases drawn by their likely error."""
+    random, inputs = np.random.default_rng(seed), rows["inputs"].shape[1]
     unit = np.array([1, 8])  # About the deaths in an event.
     weight = rows["weight"][:, None] / unit / (rows["usual_errors"] / unit + 4) ** EVENNESS
     error = np.sqrt(rows["rate"] + 0.01) * np.maximum(rows["rate"], 1) ** 0.25
     need = error * (weight[:, 0] + 0.7 * weight[:, 1] * (1 + rows["tolls"] @ TOLLS))
     rows = {**rows, "weight": 2 * weight / need[:, None]}
     rows = {name: values.astype(np.float32) for name, values in rows.items()}
-    net = mean = {
+    net = {
         "in": random.normal(0, 0.7 / inputs**0.5, (inputs, HIDDEN)),
         "bias": random.normal(0, 0.3, HIDDEN),
         "out": np.zeros((HIDDEN, len(START))),
         "start": np.array([*START.values()], dtype=float),
     }
-    schedule = optax.linear_schedule(STEP_SIZE, 0.3 * STEP_SIZE, STEPS)
-    adam = optax.chain(optax.clip_by_global_norm(3), optax.adam(schedule))
 
-    @jax.jit
-    def step(net, state, mean, share, *given):
-        updates, state = adam.update(jax.grad(loss)(net, *given), state)
-        net = optax.apply_updates(net, updates)
-        return net, state, jax.tree.map(lambda old, new: old + share * (new - old), mean, net)
+    def batches():
+        for taken in random.choice(len(need), (STEPS, BATCH), p=need / need.sum()):
+            months = random.integers([0, 2, 4, 7], [2, 4, 7, HORIZON])
+            uniform = (np.arange(FREQUENCIES)[:, None] + random.random((2, 1, BATCH))) / FREQUENCIES
+            yield {name: values[taken] for name, values in rows.items()}, months, uniform
 
-    state = adam.init(net)
-    for number, taken in enumerate(random.choice(len(need), (STEPS, BATCH), p=need / need.sum())):
-        batch = {name: values[taken] for name, values in rows.items()}
-        months = random.integers([0, 2, 4, 7], [2, 4, 7, HORIZON])
-        uniform = (np.arange(FREQUENCIES)[:, None] + random.random((2, 1, BATCH))) / FREQUENCIES
-        share = 1 / max(number - 0.4 * STEPS, 1)
-        net, state, mean = step(net, state, mean, share, batch, months, uniform)
-    return jax.tree.map(np.asarray, mean)
+    return descended(loss, net, batches(), STEPS, STEP_SIZE)
 
 
 def written(net, names, low, high, center, size):
@@ -177,16 +189,10 @@ def written(net, names, low, high, center, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=Path)
-    kept = parser.parse_args().cases
-    rows = dict(np.load(kept)) if kept and kept.exists() else cases()
-    if kept and not kept.exists():
-        np.savez(kept, **rows)
+    rows = cases(describe, parser.parse_args().cases)
     names = rows.pop("names")
-    low, high = np.quantile(rows["situation"], [0.001, 0.999], axis=0)
-    inputs = rows["situation"].clip(low, high)
-    center, size = inputs.mean(axis=0), inputs.std(axis=0)
-    net = trained({**rows, "situation": (inputs - center) / size})
-    text = written(net, names, low, high, center, size)
+    rows["inputs"], ranges, center, size = standardized(rows["inputs"])
+    text = written(trained(rows), names, *ranges, center, size)
     Path(course_weights.__file__).write_text(text, encoding="utf-8")
 
 

@@ -81,7 +81,7 @@ def _covariates(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[dic
     metavar="NAME[=WEIGHT]",
     value=float,
     default="1",
-    help="event_process, recent_months or analog. Repeat it to pool models.",
+    help="event_process, direct, recent_months or analog. Repeat it to pool models.",
 )
 @options.reading(districts=False, without=("until",))
 @options.out("forecast-results")

@@ -7,11 +7,13 @@ draws and a seed. Add one to ``MODELS`` and ``--model`` can name it.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from marchland.analysis.forecast.direct.draws import direct_draws
 from marchland.analysis.results.workers import replicate_blocks
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.engine import Setup
@@ -19,6 +21,7 @@ from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
 from marchland.simulation.rule import Basis, Rule, Step, fit_rules
 from marchland.simulation.rules.events.covariates import PREFIX
+from marchland.simulation.rules.events.model import EventModel
 from marchland.simulation.rules.events.process import EventProcess
 from marchland.simulation.world import World
 
@@ -27,6 +30,14 @@ RECENT_MONTHS, RECENT_HALF_LIFE = 24, 12
 COUPLED_MONTHS = 36
 EXPLAINED_DRAWS = 128
 GOLDEN_RATIO = (5**0.5 - 1) / 2
+#: The models of one pool share a fit of the event process, kept under the pool's copy of its panel.
+_POOLS_FITS: WeakKeyDictionary[Panel, dict[World, EventProcess]] = WeakKeyDictionary()
+_DIRECT = Basis(
+    "fitted",
+    "What followed elsewhere",
+    "A second model turns each district's fitted rate and record into the chances of each count, "
+    "as learned from many wars. Its expected events are given the fitted rate's reasons.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +69,19 @@ def event_process(panel: Panel, world: World, horizon: int, draws: int, seed: in
 
     The panel's series whose names start with ``covariate:`` are its covariates.
     """
-    covariates = tuple(name for name in panel.series if name.startswith(PREFIX))
-    setup = _fitted({"violence": EventProcess(covariates=covariates)}, panel, world, seed)
+    setup, _ = _fitted_process(panel, world, seed)
     explain = cache(partial(_reasons, setup, horizon))
     return Futures(_simulated(setup, horizon, draws), explain, _basis(setup))
+
+
+def direct(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
+    """What followed such histories in other wars, as corrections to the event process's rate.
+
+    Its reasons are those of that rate.
+    """
+    setup, model = _fitted_process(panel, world, seed)
+    drawn = direct_draws(panel, world, model, horizon, draws, seed)
+    return Futures(drawn, cache(partial(_reasons, setup, horizon)), (*_basis(setup), _DIRECT))
 
 
 def analog(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
@@ -94,12 +114,14 @@ def recent_months(panel: Panel, world: World, horizon: int, draws: int, seed: in
 
 MODELS: dict[str, Model] = {
     "event_process": event_process,
+    "direct": direct,
     "recent_months": recent_months,
     "analog": analog,
 }
-POOL: dict[str, float] = {"event_process": 0.85, "recent_months": 0.15}
+POOL: dict[str, float] = {"event_process": 0.5, "direct": 0.5}
 HOW_DRAWN = {
     "event_process": "are simulated by the fitted model",
+    "direct": "are drawn from what followed such histories in other wars",
     "recent_months": f"replay months of the last {RECENT_MONTHS} as they were recorded",
 }
 
@@ -117,7 +139,8 @@ def pooled(
     Draws are whole numbers, and the reasons add up to their mean. Where a model has no value, the
     event process supplies one, and an outcome that it cannot forecast is left out.
     """
-    places = _places(pool, draws)
+    places, panel = _places(pool, draws), replace(panel)
+    _POOLS_FITS[panel] = {}
     parts = {
         name: MODELS[name](panel, world, horizon, len(place), seed)
         for name, place in places.items()
@@ -134,7 +157,7 @@ def pooled(
         for name, place in places.items()
     )
     mix = Basis("assumed", "The mix of futures", f"Of the futures, {shares}.")
-    basis = (*(each for part in parts.values() for each in part.basis), mix)
+    basis = (*dict.fromkeys(each for part in parts.values() for each in part.basis), mix)
     unmixed = {
         outcome: [part.draws[outcome] for part in parts.values()]
         for outcome in OUTCOMES
@@ -228,6 +251,15 @@ def _pooled_reasons(means: Arrays, explain: Mapping[str, Callable[[], Arrays]]) 
 def _fitted(rules: Mapping[str, Rule], panel: Panel, world: World, seed: int) -> Setup:
     rules = fit_rules(rules, panel, world)
     return Setup(world=world, rules=rules, calendar=panel.future, seed=seed)
+
+
+def _fitted_process(panel: Panel, world: World, seed: int) -> tuple[Setup, EventModel]:
+    fits = _POOLS_FITS.get(panel, {})
+    if world not in fits:
+        covariates = tuple(name for name in panel.series if name.startswith(PREFIX))
+        fits[world] = EventProcess(covariates=covariates).fit(panel, world)
+    rules = {"violence": fits[world]}
+    return Setup(world=world, rules=rules, calendar=panel.future, seed=seed), fits[world].learned
 
 
 def _basis(setup: Setup) -> tuple[Basis, ...]:

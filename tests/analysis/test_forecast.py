@@ -258,7 +258,8 @@ def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
     added = pd.read_parquet(tmp_path / "unplaced.parquet").groupby("draw")["events"].sum()
     placed = result.draws.groupby("draw")["events"].sum()
     assert added.mean() == pytest.approx(3 * vague["events"].mean(), rel=0.2)
-    assert added.corr(placed, method="spearman") > 0.4
+    recorded = np.corrcoef(steady()[:, 0], steady().sum(axis=1))[0, 1]
+    assert added.corr(placed, method="spearman") == pytest.approx(recorded, abs=0.2)
     assert result.totals("all")["events_q95"][0] == np.sort(added + placed)[94]
     gained = result.totals("province")["events_mean"]
     gained -= clean.totals("province")["events_mean"]

@@ -4,6 +4,7 @@ A network with one hidden layer turns each district's situation into a few numbe
 those that gave the whole process the best CRPS on other wars, 1 to 15 months ahead.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -65,9 +66,9 @@ class Course:
         return self.of({**self.situation, **{name: 0 * self.situation[name] for name in trends}})
 
 
-def knot_weights(month: int) -> Array:
+def knot_weights(month: int, knots: Sequence[float] = KNOTS) -> Array:
     """How much each knot counts in a month."""
-    return np.array([np.interp(np.log(month), np.log(KNOTS), each) for each in np.eye(len(KNOTS))])
+    return np.array([np.interp(np.log(month), np.log(knots), each) for each in np.eye(len(knots))])
 
 
 def _released(month: int) -> float:

@@ -105,7 +105,7 @@ class EventModel:
                 "Give more data or a later origin."
             )
         drivers = Drivers.of(panel, world)
-        cases, conflicts = Cases.of(drivers), Conflicts.of(panel, drivers)
+        cases, conflicts = Cases.of(drivers), Conflicts.of(panel)
         coefficients, covariance, found = fit_with_covariates(covariates, panel, cases)
         sources, kept = drivers.sources[..., -1].copy(), drivers.kept[:, -1]
         per_event, memory = DeathsPerEvent.fit(panel, world), frozen(sources[OWN, :, None].copy())
@@ -146,6 +146,11 @@ class EventModel:
             months=min(len(panel), MONTHS_FITTED),
         )
 
+    @property
+    def rate(self) -> Array:
+        """Each district's base rate at the end of the history, before any trend or season."""
+        return _rate(self.coefficients, self.sources)
+
     def borrowed_shifts(self, month: int, world: World) -> tuple[Array, Array]:
         """The parts of the course's shift that are due to trends nearby, and to the country's."""
         whole, local, own = (each.shift(month) for each in (self.course, *self._steadied))
@@ -174,12 +179,16 @@ class EventModel:
         return np.vstack([drawn, -np.log(np.maximum(offspring, 1))])
 
 
+def _rate(coefficients: Array, sources: Array) -> Array:
+    return np.exp(coefficients[WEIGHTS] + coefficients[LEVEL]) @ sources
+
+
 def _as_fitted(
     coefficients: Array, drivers: Drivers, bursts: Array, toll: Array, shock: float
 ) -> dict[str, Array]:
     """The part of each district's situation that the history's own fit gives, as logarithms."""
     sources, floor = drivers.sources[..., -1], FLOORS["events"]
-    rate = np.exp(coefficients[WEIGHTS] + coefficients[LEVEL]) @ sources
+    rate = _rate(coefficients, sources)
     trends = coefficients[TRENDS, None] * drivers.trends[..., -1]
     logs = {
         "own rate": np.log((rate + floor) / (sources[YEAR] + floor)),

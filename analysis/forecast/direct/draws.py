@@ -1,0 +1,104 @@
+"""Whole futures from each district's and month's own distribution, joined by a copula.
+
+A district's draws of a month are evenly spaced quantiles of its distribution. They are dealt to
+the futures in the order of normal scores, which have three parts: one that districts share, one
+that a district keeps through the months, and noise. So the copula shapes totals and nothing else.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from marchland.analysis.forecast.direct.distribution import KNOTS, Counts, foreseen
+from marchland.analysis.forecast.direct.inputs import inputs
+from marchland.simulation.arrays import Array, Arrays
+from marchland.simulation.panel import Panel
+from marchland.simulation.rules.events.model import CEILING_TIMES_RECORD, EventModel
+from marchland.simulation.world import World
+
+# Standard deviations, beside noise of 1.
+LASTING = 0.6
+#: The shared part's, where the fighting regions' swings have been usual. It grows with the swings
+#: and with the months ahead, each to a power.
+SHARED, USUAL_SWING, BY_SWING, BY_MONTH = 0.2, 0.09, 0.3, 0.15
+#: In these shares of the futures a war breaks out, or winds down, and moves all scores by so much.
+RISE_CHANCE, FALL_CHANCE, TURN = 0.12, 0.04, 0.9
+#: Of the shared variance, what belongs to one conflict. The rest is the country's.
+CONFLICT_SHARE = 0.5
+MONTHLY_KEPT = 0.7
+#: The correlation between a month's events and its deaths, given any event, in normal scores.
+TOGETHER = 0.7
+DEATHS_MARGIN = 100
+
+
+def direct_draws(
+    panel: Panel, world: World, model: EventModel, horizon: int, draws: int, seed: int
+) -> Arrays:
+    """Events and, if the history gives any, deaths: shape (month, district, draw).
+
+    No count exceeds three times the history's worst, plus a margin.
+    """
+    events, deaths = foreseen(inputs(panel, world, model), rates(panel, model, horizon))
+    random = np.random.default_rng([seed, 3])
+    drawn = {name: np.zeros((horizon, len(world), draws), np.int32) for name in model.last}
+    lasting = LASTING * random.standard_normal((len(world), draws), np.float32)
+    for month, shared in zip(range(horizon), _shared(model, draws, random), strict=False):
+        offset, expected = random.random(len(world)), events.chance[month] * draws
+        number = np.ceil(expected - offset).astype(int)
+        active = np.flatnonzero(number)
+        scores = random.standard_normal((len(active), draws), np.float32)
+        scores += lasting[active] + shared[model.conflict[active]]
+        row, rank = np.nonzero(np.arange(draws) < number[active, None])
+        district, draw = active[row], np.argsort(scores, axis=1)[row, rank]
+        struck = events.at((month, district))
+        counts = struck.exceeded((rank + offset[district]) / expected[district])
+        drawn["events"][month, district, draw] = np.minimum(counts, model.ceiling)
+        if model.deaths is not None and model.deaths.values.any():
+            shares = _dealt_again(district, rank, number[district], random)
+            counts = _given_events(deaths.at((month, district)), struck.chance, shares)
+            most = CEILING_TIMES_RECORD * np.nanmax(panel.series["deaths"]) + DEATHS_MARGIN
+            drawn["deaths"][month, district, draw] = np.minimum(counts, most)
+    return drawn
+
+
+def rates(panel: Panel, model: EventModel, horizon: int) -> Array:
+    """The event process's last base rate with each month's season and covariates."""
+    months = range(1, horizon + 1)
+    rate = model.rate * model.season[panel.future.month_of_year(np.array(months))]
+    for each in model.covariates:
+        unchanged = np.zeros((len(each.slopes), rate.shape[1], 1))
+        rate *= np.exp([each.log_factor(month, unchanged)[:, 0] for month in months])
+    return rate
+
+
+def _shared(model: EventModel, draws: int, random: np.random.Generator) -> Iterator[Array]:
+    """Each month's shared part of the scores, shape (conflict, draw). Low scores get the most."""
+    swing = np.exp(np.average(model.course.situation["region events swing"], weights=model.rate))
+    size = (swing / USUAL_SWING) ** BY_SWING
+    evenly = random.permutation(draws) + 0.5
+    turn = TURN * (1.0 * (evenly > (1 - FALL_CHANCE) * draws) - (evenly < RISE_CHANCE * draws))
+    paths = random.standard_normal((model.conflict.max() + 2, draws))
+    for month in count(1):
+        shared = (1 - CONFLICT_SHARE) ** 0.5 * paths[0] + CONFLICT_SHARE**0.5 * paths[1:]
+        yield (min(month, KNOTS[-1]) ** BY_MONTH * size * (SHARED * shared + turn)).astype(
+            np.float32
+        )
+        fresh = random.standard_normal(paths.shape)
+        paths = MONTHLY_KEPT * paths + (1 - MONTHLY_KEPT**2) ** 0.5 * fresh
+
+
+def _dealt_again(district: Array, rank: Array, number: Array, random: np.random.Generator) -> Array:
+    """Evenly spaced shares for a district's ``number`` of draws, roughly in their ranks' order."""
+    scores = TOGETHER * ndtri((rank + 0.5) / number)
+    scores += (1 - TOGETHER**2) ** 0.5 * random.standard_normal(len(rank))
+    shares = np.empty(len(rank))
+    shares[np.argsort(district + ndtr(scores) / 2)] = (rank + random.random(len(rank))) / number
+    return shares
+
+
+def _given_events(deaths: Counts, struck: Array, shares: Array) -> Array:
+    """The deaths that ``shares`` of the months with an event reach. ``struck`` is its chance."""
+    shares = shares * struck / deaths.chance
+    return np.where(shares < 1, deaths.exceeded(shares), 0)
