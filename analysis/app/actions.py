@@ -155,8 +155,7 @@ class Tab:
         if district is not None:
             frame["why"] = explain(session, step, field, district)
         if phases:
-            starts = session.description["starts"]
-            self._phases = self._phases or Phases(session.tracks[-1], starts, session.steps)
+            self._phases = self._phases or Phases(session)
             frame["phase"] = self._phases.at(step, field, signal)
         if (lesson := self.now.work.extras.lesson) is not None:
             frame |= lessons.shown(lesson, session, step, district, reference)

@@ -62,6 +62,12 @@ class Session:
         """The map, and the fields with their scales."""
         return describe_stage(self.scenario, self.tracks[0], self.steps, self.markers)
 
+    @cached_property
+    def unexplained(self) -> set[str]:
+        """The rules whose signals and sentences would show where groups are."""
+        rules = self.setup.rules
+        return {name for name in rules if not self.disclosure.explains(rules[name])}
+
     def traces(self, first: int, last: int) -> list[dict[str, Any]]:
         """Each track's totals over some steps, with the places of the agents that may be shown."""
         return [track.trace(first, last, self.markers) for track in self.tracks]

@@ -6,7 +6,6 @@ import numpy as np
 
 from marchland.analysis.app.session import Session
 from marchland.analysis.app.stage import LOOK_AHEAD, concept_maps, observed, reach
-from marchland.analysis.app.track import Track
 from marchland.analysis.reports.drawing import short
 from marchland.analysis.reports.wording import spoken
 from marchland.analysis.results.records import plain
@@ -17,23 +16,30 @@ HISTORY = 120
 NEIGHBORS = 30
 
 
-def signals(engine: Engine) -> dict[str, tuple[Array, set[str]]]:
-    """The last step's signals that have a value a district, each with the rules that heard it.
+def signals(session: Session, engine: Engine) -> dict[str, tuple[Array, set[str]]]:
+    """The last step's signals that may be shown by district, each with the rules that heard it.
 
     A factor is given as its change in percent, so that zero always means no influence.
     """
-    wiring, shape = engine.wiring, (len(engine.world), 1)
+    wiring, shape, disclosure = engine.wiring, (len(engine.world), 1), session.disclosure
+    hidden = {name for rule in session.unexplained for name in wiring.sends[rule]}
+
+    def shown(name: str, values: Array) -> bool:
+        if name in hidden or name.rpartition(":")[0] in disclosure.withheld:
+            return False
+        return np.shape(values) == shape and disclosure.redacted(name) == name
+
     found: dict[str, tuple[Array, set[str]]] = {}
     for rule, own in engine.influence.own.items():
-        for name in own[0]:
-            if name not in wiring.sends[rule] and np.shape(own[0][name]) == shape:
+        for name in () if rule in session.unexplained else own[0]:
+            if name not in wiring.sends[rule] and shown(name, own[0][name]):
                 values = own[0][name]
                 for (_, area), sent in zip(engine.variants[rule], own, strict=True):
                     values = np.where(area, sent[name], values)
                 found[_label(rule, name)] = values[:, 0], {rule}
     for name, values in engine.influence.shared.items():
         hearers = {rule for rule, heard in wiring.receives.items() if name in heard}
-        if np.shape(values) == shape and not name.endswith(":hold"):
+        if shown(name, values) and not name.endswith(":hold"):
             if wiring.signals[name].factor:
                 found[f"change in {spoken(name.replace(':', ' '))}, %"] = (
                     100 * (values[:, 0] - 1),
@@ -54,21 +60,22 @@ def _label(rule: str, name: str) -> str:
 
 
 class Phases:
-    """The signals that a track sends, each on a fixed scale."""
+    """The signals of the arm in view, each on a fixed scale."""
 
-    def __init__(self, track: Track, starts: list[int], steps: int) -> None:
-        self.track = track
+    def __init__(self, session: Session) -> None:
+        self.session, starts = session, session.description["starts"]
         seen: dict[str, list[Array]] = {}
         self._hearers: dict[str, set[str]] = {}
         for step in sorted({*range(1, LOOK_AHEAD + 1), *starts, *(each + 1 for each in starts)}):
-            for name, (values, hearers) in signals(track.engine(min(step, steps))).items():
+            engine = session.tracks[-1].engine(min(step, session.steps))
+            for name, (values, hearers) in signals(session, engine).items():
                 seen.setdefault(name, []).append(values)
                 self._hearers[name] = hearers
         self._reach = {name: reach(np.array(values, dtype=float)) for name, values in seen.items()}
 
     def at(self, step: int, field: str, signal: str | None) -> dict[str, Any]:
         """One signal at a step: the chosen one, or else the one that bears most on ``field``."""
-        engine = self.track.engine(step)
+        engine = self.session.tracks[-1].engine(step)
         owner = engine.wiring.owner.get(field)
         names = sorted(
             self._hearers,
@@ -77,7 +84,7 @@ class Phases:
         if not names:
             return {"names": []}
         name = signal if signal in names else names[0]
-        values, _ = signals(engine).get(name, (np.zeros(len(engine.world)), None))
+        values, _ = signals(self.session, engine).get(name, (np.zeros(len(engine.world)), None))
         return {"names": names, "name": name, "reach": self._reach[name], "values": short(values)}
 
 
@@ -101,9 +108,10 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
     before = session.tracks[-1].engine(step - 1)
     after = session.tracks[-1].engine(step)
     wiring, told = after.wiring, before.why(after.world.ids[district], after)
-    told = {rule: [*map(session.disclosure.redacted, texts)] for rule, texts in told.items()}
+    redacted, found = session.disclosure.redacted, signals(session, after)
+    told = {rule: [*map(redacted, told[rule])] for rule in told if rule not in session.unexplained}
     owner = wiring.owner.get(field, "")
-    heard = [(name, values[district], who) for name, (values, who) in signals(after).items()]
+    heard = [(name, values[district], who) for name, (values, who) in found.items()]
     # A map hears pushes on all its concepts, of which only the one in view bears on it.
     near = {
         name
@@ -113,7 +121,7 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
     sent = {name for name in wiring.receives.get(owner, ()) if ":" not in name} | {f"{field}:push"}
     own = [owner, *(rule for rule, names in wiring.sends.items() if names & sent)]
     return answer | {
-        "neighbors": _neighbors(before, after, field, district),
+        "neighbors": _neighbors(session, before, after, field, district),
         "own": [[rule, told[rule]] for rule in dict.fromkeys(own) if rule in told],
         "others": [[rule, texts] for rule, texts in told.items() if rule not in own],
         "signals": plain([[name, value] for name, value, _ in heard if value and name in near]),
@@ -121,7 +129,9 @@ def explain(session: Session, step: int, field: str, district: int) -> dict[str,
     }
 
 
-def _neighbors(before: Engine, after: Engine, field: str, district: int) -> dict[str, Any]:
+def _neighbors(
+    session: Session, before: Engine, after: Engine, field: str, district: int
+) -> dict[str, Any]:
     """A row for each neighbor: its last value of the field, and its pushes on that field's rule."""
     told = before.pushes(after.world.ids[district], after)
     pushes = told.get(after.wiring.owner.get(field, ""), {})
@@ -138,5 +148,6 @@ def _neighbors(before: Engine, after: Engine, field: str, district: int) -> dict
                 "total": short(sum(parts.values())),
             }
             for target, parts in pushes.items()
+            if target not in session.disclosure.withheld
         ],
     }

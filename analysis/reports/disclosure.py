@@ -115,6 +115,12 @@ class Disclosure:
             for each in arm
         )
 
+    def explains(self, rule: Rule) -> bool:
+        """Whether what a rule sends to a district, or says of it, may be shown."""
+        written = _written(rule)
+        hidden = bool(written) and written <= self.withheld
+        return not (hidden or _passes_on(rule, self.withheld))
+
     def redacted(self, text: str) -> str:
         """Text of ours, such as an outcome's name, without the names that may not be shown."""
         return _without(self.secret, text)
@@ -142,7 +148,7 @@ def _without(secret: frozenset[str], text: str) -> str:
 
 def _revealing(rule: Rule, secret: frozenset[str], show_groups: bool) -> set[str]:
     """The fields of a rule of real actors that say where they are. Types of violence do not."""
-    fields = {name for field in rule.writes for name in field.names}
+    fields = _written(rule)
     if isinstance(rule, ArmedGroups) and rule.past is not None:
         roster = rule.past.roster
         for name in rule.tallies:
@@ -153,13 +159,21 @@ def _revealing(rule: Rule, secret: frozenset[str], show_groups: bool) -> set[str
 
 
 def _following(own: set[str], rules: Collection[Rule]) -> frozenset[str]:
-    """Some fields, and those that a rule or link makes directly from them.
+    """Some fields, and those that a rule or link makes directly from them."""
+    made = set()
+    for rule in rules:
+        if _passes_on(rule, own):
+            made |= _written(rule) | {signal.name.removesuffix(":push") for signal in rule.sends}
+    return frozenset(own | made)
+
+
+def _passes_on(rule: Rule, fields: Collection[str]) -> bool:
+    """Whether a rule makes something directly from any of these fields.
 
     A model of events is exempt: it rests mostly on past events, and its maps are a run's purpose.
     """
-    made = set()
-    for rule in rules:
-        written = {name for field in rule.writes for name in field.names}
-        if own.intersection(rule.reads) and "events" not in written:
-            made |= written | {signal.name.removesuffix(":push") for signal in rule.sends}
-    return frozenset(own | made)
+    return any(name in fields for name in rule.reads) and "events" not in _written(rule)
+
+
+def _written(rule: Rule) -> set[str]:
+    return {name for field in rule.writes for name in field.names}

@@ -128,3 +128,30 @@ def test_a_model_that_names_a_community_is_saved_only_for_oneself(
     )
     assert page.saved(tmp_path, with_events=True).name == "private_with_events.zip"
     assert new_page(scenario).saved(tmp_path).name == "private.toml"
+
+
+def test_no_signal_or_reason_names_or_maps_a_community(new_page, passing_for_real):
+    events = f"events:{AIMED['group']}"
+    links = {
+        "fear": {"source": events, "target": "rebelliousness", "push": 1},
+        "revenge": {"source": events, "target": "event_rate", "elasticity": 1},
+        "anger": {
+            "source": "trust",
+            "target": "activity",
+            "group": AIMED["group"],
+            "elasticity": 1,
+        },
+    }
+    changes = {f"rules.{name}": {"type": "link", **keys} for name, keys in links.items()}
+    scenario = passing_for_real.with_settings(changes)
+    engine = scenario.engine()
+    engine.step()
+    home = int(engine.state[events].argmax())
+
+    frame = new_page(scenario).frame(2, "events", district=home, phases=True)
+
+    assert engine.state[events][home] > 0
+    assert "outside push on jobs" in frame["phase"]["names"]
+    told = json.dumps([frame["phase"], *(frame["why"][key] for key in ("own", "others"))])
+    told += json.dumps([frame["why"][key] for key in ("signals", "other_signals")])
+    assert not re.search("Heather|unnamed actor|on rebelliousness|event rate", told)
