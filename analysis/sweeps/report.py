@@ -111,9 +111,15 @@ def sweep_page(sweep: Sweep) -> Page:
 
 
 def _redacted(sweep: Sweep, shown: Redaction) -> Sweep:
-    tally = copy(sweep.tally)
-    tally.experiment, tally.table = copy(tally.experiment), shown.table(tally.table)
-    tally.experiment.outcomes = list(map(shown, tally.experiment.outcomes))
+    """The sweep with its outcomes, arms and keys as a page may show them, alike in every table."""
+    tally, experiment = copy(sweep.tally), copy(sweep.tally.experiment)
+    tally.experiment, tally.table = experiment, shown.table(tally.table)
+    experiment.outcomes = list(map(shown, experiment.outcomes))
+    experiment.arms = list(map(shown, experiment.arms))
+    values = {shown(key): each for key, each in experiment.design.values.items()}
+    vary = {shown(key): each for key, each in experiment.settings.vary.items()}
+    experiment.design = replace(experiment.design, values=values)
+    experiment.settings = experiment.settings.model_copy(update={"vary": vary})
     names = ("effects", "sensitivity", "rankings", "combinations", "failures")
     tables: dict[str, Any] = {name: shown.table(getattr(sweep, name)) for name in names}
     return replace(sweep, tally=tally, **tables)

@@ -17,7 +17,9 @@ SHOWN_POINTS = 10
 def search_page(result: Search) -> Page:
     """The whole report."""
     scenario, redacted = result.scenario, Redaction(result.scenario)
-    goal = replace(result.goal, outcome=redacted(result.goal.outcome))
+    goal = replace(
+        result.goal, arm=redacted(result.goal.arm), outcome=redacted(result.goal.outcome)
+    )
     points = redacted.table(result.points)
     page = Page(scenario.settings.title, result.finding, kind="Search")
     add_history(page, scenario)

@@ -163,6 +163,21 @@ def test_no_page_names_a_community_that_the_scenario_names(command, real_looking
     assert not named_in(shown_by(command, job[0], path, *job[1:]), RENAMED.values())
 
 
+@pytest.mark.parametrize("search", [{}, {"design": "search", "minimize": "events", "samples": 4}])
+def test_a_sweep_of_an_arm_that_bears_a_communitys_name_has_a_page(real_looking, tmp_path, search):
+    events = pd.read_csv(real_looking.with_name("events.csv")).replace(HERDERS, "Velmari")
+    events.to_csv(tmp_path / "events.csv", index=False)
+    halved = {"target": "event_rate", "scale": 0.5}
+    settings = {
+        "history.files": [str(tmp_path / "events.csv")],
+        "run": {"steps": 2, "replicates": 2, "outcomes": ["events"]},
+        "interventions": {"Velmari": halved, "other": halved},
+        "sweep": search | {"interventions.Velmari.scale": {"range": [0, 1]} if search else [0, 1]},
+    }
+    page = marchland.sweep(real_looking, settings=settings, workers=1).report().html()
+    assert not named_in(everything_in(page), ["Velmari"])
+
+
 def test_no_plan_maps_an_arm_that_singles_out_a_community(real_looking, tmp_path):
     marchland.run(real_looking, settings=ON_A_COMMUNITY, out=tmp_path)
     with pytest.raises(marchland.MarchlandError, match="would map a community"):
