@@ -45,7 +45,7 @@ def describe_stage(
                 "unit": _unit(field, scenario.setup.calendar.unit),
                 "scale": _scale(field, values[:, row]),
                 "range": _span(totals[:, row]),
-                "past": short(past[name].sum(axis=1)) if name in past and field.count else [],
+                "past": _past_totals(past[name]) if name in past and field.count else [],
             }
             for row, (name, field) in enumerate(baseline.fields.items())
         ],
@@ -112,6 +112,12 @@ def _unit(field: Field, step: str) -> str:
 def _span(values: Array) -> list[float]:
     finite = values[np.isfinite(values)]
     return [float(finite.min()), float(finite.max())] if len(finite) else [0, 1]
+
+
+def _past_totals(past: Array) -> list[float | None]:
+    """Each period's total over the districts that have any count."""
+    covered = np.isfinite(past).any(axis=0)
+    return short(past[:, covered].sum(axis=1)) if covered.any() else []
 
 
 def _past_length(scenario: Scenario) -> int:

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,3 +101,21 @@ def test_a_long_replay_keeps_the_outcomes_and_says_that_it_is_cut(recorded, tmp_
     recording = recorded(tmp_path / "replay.html")
     assert np.shape(recording["arms"][3]["values"]) == (3, 11, 120)
     assert "the first 10 of 24 steps" in recording["settings"]["note"]
+
+
+def test_a_district_with_no_counts_does_not_hide_the_recorded_past(new_page, tmp_path):
+    months = pd.period_range("2020-01", periods=30, freq="M").astype(str)
+    rows = [
+        (each, month, count) for month in months for each, count in zip("ab", (1, 2), strict=True)
+    ]
+    rows += [("c", month, None) for month in months]
+    pd.DataFrame(rows, columns=["district", "month", "events"]).to_csv(
+        tmp_path / "counts.csv", index=False
+    )
+    document = {
+        "districts": {"links": [["a", "b"], ["b", "c"]]},
+        "history": {"files": ["counts.csv"]},
+        "rules": {"violence": {"type": "event_process"}},
+    }
+    fields = new_page(Scenario(document, tmp_path)).ask("describe")["stage"]["fields"]
+    assert (fields[0]["name"], fields[0]["past"]) == ("events", [3] * 12)
