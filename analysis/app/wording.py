@@ -49,7 +49,11 @@ _PLAIN = {
     r"run\.steps": "Steps",
     r"This rule is fitted to past events\.": "It needs past events, and this space has none.",
     r"Both .* supply ('.*')\. A field has one owner.*": r"The model already has a field \1.",
-    r"\bA (erdos)": r"An \1",
+    r"Set ((?:\w+ = [\d.]+(?: and )?)+) in rules\.[^:]+": lambda found: (
+        f"Under Settings, set {found[1].replace(' = ', ' to ')}"
+    ),
+    r"Give district values in rules\.\S+ to": "Under Build, give a start that varies to",
+    r"\b([Aa]) (erdos)": r"\1n \2",
     r"\b(watts|barabasi|erdos)_(\w+)": lambda found: f"{found[1]}-{found[2]}".title() + " network",
 }
 

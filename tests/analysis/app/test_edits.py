@@ -150,3 +150,24 @@ def test_messages_name_the_forms_boxes_and_not_options():
         "e.csv has no column of dates. Name it with “Column of dates”. "
         "Give an earlier “Last month”."
     )
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        (
+            {"memory": 1, "gain": 1, "steepness": 3},
+            r"Under Settings, set memory to 0\.\d",
+        ),
+        ({"initial": {"b": {"uniform": [0, 1]}}}, "Under Build, give a start that varies"),
+    ],
+)
+def test_a_map_that_washes_out_gets_advice_in_the_pages_words(new_page, keys, advice):
+    starts = {name: {"uniform": [0.5, 1]} for name in "ab"}
+    rule = {"type": "cognitive_map", "links": [["a", "b", 0.5]], "memory": 0.5, "initial": starts}
+    document = {
+        "districts": {"generate": {"type": "grid", "rows": 4, "columns": 4}},
+        "rules": {"society": rule | keys},
+    }
+    (caution,) = new_page(Scenario(document)).ask("cautions")
+    assert re.search(advice, caution)
