@@ -58,6 +58,7 @@ def search(experiment: Experiment, store: Store, progress: bool, **running: Any)
         advance(total - len(design))
     errors = [each if isinstance(each, str) else None for each in answers]
     columns = {goal.outcome: objective, COST: cost, "within_budget": allowed, "error": errors}
+    columns[goal.outcome] = objective  # A field of the user's that is called cost keeps its place.
     return Search(
         best=dict(best.changes),
         points=design.table().assign(**columns),

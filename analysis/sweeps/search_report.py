@@ -42,8 +42,9 @@ def search_page(result: Search) -> Page:
         Chart(titled(goal.outcome), list(points["point"]), [so_far], x_name="Point", covers=()),
     )
     leading = points.loc[ranked.dropna().sort_values(kind="stable").index[:SHOWN_POINTS]]
+    left_out = {"error", "within_budget", *unused} - {goal.outcome}
     page.table(
-        leading.drop(columns=["error", *{"within_budget", *unused}]).rename(columns=subject),
+        leading.drop(columns=list(left_out)).rename(columns=subject),
         "The best points. Where they differ in a key and hardly in the outcome, it matters little.",
     )
     page.files({BEST: "the scenario with the best settings"})

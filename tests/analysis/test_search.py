@@ -121,3 +121,15 @@ def test_cost_and_the_targeted_area_follow_a_trigger_in_runs_and_sweeps():
     assert effects.loc["targeted", "difference"]["harm"] < effects.loc["all", "difference"]["harm"]
     swept = sweep(scenario).effects.query("point == 0")
     assert_frame_equal(swept[run.effects.columns], run.effects)
+
+
+def test_a_field_called_cost_can_be_the_goal():
+    document = {
+        "districts": {"links": [["a", "b"]]},
+        "rules": {"prices": {"type": "cognitive_map", "links": [["tolls", "cost", 0.5]]}},
+        "run": {"steps": 2, "replicates": 1, "outcomes": ["cost"]},
+        "sweep": {"design": "search", "minimize": "cost", "samples": 4},
+    }
+    result = sweep(document, settings={"sweep.rules.prices.gain": {"range": [0.5, 1]}})
+    assert result.points["cost"].min() == pytest.approx(result.comparison["mean"][0])
+    assert ">Cost</th>" in result.report().html()
