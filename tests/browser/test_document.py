@@ -25,6 +25,11 @@ def test_work_outlasts_a_reload_a_lesson_starting_over_and_its_tab(visit, addres
     tab.enter("Title", "Ours")
     tab.concept("jobs").click()
     tab.enter("Name", "work")
+    tab.choose("Starts", "uniform")
+    tab.enter("To, value", 0.6)
+    tab.concept("work").press("ArrowDown")
+    tab.idle()
+    place = tab.concept("work").get_attribute("transform")
     tab.open("Watch", "Settings")
     tab.enter("Gain, value", 0.6)
     tab.go(5)
@@ -46,6 +51,9 @@ def test_work_outlasts_a_reload_a_lesson_starting_over_and_its_tab(visit, addres
     expect(title).to_have_text("Ours")
     tab.go(5)
     file = tab.download(tmp_path)
+    tab.open("Build")
+    tab.enter("Title", "A slip")
+    tab.press("Undo")
 
     other = visit(address)
     expect(other.page.locator("h1")).to_contain_text("Tarsavia")
@@ -57,7 +65,10 @@ def test_work_outlasts_a_reload_a_lesson_starting_over_and_its_tab(visit, addres
     assert other.colors() == colors
     other.open("Build")
     expect(other.control("Gain")).to_have_value("0.6")
-    expect(other.concept("work")).to_be_visible()
+    expect(other.control("Title")).to_have_value("Ours")
+    expect(other.concept("work")).to_have_attribute("transform", place)
+    other.concept("work").click()
+    expect(other.control("To, value")).to_have_value("0.6")
 
 
 def test_uploads_and_unsent_edits_outlast_the_server(visit, serve):

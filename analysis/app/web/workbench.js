@@ -86,6 +86,12 @@ export class Workbench extends Player {
     }
   }
 
+  /** Keep the visitor's own work for a new tab to continue. */
+  keepLatest({ work, settings }) {
+    if (this.kept && settings.lesson === null && work !== this.opening)
+      retain("latest", work, "localStorage");
+  }
+
   /** Make an edit. Those of one `drag` are one step of Undo. Resolves to whether it was made. */
   edit(name, args = {}, drag = Symbol()) {
     const entry = [name, args];
@@ -112,8 +118,7 @@ export class Workbench extends Player {
       if (drag !== this.drag) this.past = [...this.past, this.work].slice(-MOST_UNDONE);
       if (this.settings.lesson === null) this.beforeLesson = this.work;
       Object.assign(this, { drag, future: [] });
-      if (this.kept && reply.settings.lesson === null && reply.work !== this.opening)
-        retain("latest", reply.work, "localStorage");
+      this.keepLatest(reply);
     }
     this.tell("notice", { text: reply.notes.join(" ") });
     await this.adopt(reply);
@@ -129,6 +134,7 @@ export class Workbench extends Player {
       this[from].pop();
       this[to].push(this.work);
       this.drag = null;
+      this.keepLatest(reply);
       this.tell("notice", {});
       await this.adopt(reply);
     });
