@@ -8,7 +8,7 @@ import pytest
 
 import marchland
 from marchland.analysis.reports.page import Page
-from marchland.analysis.reports.pictures import Chart, Line
+from marchland.analysis.reports.pictures import Chart, Line, Map
 from marchland.scenarios.geography.districts import Districts
 from marchland.scenarios.presets.fictional import country_folder
 from marchland.simulation.world import World
@@ -217,3 +217,29 @@ def test_a_chart_gives_its_values_and_no_line_hides_another(read, tmp_path):
     )
     assert under >= over + 2
     assert_legible(page, 390)
+
+
+@pytest.mark.parametrize("kind", ["brief", "plan", "run"])
+def test_results_come_before_the_receipt_and_name_places_in_plain_words(read, folder, kind):
+    page = read(folder / kind / "report.html", 390, java_script_enabled=False)
+    text = page.locator("main").inner_text()
+
+    assert page.locator(".finding").bounding_box()["y"] < 400
+    data = page.locator("#data").bounding_box()["y"]
+    assert all(each.bounding_box()["y"] > data for each in page.locator(".facts").all())
+    assert page.locator(".names text").first.is_visible()
+    assert page.locator(".map path.province").count()
+    assert page.locator('a[href$=".csv"]').count()
+    assert not re.search(r"insurgent_control|event_rate|[+-]0\.0%", text)
+    assert kind == "plan" or "Tarsavia" in text
+    assert kind != "run" or page.get_by_role("img", name="Cognitive map").is_visible()
+
+
+def test_a_key_says_when_values_pass_its_end(read, tmp_path):
+    world = World.from_edges([], ids=[str(each) for each in range(20)])
+    report = Page("Title", "Finding", districts=Districts(world))
+    report.maps("", Map("Events", [100, *[2.1] * 19]))
+    report.write(tmp_path / "report.html")
+
+    page = read(tmp_path / "report.html", 390, java_script_enabled=False)
+    assert page.locator(".ticks span").all_inner_texts() == ["0", "1", "≥ 4.4"]

@@ -64,7 +64,7 @@ export class ColorScale {
     Object.assign(this, { low, high, open, chances, twoSided: low < 0 });
     this.bend = root ? (value) => Math.sign(value) * Math.sqrt(Math.abs(value)) : (value) => value;
     this.ticks = (root ? [0, 0.25, 1] : [0, 0.5, 1]).map((share) => low + share * (high - low));
-    if (root && high >= 4) this.ticks = this.ticks.map(Math.floor);
+    if (root && high >= 4) this.ticks[1] = Math.floor(this.ticks[1]);
     if (this.twoSided) this.ticks = [low, 0, high];
   }
 
