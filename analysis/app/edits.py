@@ -38,7 +38,7 @@ def set_run(
 ) -> Work:
     """Change the length, the seed or the run in view."""
     if key == "replicate":
-        limits.at_most(9999, value, "as a run's number", "Change the seed instead.")
+        limits.at_most(limits.REPLICATE, value, "as a run's number", "Change the seed instead.")
         return now.work.with_extras(replicate=value)
     return now.work.with_value(["run", key], value)
 

@@ -6,6 +6,7 @@ TABS = 200
 STEPS = 2_000
 KEPT_VALUES = 25_000_000  # Steps times fields times districts, for each arm.
 ENSEMBLE_CELLS = 50_000_000  # Replicates times steps times districts, for each arm.
+REPLICATE = 9_999  # The number of the run in view.
 ARMS = 60
 FACTOR = 10
 ADDED_COUNT = 100

@@ -26,7 +26,6 @@ from marchland.simulation.errors import MarchlandError
 from marchland.simulation.interventions import ACTIONS
 from marchland.simulation.rules.cognitive_map.rule import CognitiveMap
 
-PROJECTION = r"(?i)EPSG:\d{4,6}"
 #: Rules for a scenario that only reads its space.
 IDLE = {"idle": {"type": "cognitive_map", "concepts": ["an idle concept"]}}
 _DRAWN = object()
@@ -174,6 +173,12 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
+def check_projection(text: str) -> None:
+    """Refuse all but an EPSG code, since other ways of giving a projection can name a file."""
+    if not re.fullmatch(r"(?i)EPSG:\d{4,6}", text):
+        raise MarchlandError("Give the projection as a code, such as EPSG:32633.")
+
+
 def _check_keys(document: Document, home: Document) -> None:
     """Refuse what would be costly, or could name a path, before anything is built."""
     if any(not key.isidentifier() for key in document):
@@ -187,8 +192,8 @@ def _check_keys(document: Document, home: Document) -> None:
             limit, what = _LARGEST[key]
             most = max([limit, *(v for k, v in own if k == key and isinstance(v, int))])
             limits.at_most(most, int(validated(_Number, {"value": value}).value), what)
-        if key == "crs" and not re.fullmatch(PROJECTION, str(value)):
-            raise MarchlandError("Give the projection as a code, such as EPSG:32633.")
+        if key == "crs":
+            check_projection(str(value))
     rules = document.get("rules")
     for section in rules.values() if isinstance(rules, Mapping) else ():
         if isinstance(section, Mapping) and str(section.get("type")) in OWN_RULES:

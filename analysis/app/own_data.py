@@ -1,6 +1,5 @@
 """A visitor's own events and boundaries: the form that says how to read them, and their receipt."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any, get_args
 from pydantic import Field, StringConstraints
 
 from marchland.analysis.app import limits
-from marchland.analysis.app.loader import PROJECTION, Loaded
+from marchland.analysis.app.loader import Loaded, check_projection
 from marchland.analysis.app.requests import edit
 from marchland.analysis.app.uploads import PARTS, MissingFilesError, Uploads
 from marchland.analysis.app.wording import LABELS, in_page_words
@@ -81,8 +80,8 @@ def reading_keys(data: OwnData) -> dict[str, Any]:
     for key, answer in data.answers.items():
         if key not in (*LABELS, *_WHEN_ASKED):
             raise unknown("question", key, LABELS)
-        if key == "crs" and not re.fullmatch(PROJECTION, answer):
-            raise MarchlandError("Give the projection as a code, such as EPSG:32633.")
+        if key == "crs":
+            check_projection(answer)
         parts = [each.strip() for each in answer.split(";") if each.strip()]
         value: Any = parts if key in ("countries", "types") else answer
         if key == "whole_map":

@@ -15,6 +15,7 @@ from marchland.analysis.app.map_edits import with_map
 from marchland.analysis.app.requests import edit
 from marchland.analysis.app.uploads import checked, file_digest
 from marchland.analysis.app.work import Files, OwnData, Work, saved_extras, several
+from marchland.analysis.reports.concept_layout import stretched
 from marchland.analysis.reports.disclosure import Disclosure
 from marchland.scenarios.archive import unpacked
 from marchland.scenarios.files import PathLike, files_of
@@ -151,5 +152,5 @@ def _places(found: MapFile) -> dict[str, tuple[float, float]]:
     span = np.ptp(points, axis=0)
     if not (np.isfinite(span).all() and span.any()):
         return {}
-    shares = np.where(span > 0, (points - points.min(axis=0)) / np.where(span > 0, span, 1), 0.5)
-    return dict(zip(found.map.concepts, map(tuple, shares.round(4).tolist()), strict=True))
+    shares = stretched(points).round(4).tolist()
+    return dict(zip(found.map.concepts, map(tuple, shares), strict=True))

@@ -59,9 +59,6 @@ class Uploads:
         self._kept: dict[str, tuple[Path, str]] = {}
         self._stored_bytes = 0
 
-    def __contains__(self, digest: str) -> bool:
-        return digest in self._kept
-
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory(prefix="marchland-")
@@ -80,7 +77,7 @@ class Uploads:
 
     def folder(self, files: Mapping[str, str]) -> Path:
         """A folder that holds just these files."""
-        if missing := {digest: name for name, digest in files.items() if digest not in self}:
+        if missing := {digest: name for name, digest in files.items() if digest not in self._kept}:
             raise MissingFilesError(missing)
         key = hashlib.sha256(json.dumps(sorted(files.items())).encode()).hexdigest()[:16]
         folder = Path(self._scratch.name, key).resolve()
@@ -97,7 +94,7 @@ class Uploads:
     def _keep(self, name: str, data: bytes) -> str:
         data = checked(name, data)
         digest = file_digest(name, data)
-        if digest not in self:
+        if digest not in self._kept:
             self._count(len(data))
             self._kept[digest] = Path(self._scratch.name, digest), _kind(name)
             self._kept[digest][0].write_bytes(data)

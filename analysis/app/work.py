@@ -53,7 +53,7 @@ class Extras(Settings):
     layout: dict[str, tuple[float, float]] = Field(default={})
     """Each concept's place in the editor, from 0 to 1."""
     arm: str | None = None
-    replicate: int = Field(default=0, ge=0, le=9999)
+    replicate: int = Field(default=0, ge=0, le=limits.REPLICATE)
     lesson: int | None = None
     moved: dict[str, dict[str, float]] = Field(default={})
     """Where sliders stood before they were moved, by rule and parameter."""

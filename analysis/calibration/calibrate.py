@@ -12,15 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from marchland.analysis.calibration.fitting import SMALLEST_JOB, Fitting
 from marchland.analysis.calibration.observations import from_history, from_table
-from marchland.analysis.calibration.result import (
-    POSTERIOR,
-    SCENARIO,
-    Calibration,
-    calibration_of,
-)
-from marchland.analysis.calibration.simulator import (
-    Simulator,
-)
+from marchland.analysis.calibration.result import POSTERIOR, SCENARIO, Calibration, calibration_of
+from marchland.analysis.calibration.simulator import Simulator
 from marchland.analysis.reports.page import Page
 from marchland.analysis.results.records import SIMULATIONS
 from marchland.analysis.results.result import Rules, job, reserve_file

@@ -55,7 +55,7 @@ def arranged(concept_map: ConceptMap, style: Layout) -> Array:
 
     graph = nx.from_numpy_array(concept_map.linked | concept_map.linked.T)
     found = nx.circular_layout(graph) if style == "circle" else nx.spring_layout(graph, seed=1)
-    return _stretched(np.array(list(found.values())).round(6))
+    return stretched(np.array(list(found.values())).round(6))
 
 
 def column(concept_map: ConceptMap) -> dict[str, Any]:
@@ -98,9 +98,10 @@ def _flow(
     options = {"P0": "randomized", "rng": np.random.default_rng(0)}
     starts = max(3, round(STARTS * min(1, QUICK_CELLS / len(cells)) ** 3))
     tries = (quadratic_assignment(linked, cost, options=options) for _ in range(starts))
-    return _stretched(cells[min(tries, key=lambda found: found.fun).col_ind[:count]])
+    return stretched(cells[min(tries, key=lambda found: found.fun).col_ind[:count]])
 
 
-def _stretched(points: Array) -> Array:
+def stretched(points: Array) -> Array:
+    """Points scaled to run from 0 to 1 along each axis."""
     span = np.ptp(points, axis=0)
     return np.where(span > 0, (points - points.min(axis=0)) / np.where(span > 0, span, 1), 0.5)

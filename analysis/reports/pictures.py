@@ -223,8 +223,6 @@ class Chart:
         What those are, unless they are dates.
     covers
         Values that the upright axis must reach.
-    marks, mark_name
-        Places of upright rules, which may lie between two labels, and what the key calls them.
     band_name
         What the key calls the bands.
     """
@@ -235,8 +233,6 @@ class Chart:
     _: KW_ONLY
     x_name: str = ""
     covers: Sequence[float] = (0,)
-    marks: Sequence[float] = ()
-    mark_name: str = ""
     band_name: str = "9 runs in 10"
 
     def described(self, packed: Callable[[ArrayLike], Any] | None = None) -> dict[str, Any]:
@@ -261,8 +257,6 @@ class Chart:
             "x": [isolated(str(label)) for label in self.x],
             "lines": lines,
             "range": rounded(self.covers),
-            "marks": rounded(self.marks),
             "xName": self.x_name,
-            "markName": self.mark_name,
             "bandName": self.band_name,
         }

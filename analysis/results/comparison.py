@@ -1,12 +1,12 @@
 """Two versions of one file of results, compared number by number."""
 
-import json
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from marchland.analysis.results.districts import read_geojson
 from marchland.analysis.results.records import leaves
 from marchland.scenarios.document import read_document
 from marchland.scenarios.files import with_texts
@@ -58,8 +58,7 @@ def _columns(path: Path) -> dict[str, pd.Series]:
     elif path.suffix == ".csv" and path.read_bytes().strip():
         table = pd.read_csv(path, low_memory=False)
     elif path.suffix == ".geojson":
-        features = json.loads(path.read_bytes())["features"]
-        table = pd.DataFrame([feature["properties"] for feature in features])
+        table = read_geojson(path)
     elif path.suffix == ".toml":
         # A written scenario's paths depend on the folder that it was written in.
         document = with_texts(read_document(path), lambda text: PurePosixPath(text).name)

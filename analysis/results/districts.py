@@ -40,6 +40,11 @@ def write_geojson(table: pd.DataFrame, shapes: Any, path: PathLike) -> None:
     Path(path).write_text(text, encoding="utf-8")
 
 
+def read_geojson(path: Path) -> pd.DataFrame:
+    """The table that :func:`write_geojson` wrote."""
+    return pd.DataFrame([each["properties"] for each in json.loads(path.read_bytes())["features"]])
+
+
 def history_table(panel: Panel, world: World, countries: Sequence[str] = ()) -> pd.DataFrame:
     """Observed ``events`` and ``deaths`` by ``district`` and ``month``; null where unobserved.
 

@@ -10,12 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from marchland.scenarios.files import (
-    FORMAT_KEY,
-    RESULTS_FORMAT,
-    PathLike,
-    file_stamps,
-)
+from marchland.scenarios.files import FORMAT_KEY, RESULTS_FORMAT, PathLike, file_stamps
 from marchland.simulation.errors import MarchlandError
 
 KEY_COLUMNS = ("arm", "replicate", "step", "date", "district")

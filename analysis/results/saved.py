@@ -1,7 +1,6 @@
 """Any job's folder of results, read back."""
 
 import html
-import json
 import re
 import shutil
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from marchland.analysis.reports.page import Page
+from marchland.analysis.results.districts import read_geojson
 from marchland.analysis.results.records import REPORT, ResultsFolder, read_record
 from marchland.analysis.results.result import TEXT, TEXT_OR_MISSING, Result
 from marchland.scenarios.files import FORMULA_STARTS, PathLike, file_hash
@@ -49,8 +49,7 @@ class SavedResult(Result):
         if path.suffix == ".parquet":
             table = pd.read_parquet(path)
         elif path.suffix == ".geojson":
-            features = json.loads(path.read_bytes())["features"]
-            table = pd.DataFrame([feature["properties"] for feature in features])
+            table = read_geojson(path)
         else:
             usual = dict.fromkeys(FIRST_TEXTS, TEXT_OR_MISSING)
             table = _read_csv(path, tables[name].get("columns", usual))

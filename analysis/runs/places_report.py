@@ -17,7 +17,7 @@ from marchland.analysis.reports.wording import (
     signed_percent,
     titled,
 )
-from marchland.analysis.runs.result import RunResult, period
+from marchland.analysis.runs.result import RunResult, period, quoted
 from marchland.scenarios.data.receipt import counted, listed
 from marchland.simulation.arrays import Array
 from marchland.simulation.recording import BASELINE
@@ -221,8 +221,7 @@ def _best_changes(result: RunResult, outcome: str, arms: Sequence[str]) -> list[
         best = np.abs(own).argmax()
         share = f" ({signed_percent(own[best] / abs(level))})" if level else ""
         sentences.append(
-            f"Under the assumptions, \N{LEFT DOUBLE QUOTATION MARK}{result.label(arms[best])}"
-            f"\N{RIGHT DOUBLE QUOTATION MARK} changes its {label} by "
+            f"Under the assumptions, {quoted(result.label(arms[best]))} changes its {label} by "
             f"{signed(own[best])}{share}."
             if own[best]
             else f"No intervention clearly changes its {label}."

@@ -9,14 +9,9 @@ from marchland.analysis.reports.concept_layout import add_concepts
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import GRAY, Chart, Line
 from marchland.analysis.reports.receipts import add_districts, add_history
-from marchland.analysis.reports.wording import (
-    between,
-    number,
-    signed,
-    signed_percent,
-    titled,
-)
+from marchland.analysis.reports.wording import between, number, signed, signed_percent, titled
 from marchland.analysis.results.effects import COST
+from marchland.analysis.results.naming import add_basis
 from marchland.analysis.results.washout import find_washout
 from marchland.analysis.runs.agents_report import add_agents
 from marchland.analysis.runs.places_report import DRAWN_OUTCOMES, add_places, arm_colors, timeline
@@ -58,11 +53,7 @@ def run_report(result: RunResult) -> Page:
         if isinstance(rule, CognitiveMap):
             _add_concepts(page, rule.map)
     acts = [Basis("assumed", "Interventions", "Their sizes, places and dates.")] if arms else []
-    redacted = result.disclosure.redacted
-    page.basis(
-        Basis(each.status, redacted(each.subject), redacted(each.detail))
-        for each in (*scenario.basis(), *acts)
-    )
+    add_basis(page, scenario, [*scenario.basis(), *acts])
     add_districts(page, scenario)
     page.files(FILES)
     return page

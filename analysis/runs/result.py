@@ -107,7 +107,7 @@ class RunResult(Result):
         """The baseline's first outcome, the arm that changes it most, and arms that do nothing."""
         scenario, summary = self.scenario, self.summary
         arms = [arm for arm in scenario.arms if arm != BASELINE]
-        idle = [_quoted(self.label(arm)) for arm in arms if summary.idle(arm, scenario.outcomes)]
+        idle = [quoted(self.label(arm)) for arm in arms if summary.idle(arm, scenario.outcomes)]
         change = _largest_change(self)
         sentence = f"{change} {left_out(scenario)}".strip()
         if not idle:
@@ -145,7 +145,8 @@ def left_out(scenario: Scenario) -> str:
     return f"These figures cover the districts only. {unplaced}" if unplaced else ""
 
 
-def _quoted(arm: str) -> str:
+def quoted(arm: str) -> str:
+    """An arm's name in quotation marks."""
     return f"\N{LEFT DOUBLE QUOTATION MARK}{arm}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
@@ -175,7 +176,7 @@ def _largest_change(result: RunResult) -> str:
     )
     which = "changes that most" if len(rows) > 1 else "changes that"
     return (
-        f"{sentence} Under the scenario's assumptions, {_quoted(result.label(best['arm']))} "
+        f"{sentence} Under the scenario's assumptions, {quoted(result.label(best['arm']))} "
         f"{which}: {_change(best)} overall{local}."
     )
 

@@ -16,7 +16,7 @@ const SIDES = [
 ];
 const ISOLATE = "\nisolate";
 
-export function ensembleResult({ ensemble, settings, stage }) {
+function ensembleResult({ ensemble, settings, stage }) {
   if (!ensemble) return null;
   const area = (name) => {
     const rows = ensemble.effects

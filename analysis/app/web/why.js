@@ -1,9 +1,9 @@
 // Why one district is as it is: its history, what each rule did there, and its neighbors.
 import { Chart } from "./charts.js";
 import { ColorScale } from "./colors.js";
-import { ConceptPen } from "./concepts.js";
+import { conceptColumn } from "./concepts.js";
 import { choice, heading, hint, labeled, redraw, table } from "./controls.js";
-import { fill, h, s } from "./elements.js";
+import { fill, h } from "./elements.js";
 import { panelPart } from "./shell.js";
 import { armLines, armName, armReadings, timeAxis } from "./trends.js";
 import { number, signed, titled } from "./words.js";
@@ -22,13 +22,12 @@ export function districtOptions({ names, provinces, ids }) {
 }
 
 /** A cognitive map that is drawn once. `update()` shows the inspected district's values on it. */
-function liveConceptMap(player, { concepts, links, positions, rows }) {
-  const size = [PANEL_WIDTH, rows * CONCEPT_ROW];
-  const places = concepts.map((name, at) => [name, positions[at]]);
-  const pen = new ConceptPen(size, [98, 45], links, places);
-  const boxes = concepts.map((name) => {
+function liveConceptMap(player, layout) {
+  const [size, boxes] = [[PANEL_WIDTH, layout.rows * CONCEPT_ROW], []];
+  const picture = conceptColumn(layout, size, [98, 45], (pen, name) => {
     const [row, box] = [player.rowOf(name), pen.concept(name, { "data-concept": name }, "–")];
-    return { row, box, scale: new ColorScale(player.stage.fields[row].scale) };
+    boxes.push({ row, box, scale: new ColorScale(player.stage.fields[row].scale) });
+    return box;
   });
   function update() {
     for (const { row, box, scale } of boxes) {
@@ -39,17 +38,6 @@ function liveConceptMap(player, { concepts, links, positions, rows }) {
       if (box.lastChild.textContent !== text) box.lastChild.textContent = text;
     }
   }
-  const picture = s(
-    "svg",
-    {
-      class: "concepts",
-      viewBox: `0 0 ${size.join(" ")}`,
-      role: "img",
-      "aria-label": "Cognitive map",
-    },
-    links.map((link) => pen.arrow(link)),
-    boxes.map(({ box }) => box),
-  );
   const key = hint(
     player.settings.arm && "Each box has the baseline's value, and then any other in the arm. ",
     "A solid arrow raises and a dashed one lowers. The links are assumed.",

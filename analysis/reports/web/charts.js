@@ -128,7 +128,7 @@ function chartData(frame, lines, bands) {
 }
 
 /** The key to a chart's named lines and bands. */
-export function chartEntries({ lines = [], bands = [], markName }) {
+export function chartEntries({ lines = [], bands = [] }) {
   const sample = { bars: "block", mean: "dashed" };
   const named = (list) => list.filter(({ name }) => name);
   const ranges = new Map(
@@ -141,7 +141,6 @@ export function chartEntries({ lines = [], bands = [], markName }) {
     [...ranges].map(([name, color]) =>
       keyEntry("wide", name, bands.length > 1 ? OBSERVED_COLOR : color),
     ),
-    markName && keyEntry("start", markName),
   ];
 }
 

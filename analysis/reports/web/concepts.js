@@ -12,17 +12,38 @@ const SQUARE = 9;
 const along = ([start, bend, end], t) =>
   start.map((at, axis) => (1 - t) ** 2 * at + 2 * t * (1 - t) * bend[axis] + t ** 2 * end[axis]);
 
+/** A name must fit its box closely, so its capitals and its wide and narrow letters count too. */
+function nameWidth(letters) {
+  const text = letters.join("");
+  const count = (pattern) => text.match(pattern)?.length ?? 0;
+  const more = 1.5 * count(/\p{Lu}/gu) + 3.5 * count(/[mw]/gi) - 2 * count(/[fijlrt ]/g);
+  return textWidth(text) + more;
+}
+
 /** A name on one line or two of some width, cut short if need be. */
 function nameLines(name, width) {
-  const fitting = (letters) =>
-    letters.findLastIndex((_, at) => textWidth(letters.slice(0, at + 1).join("")) <= width) + 1;
+  const fitting = (letters, ...end) =>
+    letters.findLastIndex((_, at) => nameWidth([...letters.slice(0, at + 1), ...end]) <= width) + 1;
   const letters = [...spoken(name)].slice(0, 80);
   const most = fitting(letters);
   if (most === letters.length) return [letters.join("")];
   const space = letters.lastIndexOf(" ", most);
   const rest = letters.slice(space > 0 ? space + 1 : most);
-  const second = fitting(rest) < rest.length ? [...rest.slice(0, fitting(rest) - 1), "…"] : rest;
+  const second = fitting(rest) < rest.length ? [...rest.slice(0, fitting(rest, "…")), "…"] : rest;
   return [letters.slice(0, space > 0 ? space : most), second].map((line) => line.join(""));
+}
+
+/** A map as `column` laid it out, only to be looked at. `box(pen, name)` draws each concept. */
+export function conceptColumn({ concepts, links, positions }, size, boxSize, box) {
+  const places = concepts.map((name, at) => [name, positions[at]]);
+  const pen = new ConceptPen(size, boxSize, links, places);
+  const viewBox = `0 0 ${size.join(" ")}`;
+  return s(
+    "svg",
+    { class: "concepts", viewBox, role: "img", "aria-label": "Cognitive map" },
+    links.map((link) => pen.arrow(link)),
+    concepts.map((name) => box(pen, name)),
+  );
 }
 
 /** Draws `links`, and `places` by name that run from 0 to 1, in a canvas of `size` pixels. */
@@ -151,7 +172,7 @@ export class ConceptPen {
   /** A concept's box, with its name and any value. */
   concept(name, attributes = {}, value = null) {
     const [width, height] = this.box;
-    const lines = [...nameLines(name, width), ...(value === null ? [] : [value])];
+    const lines = [...nameLines(name, width - 6), ...(value === null ? [] : [value])];
     return s(
       "g",
       {

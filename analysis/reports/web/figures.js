@@ -2,7 +2,7 @@
 import { spiral, symbol, symbolEntry } from "./agents.js";
 import { Chart, chartEntries } from "./charts.js";
 import { CategoryScale, ColorScale, keyEntry, missingEntry } from "./colors.js";
-import { ConceptPen } from "./concepts.js";
+import { conceptColumn } from "./concepts.js";
 import { clamp, h, s } from "./elements.js";
 import { DistrictMap, borderEntries } from "./map.js";
 
@@ -78,7 +78,7 @@ export function mapFigure(picture, districts, options) {
 }
 
 /** Places along an axis, in the order in which they get a label while there is room. */
-function labelOrder({ x, marks }) {
+function labelOrder(x) {
   const where = (holds) => x.flatMap((text, at) => (holds(text, at) ? [at] : []));
   const januaries = where((text) => /^\d{4}-01$/.test(text));
   const round = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]
@@ -86,19 +86,18 @@ function labelOrder({ x, marks }) {
     .find((places) => places.length > 2 && places.length <= MOST_LABELS);
   const even = where((_, at) => at % Math.ceil(x.length / MOST_LABELS) === 0);
   const inner = januaries.length > 1 ? januaries : (round ?? even);
-  return [0, x.length - 1, ...marks.filter(Number.isInteger), ...inner];
+  return [0, x.length - 1, ...inner];
 }
 
 export function chartFigure(picture) {
-  const { x, lines, marks } = picture;
+  const { x, lines } = picture;
   const padding = x.length === 1 || lines.some(({ kind }) => kind === "bars") ? 0.6 : 0;
   const content = {
     ...picture,
     span: [-padding, x.length - 1 + padding],
-    labels: labelOrder(picture).map((at) => [at, x[at]]),
+    labels: labelOrder(x).map((at) => [at, x[at]]),
     bands: lines.filter(({ low }) => low).map((line) => ({ ...line, name: picture.bandName })),
     when: (at) => `${picture.xName} ${x[at]}`,
-    markName: marks.length > 0 && picture.markName,
   };
   const chart = new Chart();
   chart.draw(content);
@@ -113,25 +112,9 @@ export function chartFigure(picture) {
 }
 
 /** A cognitive map, beside what it says in words. */
-export function conceptFigure({ concepts, links, positions, rows, sentences }) {
-  const size = [340, rows * 62];
-  const pen = new ConceptPen(
-    size,
-    [106, 38],
-    links,
-    concepts.map((name, at) => [name, positions[at]]),
-  );
-  const drawing = s(
-    "svg",
-    {
-      class: "concepts",
-      viewBox: `0 0 ${size.join(" ")}`,
-      role: "img",
-      "aria-label": "Cognitive map",
-    },
-    links.map((link) => pen.arrow(link)),
-    concepts.map((name) => pen.concept(name)),
-  );
+export function conceptFigure({ sentences, ...layout }) {
+  const box = (pen, name) => pen.concept(name);
+  const drawing = conceptColumn(layout, [340, layout.rows * 62], [106, 38], box);
   const words = h(
     "ul",
     {},
