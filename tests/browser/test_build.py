@@ -140,3 +140,75 @@ def test_a_forecast_is_made_from_dropped_files_after_a_question(tab, tmp_path):
     expect(tab.button("Download the brief")).to_be_hidden()
     tab.press("Undo")
     expect(tab.button("Download the brief")).to_be_visible()
+
+
+def test_another_space_keeps_starts_and_its_generator_and_gives_back_what_it_left_out(tab):
+    tab.open("Build")
+    tab.concept("trust").click()
+    tab.choose("Starts", "uniform")
+    tab.enter("To, value", 0.6)
+    tab.open("3. Space")
+    tab.choose("Space", "generated")
+    expect(tab.notice).to_contain_text(re.compile("the rule “unrest”.*the intervention “jobs”"))
+    tab.choose("Generator", "erdos_renyi")
+    tab.enter("Districts", 3000)
+    expect(tab.control("Districts")).to_have_value("100")
+    tab.enter("Districts", 30)
+    tab.open("Watch", "About")
+    tab.wait_for("30 districts from an Erdos-Renyi network")
+    tab.open("Build")
+    expect(tab.control("Generator")).to_have_value("erdos_renyi")
+    expect(tab.control("Districts")).to_have_value("30")
+
+    tab.choose("Space", "uploaded")
+    tab.give("Boundaries", country_folder() / "districts.geojson")
+    tab.open("1. Map")
+    expect(tab.control("To, value")).to_have_value("0.6")
+    tab.open("3. Space")
+    tab.choose("Space", "opening")
+    tab.open("Watch")
+    assert tab.control("Compare").locator("option").count() == 4
+
+
+def test_a_control_that_would_do_nothing_says_why(tab, tmp_path):
+    tab.open("Build")
+    tab.concept("trust").click()
+    tab.wait_for("a concept with causes forgets its start")
+    tab.open("2. Couplings")
+    tab.wait_for("The map settles first")
+
+    (tmp_path / "kosko.toml").write_text(
+        'districts.generate = { type = "grid", rows = 3, columns = 3 }\n'
+        "[rules.society]\n"
+        'type = "cognitive_map"\npreset = "mental_modeler"\nlinks = [["a", "b", 0.5]]\n',
+        encoding="utf-8",
+    )
+    tab.give("Open", tmp_path / "kosko.toml")
+    tab.open("Build", "1. Map")
+    expect(tab.control("Memory")).to_be_disabled()
+    tab.wait_for("has no memory")
+    tab.wait_for("2 concepts, 1 link and 0 loops")
+
+
+# The names that are wider than their boxes, and the weights that lie on another.
+CROWDED = """(canvas) => {
+  const box = (each) => each.getBoundingClientRect();
+  const spilled = [...canvas.querySelectorAll(".concept text")].filter(
+    (each) => box(each).width > box(each.parentNode.querySelector("rect")).width);
+  const meet = (a, b) =>
+    a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
+  const weights = [...canvas.querySelectorAll(".link text")];
+  const covered = weights.filter((a) => weights.some((b) => a !== b && meet(box(a), box(b))));
+  return [...spilled, ...covered].map((each) => each.textContent);
+}"""
+
+
+def test_names_stay_in_their_boxes_and_weights_off_one_another(tab):
+    tab.open("Build")
+    tab.concept("jobs").click()
+    tab.enter("Name", "Unemployment among young men and women who have left school")
+    tab.concept("trust").click()
+    tab.enter("Name", "WOMEN'S GROUPS AND HOUSEHOLD WELFARE")
+    for layout in ("Flow", "Circle", "Spring"):
+        tab.press(layout)
+        assert tab.page.locator(".canvas").evaluate(CROWDED) == [], layout

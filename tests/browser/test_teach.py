@@ -37,9 +37,17 @@ def test_each_lesson_shows_the_figures_of_its_answer(tab):
         if lesson == 2:
             tab.district("D030").click()
             expect(page.locator(".told").first).to_contain_text("Events: like")
+            tab.open("Settings")
+            tab.enter("Nearest, value", 20)
+            expect(tab.control("Nearest")).to_have_value("20")
             tab.open("Lessons")
         if lesson < 5:
             tab.press("Next lesson")
+    tab.open("Settings")
+    tab.enter("Steps", 30)
+    tab.open("Lessons")
+    tab.go(25)
+    tab.wait_for("there is no later warning")
 
 
 def test_a_replay_plays_every_arm_from_one_file(visit, tmp_path):
@@ -61,8 +69,8 @@ def test_a_replay_plays_every_arm_from_one_file(visit, tmp_path):
     expect(tab.page.locator(".marker")).to_have_count(living)
 
 
-def write_three_districts(folder):
-    """Invented: ids that a careless reader would merge, and three groups that fight in one spot."""
+def write_three_districts(folder, groups=("Red", "Blue", "Green")):
+    """Invented: ids that a careless reader would merge, and groups that fight in one spot."""
     features = [
         {
             "type": "Feature",
@@ -80,7 +88,7 @@ def write_three_districts(folder):
         f"{year}-{month:02}-28,Battles,{group} Front,2,Government of Nowhere,0.5,1.5,1"
         for year in (2020, 2021, 2022)
         for month in range(1, 13)
-        for group in ("Red", "Blue", "Green")
+        for group in groups
     ]
     header = "date,type,actor1,inter1,actor2,latitude,longitude,deaths"
     (folder / "events.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
@@ -120,3 +128,18 @@ def test_ids_stay_apart_and_groups_in_one_district_all_show(visit, serve, tmp_pa
     expect(tab.page.locator(".marker")).to_have_count(0)
     expect(tab.control("District")).to_have_value("2")
     expect(tab.page.locator(".map .tip")).to_contain_text("</script><b>Centre")
+
+
+def test_each_of_many_groups_has_its_own_initials_and_is_named_under_the_pointer(visit, tmp_path):
+    groups = [f"Red {number}" for number in range(32)]
+    scenario = Scenario(write_three_districts(tmp_path, groups), tmp_path)
+    write_replay(scenario, tmp_path / "replay.html", show_groups=True)
+    page = visit((tmp_path / "replay.html").as_uri()).page
+
+    names = set()
+    for marker in page.locator(".marker circle").all():
+        box = marker.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        names.add(page.locator(".map .tip").inner_text())
+    assert names == {f"{group} Front" for group in groups}
+    assert len(set(page.locator(".marker text").all_text_contents())) == 32

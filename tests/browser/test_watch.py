@@ -240,3 +240,32 @@ def test_a_clicked_group_shows_its_pairs_and_reach_and_can_be_split_and_moved(ta
     assert names == [1, 2]
     tab.open("Intervene")
     tab.wait_for("centers the events of Shore Guard on Lorholm")
+
+
+def test_keys_maps_and_reasons_say_what_and_whose_they_are(tab):
+    page = tab.page
+    tab.choose("Compare", "jobs")
+    tab.go(6)
+    for entry in ("Path over the last 24 months", "It starts", "Where it acts"):
+        expect(page.locator(".key", has_text=entry)).to_be_visible()
+    tab.choose("District", "29")
+    expect(page.locator(".whose")).to_have_text("With “jobs”, in 2025-06:")
+    expect(page.locator(".told").first).to_contain_text("Expected events")
+    tab.control("Two phases").check()
+    expect(page.locator(".watch .pane h3")).to_have_text([re.compile("With “jobs”$")] * 2)
+    assert not re.search(r"\de-\d", page.locator(".watch").inner_text())
+
+    page.locator(".watch .panel:visible").evaluate("(panel) => (panel.scrollTop = 300)")
+    tab.open("Settings")
+    expect(tab.control("Seed")).to_be_in_viewport()
+
+
+def test_playing_again_keeps_the_length_and_the_200_runs(tab):
+    tab.press("Run 200 times")
+    tab.go(24)
+    tab.control("Speed").select_option("1")
+    tab.press("Play")
+    tab.page.wait_for_function("document.querySelector('.marchland').dataset.step < 24")
+    tab.press("Pause")
+    expect(tab.control("Timeline")).to_have_attribute("max", "24")
+    expect(tab.page.locator(".band")).to_have_count(3)
