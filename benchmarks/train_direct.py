@@ -24,8 +24,8 @@ from marchland.analysis.forecast.direct.draws import rates
 from marchland.analysis.forecast.direct.inputs import inputs
 from marchland.simulation.rules.events.course import knot_weights
 
-HIDDEN, STEPS, BATCH = (36, 24), 2500, 256
-STEP_SIZE, PENALTY = 3e-3, 6e-5
+HIDDEN, STEPS, BATCH = (64, 24), 4000, 256
+STEP_SIZE, PENALTY, KEPT = 3e-3, 6e-5, 0.75
 #: A history counts by its usual error to this power less than 1, so that large wars do not rule.
 EVENNESS = 0.7
 #: A district counts by its rate to this power, as busy ones do in a forecast's score.
@@ -45,9 +45,9 @@ def layers(net):
     return [*net["hidden"], (net["apart"] + shared, net["start"])]
 
 
-def loss(net, batch, months):
+def loss(net, batch, months, dropout):
     at = np.arange(BATCH)[:, None], months
-    outputs = jnp.asarray(KNOT_WEIGHTS)[months] @ network(layers(net), batch["inputs"])
+    outputs = jnp.asarray(KNOT_WEIGHTS)[months] @ network(layers(net), batch["inputs"], dropout)
     foreseen = counts(outputs, batch["rates"][at], *batch["tolls"].T[..., None])
     total = 0
     for each, observed in zip(foreseen, (batch["events"][at], batch["deaths"][at]), strict=True):
@@ -80,6 +80,7 @@ def trained(rows, seed=0):
         (
             {name: values[taken] for name, values in rows.items()},
             random.integers([0, 2, 5, 9], [2, 5, 9, HORIZON], (BATCH, 4)),
+            (random.random((BATCH, HIDDEN[0])) < KEPT) / KEPT,
         )
         for taken in random.choice(len(need), (STEPS, BATCH), p=need / need.sum())
     )

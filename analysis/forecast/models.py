@@ -118,7 +118,7 @@ MODELS: dict[str, Model] = {
     "recent_months": recent_months,
     "analog": analog,
 }
-POOL: dict[str, float] = {"event_process": 0.5, "direct": 0.5}
+POOL: dict[str, float] = {"event_process": 0.3, "direct": 0.7}
 HOW_DRAWN = {
     "event_process": "are simulated by the fitted model",
     "direct": "are drawn from what followed such histories in other wars",

@@ -80,12 +80,15 @@ def _shapes(log_steepness: Any, log_tail: Any) -> tuple[Any, Any]:
     return xp.exp(log_steepness), xp.exp(log_tail + 0.5)
 
 
-def network(layers: Sequence[tuple[Any, Any]], values: Any) -> Any:
-    """From inputs (district, input) to outputs (district, knot, parameter), with SiLU units."""
+def network(layers: Sequence[tuple[Any, Any]], values: Any, dropout: Any = 1.0) -> Any:
+    """From inputs (district, input) to outputs (district, knot, parameter).
+
+    The two hidden layers have SiLU units. In training, ``dropout`` multiplies those of the first.
+    """
     xp = values.__array_namespace__()
-    for weights, bias in layers[:-1]:
+    for (weights, bias), factor in zip(layers[:-1], (dropout, 1.0), strict=True):
         values = values @ weights + bias
-        values = values * (1 + xp.tanh(values / 2)) / 2
+        values = factor * values * (1 + xp.tanh(values / 2)) / 2
     return (values @ layers[-1][0] + layers[-1][1]).reshape(len(values), len(KNOTS), PARAMETERS)
 
 
