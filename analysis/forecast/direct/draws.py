@@ -15,16 +15,17 @@ from marchland.analysis.forecast.direct.distribution import KNOTS, Counts, fores
 from marchland.analysis.forecast.direct.inputs import inputs
 from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.panel import Panel
+from marchland.simulation.rules.events.fit import GREATEST_SHOCK, LEAST_SHOCK
 from marchland.simulation.rules.events.model import CEILING_TIMES_RECORD, EventModel
 from marchland.simulation.world import World
 
-# Standard deviations, beside noise of 1.
-LASTING = 0.6
-#: The shared part's, where the fighting regions' swings have been usual. It grows with the swings
-#: and with the months ahead, each to a power.
-SHARED, USUAL_SWING, BY_SWING, BY_MONTH = 0.2, 0.09, 0.3, 0.15
-#: In these shares of the futures a war breaks out, or winds down, and moves all scores by so much.
-RISE_CHANCE, FALL_CHANCE, TURN = 0.12, 0.04, 0.9
+#: The standard deviations of the lasting and the shared part, beside noise of 1.
+LASTING, SHARED = 0.6, 0.2
+#: In this share of the futures a war breaks out, and in as many it winds down. All scores move.
+TURN_CHANCE, TURN = 0.11, 1.0
+#: What is shared grows with the months ahead to a power. It shrinks where the fighting regions
+#: have swung less than so much between half-years, and the country's trends have not been steep.
+BY_MONTH, WIDE_SWING = 0.15, 0.12
 #: Of the shared variance, what belongs to one conflict. The rest is the country's.
 CONFLICT_SHARE = 0.5
 MONTHLY_KEPT = 0.7
@@ -76,9 +77,10 @@ def rates(panel: Panel, model: EventModel, horizon: int) -> Array:
 def _shared(model: EventModel, draws: int, random: np.random.Generator) -> Iterator[Array]:
     """Each month's shared part of the scores, shape (conflict, draw). Low scores get the most."""
     swing = np.exp(np.average(model.course.situation["region events swing"], weights=model.rate))
-    size = (swing / USUAL_SWING) ** BY_SWING
-    evenly = random.permutation(draws) + 0.5
-    turn = TURN * (1.0 * (evenly > (1 - FALL_CHANCE) * draws) - (evenly < RISE_CHANCE * draws))
+    steepness = (model.shock - LEAST_SHOCK) / (GREATEST_SHOCK - LEAST_SHOCK)
+    size = np.clip(swing / WIDE_SWING, steepness, 1)
+    evenly = (random.permutation(draws) + 0.5) / draws
+    turn = TURN * (1.0 * (evenly > 1 - TURN_CHANCE) - (evenly < TURN_CHANCE))
     paths = random.standard_normal((model.conflict.max() + 2, draws))
     for month in count(1):
         shared = (1 - CONFLICT_SHARE) ** 0.5 * paths[0] + CONFLICT_SHARE**0.5 * paths[1:]
