@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from marchland.scenarios.data.district_tables import date_column
+from marchland.scenarios.data.options import ChoiceNeededError
 from marchland.scenarios.geography.names import Gazetteer, fold
-from marchland.scenarios.readers.dates import dates
+from marchland.scenarios.readers.dates import dates, month_text
 from marchland.scenarios.readers.numbers import cell_ref, numbers
 from marchland.scenarios.readers.table import Tabular, column, find_column, read_table
 from marchland.scenarios.scenario import Scenario
@@ -105,8 +107,8 @@ def from_table(scenario: Scenario, outcomes: Sequence[str], source: Tabular) -> 
     setup, fields, last = scenario.setup, _simulated(scenario), scenario.settings.run.steps
     table = read_table(source, expect=["district", *fields])
     labels = column(table, "district", "id", "name")
-    when = find_column(table, "step", "date", "month", "week")
     headings = {name: found for name in fields if (found := find_column(table, name))}
+    when = find_column(table, "step") or date_column(table.drop(columns=[*headings.values()]))
     columns = {name: _values(table[heading], fields[name]) for name, heading in headings.items()}
     names = [name for name in columns if np.isfinite(columns[name]).any()]
     if not names:
@@ -116,7 +118,7 @@ def from_table(scenario: Scenario, outcomes: Sequence[str], source: Tabular) -> 
         )
     names = _chosen(outcomes, names)
     districts = np.array(Gazetteer(setup.world).find_all(labels))
-    at = _steps(table[when], setup.calendar, last) if when else np.full(len(table), last)
+    at = _steps(table, when, setup.calendar, last) if when else np.full(len(table), last)
     for row in np.flatnonzero(pd.MultiIndex.from_arrays([at, districts]).duplicated())[:1]:
         raise MarchlandError(
             f"{cell_ref(labels, row)}: {labels.iloc[row]!r} has a second row for "
@@ -127,7 +129,7 @@ def from_table(scenario: Scenario, outcomes: Sequence[str], source: Tabular) -> 
     values = np.full((len(names), len(steps), len(setup.world)), np.nan)
     values[:, rows, districts] = [columns[name] for name in names]
     counts = np.array([fields[name].count or fields[name].stock for name in names])
-    used = {labels.name, when, *(headings[name] for name in names)}
+    used = {labels.name, when, _year_beside(table, when), *(headings[name] for name in names)}
     ignored = tuple(name for name in table.columns if name not in used)
     return Observations(tuple(names), steps, values, counts, table.attrs["source"], ignored)
 
@@ -153,11 +155,27 @@ def _values(cells: pd.Series, field: Field) -> Array:
     return values
 
 
-def _steps(cells: pd.Series, calendar: Calendar, last: int) -> Array:
-    if not calendar.dated or fold(str(cells.name)) == "step":
+def _year_beside(table: pd.DataFrame, when: str | None) -> str | None:
+    return find_column(table, "year") if when and "month" in fold(when) else None
+
+
+def _days(table: pd.DataFrame, when: str) -> Array:
+    cells, year = table[when], _year_beside(table, when)
+    if fold(when) == "year":
+        raise MarchlandError(f"{cell_ref(cells, 0)}: A year is no step. Add a month or a date.")
+    try:
+        return dates(month_text(cells, table[year]) if year else cells)
+    except ChoiceNeededError as error:
+        source = table.attrs["source"]
+        raise MarchlandError(f"{source}: {error.question} Write YYYY-MM-DD.") from None
+
+
+def _steps(table: pd.DataFrame, when: str, calendar: Calendar, last: int) -> Array:
+    cells = table[when]
+    if not calendar.dated or fold(when) == "step":
         steps = numbers(cells, kind="count")
     else:
-        days = dates(cells)
+        days = _days(table, when)
         steps = np.where(np.isnat(days), np.nan, calendar.steps_of(days))
     for row in np.flatnonzero(~np.isin(steps, np.arange(last + 1)))[:1]:
         raise MarchlandError(

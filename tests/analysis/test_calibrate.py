@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import marchland
 from marchland import Field, MarchlandError, Rule, Scenario
 from marchland.analysis.calibration.calibrate import calibrate as calibrate_on_any_workers
+from marchland.analysis.calibration.observations import from_table
 from marchland.analysis.forecast.scenario_backtest import backtest
 from marchland.analysis.results.verify import verify
 from marchland.simulation.rule import fitted
@@ -278,6 +279,27 @@ def history(tmp_path):
     )
     marchland.register("repeat", Repeat)
     return tmp_path / "study.toml"
+
+
+@pytest.mark.parametrize(
+    ("when", "steps"),
+    [
+        ({"period": ["2022-02", "2022-03"]}, [2, 3]),
+        ({"Survey date": ["14 Feb 2022", "2022-04-30"]}, [2, 4]),
+        ({"year": 2022, "month": [1, 5]}, [1, 5]),
+        ({"year": 2022}, "A year is no step"),
+        ({"date": ["02/03/2022", "04/03/2022"]}, "Write YYYY-MM-DD"),
+    ],
+)
+def test_observed_rows_are_dated_as_a_district_tables_are(history, when, steps):
+    scenario = marchland.load_scenario(history)
+    observed = pd.DataFrame({"district": ["a", "b"], "events": [3, 4], **when})
+    if isinstance(steps, str):
+        with pytest.raises(MarchlandError, match=steps):
+            from_table(scenario, (), observed)
+    else:
+        found = from_table(scenario, (), observed)
+        assert (found.steps.tolist(), found.ignored) == (steps, ())
 
 
 def test_the_historys_last_periods_are_simulated_from_those_before(history, command):
