@@ -244,6 +244,8 @@ class Engine:
 
     def set_parameter(self, rule: str, name: str, value: float) -> None:
         """Change a rule's parameter from the next step on. Earlier forks keep the old value."""
+        if rule not in self.rules:
+            raise unknown("rule", rule, self.rules)
         self.wiring = copy.copy(self.wiring)
         self.wiring.rules = {**self.rules, rule: self.rules[rule].with_parameter(name, value)}
         self._scheduler = replace(self._scheduler, wiring=self.wiring)

@@ -53,7 +53,6 @@ _PLAIN = {
         f"Under Settings, set {found[1].replace(' = ', ' to ')}"
     ),
     r"Give district values in rules\.\S+ to": "Under Build, give a start that varies to",
-    r"\b([Aa]) (erdos)": r"\1n \2",
     r"\b(watts|barabasi|erdos)_(\w+)": lambda found: f"{found[1]}-{found[2]}".title() + " network",
 }
 

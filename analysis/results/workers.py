@@ -56,6 +56,8 @@ class Workers(Generic[Job, Answer]):
     """
 
     def __init__(self, work: Callable[[Job], Answer], count: int | None) -> None:
+        if count is not None and count < 1:
+            raise MarchlandError(f"Give at least 1 worker, not {count}, or None to leave it open.")
         self.work, self.count = work, count
         self._done = 0
         self._pool: ProcessPoolExecutor | None = None

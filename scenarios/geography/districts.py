@@ -175,8 +175,9 @@ class DistrictSettings(Settings):
             districts = self._from_files(sources)
         elif self.generate is not None:
             world, shapes = self.generate.build()
-            made = self.generate.file.name if self.generate.file else f"a {self.generate.type}"
-            districts = Districts(world, shapes, source=made, linking="as generated")
+            districts = Districts(
+                world, shapes, source=self.generate.source, linking="as generated"
+            )
         else:
             districts = self._from_list()
         return self._corrected(self._closed(self._linked(districts, unlinked=bool(sources))))

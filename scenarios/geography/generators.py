@@ -85,6 +85,15 @@ class GeneratorSettings(Settings):
         keys = ("type", "seed", *_KINDS[self.type][1])
         yield from ((key, getattr(self, key)) for key in keys)
 
+    @property
+    def source(self) -> str:
+        """Where the districts come from, in words."""
+        if self.file:
+            return self.file.name
+        if _KINDS[self.type][0] is _random_network:
+            return f"a generated {self.type.replace('_', '-').title()} network"
+        return f"a generated {self.type.replace('_', ' ')}"
+
     def build(self) -> Space:
         """The world, and its polygons in longitude and latitude if it has any."""
         return _KINDS[self.type][0](self)

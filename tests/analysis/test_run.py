@@ -51,6 +51,11 @@ def test_replicates_differ_and_an_empty_intervention_is_the_baseline():
     assert baseline["district"].unique().tolist() == ["AF0101", "007", "7"]
 
 
+def test_no_workers_are_refused():
+    with pytest.raises(MarchlandError, match="at least 1 worker"):
+        list(in_order(abs, [1], 0))
+
+
 def test_tables_are_identical_for_one_and_two_workers():
     settings = {"run.replicates": 300, "run.steps": 6}
     one, two = (

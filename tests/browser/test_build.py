@@ -155,7 +155,7 @@ def test_another_space_keeps_starts_and_its_generator_and_gives_back_what_it_lef
     expect(tab.control("Districts")).to_have_value("100")
     tab.enter("Districts", 30)
     tab.open("Watch", "About")
-    tab.wait_for("30 districts from an Erdos-Renyi network")
+    tab.wait_for("30 districts from a generated Erdos-Renyi network")
     tab.open("Build")
     expect(tab.control("Generator")).to_have_value("erdos_renyi")
     expect(tab.control("Districts")).to_have_value("30")

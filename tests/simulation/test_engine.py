@@ -129,6 +129,8 @@ def test_a_changed_parameter_leaves_earlier_forks_alone():
     engine.step()
     before.step()
     assert (engine.state["fear"][0, 0], before.state["fear"][0, 0]) == (4, 2)
+    with pytest.raises(MarchlandError, match="Did you mean 'fear'"):
+        engine.set_parameter("feer", "memory", 0.0)
 
 
 def test_a_billion_replicates_are_refused_at_once():
