@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.forecast.areas import span
-from marchland.analysis.forecast.covariates import PREFIX
 from marchland.analysis.forecast.result import Forecast
 from marchland.analysis.reports.page import Page
 from marchland.analysis.reports.pictures import Chart, Line
 from marchland.analysis.reports.wording import Format, between, chance, titled
 from marchland.scenarios.data.receipt import counted
+from marchland.simulation.rules.events.covariates import PREFIX
 
 PAST_MONTHS = 36
 _REASONS = {"groups": "Armed groups", "analog": "The analog model"}

@@ -23,7 +23,6 @@ from marchland.simulation.panel import Panel
 #: A table, or a dict of its ``file`` and perhaps ``column``, ``name`` and keys of ``[tables]``.
 Covariate: TypeAlias = Tabular | Mapping[str, Any]
 
-PREFIX = "covariate:"
 MOST_COLUMNS, MOST_COVARIATES = 4, 12
 #: A level holds for so many months, or so many of its table's usual intervals if that is longer.
 HELD_MONTHS, HELD_INTERVALS = 6, 3

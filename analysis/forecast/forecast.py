@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marchland.analysis.forecast.areas import QUANTILES
-from marchland.analysis.forecast.covariates import PREFIX, Covariate, as_keys, read_covariates
+from marchland.analysis.forecast.covariates import Covariate, as_keys, read_covariates
 from marchland.analysis.forecast.exposure import Exposed
 from marchland.analysis.forecast.models import Futures, event_process, pooled, unplaced_draws
 from marchland.analysis.forecast.previous import (
@@ -38,6 +38,7 @@ from marchland.scenarios.settings import validated
 from marchland.simulation.arrays import Arrays
 from marchland.simulation.errors import MarchlandError
 from marchland.simulation.panel import Panel
+from marchland.simulation.rules.events.covariates import PREFIX
 from marchland.simulation.rules.exposure.residents import Residents
 from marchland.simulation.rules.exposure.sites import Sites
 from marchland.simulation.world import World

@@ -19,7 +19,7 @@ from marchland.simulation.arrays import Array, Arrays
 from marchland.simulation.engine import Setup
 from marchland.simulation.errors import MarchlandError, unknown
 from marchland.simulation.panel import Panel
-from marchland.simulation.rule import Basis, Rule, Step, fit_rules
+from marchland.simulation.rule import Basis, Step, fit_rules
 from marchland.simulation.rules.events.covariates import PREFIX
 from marchland.simulation.rules.events.model import EventModel
 from marchland.simulation.rules.events.process import EventProcess
@@ -30,8 +30,10 @@ RECENT_MONTHS, RECENT_HALF_LIFE = 24, 12
 COUPLED_MONTHS = 36
 EXPLAINED_DRAWS = 128
 GOLDEN_RATIO = (5**0.5 - 1) / 2
+#: The fitted event process: its setup, its model and its reasons.
+_Process = tuple[Setup, EventModel, Callable[[], Arrays]]
 #: The models of one pool share a fit of the event process, kept under the pool's copy of its panel.
-_POOLS_FITS: WeakKeyDictionary[Panel, dict[World, EventProcess]] = WeakKeyDictionary()
+_POOLS_FITS: WeakKeyDictionary[Panel, dict[tuple, _Process]] = WeakKeyDictionary()
 _DIRECT = Basis(
     "fitted",
     "What followed elsewhere",
@@ -69,8 +71,7 @@ def event_process(panel: Panel, world: World, horizon: int, draws: int, seed: in
 
     The panel's series whose names start with ``covariate:`` are its covariates.
     """
-    setup, _ = _fitted_process(panel, world, seed)
-    explain = cache(partial(_reasons, setup, horizon))
+    setup, _, explain = _fitted_process(panel, world, horizon, seed)
     return Futures(_simulated(setup, horizon, draws), explain, _basis(setup))
 
 
@@ -79,16 +80,17 @@ def direct(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> F
 
     Its reasons are those of that rate.
     """
-    setup, model = _fitted_process(panel, world, seed)
+    setup, model, explain = _fitted_process(panel, world, horizon, seed)
     drawn = direct_draws(panel, world, model, horizon, draws, seed)
-    return Futures(drawn, cache(partial(_reasons, setup, horizon)), (*_basis(setup), _DIRECT))
+    return Futures(drawn, explain, (*_basis(setup), _DIRECT))
 
 
 def analog(panel: Panel, world: World, horizon: int, draws: int, seed: int) -> Futures:
     """What followed the most similar district-months of the past."""
     from marchland.simulation.rules.analog.ensemble import ensemble_rules
 
-    setup = _fitted(ensemble_rules(), panel, world, seed)
+    rules = fit_rules(ensemble_rules(), panel, world)
+    setup = Setup(world=world, rules=rules, calendar=panel.future, seed=seed)
     return Futures(_simulated(setup, horizon, draws), basis=_basis(setup))
 
 
@@ -248,18 +250,14 @@ def _pooled_reasons(means: Arrays, explain: Mapping[str, Callable[[], Arrays]]) 
     return reasons
 
 
-def _fitted(rules: Mapping[str, Rule], panel: Panel, world: World, seed: int) -> Setup:
-    rules = fit_rules(rules, panel, world)
-    return Setup(world=world, rules=rules, calendar=panel.future, seed=seed)
-
-
-def _fitted_process(panel: Panel, world: World, seed: int) -> tuple[Setup, EventModel]:
-    fits = _POOLS_FITS.get(panel, {})
-    if world not in fits:
+def _fitted_process(panel: Panel, world: World, horizon: int, seed: int) -> _Process:
+    fits, key = _POOLS_FITS.get(panel, {}), (world, horizon, seed)
+    if key not in fits:
         covariates = tuple(name for name in panel.series if name.startswith(PREFIX))
-        fits[world] = EventProcess(covariates=covariates).fit(panel, world)
-    rules = {"violence": fits[world]}
-    return Setup(world=world, rules=rules, calendar=panel.future, seed=seed), fits[world].learned
+        rule = EventProcess(covariates=covariates).fit(panel, world)
+        setup = Setup(world=world, rules={"violence": rule}, calendar=panel.future, seed=seed)
+        fits[key] = setup, rule.learned, cache(partial(_reasons, setup, horizon))
+    return fits[key]
 
 
 def _basis(setup: Setup) -> tuple[Basis, ...]:

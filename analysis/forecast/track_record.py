@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from marchland.analysis.forecast.covariates import PREFIX
 from marchland.analysis.forecast.escalation import hit_rates, tested_rises
 from marchland.analysis.forecast.exposure import Exposed, tested_exposure
 from marchland.analysis.forecast.models import OUTCOMES
 from marchland.analysis.results.backtest import MONTHLY, OURS, backtest, overall
 from marchland.simulation.arrays import Arrays
 from marchland.simulation.panel import Panel
+from marchland.simulation.rules.events.covariates import PREFIX
 from marchland.simulation.rules.exposure.residents import Residents
 from marchland.simulation.rules.exposure.sites import Sites
 from marchland.simulation.world import World
