@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 NEWEST_PYTHON = "3.15"
 NEXT_MESA = "4.0.0a0"
 
-UV = (sys.executable, "-m", "uv", "--quiet")
+UV = (sys.executable, "-m", "uv", "--no-progress")
 EXTRAS = "cluster,warning"
 TEST_TOOLS = ("altair", "hypothesis", "openpyxl", "pytest", "scikit-learn")
 MESA_TESTS = (
@@ -71,7 +71,7 @@ class Install:
         return subprocess.Popen(
             [str(word) for word in words],
             cwd=self.folder,
-            env=os.environ | {"VIRTUAL_ENV": str(self.scripts.parent)} | variables,
+            env=os.environ | variables,
             stdout=self.log,
             stderr=subprocess.STDOUT,
         )
@@ -85,11 +85,15 @@ class Install:
         if status:
             raise subprocess.CalledProcessError(status, process.args)
 
+    def pip(self, *words: object) -> None:
+        """Unless it is told which Python, uv changes the one that runs this script."""
+        self.run(*UV, "pip", *words, "--python", self.scripts / "python")
+
     def add_wheel(self, *options: str) -> None:
         """Install the wheel that lies in the folder, and show which versions came with it."""
         (wheel,) = self.folder.glob("*.whl")
-        self.run(*UV, "pip", "install", f"{wheel}[{EXTRAS}]", *TEST_TOOLS, *options)
-        self.run(*UV[:-1], "pip", "tree", "--package", "marchland", "--depth", "1")
+        self.pip("install", f"{wheel}[{EXTRAS}]", *TEST_TOOLS, *options)
+        self.pip("tree", "--package", "marchland", "--depth", "1")
 
     def command(self, line: str) -> None:
         self.run(self.scripts / "python", "-m", "marchland", *line.split(), **NOT_UTF8)
@@ -122,7 +126,7 @@ def oldest(install: Install) -> None:
     install.run(sys.executable, "-m", "build", "-q", "-o", ".", ROOT)
     install.run(*UV, "venv", "--python", sys.executable, "env")
     floors = ("--resolution=lowest-direct", f"--extra={EXTRAS}", "--output-file=floors.txt")
-    install.run(*UV, "pip", "compile", ROOT / "pyproject.toml", *floors)
+    install.pip("compile", ROOT / "pyproject.toml", *floors)
     install.add_wheel("--constraints=floors.txt")
     install.use()
     install.test(FAST_TESTS)
@@ -138,7 +142,7 @@ def newest(install: Install) -> None:
     install.add_wheel()
     install.use()
     install.test(FAST_TESTS)
-    install.run(*UV, "pip", "install", f"mesa=={NEXT_MESA}")
+    install.pip("install", f"mesa=={NEXT_MESA}")
     install.command(OWN_AGENT)
     install.test(MESA_TESTS)
 
