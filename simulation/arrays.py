@@ -1,6 +1,7 @@
 """Array types, and sums whose order is fixed."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
+FEW_TERMS = 6
 
 
 def frozen(values: Array) -> Array:
@@ -20,4 +22,6 @@ def ordered_sum(values: Array) -> Array:
     """Sum over the first axis in index order, giving the same bits for any block of replicates."""
     if not len(values):
         return np.zeros(values.shape[1:])
+    if 1 < len(values) <= FEW_TERMS and values.dtype == float:  # The same bits, and quicker.
+        return reduce(np.add, values)
     return np.cumsum(values, axis=0)[-1]

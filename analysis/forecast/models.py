@@ -7,6 +7,7 @@ draws and a seed. Add one to ``MODELS`` and ``--model`` can name it.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import product
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,6 +30,7 @@ OUTCOMES = ("events", "deaths")
 RECENT_MONTHS, RECENT_HALF_LIFE = 24, 12
 COUPLED_MONTHS = 36
 EXPLAINED_DRAWS = 128
+MIXED_DISTRICTS = 64  # At a time, so that they stay in cache.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 #: The fitted event process: its setup, its model and its reasons.
 _Process = tuple[Setup, EventModel, Callable[[], Arrays]]
@@ -208,11 +210,10 @@ def coupled(
 
 def _mixed(parts: list[Array], order: Array) -> Array:
     mixed = np.empty((*parts[0].shape[:-1], len(order)), dtype=np.int32)
-    for month, out in enumerate(mixed):
-        joined = np.concatenate(
-            [each[month] for each in parts], -1, dtype=np.int32, casting="unsafe"
-        )
-        joined.take(order, axis=-1, out=out, mode="clip")  # Checking the bounds takes a copy.
+    for month, first in product(range(len(mixed)), range(0, mixed.shape[1], MIXED_DISTRICTS)):
+        at = month, slice(first, first + MIXED_DISTRICTS)
+        joined = np.concatenate([each[at] for each in parts], -1, dtype=np.int32, casting="unsafe")
+        joined.take(order, axis=-1, out=mixed[at], mode="clip")  # Checking bounds takes a copy.
     return mixed
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from marchland.analysis.forecast.direct.distribution import Counts, foreseen
-from marchland.analysis.forecast.direct.draws import rates
+from marchland.analysis.forecast.direct.draws import _lowest, rates
 from marchland.analysis.forecast.direct.inputs import inputs
 from marchland.analysis.forecast.models import direct, pooled
 from marchland.simulation.calendar import Calendar
@@ -40,6 +40,15 @@ def test_counts_are_scipys_burr_variable_rounded(seed):
     shares, whole = np.linspace(0.01, 0.99, 50), np.arange(30)
     assert_allclose(counts.above(whole), burr.sf(whole + 0.5) / burr.sf(0.5))
     assert_array_equal(counts.exceeded(shares), np.round(burr.isf(shares * burr.sf(0.5))))
+
+
+@pytest.mark.parametrize("most", [1, 5, 20])
+def test_the_lowest_scores_are_those_of_a_full_sort(most):
+    random = np.random.default_rng(most)
+    scores, number = random.normal(size=(30, 20)), random.integers(1, most + 1, 30)
+    row, rank, column = _lowest(scores.copy(), number)
+    assert_array_equal([row, rank], np.nonzero(np.arange(20) < number[:, None]))
+    assert_array_equal(column, np.argsort(scores)[row, rank])
 
 
 def test_the_copula_leaves_each_districts_chances_as_foreseen():

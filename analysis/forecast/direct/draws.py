@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtr, ndtri
 
 from marchland.analysis.forecast.direct.distribution import KNOTS, Counts, foreseen
@@ -32,6 +33,7 @@ MONTHLY_KEPT = 0.7
 #: The correlation between a month's events and its deaths, given any event, in normal scores.
 TOGETHER = 0.7
 DEATHS_MARGIN = 100
+STRETCHES, FEW = 2**18, 6
 
 
 def direct_draws(
@@ -43,16 +45,20 @@ def direct_draws(
     """
     events, deaths = foreseen(inputs(panel, world, model), rates(panel, model, horizon))
     random = np.random.default_rng([seed, 3])
-    drawn = {name: np.zeros((horizon, len(world), draws), np.int32) for name in model.last}
-    lasting = LASTING * random.standard_normal((len(world), draws), np.float32)
+    # np.zeros would get small pages, which are slow to fault in.
+    drawn = {name: np.full((horizon, len(world), draws), 0, np.int32) for name in model.last}
+    # Copying a random stretch of one long run of numbers is far quicker than drawing new ones.
+    noise = sliding_window_view(random.standard_normal(STRETCHES + draws, np.float32), draws)
+    lasting = LASTING * noise[random.integers(STRETCHES, size=len(world))]
     for month, shared in zip(range(horizon), _shared(model, draws, random), strict=False):
         offset, expected = random.random(len(world)), events.chance[month] * draws
         number = np.ceil(expected - offset).astype(int)
         active = np.flatnonzero(number)
-        scores = random.standard_normal((len(active), draws), np.float32)
-        scores += lasting[active] + shared[model.conflict[active]]
-        row, rank = np.nonzero(np.arange(draws) < number[active, None])
-        district, draw = active[row], np.argsort(scores, axis=1)[row, rank]
+        scores = noise[random.integers(STRETCHES, size=len(active))]
+        scores += lasting[active]
+        scores += shared[model.conflict[active]]
+        row, rank, draw = _lowest(scores, number[active])
+        district = active[row]
         struck = events.at((month, district))
         counts = struck.exceeded((rank + offset[district]) / expected[district])
         drawn["events"][month, district, draw] = np.minimum(counts, model.ceiling)
@@ -84,11 +90,23 @@ def _shared(model: EventModel, draws: int, random: np.random.Generator) -> Itera
     paths = random.standard_normal((model.conflict.max() + 2, draws))
     for month in count(1):
         shared = (1 - CONFLICT_SHARE) ** 0.5 * paths[0] + CONFLICT_SHARE**0.5 * paths[1:]
-        yield (min(month, KNOTS[-1]) ** BY_MONTH * size * (SHARED * shared + turn)).astype(
-            np.float32
-        )
+        grown = size * min(month, KNOTS[-1]) ** BY_MONTH
+        yield (grown * (SHARED * shared + turn)).astype(np.float32)
         fresh = random.standard_normal(paths.shape)
         paths = MONTHLY_KEPT * paths + (1 - MONTHLY_KEPT**2) ** 0.5 * fresh
+
+
+def _lowest(scores: Array, number: Array) -> tuple[Array, Array, Array]:
+    """The row, rank and column of each row's ``number`` lowest scores, which it overwrites."""
+    first, row = np.cumsum(number) - number, np.repeat(np.arange(len(number)), number)
+    rank, many = np.arange(len(row)) - first[row], number > FEW
+    column, sorted_ = np.empty_like(row), many[row]
+    column[sorted_] = np.argsort(scores[many])[np.cumsum(many)[row[sorted_]] - 1, rank[sorted_]]
+    for place in range(FEW):  # Most districts are quiet, and their rows are not worth sorting.
+        rows = np.flatnonzero(~many & (number > place))
+        column[first[rows] + place] = least = scores[rows].argmin(axis=1)
+        scores[rows, least] = np.inf
+    return row, rank, column
 
 
 def _dealt_again(district: Array, rank: Array, number: Array, random: np.random.Generator) -> Array:

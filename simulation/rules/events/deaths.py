@@ -60,7 +60,7 @@ class DeathsPerEvent:
 
     def thinned(self, tail: Array) -> Self:
         """With the chance of k deaths times (k + 3) to the power of minus a district's ``tail``."""
-        chances = self.chances * (self.values + 3) ** -tail[:, None]
+        chances = self.chances * np.exp(np.outer(-tail, np.log(self.values + 3)))
         chances /= chances.sum(axis=1, keepdims=True)
         return type(self)(self.values, chances, np.cumsum(chances, axis=1))
 

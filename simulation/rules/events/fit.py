@@ -77,8 +77,8 @@ class Cases:
         weight *= stands_for * np.minimum(sources[YEAR][at] + 0.05, 1) ** 0.75
         return cls(
             events[at],
-            sources[:, district, month],
-            drivers.trends[:, district, month],
+            np.ascontiguousarray(sources[:, district, month]),
+            np.ascontiguousarray(drivers.trends[:, district, month]),
             -np.log(drivers.kept[at]),
             drivers.season[drivers.months[month + 1], district],
             stands_for,
@@ -104,9 +104,9 @@ class Cases:
         value, by_mean, by_dispersion = _log_negative_binomial(self.events, mean, size)
         clustered = 1 / (1 + mean * np.exp(coefficients[DISPERSION] - coefficients[CLUSTERING]))
         by_mean -= by_dispersion * clustered
-        parts = np.exp(coefficients[WEIGHTS, None]) * self.sources
-        scores = np.empty((len(PRIOR), len(mean)))
-        scores[WEIGHTS] = parts * (by_mean / parts.sum(axis=0))
+        weights, scores = np.exp(coefficients[WEIGHTS]), np.empty((len(PRIOR), len(mean)))
+        np.multiply(self.sources, by_mean / (weights @ self.sources), out=scores[WEIGHTS])
+        scores[WEIGHTS] *= weights[:, None]
         scores[LEVEL] = by_mean
         scores[TRENDS] = by_mean * self.trends
         scores[DISPERSION] = by_dispersion * (1 - clustered)
