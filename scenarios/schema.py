@@ -93,13 +93,13 @@ class ColumnSettings(Settings):
     """Its column."""
 
     def schedule(self, tables: Mapping[str, Table], calendar: Calendar, steps: int) -> Array:
-        """The values, shape (step, district)."""
+        """The values, shape (step, district). An undated table gives one row, for every step."""
         if self.table not in tables:
             raise unknown("table", self.table, tables)
         table = tables[self.table]
         if table.dated:
             return table.series(self.column, calendar, steps + 1)
-        return np.tile(table.values(self.column, complete=False), (steps + 1, 1))
+        return table.values(self.column, complete=False)[None]
 
 
 def _amount(value: Any) -> Any:
@@ -171,7 +171,7 @@ class InterventionSettings(Settings):
                         f"The table {column.table!r} holds amounts that are zero without a row, "
                         f'which would {action} everything else at zero. Give it kind = "level".'
                     )
-                if np.isnan(keys["schedule"][1:]).all():
+                if np.isnan(keys["schedule"][-steps:]).all():
                     raise MarchlandError(f"{column.column!r} has no value for any step of the run.")
         when = Trigger(**dict(self.when)) if self.when else None
         return Intervention(**keys, when=when, where=self.where.build() if self.where else Place())

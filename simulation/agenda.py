@@ -149,7 +149,7 @@ def _watched(intervention: Intervention) -> list[str]:
 
 def _amounts(intervention: Intervention) -> Array:
     """Every amount that an intervention may have."""
-    steps = range(1, 2 if intervention.schedule is None else len(intervention.schedule))
+    steps = range(1, 2 if intervention.schedule is None else max(len(intervention.schedule), 2))
     amounts = np.unique([intervention.amount_at(number) for number in steps])
     return amounts[~np.isnan(amounts)]
 

@@ -167,7 +167,7 @@ class Intervention:
         of an extra input held at 1. The amount may be an array of shape (district,).
     schedule
         Multiplies the amount, shape (step, district) from step 0. Where it is NaN, after its last
-        row, and where a push is 0, the intervention does not act.
+        row, and where a push is 0, the intervention does not act. A lone row holds for ever.
     cut, add
         Pairs of districts whose link in ``layer`` is removed, or made with ``weight``.
     isolate
@@ -285,9 +285,9 @@ class Intervention:
         """The amount at a step, with NaN where the schedule leaves a district alone."""
         if self.schedule is None:
             return self.amount
-        if number >= len(self.schedule):
+        if number >= len(self.schedule) > 1:
             return np.array([[np.nan]])
-        amount = self.amount * self.schedule[number, :, None]
+        amount = self.amount * self.schedule[number % len(self.schedule), :, None]
         return np.where(amount == 0, np.nan, amount) if self.action == "push" else amount
 
     def change(self, values: Array | float, amount: Array) -> Array:

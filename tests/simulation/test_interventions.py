@@ -292,6 +292,11 @@ def test_a_schedule_gives_the_amount_by_step_and_district(target):
     assert recording.cost.ravel().tolist() == [2, 1, 0]
 
 
+def test_amounts_with_no_dates_act_however_far_a_model_is_stepped():
+    growth, _ = watched(Intervention(target="Economy", push=2, schedule=[[1, 3, np.nan]]), steps=3)
+    assert growth == [[2, 2, 2], [6, 6, 6], [0, 0, 0]]
+
+
 def test_a_trigger_closes_links_only_where_it_fires():
     cut = Intervention(cut=["ab", "bc"], when=Trigger("aid", below=5))
     assert course("nearby", cut)[1].tolist() == [0, 100, 10]
