@@ -40,7 +40,7 @@ def invented(size, ticks, days_per_tick):
 
 def check_against_the_equations(events, fit):
     """Project every actor from the fitted values, event by event, and compare."""
-    end, (alpha, beta, gamma, eta) = events.time.max() + 1, vars(fit.projection).values()
+    end, (alpha, beta, gamma, eta, *_) = events.time.max() + 1, vars(fit.projection).values()
     found = Projector(events, np.arange(ACTORS), np.full(ACTORS, end)).locations(fit.projection)
     age = (end - events.time) * events.days_per_tick
     for actor in range(ACTORS):

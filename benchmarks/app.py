@@ -36,6 +36,7 @@ QUIET = [
     "--no-first-run",
 ]
 TABS, SECONDS, STEPS = 30, 15, 500
+PIXEL_DEGREES = 0.01
 
 # Resolves with the time of each painted step.
 PLAY = """(last) => new Promise((resolve) => {
@@ -130,7 +131,8 @@ def matplotlib_rate(scenario):
     from shapely.plotting import patch_from_polygon
 
     # The paths are made once. GeoPandas's plot would make them for each frame, at half the rate.
-    paths = [patch_from_polygon(shape).get_path() for shape in scenario.districts.shapes]
+    shapes = (shape.simplify(PIXEL_DEGREES) for shape in scenario.districts.shapes)
+    paths = [patch_from_polygon(shape).get_path() for shape in shapes]
     engine = scenario.engine()
 
     def frame():
