@@ -15,7 +15,7 @@ from marchland.scenarios.readers.events import Events
 from marchland.scenarios.scenario import Scenario
 from marchland.simulation.agents.population import Kind
 from marchland.simulation.interventions import Intervention
-from marchland.simulation.rule import Rule
+from marchland.simulation.rule import Rule, field_names
 from marchland.simulation.rules.armed_groups.roster import SPLINTER
 from marchland.simulation.rules.armed_groups.rule import ArmedGroups
 from marchland.simulation.rules.armed_groups.tallies import Tally
@@ -117,7 +117,7 @@ class Disclosure:
 
     def explains(self, rule: Rule) -> bool:
         """Whether what a rule sends to a district, or says of it, may be shown."""
-        written = _written(rule)
+        written = field_names([rule])
         hidden = bool(written) and written <= self.withheld
         return not (hidden or _passes_on(rule, self.withheld))
 
@@ -148,7 +148,7 @@ def _without(secret: frozenset[str], text: str) -> str:
 
 def _revealing(rule: Rule, secret: frozenset[str], show_groups: bool) -> set[str]:
     """The fields of a rule of real actors that say where they are. Types of violence do not."""
-    fields = _written(rule)
+    fields = field_names([rule])
     if isinstance(rule, ArmedGroups) and rule.past is not None:
         roster = rule.past.roster
         for name in rule.tallies:
@@ -163,7 +163,8 @@ def _following(own: set[str], rules: Collection[Rule]) -> frozenset[str]:
     made = set()
     for rule in rules:
         if _passes_on(rule, own):
-            made |= _written(rule) | {signal.name.removesuffix(":push") for signal in rule.sends}
+            made |= field_names([rule])
+            made |= {signal.name.removesuffix(":push") for signal in rule.sends}
     return frozenset(own | made)
 
 
@@ -172,8 +173,4 @@ def _passes_on(rule: Rule, fields: Collection[str]) -> bool:
 
     A model of events is exempt: it rests mostly on past events, and its maps are a run's purpose.
     """
-    return any(name in fields for name in rule.reads) and "events" not in _written(rule)
-
-
-def _written(rule: Rule) -> set[str]:
-    return {name for field in rule.writes for name in field.names}
+    return any(name in fields for name in rule.reads) and "events" not in field_names([rule])

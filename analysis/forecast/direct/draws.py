@@ -44,6 +44,8 @@ def direct_draws(
     No count exceeds three times the history's worst, plus a margin.
     """
     events, deaths = foreseen(inputs(panel, world, model), rates(panel, model, horizon))
+    if deadly := model.deaths is not None and model.deaths.values.any():
+        most = CEILING_TIMES_RECORD * np.nanmax(panel.series["deaths"]) + DEATHS_MARGIN
     random = np.random.default_rng([seed, 3])
     # np.zeros would get small pages, which are slow to fault in.
     drawn = {name: np.full((horizon, len(world), draws), 0, np.int32) for name in model.last}
@@ -62,10 +64,9 @@ def direct_draws(
         struck = events.at((month, district))
         counts = struck.exceeded((rank + offset[district]) / expected[district])
         drawn["events"][month, district, draw] = np.minimum(counts, model.ceiling)
-        if model.deaths is not None and model.deaths.values.any():
+        if deadly:
             shares = _dealt_again(district, rank, number[district], random)
             counts = _given_events(deaths.at((month, district)), struck.chance, shares)
-            most = CEILING_TIMES_RECORD * np.nanmax(panel.series["deaths"]) + DEATHS_MARGIN
             drawn["deaths"][month, district, draw] = np.minimum(counts, most)
     return drawn
 

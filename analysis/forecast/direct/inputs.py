@@ -24,7 +24,7 @@ from marchland.simulation.rules.events.situation import (
 )
 from marchland.simulation.world import World
 
-LONG_HALF_LIVES = np.array([36, 120])
+LONG_HALF_LIVES = (36, 120)
 RARE = 0.003  # Added to a monthly rate before its logarithm is taken.
 NEIGHBORS_SAY = 0.3  # Their part, beside a district's own events, in which conflicts are its own.
 MANY_DEATHS = 25
@@ -64,8 +64,7 @@ def _record(events: Array, world: World) -> Arrays:
     """How long the violence, the present spell of it or the quiet has lasted, in known months."""
     known, struck = np.isfinite(events), events > 0
     later = np.minimum(np.cumsum(known[:, ::-1], axis=1)[:, ::-1] - known, MONTHS_FITTED)
-    ages = np.arange(events.shape[1])[::-1, None]
-    long = known_means(np.minimum(events, 1), 0.5 ** (ages / LONG_HALF_LIVES))
+    long = known_means(np.minimum(events, 1), fading_weights(events, LONG_HALF_LIVES))
     months = {
         "known": np.minimum(known.sum(axis=1), MONTHS_FITTED),
         "since first": later.max(axis=1, where=struck, initial=0),

@@ -1,5 +1,6 @@
 """A district's situation at the end of a history: the numbers that its course is learned from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -114,9 +115,9 @@ def guessed_deaths(panel: Panel, months: int) -> Array:
     return np.where(np.isnan(deaths + events), USUAL_DEATHS * events, deaths)
 
 
-def fading_weights(events: Array) -> Array:
+def fading_weights(events: Array, half_lives: Sequence[float] = HALF_LIVES) -> Array:
     """Each month's weight in each memory, shape (month, half-life)."""
-    return 0.5 ** (np.arange(events.shape[1])[::-1, None] / np.array(HALF_LIVES))
+    return 0.5 ** (np.arange(events.shape[1])[::-1, None] / np.array(half_lives))
 
 
 def known_means(values: Array, weights: Array) -> Array:
