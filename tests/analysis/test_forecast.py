@@ -244,7 +244,9 @@ def test_somalia_beats_the_benchmarks_with_honest_ranges(shared):
 def test_a_flawed_file_gives_the_clean_total(file, right):
     result = forecast(FAULTS / file, FAULTS / "districts.geojson", draws=200, backtest=False)
     assert result.months[0] == "2024-01"
-    assert result.totals("all")["events_mean"][0] == pytest.approx(right, rel=0.2)
+    # Where events have turned vague, their old districts are still expected to have some.
+    within = 0.2 if file.startswith("vague") else 0.12
+    assert result.totals("all")["events_mean"][0] == pytest.approx(right, rel=within)
 
 
 def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
@@ -258,7 +260,7 @@ def test_events_in_no_district_are_in_the_totals_and_make_no_hotspot(tmp_path):
     placed = result.draws.groupby("draw")["events"].sum()
     assert added.mean() == pytest.approx(3 * vague["events"].mean(), rel=0.2)
     recorded = np.corrcoef(steady()[:, 0], steady().sum(axis=1))[0, 1]
-    assert added.corr(placed, method="spearman") == pytest.approx(recorded, abs=0.2)
+    assert 0.4 < added.corr(placed, method="spearman") < recorded + 0.2
     assert result.totals("all")["events_q95"][0] == np.sort(added + placed)[94]
     gained = result.totals("province")["events_mean"]
     gained -= clean.totals("province")["events_mean"]
