@@ -9,12 +9,13 @@ from typing import Any, Literal, Unpack, get_args
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.data.district_tables import TableSettings, date_column, read_district_table
+from marchland.scenarios.data.district_tables import TableSettings, read_district_table
 from marchland.scenarios.data.extent import with_unreported_unknown
 from marchland.scenarios.data.history import read_placed
 from marchland.scenarios.data.options import ChoiceNeededError, HistoryOptions
 from marchland.scenarios.data.population import read_residents
 from marchland.scenarios.data.receipt import listed, stated, tally
+from marchland.scenarios.data.table_dates import date_column
 from marchland.scenarios.files import PathLike
 from marchland.scenarios.geography.districts import (
     Districts,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from marchland.scenarios.data.district_tables import date_column
 from marchland.scenarios.data.options import ChoiceNeededError
+from marchland.scenarios.data.table_dates import date_column
 from marchland.scenarios.geography.names import Gazetteer, fold
 from marchland.scenarios.readers.dates import dates, month_text
 from marchland.scenarios.readers.numbers import cell_ref, numbers

@@ -10,6 +10,7 @@ import pandas as pd
 from marchland.scenarios.data.joining import KEYS, Join, join, near_misses
 from marchland.scenarios.data.options import ChoiceNeededError, PlacementOptions
 from marchland.scenarios.data.receipt import counted, listed
+from marchland.scenarios.data.table_dates import spans
 from marchland.scenarios.data.table_values import (
     MONEY,
     Table,
@@ -23,20 +24,14 @@ from marchland.scenarios.geography.names import NOT_FOUND, fold, tidy, whole
 from marchland.scenarios.geography.placement import UNMATCHED, VAGUE, PlacementSettings
 from marchland.scenarios.readers import aiddata
 from marchland.scenarios.readers.columns import ALIASES
-from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_text
+from marchland.scenarios.readers.dates import DateOrder
 from marchland.scenarios.readers.labels import one_spelling, per_label
-from marchland.scenarios.readers.numbers import cell_ref, numbers
+from marchland.scenarios.readers.numbers import all_fit, numbers
 from marchland.scenarios.readers.table import Tabular, Wanted, column, find_column, read_tables
 from marchland.scenarios.settings import InputFile, validated
 from marchland.simulation.arrays import Array
-from marchland.simulation.calendar import DAY, YEAR
 from marchland.simulation.errors import MarchlandError, unknown
 
-# Patterns of column names in lower case, with their words apart.
-_DATES = ("(.* )?date", "date .*", "(.* )?period start", "(.* )?month", "week", "period", "year")
-_NOT_THE_DATE = (
-    r"updated|modified|created|published|downloaded|accessed|\b(per|a|last|this) month|. to date"
-)
 _PEOPLE = r"pop|people|inhabitants|^ttl\d*$"
 _NUMBER = r"[^A-Za-z0-9]*\d[^A-Za-z]*([eE][-+]?\d+)?"
 _DATE = r"\d{4}-\d\d(-\d\d.*)?|\d\d?[-/.]\d\d?[-/.]\d{4}.*"
@@ -72,7 +67,7 @@ class TableSettings(PlacementSettings):
     province: str | None = None
     """The column of provinces, which tells districts of one name apart."""
     date: str | None = None
-    """The column of days, months or years. Found by its name if left out; ``""`` for none."""
+    """The column of days, months, quarters or years. By default found by name; ``""`` for none."""
     date_order: DateOrder | None = None
     """How to read ``05/03/2024`` where no date in the file settles it."""
     where: dict[str, str] = {}  # noqa: RUF012
@@ -132,7 +127,7 @@ class TableSettings(PlacementSettings):
             near_misses(table[joined.key][~found], districts.world, position) if missed else ()
         )
         aside, table = {UNMATCHED: table.index[~found]}, table[found]
-        rows, used = self._dated(table)
+        rows, used = spans(table, self.date, self.date_order)
         rows["position"] = position[found]
         sector = column(table, self.sector).name if self.sector else find_column(table, "sector")
         rows["sector"] = np.asarray(one_spelling(table[sector].map(tidy))) if sector else ""
@@ -143,7 +138,7 @@ class TableSettings(PlacementSettings):
             aside[reason] = table.index[unwanted]
             others, rows = (each.drop(aside[reason], errors="ignore") for each in (others, rows))
         cells = {name: others[name] for name in figures if name in others}
-        cells = {name: each for name, each in cells.items() if not (used and _all(each, _DATE))}
+        cells = {name: each for name, each in cells.items() if not (used and all_fit(each, _DATE))}
         cells |= _total_population(cells)
         if prices or find_column(others, "value"):
             for name in (name for name in others if re.fullmatch(_MEASURES, fold(name))):
@@ -175,32 +170,6 @@ class TableSettings(PlacementSettings):
         latitude, longitude = (numbers(table[axis], kind="degrees") for axis in axes)
         located = spatial.locate(districts, latitude, longitude, self.reach_km(districts))
         return np.where(position == NOT_FOUND, located, position)
-
-    def _dated(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        """The first and last day that each row speaks of, if dated, and the columns that say so."""
-        name = column(table, self.date).name if self.date else date_column(table)
-        if name is None or self.date == "":
-            return pd.DataFrame(index=table.index), []
-        year = find_column(table, "year")
-        cells = month_text(table[name], table[year]) if year and year != name else table[name]
-        cells = cells if "month" in fold(name) else table[name]
-        end = "start" in fold(name) and find_column(table, fold(name).replace("start", "end"))
-        first = dates(cells, order=self.date_order, beside=table[end] if end else None)
-        if np.isnat(first).any():
-            raise MarchlandError(f"{cell_ref(cells, int(np.isnat(first).argmax()))} needs a date.")
-        last, years = first, first.astype("datetime64[Y]")
-        if end:
-            last = np.fmax(first, dates(table[end], order=self.date_order, beside=cells))
-            in_months = "month" in fold(end) or _all(table[end], r"\d{4}-\d\d")
-            last = month_end(last) if in_months else last
-        elif _all(cells, r"\d{4}(\.0)?") or (name == year and np.all(first == years)):
-            last = (years + YEAR).astype("datetime64[D]") - DAY
-        elif fold(name) == "week":
-            last = first + 6 * DAY
-        elif np.all(first == first.astype("datetime64[M]")):
-            last = month_end(first)
-        days = pd.DataFrame({"first": first, "last": last}, index=table.index)
-        return days, [name, year or name, end or name]
 
     def _aid(self, release: pd.DataFrame, districts: Districts) -> Table:
         rows, name = aiddata.aid_rows(release, self.date_order), release.attrs["source"]
@@ -247,25 +216,8 @@ class TableSettings(PlacementSettings):
         )
 
 
-def date_column(table: pd.DataFrame) -> str | None:
-    """The column that dates a table's rows, such as ``month`` or ``reportingDate``."""
-    words = {
-        name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-        for name in sorted(table, key=len)
-    }
-    names = sorted(words, key=lambda name: "end" in words[name].split())
-    fitting = (name for each in _DATES for name in names if re.fullmatch(each, words[name]))
-    return next((name for name in fitting if not re.search(_NOT_THE_DATE, words[name])), None)
-
-
 def _figures(table: pd.DataFrame) -> list[str]:
     return [name for name in table if table[name].str.fullmatch(_NUMBER).any()]
-
-
-def _all(cells: pd.Series, pattern: str) -> bool:
-    """Whether a column has something in it, and every cell that is not empty fits a pattern."""
-    filled = cells[cells != ""]
-    return len(filled) > 0 and bool(filled.str.fullmatch(pattern).all())
 
 
 def _unit_notes(table: pd.DataFrame) -> list[str]:
@@ -273,7 +225,7 @@ def _unit_notes(table: pd.DataFrame) -> list[str]:
         f"Column {name!r} has units in its cells, as in {table[name].max()!r}, so it is not read. "
         "Leave only the numbers."
         for name in table
-        if _all(table[name], _WITH_UNIT) and not re.fullmatch(_MEASURES, fold(name))
+        if all_fit(table[name], _WITH_UNIT) and not re.fullmatch(_MEASURES, fold(name))
     ]
 
 

@@ -24,6 +24,12 @@ _SPELLINGS = {
 }
 
 
+def all_fit(cells: pd.Series, pattern: str) -> bool:
+    """Whether a column has something in it, and every cell that is not empty fits a pattern."""
+    filled = cells[cells != ""]
+    return len(filled) > 0 and bool(filled.str.fullmatch(pattern).all())
+
+
 def cell_ref(cells: pd.Series, position: int) -> str:
     """The file, row and column of a cell, for a message."""
     source = cells.attrs.get("source", "The table")

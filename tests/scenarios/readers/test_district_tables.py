@@ -288,3 +288,35 @@ def test_a_population_with_doubtful_dates_is_not_sent_to_an_option_that_it_lacks
 
     with pytest.raises(MarchlandError, match=r"^(?!.*date.order).*population.*YYYY-MM-DD"):
         read_population(path, read_districts(squares))
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [
+        ("quarter", "2020-Q1", "2020-Q2"),
+        ("Period", "Q1 2020", "q2/2020"),
+        ("Trimestre", "T1 2020", "T2 2020"),
+        ("year,quarter", "2020,1", "2020,2"),
+        ("Qtr,Year", "Q1,2020.0", "2nd quarter,2020.0"),
+        ("year,quarter", "2020,2020Q1", "2020,2020Q2"),
+    ],
+)
+def test_a_quarters_amount_is_shared_among_its_days(table, heading, first, second):
+    aid = table(f"district,{heading},amount\nwest,{first},91\neast,{second},182\n")
+
+    series = aid.series("amount", JANUARY, 7)
+
+    assert aid.columns == ("amount",)
+    assert_allclose(series[:, 0], [31, 29, 31, 0, 0, 0, NAN])
+    assert_allclose(series[:, 2], [0, 0, 0, 60, 62, 60, NAN])
+
+
+def test_only_quarters_of_a_year_date_a_row_and_only_if_nothing_finer_does(table):
+    def days(text, **keys):
+        return table(text, **keys).facts()["Table"].partition(", ")[2]
+
+    assert days("district,quarter,wells\nwest,Old Town,1\n") == ""
+    assert days("district,date,quarter,amount\nwest,2020-02-10,2020-Q1,1\n").endswith("02-10)")
+    assert days("district,year,quarter,amount\nwest,2020,1,1\n", date="year").endswith("12-31)")
+    with pytest.raises(MarchlandError, match=r"row 3.*needs a quarter"):
+        table("district,quarter,amount\nwest,2020-Q1,1\neast,2020-Q5,1\n")
