@@ -125,7 +125,6 @@ def _monthly(table: Table, column: str, panel: Panel) -> Array:
     else:
         grid = grid.ffill()
     values = grid.reindex(range(len(panel))).to_numpy(dtype=float, copy=True)
-    values[:, list(table.unknown)] = np.nan
     if table.flow:
         values[blank["month"], blank["position"]] = np.nan
     return values

@@ -123,17 +123,13 @@ class TableSettings(PlacementSettings):
                 f"{source}, column {joined.key!r} names none of the districts, whose ids "
                 f"are like {districts.world.ids[0]!r}. Name the right column with id. {note}"
             )
-        misspelled = (
-            near_misses(table[joined.key][~found], districts.world, position) if missed else ()
-        )
-        aside, table = {UNMATCHED: table.index[~found]}, table[found]
-        rows, used = spans(table, self.date, self.date_order)
-        rows["position"] = position[found]
-        sector = column(table, self.sector).name if self.sector else find_column(table, "sector")
-        rows["sector"] = np.asarray(one_spelling(table[sector].map(tidy))) if sector else ""
+        aside, whole_table, table = {UNMATCHED: table.index[~found]}, table, table[found]
+        rows, used, sector = self._rows(table, position[found])
         others = table.drop(columns=[name for name in (joined.key, sector, *used) if name])
         money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in figures if name in others)
         flow = self.kind == "flow" if self.kind else not prices and bool(sector or (used and money))
+        lost = joined.lost.drop(table.index, errors="ignore")
+        doubtful = self._doubtful(whole_table, rows, lost, districts) if flow and missed else None
         for reason, unwanted in _unwanted(others, rows, money, flow).items():
             aside[reason] = table.index[unwanted]
             others, rows = (each.drop(aside[reason], errors="ignore") for each in (others, rows))
@@ -155,12 +151,31 @@ class TableSettings(PlacementSettings):
             rows=rows,
             cells=cells,
             flow=flow,
-            unknown=misspelled if flow else (),
+            doubtful=doubtful,
             averaged=prices and not flow,
             fill=self.fill,
             set_aside={why: {source: at.to_numpy()} for why, at in aside.items() if len(at)},
             notes=(*[note] * bool(missed), *_unit_notes(others)),
         )
+
+    def _rows(
+        self, table: pd.DataFrame, position: Array
+    ) -> tuple[pd.DataFrame, list[str], str | None]:
+        """Each row's days, position and sector; the columns of dates; and that of sectors."""
+        rows, used = spans(table, self.date, self.date_order)
+        sector = column(table, self.sector).name if self.sector else find_column(table, "sector")
+        sectors = np.asarray(one_spelling(table[sector].map(tidy))) if sector else ""
+        return rows.assign(position=position, sector=sectors), used, sector
+
+    def _doubtful(
+        self, table: pd.DataFrame, rows: pd.DataFrame, lost: pd.Series, districts: Districts
+    ) -> pd.DataFrame:
+        """Lost rows, as those of districts with like names and no row of that date and sector."""
+        alike = near_misses(lost, districts.world, set(rows["position"]))
+        position = pd.concat([rows["position"], alike])
+        # Read together, so that the order of dates and the sectors' spellings are the same.
+        both = self._rows(table.loc[position.index], position.to_numpy())[0]
+        return both[len(rows) :][~both.duplicated().to_numpy()[len(rows) :]]
 
     def _markets(self, table: pd.DataFrame, position: Array, districts: Districts) -> Array:
         """Place by its coordinates each market whose district's name is not on the map."""

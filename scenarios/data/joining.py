@@ -1,7 +1,7 @@
 """Finding the district that each row of a table is about."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -23,10 +23,21 @@ SHOWN = 10
 
 @dataclass(frozen=True, eq=False)
 class Join:
-    """Each row's position or ``NOT_FOUND``, the column that told, and the first labels missed."""
+    """The districts of a table's rows.
+
+    Attributes
+    ----------
+    position
+        Each row's, or ``NOT_FOUND``.
+    key
+        The column that told.
+    lost, missed
+        The labels that are on no part of the map, by row, and the first of them in words.
+    """
 
     position: Array
     key: str
+    lost: pd.Series
     missed: list[str]
 
 
@@ -54,19 +65,24 @@ def join(
     tried = [str(column(table, key).name)] if key else _likely(table, districts, texts)
     found = {name: per_label(gazetteer.find, table[name], provinces(name)) for name in tried}
     best = _best(found, texts)
-    lost = table[best][found[best] == NOT_FOUND].drop_duplicates().head(SHOWN)
-    within = provinces(best)
-    missed = [f"{gazetteer.why_not(each, within[row])} in row {row}" for row, each in lost.items()]
-    return Join(found[best], best, missed)
+    lost, within = table[best][found[best] == NOT_FOUND], provinces(best)
+    first = lost.drop_duplicates().head(SHOWN)
+    missed = [f"{gazetteer.why_not(each, within[row])} in row {row}" for row, each in first.items()]
+    return Join(found[best], best, lost, missed)
 
 
-def near_misses(lost: pd.Series, world: World, position: Array) -> tuple[int, ...]:
-    """The districts with no row whose names are like the labels that found no district."""
-    labels = set(map(fold, lost.unique()))
-    silent = np.setdiff1d(np.arange(len(world)), position).tolist()
-    return tuple(
-        at for at in silent if get_close_matches(fold(world.names[at]), labels, cutoff=0.8)
-    )
+def near_misses(lost: pd.Series, world: World, heard: Collection[int]) -> pd.Series:
+    """The positions of the districts that lost labels may mean, with a label's row for each.
+
+    They are those of the most similar name, and any with a similar name that are not ``heard`` of.
+    """
+    places = pd.Series(range(len(world))).groupby(list(map(fold, world.names))).agg(list).to_dict()
+
+    def meant(label: str) -> list[int]:
+        names = get_close_matches(fold(label), places, cutoff=0.8)
+        return [at for name in names for at in places[name] if name == names[0] or at not in heard]
+
+    return lost.map({label: meant(label) for label in lost.unique()}).explode().dropna().astype(int)
 
 
 def _likely(table: pd.DataFrame, districts: Districts, texts: list[str]) -> list[str]:

@@ -72,15 +72,16 @@ class Table:
         The columns, as numbers or as text that is read when first used.
     flow
         Whether rows are amounts that add up, rather than levels that hold until replaced.
-    unknown
-        Districts whose lack of rows may be a misspelling, so that their flows are not zero.
+    doubtful
+        Rows that found no district, each with the position of one that it may mean. Its flow is
+        then unknown, and not zero.
     averaged
         Whether rows of one district and date are samples of a level, as markets' prices are.
         Such a level lapses if the table goes on without it, as when a market closes.
     at_start
         Flows that fall on a row's first day, rather than being spread over its days.
     fill
-        The value of districts that have none.
+        The value of districts that have none, and of a flow's blank rows.
     """
 
     source: str
@@ -88,7 +89,7 @@ class Table:
     rows: pd.DataFrame = field(repr=False)
     cells: Mapping[str, pd.Series] = field(repr=False)
     flow: bool = False
-    unknown: tuple[int, ...] = ()
+    doubtful: pd.DataFrame | None = field(default=None, repr=False)
     averaged: bool = False
     at_start: tuple[str, ...] = ()
     fill: float | None = None
@@ -130,7 +131,7 @@ class Table:
         """
         rows = self.rows_of(column)
         if self.dated:
-            end = self._days(self.rows, "last").max() + DAY
+            end = self._days(pd.concat([self.rows, self.doubtful]), "last").max() + DAY
             edges = [np.datetime64("1800-01-01"), end if before is None else before]
             values = self._between(rows, np.array(edges, dtype="datetime64[D]"))[0]
             if self.flow and edges[1] <= (start := self._days(self.rows, "first").min()):
@@ -193,6 +194,8 @@ class Table:
         name, sector = found
         cells = self.cells[name]
         rows = self.rows.assign(value=cells.to_numpy() if cells.dtype == float else numbers(cells))
+        if self.doubtful is not None:
+            rows = pd.concat([rows, self.doubtful])
         if name in self.at_start:
             rows["last"] = rows["first"]
         money = bool(re.search(MONEY, fold(name)))
@@ -202,6 +205,8 @@ class Table:
             rows = rows[~beside_totals(rows, is_total(rows["sector"], money))]
         if money and "currency" in rows and not re.search(_CONVERTED, fold(name)):
             check_one_kind(self.source, rows["currency"][rows["value"].notna()], name)
+        if self.flow and self.fill is not None:  # The district's other rows still count.
+            rows = rows.fillna({"value": self.fill})
         if self.averaged:
             keys = [rows[key] for key in ("position", "first", "sector") if key in rows]
             rows = rows.assign(value=rows["value"].groupby(keys).transform("mean"))
@@ -244,10 +249,10 @@ class Table:
         return rows[name].to_numpy().astype("datetime64[D]")
 
     def _filled(self, values: Array) -> Array:
-        values[..., list(self.unknown)] = np.nan
         return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
 
     def _incomplete(self, column: str, rows: pd.DataFrame, missing: Array) -> MarchlandError:
+        rows = rows.sort_values("value", kind="stable")  # A blank row comes last, and is named.
         row = dict(zip(rows["position"], rows.index, strict=True))
         places = [
             f"{self.world.names[at]!r} (id {self.world.ids[at]}, "

@@ -206,6 +206,35 @@ def test_neither_a_misspelled_district_nor_a_lone_part_passes_for_a_figure(table
     assert_array_equal(people.values("people", complete=False), [9, NAN, NAN])
 
 
+def test_one_misspelled_row_leaves_its_own_month_and_sector_unknown(table):
+    text = (
+        "district,month,sector,amount\nEastfield,2020-01,Health,1\nEastfeild,2020-02,health,2\n"
+        "Eastfield,2020-03,Health,3\nWestfield,2020-02,Water,4\nTotal,,,10\n"
+    )
+    aid, paired = table(text), table(text, match={"Eastfeild": "east"})
+
+    assert_array_equal(aid.series("amount:Health", JANUARY, 3)[:, 2], [1, NAN, 3])
+    assert_array_equal(aid.series("amount:Water", JANUARY, 3).T, [[0, 4, 0], [0] * 3, [0] * 3])
+    with pytest.raises(MarchlandError, match=r"'Eastfield' \(id east, row 3\).*match"):
+        aid.values("amount")
+    assert paired.series("amount", JANUARY, 3)[:, 2].tolist() == [1, 2, 3]
+    assert table(text, fill=0).values("amount").tolist() == [4, 0, 4]
+
+
+def test_filling_a_blank_amount_keeps_the_districts_other_amounts(table):
+    text = "district,month,amount\nwest,2020-01,5\nwest,2020-01,\nwest,2020-02,2\n"
+
+    assert_array_equal(table(text).series("amount", JANUARY, 2)[:, 0], [NAN, 2])
+    assert table(text, fill=0).series("amount", JANUARY, 2)[:, 0].tolist() == [5, 2]
+    assert table(text, fill=0).values("amount").tolist() == [7, 0, 0]
+
+
+def test_a_like_name_beside_the_districts_own_row_is_another_place(table):
+    aid = table("district,month,amount\nEastfield,2020-01,1\nEastfields,2020-01,2\nwest,2020-02,3")
+
+    assert aid.values("amount").tolist() == [3, 0, 1]
+
+
 def test_a_closed_markets_price_lapses(write, squares):
     months = [f"2020-{month:02}-15" for month in range(1, 13)]
     rows = [{"district": "west", "date": day, "price": 5} for day in months]
