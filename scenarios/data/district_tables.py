@@ -128,8 +128,7 @@ class TableSettings(PlacementSettings):
         others = table.drop(columns=[name for name in (joined.key, sector, *used) if name])
         money = any(re.fullmatch(_AMOUNTS, fold(name)) for name in figures if name in others)
         flow = self.kind == "flow" if self.kind else not prices and bool(sector or (used and money))
-        lost = joined.lost.drop(table.index, errors="ignore")
-        doubtful = self._doubtful(whole_table, rows, lost, districts) if flow and missed else None
+        doubtful = self._doubtful(whole_table, rows, joined, districts) if flow and missed else None
         for reason, unwanted in _unwanted(others, rows, money, flow).items():
             aside[reason] = table.index[unwanted]
             others, rows = (each.drop(aside[reason], errors="ignore") for each in (others, rows))
@@ -168,10 +167,13 @@ class TableSettings(PlacementSettings):
         return rows.assign(position=position, sector=sectors), used, sector
 
     def _doubtful(
-        self, table: pd.DataFrame, rows: pd.DataFrame, lost: pd.Series, districts: Districts
-    ) -> pd.DataFrame:
+        self, table: pd.DataFrame, rows: pd.DataFrame, joined: Join, districts: Districts
+    ) -> pd.DataFrame | None:
         """Lost rows, as those of districts with like names and no row of that date and sector."""
+        lost = joined.lost.drop(rows.index, errors="ignore")  # Coordinates may have placed some.
         alike = near_misses(lost, districts.world, set(rows["position"]))
+        if alike.empty:
+            return None
         position = pd.concat([rows["position"], alike])
         # Read together, so that the order of dates and the sectors' spellings are the same.
         both = self._rows(table.loc[position.index], position.to_numpy())[0]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from marchland.scenarios.geography.names import fold, whole
 from marchland.scenarios.readers.dates import DateOrder, dates, month_end, month_text
+from marchland.scenarios.readers.labels import relabeled
 from marchland.scenarios.readers.numbers import all_fit, cell_ref
 from marchland.scenarios.readers.table import column, find_column
 from marchland.simulation.arrays import Array
@@ -21,6 +22,7 @@ _NOT_THE_DATE = (
 _QUARTER_COLUMNS = ("quarter", "qtr", "year_quarter", "trimestre")
 #: A year and its quarter in either order, once folded: 2024-Q1, Q1 2024, or T1 2024 in French.
 _QUARTER = re.compile(r"(\d{4})(?:q|qtr|quarter|t)([1-4])|(?:q|qtr|quarter|t)([1-4])(\d{4})")
+_QUARTER_ALONE = re.compile(r"(?i)\D*([1-4])(?:\.0|st|nd|rd|th)?(?: q\w*)?")
 
 
 def date_column(table: pd.DataFrame) -> str | None:
@@ -45,35 +47,34 @@ def spans(
     if named == "":
         return undated, []
     name = column(table, named).name if named else date_column(table)
-    year, end = find_column(table, "year"), None
-    if not named and name in (None, year):
-        quarter = find_column(table, *_QUARTER_COLUMNS)
-        name = quarter if quarter and _quarters(table, quarter, year).notna().any() else name
+    year = find_column(table, "year")
+    # A column of quarters is used only if nothing finer dates the rows.
+    finest = name if named or name not in (None, year) else find_column(table, *_QUARTER_COLUMNS)
+    if finest and not np.isnat(starts := _quarters(table, finest, year)).all():
+        for at in np.flatnonzero(np.isnat(starts))[:1]:
+            raise MarchlandError(f"{cell_ref(table[finest], at)} needs a quarter, such as 2024-Q1.")
+        last = month_end(starts.astype("datetime64[M]") + 2 * MONTH)
+        return undated.assign(first=starts, last=last), [finest, year or finest]
     if name is None:
         return undated, []
-    if (starts := _quarters(table, name, year)).notna().any():
-        for at in np.flatnonzero(starts.isna())[:1]:
-            raise MarchlandError(f"{cell_ref(table[name], at)} needs a quarter, such as 2024-Q1.")
-        first = dates(starts)
-        last = month_end(first.astype("datetime64[M]") + 2 * MONTH)
-    else:
-        if "start" in fold(name):
-            end = find_column(table, fold(name).replace("start", "end"))
-        first, last = _days(table, name, year, end, order)
+    end = find_column(table, fold(name).replace("start", "end")) if "start" in fold(name) else None
+    first, last = _days(table, name, year, end, order)
     return undated.assign(first=first, last=last), [name, year or name, end or name]
 
 
-def _quarters(table: pd.DataFrame, name: str, year: str | None) -> pd.Series:
-    """The first month of the calendar quarter that each cell names, or else NaN."""
-    texts = table[name]
-    if year and fold(name) in _QUARTER_COLUMNS:
-        number = texts.str.extract(r"(?i)^\D*([1-4])(?:\.0|st|nd|rd|th)?(?: q\w*)?$")[0]
-        texts = (table[year].map(whole) + "q" + number).fillna(texts)
-    months = {}
-    for text in texts.unique():
-        if found := _QUARTER.fullmatch(fold(text)):
-            months[text] = f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}"
-    return texts.map(months)
+def _quarters(table: pd.DataFrame, name: str, year: str | None) -> Array:
+    """The first day of the calendar quarter that each cell names, or else NaT."""
+    years = [table[year]] if year and fold(name) in _QUARTER_COLUMNS else []
+    months = pd.Series(relabeled(_first_month, table[name], *years), table.index, name=name)
+    months.attrs = table[name].attrs
+    return dates(months.astype(str))
+
+
+def _first_month(text: str, year: str | None = None) -> str:
+    if year is not None and (number := _QUARTER_ALONE.fullmatch(text)):
+        text = f"{whole(year)}q{number[1]}"
+    found = _QUARTER.fullmatch(fold(text))
+    return f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}" if found else ""
 
 
 def _days(
